@@ -1,0 +1,1 @@
+//! The OpenAI wire protocols behind `fellow`.

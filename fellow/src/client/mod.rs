@@ -1,0 +1,66 @@
+//! The seam between the agent and a model.
+
+mod reply;
+mod request;
+mod usage;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::error::Error;
+
+pub use reply::{Finish, Reply};
+pub use request::{CommandSpec, Delta, Request};
+pub use usage::Usage;
+
+/// A model that the agent can ask.
+///
+/// A client makes one attempt. Retries, fallback and compaction belong to the agent, which goes by
+/// the [`ErrorKind`](crate::ErrorKind) that the client returns. To cancel a request, the agent
+/// drops its future.
+///
+/// ```
+/// use fellow::{Client, Delta, Error, Message, Reply, Request};
+///
+/// struct Echo;
+///
+/// #[fellow::async_trait]
+/// impl Client for Echo {
+///     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
+///         let text = request.messages().last().map(Message::text).unwrap_or_default();
+///         request.emit(Delta::Text(&text)); // Only a client that streams needs this.
+///         Ok(Reply::new(Message::assistant(text)))
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Client: Send + Sync + 'static {
+    /// Asks the model for its next message.
+    async fn complete(&self, request: Request<'_>) -> Result<Reply, Error>;
+
+    /// The model's name, for traces.
+    fn model(&self) -> &str {
+        "unknown"
+    }
+
+    /// The provider's name, for traces.
+    fn provider(&self) -> &str {
+        "custom"
+    }
+}
+
+#[async_trait]
+impl<C: Client + ?Sized> Client for Arc<C> {
+    async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
+        C::complete(self, request).await
+    }
+
+    fn model(&self) -> &str {
+        C::model(self)
+    }
+
+    fn provider(&self) -> &str {
+        C::provider(self)
+    }
+}

@@ -1,0 +1,131 @@
+//! What a client is asked.
+
+use std::{fmt, sync::Arc};
+
+use serde_json::Value;
+
+use crate::message::{EncodingCache, Message};
+
+/// One request to a model. It borrows the conversation, so it costs nothing to make or copy.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    instructions: Option<&'a Message>,
+    messages: &'a [Message],
+    commands: &'a [CommandSpec],
+    listener: Option<&'a (dyn Fn(Delta<'_>) + Sync)>,
+}
+
+/// A piece of a reply that is still arriving.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delta<'a> {
+    /// More of the answer.
+    Text(&'a str),
+    /// More of the model's reasoning.
+    Reasoning(&'a str),
+}
+
+impl<'a> Request<'a> {
+    /// A request with these messages, and no instructions or commands.
+    pub fn new(messages: &'a [Message]) -> Self {
+        Self { instructions: None, messages, commands: &[], listener: None }
+    }
+
+    /// Sets the system message that goes before the others.
+    #[must_use]
+    pub fn with_instructions(self, instructions: impl Into<Option<&'a Message>>) -> Self {
+        Self { instructions: instructions.into(), ..self }
+    }
+
+    /// Sets the commands that the model may call.
+    #[must_use]
+    pub fn with_commands(self, commands: &'a [CommandSpec]) -> Self {
+        Self { commands, ..self }
+    }
+
+    /// Sets who hears the pieces of the reply as they arrive.
+    #[must_use]
+    pub fn with_listener(self, listener: &'a (dyn Fn(Delta<'_>) + Sync)) -> Self {
+        Self { listener: Some(listener), ..self }
+    }
+
+    /// The system message that goes before the others.
+    pub fn instructions(&self) -> Option<&'a Message> {
+        self.instructions
+    }
+
+    /// The conversation. From an agent, every call in it has a unique id, and its one result
+    /// follows before any other message.
+    pub fn messages(&self) -> &'a [Message] {
+        self.messages
+    }
+
+    /// The commands that the model may call.
+    pub fn commands(&self) -> &'a [CommandSpec] {
+        self.commands
+    }
+
+    /// Passes on a piece of the reply. The [`Reply`](crate::Reply) must still hold the whole text.
+    pub fn emit(&self, delta: Delta<'_>) {
+        if let Some(listener) = self.listener {
+            listener(delta);
+        }
+    }
+}
+
+impl fmt::Debug for Request<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("instructions", &self.instructions)
+            .field("messages", &self.messages)
+            .field("commands", &self.commands)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a model is told about a command. A clone is cheap.
+#[derive(Clone, PartialEq)]
+pub struct CommandSpec(Arc<Spec>);
+
+#[derive(PartialEq)]
+struct Spec {
+    name: String,
+    description: String,
+    parameters: Value,
+    encodings: EncodingCache,
+}
+
+impl CommandSpec {
+    /// Describes a command whose `parameters` are sent as they are.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        let (name, description) = (name.into(), description.into());
+        Self(Arc::new(Spec { name, description, parameters, encodings: EncodingCache::default() }))
+    }
+
+    /// The name by which the model calls it.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// What it does.
+    pub fn description(&self) -> &str {
+        &self.0.description
+    }
+
+    /// The JSON Schema of its arguments. From an agent this is the portable form: an object, with
+    /// no references.
+    pub fn parameters(&self) -> &Value {
+        &self.0.parameters
+    }
+
+    #[cfg(feature = "openai")]
+    pub(crate) fn encodings(&self) -> &EncodingCache {
+        &self.0.encodings
+    }
+}
+
+impl fmt::Debug for CommandSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CommandSpec").field(&self.0.name).finish()
+    }
+}

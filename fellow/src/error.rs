@@ -1,0 +1,206 @@
+//! The one error type, for what the host must fix or retry.
+
+use std::{any::Any, fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A failure that the host must fix or retry: of a provider, of a store, or of the set-up.
+///
+/// A command's failure is not one of these: it goes back to the model. When a run fails, its work
+/// is kept: see [`conversation`](Error::conversation) and [`usage`](Error::usage).
+pub struct Error(Box<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    status: Option<u16>,
+    retry_after: Option<Duration>,
+    retryable: bool,
+    source: Option<BoxError>,
+    /// What a failed run leaves behind. Untyped, since its type belongs to a higher layer.
+    remains: Option<Box<dyn Any + Send + Sync>>,
+}
+
+/// What kind of failure an [`Error`] is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The provider refused the key.
+    Authentication,
+    /// The provider asks for fewer requests.
+    RateLimit,
+    /// The account's credit or quota is used up, so waiting does not help.
+    Quota,
+    /// The request is larger than the model's window.
+    ContextOverflow,
+    /// The provider refused the request as it is.
+    BadRequest,
+    /// The provider failed.
+    Server,
+    /// The connection could not be made, or broke.
+    Network,
+    /// The provider took too long.
+    Timeout,
+    /// The reply could not be read, or was past the size limit.
+    BadReply,
+    /// Something in the host's own set-up or call is wrong; the message names the fix.
+    Setup,
+    /// Another run holds the conversation, or has taken it over.
+    Busy,
+    /// The store could not be read or written.
+    Store,
+    /// The stored conversation is damaged, or from a newer format version.
+    Unreadable,
+    /// The call is not waiting for this decision or result.
+    NotPending,
+    /// A command ended the run with a fatal error.
+    Command,
+    /// The run stopped without the typed output that was asked for.
+    NoOutput,
+    /// The work was cancelled. A cancelled run is an outcome, and not this error.
+    Cancelled,
+}
+
+impl Error {
+    /// An error of this kind, for a [`Client`](crate::Client) or [`Store`](crate::Store) to return.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        use ErrorKind::{BadReply, Network, RateLimit, Server, Timeout};
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            status: None,
+            retry_after: None,
+            retryable: matches!(kind, RateLimit | Server | Network | Timeout | BadReply),
+            source: None,
+            remains: None,
+        }))
+    }
+
+    pub(crate) fn setup(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Setup, message)
+    }
+
+    /// Adds the HTTP status.
+    #[must_use]
+    pub fn with_status(mut self, status: u16) -> Self {
+        self.0.status = Some(status);
+        self
+    }
+
+    /// Adds how long the provider asked to wait before the next attempt.
+    #[must_use]
+    pub fn with_retry_after(mut self, wait: Duration) -> Self {
+        self.0.retry_after = Some(wait);
+        self
+    }
+
+    /// Overrides whether the agent tries again, which otherwise follows from the kind.
+    #[must_use]
+    pub fn with_retryable(mut self, retryable: bool) -> Self {
+        self.0.retryable = retryable;
+        self
+    }
+
+    /// Adds the underlying cause.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.0.source = Some(source.into());
+        self
+    }
+
+    /// What kind of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What went wrong; for a provider's error, in its own words.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The HTTP status, if a server answered.
+    pub fn status(&self) -> Option<u16> {
+        self.0.status
+    }
+
+    /// How long the provider asked to wait.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    /// Whether the same request may pass later. Never true of an exhausted quota.
+    pub fn is_retryable(&self) -> bool {
+        self.0.retryable && self.0.kind != ErrorKind::Quota
+    }
+
+    pub(crate) fn explained(mut self, explanation: impl fmt::Display) -> Self {
+        self.0.message = format!("{} ({explanation})", self.0.message);
+        self
+    }
+
+    pub(crate) fn with_remains(mut self, remains: impl Any + Send + Sync) -> Self {
+        self.0.remains = Some(Box::new(remains));
+        self
+    }
+
+    pub(crate) fn remains<T: Any>(&self) -> Option<&T> {
+        self.0.remains.as_ref()?.downcast_ref()
+    }
+}
+
+impl ErrorKind {
+    /// What to put before a provider's words, which often lack their subject.
+    fn heading(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Authentication => "authentication failed",
+            Self::RateLimit => "rate limit",
+            Self::Quota => "quota exhausted",
+            Self::ContextOverflow => "context overflow",
+            Self::BadRequest => "bad request",
+            Self::Server => "server error",
+            Self::Network => "network error",
+            Self::Timeout => "timeout",
+            Self::BadReply => "unreadable reply",
+            _ => return None,
+        })
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0.kind.heading(), self.0.status) {
+            (Some(heading), Some(status)) => write!(f, "{heading} (HTTP {status}): ")?,
+            (Some(heading), None) => write!(f, "{heading}: ")?,
+            (None, _) => {}
+        }
+        f.write_str(&self.0.message)
+    }
+}
+
+// This is what `fn main() -> Result<_, Error>` prints, so it is written for people.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{:?}] {}", self.0.kind, cause_chain(self))
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+/// An error and its causes on one line, without the causes that a message already quotes.
+pub(crate) fn cause_chain(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.ends_with(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

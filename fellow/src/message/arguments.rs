@@ -1,0 +1,150 @@
+//! Reads the JSON that models write, mending only the slips that need no schema to understand.
+
+use std::{borrow::Cow, fmt};
+
+use serde::de::IgnoredAny;
+use serde_json::{Map, Number, Value};
+
+const MAX_BYTES: usize = 8 << 20;
+pub(crate) const MAX_DEPTH: usize = 64;
+/// From here on, a float cannot tell neighbouring integers apart.
+pub(crate) const EXACT_FLOAT_LIMIT: u64 = 1 << 53;
+
+/// Why a text holds no JSON. It displays as advice to the model.
+#[derive(Debug)]
+pub(crate) enum Unreadable {
+    TooLarge,
+    TooDeep,
+    CutOff,
+    Syntax(serde_json::Error),
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TooLarge => {
+                write!(f, "are larger than {} MB. Send smaller pieces.", MAX_BYTES >> 20)
+            }
+            Self::TooDeep => write!(f, "are nested more than {MAX_DEPTH} levels deep."),
+            Self::CutOff => f.write_str(
+                "were cut off: the JSON is not complete. Send smaller pieces, in several calls.",
+            ),
+            Self::Syntax(error) => write!(f, "are not valid JSON: {error}. Send one JSON object."),
+        }
+    }
+}
+
+/// Reads a call's arguments. Nothing and `null` are no arguments; a string is read once more.
+pub(crate) fn parse_arguments(text: &str) -> Result<Value, Unreadable> {
+    if text.len() <= MAX_BYTES && text.trim().is_empty() {
+        return Ok(Value::Object(Map::new()));
+    }
+    match parse(text, MAX_DEPTH)? {
+        Value::Null => Ok(Value::Object(Map::new())),
+        // Each round doubles the escapes in the text, so the size limit bounds this recursion.
+        Value::String(inner) => match parse_arguments(&inner) {
+            Err(Unreadable::Syntax(_)) => Ok(Value::String(inner)),
+            parsed => parsed,
+        },
+        value => Ok(value),
+    }
+}
+
+/// Reads JSON that may have a code fence or trailing commas. What was cut off is never completed.
+pub(crate) fn parse(text: &str, max_depth: usize) -> Result<Value, Unreadable> {
+    if text.len() > MAX_BYTES {
+        return Err(Unreadable::TooLarge);
+    }
+    let tidy = tidy(without_fence(text), max_depth)?;
+    serde_json::from_str(&tidy).map_err(|error| {
+        if error.is_eof() { Unreadable::CutOff } else { Unreadable::Syntax(error) }
+    })
+}
+
+/// What to send back to a provider in place of `text`, unless that is a sound JSON object.
+pub(super) fn valid_stand_in(text: &str) -> Option<String> {
+    let sound = text.len() <= MAX_BYTES
+        && text.trim_start().starts_with('{')
+        && serde_json::from_str::<IgnoredAny>(text).is_ok()
+        && tidy(text, MAX_DEPTH).is_ok();
+    (!sound).then(|| match parse_arguments(text) {
+        Ok(object @ Value::Object(_)) => object.to_string(),
+        _ => "{}".to_owned(),
+    })
+}
+
+pub(crate) fn without_fence(text: &str) -> &str {
+    let text = text.trim();
+    let Some(fenced) = text.strip_prefix("```") else { return text };
+    let body = fenced.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+    body.strip_suffix("```").unwrap_or(body).trim()
+}
+
+/// One pass that checks the depth, drops trailing commas, and respells as integers the whole
+/// numbers that a float would round.
+fn tidy(text: &str, max_depth: usize) -> Result<Cow<'_, str>, Unreadable> {
+    let bytes = text.as_bytes();
+    let (mut tidied, mut copied) = (String::new(), 0);
+    let (mut at, mut depth, mut previous) = (0, 0usize, b' ');
+    while let Some(&byte) = bytes.get(at) {
+        let mut end = at + 1;
+        let mut replacement = None;
+        match byte {
+            b'"' => end = string_end(bytes, end),
+            b'{' | b'[' if depth == max_depth => return Err(Unreadable::TooDeep),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            b',' if !matches!(previous, b'{' | b'[' | b',') => {
+                let next = bytes[end..].iter().find(|byte| !byte.is_ascii_whitespace());
+                replacement = matches!(next, Some(b'}' | b']')).then(|| " ".to_owned());
+            }
+            b'-' | b'0'..=b'9' => {
+                let in_number = |byte: &&u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
+                end += bytes[end..].iter().take_while(in_number).count();
+                replacement = large_whole_float(&text[at..end]);
+            }
+            _ => {}
+        }
+        if let Some(replacement) = replacement {
+            tidied.extend([&text[copied..at], &replacement]);
+            copied = end;
+        }
+        if !byte.is_ascii_whitespace() {
+            previous = byte;
+        }
+        at = end;
+    }
+    Ok(if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(tidied + &text[copied..]) })
+}
+
+fn string_end(bytes: &[u8], mut at: usize) -> usize {
+    while let Some(&byte) = bytes.get(at) {
+        at += if byte == b'\\' { 2 } else { 1 };
+        if byte == b'"' {
+            return at;
+        }
+    }
+    bytes.len()
+}
+
+fn large_whole_float(literal: &str) -> Option<String> {
+    let whole = literal.contains(['.', 'e', 'E']).then(|| exact_integer(literal))??;
+    (whole.as_i128()?.unsigned_abs() >= EXACT_FLOAT_LIMIT.into()).then(|| whole.to_string())
+}
+
+/// The 64-bit integer that a JSON number such as `7`, `7.0` or `7e3` spells, worked out without
+/// floats.
+pub(crate) fn exact_integer(literal: &str) -> Option<Number> {
+    literal.parse::<Number>().ok()?;
+    let (mantissa, exponent) = literal.split_once(['e', 'E']).unwrap_or((literal, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let fraction = fraction.trim_end_matches('0');
+    let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
+    let shift = exponent.parse::<i32>().ok()?.checked_sub(fraction.len().try_into().ok()?)?;
+    let scale = 10i128.checked_pow(shift.unsigned_abs())?;
+    let value = match shift {
+        0.. => digits.checked_mul(scale)?,
+        _ => (digits % scale == 0).then_some(digits / scale)?,
+    };
+    u64::try_from(value).map(Number::from).or(i64::try_from(value).map(Number::from)).ok()
+}

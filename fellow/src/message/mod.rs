@@ -1,0 +1,204 @@
+//! What is said in a conversation.
+
+pub(crate) mod arguments;
+mod call;
+mod encoding;
+mod part;
+
+use std::{borrow::Cow, fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use call::Call;
+pub(crate) use call::is_legal_name;
+pub(crate) use encoding::EncodingCache;
+pub use part::{Image, Part};
+
+/// One message of a conversation. It is immutable and shared, so a clone is cheap.
+///
+/// ```
+/// use fellow::{Image, Message};
+///
+/// let question = Message::user("What is this?").with_image(Image::from_url("https://example.com/a.png"));
+/// assert_eq!(question.text(), "What is this?");
+/// ```
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Message(Arc<Body>);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Body {
+    role: Role,
+    #[serde(default, with = "part::content")]
+    content: Vec<Part>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    calls: Vec<Call>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    call_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    opaque: Option<Box<Opaque>>,
+    #[serde(skip)]
+    encodings: EncodingCache,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Opaque {
+    origin: String,
+    data: Value,
+}
+
+/// Who a [`Message`] is from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// The host, giving instructions.
+    System,
+    /// The user, or Fellow on the user's behalf.
+    User,
+    /// The model.
+    Assistant,
+    /// A command, giving the result of a call.
+    Tool,
+}
+
+impl Message {
+    pub(crate) fn new(role: Role, text: String) -> Self {
+        Self(Arc::new(Body {
+            role,
+            content: if text.is_empty() { Vec::new() } else { vec![Part::Text(text)] },
+            calls: Vec::new(),
+            call_id: None,
+            opaque: None,
+            encodings: EncodingCache::default(),
+        }))
+    }
+
+    /// Instructions from the host.
+    pub fn system(text: impl Into<String>) -> Self {
+        Self::new(Role::System, text.into())
+    }
+
+    /// A message from the user.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::new(Role::User, text.into())
+    }
+
+    /// A message from the model.
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self::new(Role::Assistant, text.into())
+    }
+
+    /// The result of the call with this id.
+    pub fn result(call_id: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::new(Role::Tool, text.into()).with_call_id(call_id.into())
+    }
+
+    /// Adds an image after the content so far.
+    #[must_use]
+    pub fn with_image(self, image: Image) -> Self {
+        self.edit(|body| body.content.push(Part::Image(image)))
+    }
+
+    /// Adds a call to a message from the model.
+    #[must_use]
+    pub fn with_call(self, call: Call) -> Self {
+        self.edit(|body| body.calls.push(call))
+    }
+
+    /// Attaches what a provider wants back in later requests, such as reasoning and signatures.
+    ///
+    /// `origin` names the provider and model. It is stored, so it must hold no secret.
+    #[must_use]
+    pub fn with_opaque(self, origin: impl Into<String>, data: Value) -> Self {
+        self.edit(|body| body.opaque = Some(Box::new(Opaque { origin: origin.into(), data })))
+    }
+
+    pub(crate) fn with_calls(self, calls: Vec<Call>) -> Self {
+        self.edit(|body| body.calls = calls)
+    }
+
+    pub(crate) fn with_call_id(self, call_id: String) -> Self {
+        self.edit(|body| body.call_id = Some(call_id))
+    }
+
+    fn edit(mut self, change: impl FnOnce(&mut Body)) -> Self {
+        let body = Arc::make_mut(&mut self.0);
+        body.encodings = EncodingCache::default();
+        change(body);
+        self
+    }
+
+    /// Who the message is from.
+    pub fn role(&self) -> Role {
+        self.0.role
+    }
+
+    /// The text and images, in order. Empty text has no part.
+    pub fn parts(&self) -> &[Part] {
+        &self.0.content
+    }
+
+    /// The text, with a line break between parts if there are several.
+    pub fn text(&self) -> Cow<'_, str> {
+        let mut texts = self.parts().iter().filter_map(Part::as_text);
+        let first = Cow::Borrowed(texts.next().unwrap_or_default());
+        texts.fold(first, |all, text| Cow::Owned(all.into_owned() + "\n" + text))
+    }
+
+    /// The images, in order.
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.parts().iter().filter_map(Part::as_image)
+    }
+
+    /// The calls that the model made in this message.
+    pub fn calls(&self) -> &[Call] {
+        &self.0.calls
+    }
+
+    /// For a result, the id of its call.
+    pub fn call_id(&self) -> Option<&str> {
+        self.0.call_id.as_deref()
+    }
+
+    /// The data attached under this origin. No other origin can read it, so one provider's data
+    /// never goes to another.
+    pub fn opaque(&self, origin: &str) -> Option<&Value> {
+        self.0.opaque.as_ref().filter(|opaque| opaque.origin == origin).map(|opaque| &opaque.data)
+    }
+
+    #[cfg(feature = "openai")]
+    pub(crate) fn encodings(&self) -> &EncodingCache {
+        &self.0.encodings
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("role", &self.0.role)
+            .field("content", &self.0.content)
+            .field("calls", &self.0.calls)
+            .field("call_id", &self.0.call_id)
+            .finish_non_exhaustive()
+    }
+}
+
+impl From<String> for Message {
+    fn from(text: String) -> Self {
+        Self::user(text)
+    }
+}
+
+impl From<&String> for Message {
+    fn from(text: &String) -> Self {
+        Self::user(text)
+    }
+}
+
+impl From<&str> for Message {
+    fn from(text: &str) -> Self {
+        Self::user(text)
+    }
+}
