@@ -1,0 +1,91 @@
+//! Encodes the model's own messages as Responses items.
+
+use serde_json::{Map, Value, json};
+
+use super::{Call, Message};
+
+/// The message's items. A reasoning item goes only together with the item that followed it, and
+/// all text goes before the calls, since a message after a call would part it from its result.
+pub(super) fn assistant(message: &Message<'_>, send_reasoning: bool) -> Vec<Value> {
+    let outline = message.opaque.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    let text = message.text();
+    let (mut unsaid, mut calls) = (text.as_str(), message.calls.iter());
+    let (mut said, mut called, mut reasoning) = (Vec::new(), Vec::new(), Vec::new());
+    // An item's id makes the server look for the reasoning that led to it.
+    let mut ids_are_safe = false;
+
+    for item in outline {
+        let id = item["id"].as_str().filter(|id| ids_are_safe && !id.is_empty());
+        let (list, encoded) = match item["type"].as_str() {
+            Some("reasoning") if send_reasoning => {
+                let sound = reasoning_item(item);
+                ids_are_safe = sound.is_some();
+                reasoning.extend(sound);
+                continue;
+            }
+            Some("message") => {
+                let bytes = item["bytes"].as_u64().and_then(|bytes| bytes.try_into().ok());
+                let split = bytes.and_then(|bytes| unsaid.split_at_checked(bytes));
+                let piece;
+                (piece, unsaid) = split.unwrap_or((unsaid, ""));
+                let phase = item["phase"].as_str();
+                (&mut said, (!piece.is_empty()).then(|| message_item(piece, id, phase)))
+            }
+            Some("function_call") => (&mut called, calls.next().map(|call| call_item(call, id))),
+            _ => continue,
+        };
+        match encoded {
+            Some(encoded) => list.extend(reasoning.drain(..).chain([encoded])),
+            None => ids_are_safe &= std::mem::take(&mut reasoning).is_empty(),
+        }
+    }
+
+    called.extend(calls.map(|call| call_item(call, None)));
+    if !unsaid.is_empty() || (said.is_empty() && called.is_empty()) {
+        said.push(message_item(unsaid, None, None));
+    }
+    said.append(&mut called);
+    said
+}
+
+/// The item as it came, unless it is a mere reference: the server has stored nothing to refer to.
+fn reasoning_item(item: &Value) -> Option<Value> {
+    let has_parts = |key| item[key].as_array().is_some_and(|parts| !parts.is_empty());
+    let is_filled =
+        item["encrypted_content"].is_string() || has_parts("content") || has_parts("summary");
+    if !is_filled || !item["id"].is_string() {
+        return None;
+    }
+    let mut fields: Map<_, _> = item.as_object()?.clone();
+    fields.retain(|_, value| !value.is_null());
+    if !item["summary"].is_array() {
+        fields.insert("summary".to_owned(), json!([]));
+    }
+    Some(fields.into())
+}
+
+fn message_item(text: &str, id: Option<&str>, phase: Option<&str>) -> Value {
+    let mut item = json!({"type": "message", "role": "assistant", "content": text});
+    if let Some(id) = id {
+        item["id"] = id.into();
+        item["status"] = "completed".into();
+        item["content"] = json!([{"type": "output_text", "text": text, "annotations": []}]);
+    }
+    if let Some(phase) = phase.filter(|phase| !phase.is_empty()) {
+        item["phase"] = phase.into();
+    }
+    item
+}
+
+fn call_item(call: &Call<'_>, id: Option<&str>) -> Value {
+    let mut item = json!({
+        "type": "function_call",
+        "call_id": call.id,
+        "name": call.name,
+        "arguments": call.arguments,
+    });
+    if let Some(id) = id {
+        item["id"] = id.into();
+    }
+    item
+}

@@ -1,0 +1,67 @@
+//! The timeouts to the first token and between tokens, on one timer.
+
+use std::{
+    future::poll_fn,
+    pin::{Pin, pin},
+    sync::atomic::{AtomicBool, Ordering},
+    task::Poll,
+    time::Duration,
+};
+
+use tokio::time::{Instant, Sleep};
+
+use super::Limits;
+use crate::{Error, ErrorKind};
+
+/// Stands in for longer waits, which could overflow an `Instant`.
+const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+pub(super) struct Watchdog<'a> {
+    limits: &'a Limits,
+    progress: &'a AtomicBool,
+    timer: Pin<Box<Sleep>>,
+    /// When the next token is due, once one has come. The timer catches up only when it fires.
+    next_due: Option<Instant>,
+}
+
+impl<'a> Watchdog<'a> {
+    pub(super) fn start(limits: &'a Limits, progress: &'a AtomicBool) -> Self {
+        let timer = Box::pin(tokio::time::sleep(limits.first_token.min(FOREVER)));
+        Self { limits, progress, timer, next_due: None }
+    }
+
+    /// Runs `work` for as long as it raises the progress flag in time.
+    pub(super) async fn guard<T>(
+        &mut self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let mut work = pin!(work);
+        poll_fn(|cx| {
+            if let Poll::Ready(result) = work.as_mut().poll(cx) {
+                return Poll::Ready(result);
+            }
+            if self.progress.swap(false, Ordering::Relaxed) {
+                let due = Instant::now() + self.limits.between_tokens.min(FOREVER);
+                if self.next_due.replace(due).is_none() {
+                    self.timer.as_mut().reset(due);
+                }
+            }
+            while self.timer.as_mut().poll(cx).is_ready() {
+                match self.next_due {
+                    Some(due) if due > self.timer.deadline() => self.timer.as_mut().reset(due),
+                    _ => return Poll::Ready(Err(self.timeout())),
+                }
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    fn timeout(&self) -> Error {
+        let message = match self.next_due {
+            None => format!("no first token within {:?}", self.limits.first_token),
+            Some(_) => format!("no further token within {:?}", self.limits.between_tokens),
+        };
+        Error::new(ErrorKind::Timeout, message)
+    }
+}
