@@ -1,0 +1,193 @@
+//! The presets: what is known of each provider.
+
+use std::{fmt, str::FromStr};
+
+use crate::error::Error;
+
+/// A provider whose URL, key variable and habits are known.
+///
+/// ```
+/// let provider: fellow::Provider = "groq".parse()?;
+/// assert_eq!(provider.key_variable(), Some("GROQ_API_KEY"));
+/// # Ok::<(), fellow::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Provider {
+    /// OpenAI.
+    OpenAi,
+    /// Azure OpenAI. It needs the base URL of your resource.
+    Azure,
+    /// OpenRouter.
+    OpenRouter,
+    /// DeepSeek.
+    DeepSeek,
+    /// xAI.
+    XAi,
+    /// Groq.
+    Groq,
+    /// Mistral.
+    Mistral,
+    /// Google's Gemini.
+    Gemini,
+    /// Cerebras.
+    Cerebras,
+    /// Z.ai.
+    ZAi,
+    /// Perplexity.
+    Perplexity,
+    /// Venice.
+    Venice,
+    /// Doubleword.
+    Doubleword,
+    /// The Hugging Face router.
+    HuggingFace,
+    /// Amazon Bedrock. It needs the base URL of your region.
+    Bedrock,
+    /// Ollama, on this machine unless a base URL is given.
+    Ollama,
+    /// The llama.cpp server, on this machine unless a base URL is given.
+    LlamaCpp,
+}
+
+impl Provider {
+    /// Every preset.
+    pub fn all() -> &'static [Self] {
+        use Provider::*;
+        &[
+            OpenAi,
+            Azure,
+            OpenRouter,
+            DeepSeek,
+            XAi,
+            Groq,
+            Mistral,
+            Gemini,
+            Cerebras,
+            ZAi,
+            Perplexity,
+            Venice,
+            Doubleword,
+            HuggingFace,
+            Bedrock,
+            Ollama,
+            LlamaCpp,
+        ]
+    }
+
+    /// The environment variable that holds the key, if the provider has one.
+    pub fn key_variable(self) -> Option<&'static str> {
+        Some(match self {
+            Self::OpenAi => "OPENAI_API_KEY",
+            Self::Azure => "AZURE_OPENAI_API_KEY",
+            Self::OpenRouter => "OPENROUTER_API_KEY",
+            Self::DeepSeek => "DEEPSEEK_API_KEY",
+            Self::XAi => "XAI_API_KEY",
+            Self::Groq => "GROQ_API_KEY",
+            Self::Mistral => "MISTRAL_API_KEY",
+            Self::Gemini => "GEMINI_API_KEY",
+            Self::Cerebras => "CEREBRAS_API_KEY",
+            Self::ZAi => "ZAI_API_KEY",
+            Self::Perplexity => "PERPLEXITY_API_KEY",
+            Self::Venice => "VENICE_API_KEY",
+            Self::Doubleword => "DOUBLEWORD_API_KEY",
+            Self::HuggingFace => "HF_TOKEN",
+            Self::Bedrock => "AWS_BEARER_TOKEN_BEDROCK",
+            Self::Ollama => "OLLAMA_API_KEY",
+            Self::LlamaCpp => return None,
+        })
+    }
+
+    /// The name, and the base URL. A part in angle brackets is for the host to fill in.
+    fn name_and_url(self) -> (&'static str, &'static str) {
+        match self {
+            Self::OpenAi => ("openai", "https://api.openai.com/v1"),
+            Self::Azure => ("azure", "https://<resource>.openai.azure.com/openai/v1"),
+            Self::OpenRouter => ("openrouter", "https://openrouter.ai/api/v1"),
+            Self::DeepSeek => ("deepseek", "https://api.deepseek.com"),
+            Self::XAi => ("xai", "https://api.x.ai/v1"),
+            Self::Groq => ("groq", "https://api.groq.com/openai/v1"),
+            Self::Mistral => ("mistral", "https://api.mistral.ai/v1"),
+            Self::Gemini => ("gemini", "https://generativelanguage.googleapis.com/v1beta/openai"),
+            Self::Cerebras => ("cerebras", "https://api.cerebras.ai/v1"),
+            Self::ZAi => ("zai", "https://api.z.ai/api/paas/v4"),
+            Self::Perplexity => ("perplexity", "https://api.perplexity.ai"),
+            Self::Venice => ("venice", "https://api.venice.ai/api/v1"),
+            Self::Doubleword => ("doubleword", "https://api.doubleword.ai/v1"),
+            Self::HuggingFace => ("huggingface", "https://router.huggingface.co/v1"),
+            Self::Bedrock => ("bedrock", "https://bedrock-mantle.<region>.api.aws/v1"),
+            Self::Ollama => ("ollama", "http://localhost:11434/v1"),
+            Self::LlamaCpp => ("llamacpp", "http://localhost:8080/v1"),
+        }
+    }
+
+    fn name(self) -> &'static str {
+        self.name_and_url().0
+    }
+
+    pub(super) fn default_url(self) -> Result<&'static str, Error> {
+        match self.name_and_url() {
+            (name, url) if url.contains('<') => {
+                Err(Error::setup(format!("{name} needs a base URL, such as `{url}`")))
+            }
+            (_, url) => Ok(url),
+        }
+    }
+
+    /// The provider whose hosted service is at `host`.
+    pub(super) fn at_host(host: &str) -> Option<Self> {
+        Self::all().iter().copied().find(|provider| match provider {
+            Self::OpenAi => host == "api.openai.com" || host.ends_with(".api.openai.com"),
+            Self::Azure => host.ends_with(".openai.azure.com"),
+            Self::Bedrock => host.starts_with("bedrock-mantle.") && host.ends_with(".api.aws"),
+            Self::Ollama => host == "ollama.com",
+            Self::LlamaCpp => false,
+            _ => provider.name_and_url().1.split('/').nth(2) == Some(host),
+        })
+    }
+
+    /// OpenTelemetry's `gen_ai.provider.name`, or the preset's name if it defines none.
+    pub(super) fn telemetry_name(self) -> &'static str {
+        match self {
+            Self::Azure => "azure.ai.openai",
+            Self::Bedrock => "aws.bedrock",
+            Self::Gemini => "gcp.gemini",
+            Self::Mistral => "mistral_ai",
+            Self::XAi => "x_ai",
+            _ => self.name(),
+        }
+    }
+
+    pub(super) fn wants_max_completion_tokens(self) -> bool {
+        matches!(self, Self::OpenAi | Self::Azure)
+    }
+
+    /// The others report usage unasked, and are not known to take `stream_options`.
+    pub(super) fn takes_stream_options(self) -> bool {
+        !matches!(self, Self::Mistral | Self::Perplexity)
+    }
+
+    /// Groq is not known to take its `reasoning` field back.
+    pub(super) fn takes_reasoning_back(self) -> bool {
+        self != Self::Groq
+    }
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Reads a preset's name. Case and punctuation do not count, so `llama.cpp` is `llamacpp`.
+impl FromStr for Provider {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let plain = name.replace([' ', '.', '-', '_'], "").to_ascii_lowercase();
+        Self::all().iter().copied().find(|provider| provider.name() == plain).ok_or_else(|| {
+            let names: Vec<_> = Self::all().iter().map(|provider| provider.name()).collect();
+            Error::setup(format!("no provider is named `{name}`; use one of: {}", names.join(", ")))
+        })
+    }
+}
