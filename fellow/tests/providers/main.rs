@@ -1,0 +1,14 @@
+//! `OpenAi` against servers on loopback.
+#![cfg(feature = "openai")]
+
+mod chat;
+mod failures;
+mod reasoning;
+mod recorded;
+mod requests;
+mod responses;
+mod secrets;
+mod server;
+mod setup;
+mod strict;
+mod wire;

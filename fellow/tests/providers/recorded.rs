@@ -1,0 +1,192 @@
+//! Real providers' recorded replies, and OpenAI's schemas of requests. Both are in `wire` under
+//! the folder that `FELLOW_SHARED` names, by default `shared` beside the checkout.
+
+use std::{collections::HashMap, fs, path::PathBuf};
+
+use fellow::{Api, Client, ErrorKind, Finish, Message, Reply, Request, ToolChoice};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    requests::{conversation, tuned},
+    server::{Script, Server},
+    wire::{ask, listen, look, read, sent},
+};
+
+const KNOWN_CASES: usize = 580;
+const SPLITS: usize = 3;
+
+#[derive(Deserialize)]
+struct Case {
+    id: String,
+    api: Api,
+    request: Value,
+    status: u16,
+    headers: HashMap<String, String>,
+    body: String,
+    expect: Value,
+}
+
+impl Case {
+    fn script(&self) -> Script {
+        let headers = self.headers.clone().into_iter().collect();
+        Script { headers, ..Script::new(self.status, &self.body) }
+    }
+}
+
+fn folder() -> PathBuf {
+    let beside_checkout = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../shared");
+    let folder = std::env::var_os("FELLOW_SHARED").map_or_else(beside_checkout, PathBuf::from);
+    assert!(folder.join("wire").is_dir(), "{folder:?} has no `wire` folder: set FELLOW_SHARED");
+    folder.join("wire")
+}
+
+fn cases() -> Vec<Case> {
+    let mut cases = Vec::<Case>::new();
+    for path in fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.extension().is_some_and(|extension| extension == "jsonl") {
+            let lines = fs::read_to_string(path).unwrap();
+            cases.extend(lines.lines().map(|line| serde_json::from_str(line).unwrap()));
+        }
+    }
+    assert!(cases.len() >= KNOWN_CASES, "only {} cases", cases.len());
+    cases.sort_by(|a, b| a.id.cmp(&b.id));
+    cases
+}
+
+/// A reply in the form of a case's `expect`.
+fn as_expectation(reply: &Reply) -> Value {
+    let calls = reply.message().calls().iter().map(|call| {
+        let raw = call.raw_arguments();
+        json!({"name": call.name(), "arguments": serde_json::from_str(raw).unwrap_or(json!(raw))})
+    });
+    let finish = match reply.finish() {
+        Finish::Length => "length",
+        Finish::ContentFilter => "content_filter",
+        _ if calls.len() > 0 => "tool_calls",
+        _ => "stop",
+    };
+    json!({
+        "text": reply.message().text(),
+        "tool_calls": calls.collect::<Value>(),
+        "finish": finish,
+        "input_tokens": reply.usage().input_tokens(),
+        "output_tokens": reply.usage().output_tokens(),
+    })
+}
+
+#[tokio::test]
+#[ignore = "needs the recorded traffic"]
+async fn every_case_gives_what_is_expected() {
+    let (mut random, mut wrong) = (fastrand::Rng::with_seed(3), Vec::new());
+    for mut case in cases() {
+        let server = Server::start([(); SPLITS].map(|()| case.script().split(&mut random))).await;
+        let client = server.builder().api(case.api).stream(case.request["stream"] == true);
+        let client = client.build().unwrap();
+        for count in ["input_tokens", "output_tokens"] {
+            if let Some(unreported @ Value::Null) = case.expect.get_mut(count) {
+                *unreported = 0.into();
+            }
+        }
+        for _ in 0..SPLITS {
+            let (result, heard) = listen(&client).await;
+            let is_right = match (&result, case.expect["error"].as_str()) {
+                (Ok(reply), None) => {
+                    as_expectation(reply) == case.expect && heard.text == case.expect["text"]
+                }
+                (Err(error), Some(words)) => {
+                    error.message().starts_with(words)
+                        && (case.status == 200 || error.status() == Some(case.status))
+                }
+                _ => false,
+            };
+            if !is_right {
+                wrong.push(format!("{}: {result:?}, not {}", case.id, case.expect));
+            }
+        }
+    }
+    wrong.dedup();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[tokio::test]
+#[ignore = "needs the recorded traffic"]
+async fn real_errors_have_the_right_kind() {
+    let cases = cases();
+    for (id, kind, retryable) in [
+        ("doubleword-chat-0347e4", ErrorKind::Authentication, false),
+        ("xai-responses-a194ed", ErrorKind::Authentication, false),
+        ("xai-responses-b39708", ErrorKind::BadRequest, false),
+        ("llamacpp-chat-455886", ErrorKind::ContextOverflow, false),
+        ("openrouter-chat-b163fa", ErrorKind::RateLimit, true),
+        ("groq-chat-b254b6", ErrorKind::BadRequest, true),
+        ("groq-chat-9a175d", ErrorKind::BadRequest, true),
+    ] {
+        let case = cases.iter().find(|case| case.id == id).unwrap();
+        let error = read(case.api, case.script()).await.unwrap_err();
+        assert_eq!((error.kind(), error.is_retryable()), (kind, retryable), "{id}");
+    }
+}
+
+struct Spec(boon::Schemas, boon::SchemaIndex);
+
+impl Spec {
+    fn of(api: Api) -> Self {
+        let name = if api == Api::Chat { "CreateChatCompletionRequest" } else { "CreateResponse" };
+        let text = fs::read_to_string(folder().join(format!("spec/{name}.json"))).unwrap();
+        let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+        compiler.add_resource("urn:spec", serde_json::from_str(&text).unwrap()).unwrap();
+        let root = compiler.compile("urn:spec", &mut schemas).unwrap();
+        let nonsense = json!({"model": "m", "messages": [{}], "input": 7});
+        assert!(schemas.validate(&nonsense, root).is_err());
+        Self(schemas, root)
+    }
+
+    fn check(&self, body: &Value, what: &str) {
+        if let Err(error) = self.0.validate(body, self.1) {
+            panic!("{what}: {body}\n{error:#}");
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the recorded traffic"]
+async fn requests_with_every_setting_meet_the_spec() {
+    let (mut messages, commands) = (conversation(), [look()]);
+    messages.push(Message::user("And now?"));
+    let request = Request::new(&messages).with_commands(&commands);
+    let choices = [ToolChoice::Auto, ToolChoice::Required, ToolChoice::Command("look".into())];
+    for api in [Api::Chat, Api::Responses] {
+        let spec = Spec::of(api);
+        for (choice, on) in choices.iter().flat_map(|choice| [(choice, true), (choice, false)]) {
+            let settings = |b| tuned(b).api(api).tool_choice(choice.clone()).stream(on).strict(on);
+            spec.check(&sent(settings, request).await, "settings");
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the recorded traffic"]
+async fn every_recorded_reply_is_sent_back_within_the_spec() {
+    let (chat, responses) = (Spec::of(Api::Chat), Spec::of(Api::Responses));
+    for case in cases().iter().filter(|case| case.expect.get("error").is_none()) {
+        let server = Server::start([case.script()]).await;
+        let builder = server.builder().api(case.api);
+        let said = ask(builder.clone()).await.unwrap().message().clone();
+        let results = said.calls().iter().map(|call| Message::result(call.id(), "done"));
+        let messages: Vec<_> = [said.clone()].into_iter().chain(results).collect();
+        builder.build().unwrap().complete(Request::new(&messages)).await.unwrap();
+
+        let mut body = server.last().body;
+        if case.api == Api::Responses {
+            responses.check(&body, &case.id);
+            continue;
+        }
+        // Mistral's own kind of part goes back only to the server that sent it.
+        if let Value::Array(parts) = &mut body["messages"][0]["content"] {
+            assert!(case.body.contains(r#""thinking""#), "{}", case.id);
+            parts[0] = json!({"type": "text", "text": ""});
+        }
+        chat.check(&body, &case.id);
+    }
+}

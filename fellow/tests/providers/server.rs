@@ -1,0 +1,173 @@
+//! An HTTP server that plays scripted responses, and keeps what it was sent.
+
+use std::{
+    collections::HashMap,
+    io,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use fellow::{OpenAi, OpenAiBuilder};
+use serde_json::Value;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{TcpListener, TcpStream},
+    task::{JoinHandle, JoinSet},
+};
+
+/// One response. Each piece is an HTTP chunk of its own, so the client sees the same boundaries.
+#[derive(Clone)]
+pub(crate) struct Script {
+    pub(crate) status: u16,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) pieces: Vec<Vec<u8>>,
+    pub(crate) pause: Duration,
+    pub(crate) ending: Ending,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Ending {
+    Clean,
+    Disconnect,
+    KeepAliveForever,
+}
+
+impl Script {
+    pub(crate) fn new(status: u16, body: impl ToString) -> Self {
+        let pieces = vec![body.to_string().into_bytes()];
+        Self { status, headers: Vec::new(), pieces, pause: Duration::ZERO, ending: Ending::Clean }
+    }
+
+    pub(crate) fn ok(body: impl ToString) -> Self {
+        Self::new(200, body)
+    }
+
+    pub(crate) fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub(crate) fn ending(self, ending: Ending) -> Self {
+        Self { ending, ..self }
+    }
+
+    pub(crate) fn split(self, random: &mut fastrand::Rng) -> Self {
+        let (body, longest) = (self.pieces.concat(), 1 << random.u32(3..12));
+        let (mut rest, mut pieces) = (&body[..], Vec::new());
+        while !rest.is_empty() {
+            let piece;
+            (piece, rest) = rest.split_at(random.usize(1..=longest).min(rest.len()));
+            pieces.push(piece.to_vec());
+        }
+        Self { pieces, ..self }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Received {
+    pub(crate) connection: usize,
+    pub(crate) target: String,
+    pub(crate) headers: HashMap<String, String>,
+    pub(crate) body: Value,
+}
+
+pub(crate) struct Server {
+    pub(crate) url: String,
+    received: Arc<Mutex<Vec<Received>>>,
+    task: JoinHandle<()>,
+}
+
+impl Server {
+    /// Plays the scripts in order, and round again.
+    pub(crate) async fn start(scripts: impl Into<Arc<[Script]>>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let (scripts, received) = (scripts.into(), Arc::new(Mutex::new(Vec::new())));
+        let log = Arc::clone(&received);
+        let task = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            loop {
+                let (socket, _) = listener.accept().await.unwrap();
+                connections.spawn(serve(socket, connections.len(), scripts.clone(), log.clone()));
+            }
+        });
+        Self { url, received, task }
+    }
+
+    pub(crate) fn builder(&self) -> OpenAiBuilder {
+        OpenAi::builder("model").base_url(format!("{}/v1", self.url)).api_key("")
+    }
+
+    pub(crate) fn received(&self) -> Vec<Received> {
+        self.received.lock().unwrap().clone()
+    }
+
+    pub(crate) fn last(&self) -> Received {
+        self.received().pop().expect("no request came")
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn serve(
+    socket: TcpStream,
+    connection: usize,
+    scripts: Arc<[Script]>,
+    log: Arc<Mutex<Vec<Received>>>,
+) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    let mut socket = BufReader::new(socket);
+    loop {
+        let request = read_request(&mut socket, connection).await?;
+        let script = {
+            let mut log = log.lock().unwrap();
+            log.push(request);
+            &scripts[(log.len() - 1) % scripts.len()]
+        };
+        let mut head = format!("HTTP/1.1 {} X\r\ntransfer-encoding: chunked\r\n", script.status);
+        head.extend(script.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+        socket.write_all(format!("{head}\r\n").as_bytes()).await?;
+        for piece in script.pieces.iter().filter(|piece| !piece.is_empty()) {
+            write_chunk(socket.get_mut(), piece).await?;
+            if !script.pause.is_zero() {
+                tokio::time::sleep(script.pause).await;
+            }
+        }
+        match script.ending {
+            Ending::Clean => write_chunk(socket.get_mut(), b"").await?,
+            Ending::Disconnect => return Ok(()),
+            Ending::KeepAliveForever => loop {
+                write_chunk(socket.get_mut(), b": keep-alive\n\n").await?;
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            },
+        }
+    }
+}
+
+async fn read_request(
+    socket: &mut BufReader<TcpStream>,
+    connection: usize,
+) -> io::Result<Received> {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        if socket.read_line(&mut head).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    let target = head.split(' ').nth(1).unwrap().to_owned();
+    let headers = head.lines().filter_map(|line| line.split_once(": "));
+    let headers: HashMap<_, _> = headers.map(|(name, value)| (name.into(), value.into())).collect();
+    let mut body =
+        vec![0; headers.get("content-length").map_or(0, |n: &String| n.parse().unwrap())];
+    socket.read_exact(&mut body).await?;
+    Ok(Received { connection, target, headers, body: serde_json::from_slice(&body)? })
+}
+
+async fn write_chunk(socket: &mut TcpStream, piece: &[u8]) -> io::Result<()> {
+    let size = format!("{:x}\r\n", piece.len());
+    socket.write_all(&[size.as_bytes(), piece, b"\r\n"].concat()).await
+}
