@@ -95,7 +95,7 @@ impl Assembler for Chat {
     }
 
     fn event(&mut self, json: &str, listener: &Listener<'_>) -> Result<Option<Reply>, Error> {
-        let chunk: Chunk<'_> = json::parse(json)?;
+        let mut chunk: Chunk<'_> = json::parse(json)?;
         json::check(chunk.error)?;
         if chunk.choices.is_none() && chunk.message.or(chunk.detail).is_some() {
             return Err(Error::reported(None, json));
@@ -104,7 +104,7 @@ impl Assembler for Chat {
         if let Some(counts) = chunk.usage.as_deref().or(groq_usage) {
             counts.update(&mut self.reply.usage);
         }
-        for choice in chunk.choices.into_iter().flatten() {
+        for choice in chunk.choices.as_deref_mut().unwrap_or_default() {
             if choice.index.unwrap_or_default() == 0 {
                 self.take_choice(choice, listener)?;
             }
@@ -122,16 +122,25 @@ impl Assembler for Chat {
 }
 
 impl Chat {
-    fn take_choice(&mut self, choice: Choice<'_>, listener: &Listener<'_>) -> Result<(), Error> {
+    fn take_choice(
+        &mut self,
+        choice: &mut Choice<'_>,
+        listener: &Listener<'_>,
+    ) -> Result<(), Error> {
         json::check(choice.error)?;
+        let (delta, message) = (choice.delta.as_mut(), choice.message.as_deref_mut());
         // In a stream, `message` repeats what the deltas have said.
-        let message = choice.message.filter(|_| !self.saw_message).map(|message| *message);
-        let said = if self.is_whole { message.or(choice.delta) } else { choice.delta.or(message) };
-        if let Some(mut said) = said {
+        let said = match delta {
+            Some(delta) if !self.is_whole => Some(delta),
+            delta => message.filter(|_| !self.saw_message).or(delta),
+        };
+        if let Some(said) = said {
             self.saw_message = true;
-            self.take_reasoning(&mut said, listener);
-            self.take_text(&said, listener);
-            self.take_calls(said, listener)?;
+            self.take_reasoning(said, listener);
+            self.take_text(said, listener);
+            if said.tool_calls.is_some() || said.function_call.is_some() {
+                self.take_calls(said, listener)?;
+            }
         }
         let reason = text(&choice.finish_reason);
         if !reason.is_empty() {
@@ -168,7 +177,7 @@ impl Chat {
         // The three fields repeat each other, so only one is shown.
         let shown = if content.is_empty() { plain } else { content };
         listener.emit(Delta::Reasoning(shown));
-        for detail in said.reasoning_details.take().into_iter().flatten() {
+        for detail in said.reasoning_details.take().unwrap_or_default() {
             listener.advance();
             if shown.is_empty() {
                 let texts = DETAIL_TEXTS.iter().filter_map(|key| detail.get(*key)?.as_str());
@@ -184,13 +193,10 @@ impl Chat {
         }
     }
 
-    fn take_calls(&mut self, said: Said<'_>, listener: &Listener<'_>) -> Result<(), Error> {
-        let calls = said.tool_calls.unwrap_or_default();
-        let older = said.function_call.filter(|_| calls.is_empty()).map(|function| ToolCall {
-            index: None,
-            id: None,
-            function: Some(function),
-            extra_content: None,
+    fn take_calls(&mut self, said: &mut Said<'_>, listener: &Listener<'_>) -> Result<(), Error> {
+        let calls = said.tool_calls.take().unwrap_or_default();
+        let older = said.function_call.take().filter(|_| calls.is_empty()).map(|function| {
+            ToolCall { index: None, id: None, function: Some(function), extra_content: None }
         });
         for call in calls.into_iter().chain(older) {
             let function = call.function.unwrap_or_default();
