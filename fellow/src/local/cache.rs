@@ -1,0 +1,174 @@
+//! Brings a model from its source into the cache, and from there into memory.
+//!
+//! A model's entry is a folder. It is complete once it holds the quantized weights, which get
+//! their name last. Until then, only the holder of its lock writes there.
+
+use std::{
+    fs::{self, File, TryLockError},
+    hash::{DefaultHasher, Hash, Hasher},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    architecture::Architecture,
+    builder::{Settings, Source},
+    engine::{Description, Engine},
+    files::{self, cannot_read, cannot_write},
+    progress::LocalProgress,
+    quantize,
+    worker::{self, Interest},
+};
+use crate::error::{Error, ErrorKind};
+
+/// The number changes whenever the choice of quantization does.
+const WEIGHTS: &str = "weights-1.gguf";
+const LOCK_POLL: Duration = Duration::from_millis(200);
+
+#[derive(Clone)]
+struct Entry {
+    /// Where the model's own files are.
+    origin: PathBuf,
+    folder: PathBuf,
+    weights: PathBuf,
+}
+
+pub(super) async fn load(settings: Arc<Settings>) -> Result<Engine, Error> {
+    let shared = settings.clone();
+    let entry = worker::run(move |_| Entry::locate(&shared)).await?;
+    let lock = entry.lock_if_incomplete().await?;
+    if let (Some(_), Source::Hub(model)) = (&lock, &settings.source) {
+        download(&settings, model, &entry.folder).await?;
+    }
+    worker::run(move |interest| {
+        let model = Description::read(&entry.origin)?;
+        if let Some(_held) = lock {
+            entry.complete(&model.architecture, &settings, interest)?;
+        }
+        interest.check()?;
+        (settings.observer)(LocalProgress::Loading);
+        let engine = Engine::load(model, &entry.weights, settings.limits)?;
+        (settings.observer)(LocalProgress::Ready);
+        Ok(engine)
+    })
+    .await
+}
+
+/// The small files come first, so that a model that cannot run is refused before its weights.
+async fn download(settings: &Settings, model: &str, folder: &Path) -> Result<(), Error> {
+    let repository = settings.hub.open(model).await?;
+    let required = async |file| match repository.copy_if_present(file, folder).await? {
+        true => Ok(()),
+        false => Err(Error::setup(format!("the hub has no {file} for {model}; check the name"))),
+    };
+    required(files::CONFIG).await?;
+    let saved = folder.to_owned();
+    worker::run(move |_| Architecture::read(&saved)).await?;
+
+    required(files::TOKENIZER).await?;
+    required(files::TOKENIZER_CONFIG).await?;
+    repository.copy_if_present(files::CHAT_TEMPLATE, folder).await?;
+    repository.copy_if_present(files::WEIGHT_INDEX, folder).await?;
+    let saved = folder.to_owned();
+    let weights = worker::run(move |_| Description::read(&saved).and(files::weight_files(&saved)));
+    for file in weights.await? {
+        repository.download(&file, folder, &settings.observer).await?;
+    }
+    Ok(())
+}
+
+impl Entry {
+    fn locate(settings: &Settings) -> Result<Self, Error> {
+        match &settings.source {
+            Source::Hub(model) => {
+                let folder = settings.cache_dir.join("hub").join(model);
+                Ok(Self { origin: folder.clone(), weights: folder.join(WEIGHTS), folder })
+            }
+            Source::Folder(origin) => {
+                Architecture::read(origin)?;
+                let place = digest(origin.canonicalize().map_err(cannot_read(origin))?);
+                let folder = settings.cache_dir.join("folders").join(place);
+                let weights = folder.join(format!("{}-{WEIGHTS}", version_of(origin)?));
+                Ok(Self { origin: origin.clone(), folder, weights })
+            }
+        }
+    }
+
+    /// Waits until the entry is complete, or this client is the one to complete it.
+    async fn lock_if_incomplete(&self) -> Result<Option<File>, Error> {
+        loop {
+            let entry = self.clone();
+            match worker::run(move |_| entry.try_lock_if_incomplete()).await {
+                Err(error) if error.kind() == ErrorKind::Busy => {
+                    tokio::time::sleep(LOCK_POLL).await
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn try_lock_if_incomplete(&self) -> Result<Option<File>, Error> {
+        if self.weights.exists() {
+            return Ok(None);
+        }
+        fs::create_dir_all(&self.folder).map_err(cannot_write(&self.folder))?;
+        let path = self.folder.join("lock");
+        let lock = File::options().create(true).truncate(false).write(true).open(&path);
+        let lock = lock.map_err(cannot_write(&path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok((!self.weights.exists()).then_some(lock)),
+            Err(TryLockError::WouldBlock) => {
+                Err(Error::new(ErrorKind::Busy, "the entry is locked"))
+            }
+            Err(TryLockError::Error(error)) => Err(cannot_write(&path)(error)),
+        }
+    }
+
+    fn complete(
+        &self,
+        architecture: &Architecture,
+        settings: &Settings,
+        interest: &Interest,
+    ) -> Result<(), Error> {
+        let part = self.folder.join("weights.part");
+        let outcome =
+            quantize::convert(&self.origin, architecture, &part, &settings.observer, interest)
+                .and_then(|()| fs::rename(&part, &self.weights).map_err(cannot_write(&part)));
+        // A download that cannot be converted goes too, or it would fail every later attempt.
+        if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cancelled) {
+            self.remove_leftovers();
+        }
+        outcome
+    }
+
+    /// Removes downloaded weights and older conversions. What cannot be removed only takes room.
+    fn remove_leftovers(&self) {
+        let leftover = ["safetensors", "tag", "part", "gguf"];
+        for file in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let path = file.path();
+            let kind = path.extension().unwrap_or_default();
+            if path != self.weights && leftover.iter().any(|leftover| kind == *leftover) {
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+}
+
+/// A name that changes when a folder's weights or configuration do.
+fn version_of(folder: &Path) -> Result<String, Error> {
+    let names = files::weight_files(folder)?.into_iter().chain([files::CONFIG.to_owned()]);
+    let stamps = names.map(|name| {
+        let path = folder.join(name);
+        let file = fs::metadata(&path).map_err(cannot_read(&path))?;
+        Ok((file.len(), file.modified().ok()))
+    });
+    Ok(digest(stamps.collect::<Result<Vec<_>, Error>>()?))
+}
+
+/// It may differ between versions of Rust, which only costs another conversion.
+fn digest(value: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
