@@ -51,7 +51,7 @@ impl LocalBuilder {
             source: Source::Hub(DEFAULT_MODEL.to_owned()),
             cache_dir: None,
             hub_url: None,
-            limits: Limits { window: 4096, reply: 1024 },
+            limits: Limits { window: 3072, reply: 1024 },
             observer: Arc::new(|_| {}),
         }
     }
@@ -79,7 +79,7 @@ impl LocalBuilder {
     }
 
     /// Sets the most tokens in a prompt and its reply together, up to what the model was trained
-    /// for. The default is 4,096.
+    /// for. The default is 3,072.
     pub fn context_window(mut self, tokens: usize) -> Self {
         self.limits.window = tokens;
         self

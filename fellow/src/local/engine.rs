@@ -173,7 +173,9 @@ impl Writer<'_> {
             if tokens.is_empty() || draft.has_all_calls() || draft.declines_to_call() {
                 return Ok(Finish::Complete);
             }
-            scores = self.network.read(&tokens, self.interest)?;
+            if self.written < self.budget {
+                scores = self.network.read(&tokens, self.interest)?;
+            }
         }
         Ok(Finish::Length)
     }
