@@ -1,1 +1,30 @@
-//! The procedural macros of `fellow`.
+//! The procedural macros of `fellow`, which re-exports and documents them.
+
+mod expand;
+mod input;
+mod options;
+mod signature;
+
+use proc_macro::TokenStream;
+use proc_macro_crate::{FoundCrate, crate_name};
+use proc_macro2::{Ident, Span};
+
+#[allow(missing_docs, reason = "documented where fellow re-exports it")]
+#[proc_macro_attribute]
+pub fn command(options: TokenStream, item: TokenStream) -> TokenStream {
+    expand::command(options.into(), item.into()).into()
+}
+
+#[allow(missing_docs, reason = "documented where fellow re-exports it")]
+#[proc_macro_attribute]
+pub fn input(options: TokenStream, item: TokenStream) -> TokenStream {
+    input::expand(options.into(), item.into()).into()
+}
+
+/// The name under which the user's crate knows fellow.
+fn fellow_name(span: Span) -> Ident {
+    match crate_name("fellow") {
+        Ok(FoundCrate::Name(name)) => Ident::new(&name, span),
+        Ok(FoundCrate::Itself) | Err(_) => Ident::new("fellow", span),
+    }
+}

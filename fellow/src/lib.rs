@@ -1,12 +1,140 @@
 //! Give a language model typed commands, and run the loop that uses them.
+//!
+//! ```no_run
+//! use fellow::{Agent, OpenAi, command, commands};
+//!
+//! #[fellow::input]
+//! struct CountWordInput {
+//!     /// Path to the file
+//!     filepath: String,
+//!     /// The word to count
+//!     word: String,
+//! }
+//!
+//! /// Counts how often a given word appears in a file.
+//! #[command(read_only)]
+//! fn count_word(args: CountWordInput) -> std::io::Result<String> {
+//!     let count = std::fs::read_to_string(&args.filepath)?.matches(&args.word).count();
+//!     Ok(format!("The word '{}' appears {count} times.", args.word))
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), fellow::Error> {
+//!     let client = OpenAi::builder("gpt-4o").build()?;
+//!     let agent = Agent::builder(client).commands(commands![count_word]).build()?;
+//!     println!("{}", agent.run("How often does 'whale' appear in moby.txt?").await?.text());
+//!     Ok(())
+//! }
+//! ```
+//!
+//! | To | See |
+//! | --- | --- |
+//! | write a command | [`#[command]`](macro@command), [`Context`], [`State`], [`Command`] |
+//! | run a task | [`Agent`], [`Run`], [`Outcome`], [`Event`] |
+//! | keep and resume a conversation | [`Conversation`], [`FileStore`] |
+//! | deny a call, or ask a person | [`policy`] |
+//! | use another model | [`Client`] |
+//! | test without a model | [`testing`] |
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
+// The built-in commands use the macros, whose expansions name this crate.
+extern crate self as fellow;
+
+mod agent;
+#[cfg(feature = "builtins")]
+pub mod builtins;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod client;
+mod command;
+mod config;
+mod conversation;
 mod error;
+#[cfg(feature = "local")]
+mod local;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 mod message;
+#[cfg(feature = "openai")]
+mod openai;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod sync;
+pub mod testing;
+mod text;
+mod trace;
+#[cfg(feature = "yaml")]
+mod yaml;
 
+/// Lets a [`Client`], [`Store`] or [`Policy`](policy::Policy) have async methods.
 pub use async_trait::async_trait;
+/// Turns a fn into a [`Command`], described by its doc comment.
+///
+/// The fn may be sync or async. It takes, each optionally: one input struct (see
+/// [`#[input]`](macro@input)), `&Context`, and any number of [`State<T>`]. It returns any
+/// [`IntoOutput`].
+///
+/// | Option | Meaning |
+/// | --- | --- |
+/// | `name = "..."` | The name that the model calls, if not the fn's. |
+/// | `read_only` | It changes nothing: see [`Command::read_only`]. |
+/// | `idempotent` | It is safe to repeat: see [`Command::idempotent`]. |
+/// | `timeout = "30s"` | How long a call may take, in `ms`, `s`, `m` or `h`. |
+///
+/// The fn stays an ordinary fn. Beside it stands a struct of the same name, whose `command()` gives
+/// the [`Command`], and which [`commands!`] uses. Modules and crates share that namespace, so a
+/// command named `glob` reaches the crate of that name as `::glob`.
+///
+/// ```
+/// use fellow::{Json, command};
+///
+/// #[fellow::input]
+/// struct SplitInput {
+///     /// The text to split
+///     text: String,
+/// }
+///
+/// /// Splits a text into words.
+/// #[command(name = "words", read_only, timeout = "5s")]
+/// async fn split(args: SplitInput) -> Json<Vec<String>> {
+///     Json(args.text.split_whitespace().map(String::from).collect())
+/// }
+///
+/// assert_eq!(split::command().name(), "words");
+/// ```
+pub use fellow_macros::command;
+/// Makes a struct or an enum a [`CommandInput`], with no dependency on serde or schemars.
+///
+/// A field's doc comment describes it to the model. `#[serde(..)]` and `#[schemars(..)]` attributes
+/// work, and constraints are enforced.
+///
+/// ```
+/// #[fellow::input]
+/// struct SearchInput {
+///     /// What to look for
+///     query: String,
+///     /// How many hits to give
+///     #[schemars(range(min = 1, max = 50))]
+///     limit: Option<u32>,
+/// }
+/// ```
+pub use fellow_macros::input;
 pub use {schemars, serde, serde_json};
 
+pub use agent::{Agent, AgentBuilder, Event, Events, Outcome, Run, Stop};
 pub use client::{Client, CommandSpec, Delta, Finish, Reply, Request, Usage};
+#[doc(hidden)]
+pub use command::support as __private;
+pub use command::{
+    Command, CommandError, CommandInput, CommandOutput, Context, ContextBuilder, IntoOutput, Json,
+    Memory, Registry, State, policy,
+};
+pub use config::Config;
+pub use conversation::{Conversation, FileStore, Lease, PendingCall, Store, WaitingFor};
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "local")]
+pub use local::{Local, LocalBuilder, LocalProgress};
 pub use message::{Call, Image, Message, Part, Role};
+#[cfg(feature = "openai")]
+pub use openai::{Api, OpenAi, OpenAiBuilder, Provider, ReasoningEffort, ToolChoice};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Usage;
-use crate::message::Message;
+use crate::message::{Call, Message};
 
 /// A model's whole answer to one request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,6 +62,13 @@ impl Reply {
     /// The tokens that this request used.
     pub fn usage(&self) -> Usage {
         self.usage
+    }
+
+    /// Whether the token limit fell between the name of this call and its arguments.
+    pub(crate) fn lost_arguments_of(&self, index: usize) -> bool {
+        let is_blank = |call: &Call| call.raw_arguments().trim().is_empty();
+        let calls = self.message.calls();
+        self.finish == Finish::Length && index + 1 == calls.len() && is_blank(&calls[index])
     }
 
     pub(crate) fn map_message(self, change: impl FnOnce(Message) -> Message) -> Self {

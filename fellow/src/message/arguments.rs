@@ -148,3 +148,15 @@ pub(crate) fn exact_integer(literal: &str) -> Option<Number> {
     };
     u64::try_from(value).map(Number::from).or(i64::try_from(value).map(Number::from)).ok()
 }
+
+/// Whether a value is nested more deeply than a stored conversation could be read back.
+pub(crate) fn is_too_deep(value: &Value) -> bool {
+    fn exceeds(value: &Value, levels: usize) -> bool {
+        match value {
+            Value::Array(items) => levels == 0 || items.iter().any(|v| exceeds(v, levels - 1)),
+            Value::Object(fields) => levels == 0 || fields.values().any(|v| exceeds(v, levels - 1)),
+            _ => false,
+        }
+    }
+    exceeds(value, MAX_DEPTH)
+}

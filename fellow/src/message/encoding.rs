@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 /// A value's encodings, one for each dialect that has asked for it.
 #[derive(Default)]
+#[cfg_attr(not(feature = "openai"), allow(dead_code))]
 pub(crate) struct EncodingCache(OnceLock<Box<Encoding>>);
 
 #[cfg_attr(not(feature = "openai"), allow(dead_code))]

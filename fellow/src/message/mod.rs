@@ -15,6 +15,13 @@ pub(crate) use call::is_legal_name;
 pub(crate) use encoding::EncodingCache;
 pub use part::{Image, Part};
 
+/// What starts the text of every failed call's result.
+pub(crate) const ERROR_PREFIX: &str = "[ERROR]";
+
+/// An image costs about a thousand tokens, whatever the size of its file.
+const IMAGE_SIZE: usize = 3_000;
+const FRAMING_SIZE: usize = 12;
+
 /// One message of a conversation. It is immutable and shared, so a clone is cheap.
 ///
 /// ```
@@ -109,10 +116,13 @@ impl Message {
 
     /// Attaches what a provider wants back in later requests, such as reasoning and signatures.
     ///
-    /// `origin` names the provider and model. It is stored, so it must hold no secret.
+    /// `origin` names the provider and model. It is stored, so it must hold no secret. Data
+    /// nested more than 64 levels deep is not kept.
     #[must_use]
     pub fn with_opaque(self, origin: impl Into<String>, data: Value) -> Self {
-        self.edit(|body| body.opaque = Some(Box::new(Opaque { origin: origin.into(), data })))
+        let opaque =
+            (!arguments::is_too_deep(&data)).then(|| Opaque { origin: origin.into(), data });
+        self.edit(|body| body.opaque = opaque.map(Box::new))
     }
 
     pub(crate) fn with_calls(self, calls: Vec<Call>) -> Self {
@@ -121,6 +131,14 @@ impl Message {
 
     pub(crate) fn with_call_id(self, call_id: String) -> Self {
         self.edit(|body| body.call_id = Some(call_id))
+    }
+
+    pub(crate) fn into_assistant(self) -> Self {
+        if self.role() == Role::Assistant {
+            self
+        } else {
+            self.edit(|body| body.role = Role::Assistant)
+        }
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Body)) -> Self {
@@ -166,6 +184,13 @@ impl Message {
     /// never goes to another.
     pub fn opaque(&self, origin: &str) -> Option<&Value> {
         self.0.opaque.as_ref().filter(|opaque| opaque.origin == origin).map(|opaque| &opaque.data)
+    }
+
+    /// Roughly how many bytes of a model's window the message takes.
+    pub(crate) fn size(&self) -> usize {
+        let parts = self.parts().iter().map(|part| part.as_text().map_or(IMAGE_SIZE, str::len));
+        let calls = self.calls().iter().map(|call| call.name().len() + call.arguments().len());
+        FRAMING_SIZE + parts.chain(calls).sum::<usize>()
     }
 
     #[cfg(feature = "openai")]

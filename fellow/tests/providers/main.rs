@@ -8,6 +8,7 @@ mod recorded;
 mod requests;
 mod responses;
 mod secrets;
+#[path = "../support/server.rs"]
 mod server;
 mod setup;
 mod strict;

@@ -1,4 +1,5 @@
 //! An HTTP server that plays scripted responses, and keeps what it was sent.
+#![allow(dead_code, reason = "each test binary uses a part of it")]
 
 use std::{
     collections::HashMap,
@@ -8,7 +9,7 @@ use std::{
 };
 
 use fellow::{OpenAi, OpenAiBuilder};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
@@ -42,6 +43,38 @@ impl Script {
         Self::new(200, body)
     }
 
+    /// A streamed Chat reply of text alone, a word at a time.
+    pub(crate) fn text(text: &str) -> Self {
+        Self::chat(text.split_inclusive(' ').map(|word| json!({"content": word})), "stop")
+    }
+
+    /// A streamed Chat reply with one call. `arguments` need not be valid JSON.
+    pub(crate) fn call(name: &str, arguments: impl ToString) -> Self {
+        Self::calls([(name, arguments)])
+    }
+
+    /// A streamed Chat reply with these calls, whose ids start from `call_0` in every reply.
+    pub(crate) fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, impl ToString)>) -> Self {
+        let deltas = calls.into_iter().enumerate().map(|(index, (name, arguments))| {
+            let function = json!({"name": name, "arguments": arguments.to_string()});
+            let id = format!("call_{index}");
+            json!({"tool_calls": [{"index": index, "id": id, "function": function}]})
+        });
+        Self::chat(deltas, "tool_calls")
+    }
+
+    /// Every such reply reports 10 tokens in and 5 out.
+    fn chat(deltas: impl Iterator<Item = Value>, finish: &str) -> Self {
+        let end = json!({
+            "choices": [{"index": 0, "delta": {}, "finish_reason": finish}],
+            "usage": {"prompt_tokens": 10, "completion_tokens": 5},
+        });
+        let chunks = deltas.map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}));
+        let events: String =
+            chunks.chain([end]).map(|chunk| format!("data: {chunk}\n\n")).collect();
+        Self::ok(events + "data: [DONE]\n\n").header("content-type", "text/event-stream")
+    }
+
     pub(crate) fn header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.to_owned(), value.to_owned()));
         self
@@ -69,6 +102,13 @@ pub(crate) struct Received {
     pub(crate) target: String,
     pub(crate) headers: HashMap<String, String>,
     pub(crate) body: Value,
+}
+
+impl Received {
+    /// The content of a Chat request's last message: the prompt, or the last call's result.
+    pub(crate) fn last_text(&self) -> &str {
+        self.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap()
+    }
 }
 
 pub(crate) struct Server {

@@ -1,0 +1,33 @@
+//! What the examples share: the choice of a model, and a plain display of a run.
+
+mod display;
+#[cfg(feature = "local")]
+pub mod embedded;
+
+use std::{env, sync::Arc};
+
+pub use display::{plain, show};
+use fellow::{Client, Error, OpenAi};
+
+/// The model that `OPENAI_MODEL`, `OPENAI_BASE_URL` and `OPENAI_API_KEY` name. With the feature
+/// `local`, it is the embedded one unless a key or a URL is set.
+pub fn client() -> Result<Arc<dyn Client>, Error> {
+    #[cfg(feature = "local")]
+    if setting("OPENAI_API_KEY").is_none() && setting("OPENAI_BASE_URL").is_none() {
+        let client = embedded::client()?;
+        eprintln!("Using the embedded model {}", client.model());
+        return Ok(Arc::new(client));
+    }
+    let client = OpenAi::builder(setting("OPENAI_MODEL").as_deref().unwrap_or("gpt-4o")).build()?;
+    eprintln!("Using the model {}", client.model());
+    Ok(Arc::new(client))
+}
+
+/// The words on the command line, if there are any.
+pub fn task() -> Option<String> {
+    Some(env::args().skip(1).collect::<Vec<_>>().join(" ")).filter(|task| !task.is_empty())
+}
+
+fn setting(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}

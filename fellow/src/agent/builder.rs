@@ -1,0 +1,183 @@
+//! Sets up an agent.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Agent, Settings, settings::bytes_in};
+use crate::{
+    client::Client,
+    command::{
+        CommandOutput, Registry,
+        policy::{Approval, Policy},
+    },
+    config::Config,
+    conversation::PendingCall,
+    error::Error,
+};
+
+/// Sets up an [`Agent`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct AgentBuilder(pub(super) Settings);
+
+impl AgentBuilder {
+    /// Sets the system message of every request.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.0.set_instructions(instructions.into());
+        self
+    }
+
+    /// Adds commands, with their policies. One with the name of an earlier one replaces it.
+    pub fn commands(mut self, commands: impl Into<Registry>) -> Self {
+        self.0.rules.registry.merge(commands.into());
+        self
+    }
+
+    /// Supplies the [`State`](crate::State) of this type to every run.
+    pub fn state<T: Send + Sync + 'static>(mut self, state: T) -> Self {
+        self.0.rules.states.insert(state);
+        self
+    }
+
+    /// Sets what commands get from [`Context::config`](crate::Context::config).
+    pub fn config(mut self, config: Config) -> Self {
+        self.0.rules.config = Arc::new(config);
+        self
+    }
+
+    /// Adds a policy for every command.
+    pub fn policy(mut self, policy: impl Policy) -> Self {
+        self.0.rules.registry.policy(policy);
+        self
+    }
+
+    /// Adds a policy for the command of this name.
+    pub fn policy_for(mut self, name: impl Into<String>, policy: impl Policy) -> Self {
+        self.0.rules.registry.policy_for(name, policy);
+        self
+    }
+
+    /// Sets who answers when a policy asks. The run waits in place, and no timeout runs meanwhile.
+    ///
+    /// Without an approver, the run ends as [waiting](crate::Stop::Waiting).
+    ///
+    /// ```
+    /// # let builder = fellow::Agent::builder(fellow::testing::ScriptedClient::new());
+    /// builder.approver(|call| async move { call.name() != "delete_file" });
+    /// ```
+    pub fn approver<F, Fut>(mut self, approver: F) -> Self
+    where
+        F: Fn(PendingCall) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output: Into<Approval>> + Send + 'static,
+    {
+        self.0.rules.set_approver(approver);
+        self
+    }
+
+    /// Changes every result, given its command's name, before it is cut, stored, sent or shown.
+    ///
+    /// ```
+    /// # let builder = fellow::Agent::builder(fellow::testing::ScriptedClient::new());
+    /// builder.map_output(|_, output| output.map_text(|text| text.replace("hunter2", "***")));
+    /// ```
+    pub fn map_output(
+        mut self,
+        map: impl Fn(&str, CommandOutput) -> CommandOutput + Send + Sync + 'static,
+    ) -> Self {
+        self.0.rules.map_output = Some(Arc::new(map));
+        self
+    }
+
+    /// Sets how many bytes of a result's text are kept, as its head and tail. The default is 32 KB.
+    pub fn max_output(mut self, bytes: usize) -> Self {
+        self.0.rules.max_output = bytes;
+        self
+    }
+
+    /// Sets how long a call may take, unless its command says otherwise. The default is 10 minutes.
+    pub fn call_timeout(mut self, timeout: Duration) -> Self {
+        self.0.rules.timeout = timeout;
+        self
+    }
+
+    /// Sets how many neighbouring read-only calls run at once. The default is 16.
+    pub fn max_parallel_calls(mut self, calls: usize) -> Self {
+        self.0.max_parallel_calls = calls.max(1);
+        self
+    }
+
+    /// Sets how many replies one run may get. The default is 50.
+    pub fn max_steps(mut self, steps: usize) -> Self {
+        self.0.max_steps = steps;
+        self
+    }
+
+    /// Sets how many tokens, in and out, one run may use. It is checked before each request, so the
+    /// last one may go past it.
+    pub fn max_tokens(mut self, tokens: u64) -> Self {
+        self.0.max_tokens = Some(tokens);
+        self
+    }
+
+    /// Sets how long one run may take. What is then under way is cancelled.
+    pub fn max_time(mut self, time: Duration) -> Self {
+        self.0.max_time = Some(time);
+        self
+    }
+
+    /// Sets how often a failed request is tried again with each client. The default is 3.
+    pub fn max_retries(mut self, retries: u32) -> Self {
+        self.0.max_retries = retries;
+        self
+    }
+
+    /// Adds a client for when those before it have failed. It then serves the rest of that run.
+    pub fn fallback(mut self, client: impl Client) -> Self {
+        self.0.clients.push(Arc::new(client));
+        self
+    }
+
+    /// Summarizes the oldest turns whenever a request would have more tokens than this. One result
+    /// may then take a quarter of it.
+    ///
+    /// Without a budget, that happens only when the provider reports an overflow.
+    pub fn context_budget(mut self, tokens: u64) -> Self {
+        self.0.context_budget = Some(tokens);
+        self
+    }
+
+    /// Sets how many tokens the summary may reach before it is itself summarized. The default is an
+    /// eighth of the [context budget](Self::context_budget), and the most is a quarter.
+    pub fn summary_budget(mut self, tokens: u64) -> Self {
+        self.0.summary_budget = Some(tokens);
+        self
+    }
+
+    /// Sets whether the same call with the same result earns a warning in three replies, and stops
+    /// the run in six. It is on by default; turn it off for a model that polls.
+    pub fn detect_loops(mut self, detect: bool) -> Self {
+        self.0.detect_loops = detect;
+        self
+    }
+
+    /// Names the agent in traces.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.0.name = Some(name.into().into());
+        self
+    }
+
+    /// Sets whether spans record prompts, replies, arguments and results. It is off by default.
+    pub fn trace_content(mut self, record: bool) -> Self {
+        self.0.rules.trace_content = record;
+        self
+    }
+
+    /// The agent. It fails if providers would refuse a command's name or schema, or if a policy
+    /// names no command.
+    pub fn build(mut self) -> Result<Agent, Error> {
+        self.0.rules.registry.check()?;
+        if let Some(budget) = self.0.context_budget {
+            self.0.rules.max_output = self.0.rules.max_output.min(bytes_in(budget / 4));
+        }
+        Ok(Agent(Arc::new(self.0)))
+    }
+}

@@ -1,0 +1,1 @@
+//! The `fellow` command line.

@@ -1,0 +1,66 @@
+//! A command's failure.
+
+use std::fmt;
+
+use crate::error::{BoxError, cause_chain};
+
+/// A command's failure: a message for the model, and perhaps a source for the operator alone.
+///
+/// Any error converts into it with `?`, and the model then sees the whole chain of causes. For that
+/// to work it does not itself implement [`Error`](std::error::Error).
+///
+/// ```
+/// use fellow::CommandError;
+///
+/// fn load() -> Result<String, CommandError> {
+///     std::fs::read_to_string("/srv/private/orders.csv")
+///         .map_err(|cause| CommandError::new("the orders are unavailable").with_source(cause))
+/// }
+/// ```
+pub struct CommandError {
+    pub(super) message: String,
+    pub(super) source: Option<BoxError>,
+    pub(super) fatal: bool,
+}
+
+impl CommandError {
+    /// A failure that goes back to the model as `[ERROR] message`. The run goes on.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), source: None, fatal: false }
+    }
+
+    /// A failure that is recorded as the call's result, and then ends the run with `Err`.
+    pub fn fatal(message: impl Into<String>) -> Self {
+        Self { fatal: true, ..Self::new(message) }
+    }
+
+    /// Adds a cause that the model never sees. The host gets it from
+    /// [`CommandOutput::source`](crate::CommandOutput::source).
+    #[must_use]
+    pub fn with_source(self, source: impl Into<BoxError>) -> Self {
+        Self { source: Some(source.into()), ..self }
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for CommandError {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        Self::new(cause_chain(&*error)).with_source(error)
+    }
+}
+
+impl fmt::Display for CommandError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl fmt::Debug for CommandError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CommandError")
+            .field("message", &self.message)
+            .field("source", &self.source)
+            .field("fatal", &self.fatal)
+            .finish()
+    }
+}

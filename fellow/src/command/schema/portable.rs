@@ -1,0 +1,225 @@
+//! Rewrites a schema into the plain form that every provider takes.
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    merge::{Keywords, absorb, add_description, collapse, unite, without_null},
+    resolve,
+    types::Types,
+};
+
+/// How often a recursive type may be spelled out on one path, with the nodes allowed for that.
+/// The first that fits is used.
+const ALLOWANCES: [(usize, usize); 3] = [(3, 500), (2, 2_000), (1, MAX_NODES)];
+const MAX_NODES: usize = 20_000;
+const MAX_NESTING: usize = 48;
+
+const KEPT: &[&str] = &[
+    "type",
+    "description",
+    "enum",
+    "default",
+    "required",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minLength",
+    "maxLength",
+    "pattern",
+    "minItems",
+    "maxItems",
+];
+const KEPT_FORMATS: &[&str] =
+    &["date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
+
+/// The portable form of a command's schema, or why there is none.
+pub(crate) fn portable(schema: &Value) -> Result<Value, String> {
+    let mut root = inline(schema).ok_or_else(|| {
+        format!("its schema has more than {MAX_NODES} parts once references are inlined")
+    })?;
+    if !describes_objects(&root) {
+        return Err(
+            "its input must be an object with named fields: use a struct, or an enum with \
+                    `#[serde(tag = \"..\")]`"
+                .to_owned(),
+        );
+    }
+    // Providers take no union at the top.
+    collapse(&mut root);
+    root.insert("type".into(), "object".into());
+    root.entry("properties").or_insert_with(|| json!({}));
+    Ok(root.into())
+}
+
+/// Whether only objects with declared fields fit the schema.
+pub(crate) fn is_object(schema: &Value) -> bool {
+    inline(schema).is_some_and(|root| !root.is_empty() && describes_objects(&root))
+}
+
+fn describes_objects(schema: &Keywords) -> bool {
+    match (schema.get("type"), schema.get("anyOf").and_then(Value::as_array)) {
+        (Some(types), _) => Types::declared(types).admits(&json!({})),
+        (None, Some(branches)) => branches.iter().all(|branch| branch["type"] == "object"),
+        (None, None) => true,
+    }
+}
+
+fn inline(root: &Value) -> Option<Keywords> {
+    ALLOWANCES.into_iter().find_map(|(repeats, nodes_left)| {
+        Inliner { root, path: Vec::new(), repeats, nodes_left }.rewrite(root)
+    })
+}
+
+struct Inliner<'a> {
+    root: &'a Value,
+    path: Vec<&'a Value>,
+    repeats: usize,
+    nodes_left: usize,
+}
+
+impl<'a> Inliner<'a> {
+    /// `None` when the nodes have run out.
+    fn rewrite(&mut self, schema: &'a Value) -> Option<Keywords> {
+        self.nodes_left = self.nodes_left.checked_sub(1)?;
+        let repeats = self.path.iter().filter(|outer| std::ptr::eq(**outer, schema)).count();
+        if repeats >= self.repeats || self.path.len() >= MAX_NESTING {
+            return Some(open_end(schema));
+        }
+        self.path.push(schema);
+        let rewritten = self.rewrite_keywords(schema);
+        self.path.pop();
+        rewritten
+    }
+
+    fn rewrite_keywords(&mut self, schema: &'a Value) -> Option<Keywords> {
+        let (mut own, mut implied) = (Keywords::new(), Vec::new());
+        for (keyword, value) in schema.as_object().into_iter().flatten() {
+            let list = value.as_array().into_iter().flatten();
+            let kept = match keyword.as_str() {
+                "default" if value.is_null() => continue,
+                "format" if KEPT_FORMATS.iter().any(|format| value == format) => value.clone(),
+                "properties" => self.properties(value, &schema["required"])?,
+                "additionalProperties" if value.is_boolean() => value.clone(),
+                "items" if value.is_boolean() => continue,
+                "prefixItems" | "items" if value.is_array() => {
+                    implied.push(tuple(list.map(|item| self.typed(item)).collect::<Option<_>>()?));
+                    continue;
+                }
+                "items" | "additionalProperties" => self.typed(value)?.into(),
+                kept if KEPT.contains(&kept) => value.clone(),
+                other => {
+                    implied.extend(self.implied_by(other, value)?);
+                    continue;
+                }
+            };
+            own.insert(keyword.clone(), kept);
+        }
+        implied.into_iter().for_each(|other| absorb(&mut own, other));
+        if own.contains_key("properties") {
+            collapse(&mut own);
+        }
+        infer_type(&mut own);
+        Some(own)
+    }
+
+    /// The schemas that stand for a keyword which providers do not all take.
+    fn implied_by(&mut self, keyword: &str, value: &'a Value) -> Option<Vec<Keywords>> {
+        let list = value.as_array().into_iter().flatten();
+        Some(match keyword {
+            "const" => vec![keywords("enum", json!([value]))],
+            "$ref" => match value.as_str().and_then(|to| resolve(self.root, to)) {
+                Some(target) => vec![self.rewrite(target)?],
+                None => Vec::new(),
+            },
+            "allOf" => list.map(|part| self.rewrite(part)).collect::<Option<_>>()?,
+            "anyOf" | "oneOf" => {
+                vec![unite(list.map(|branch| self.typed(branch)).collect::<Option<_>>()?)]
+            }
+            "unevaluatedProperties" | "patternProperties" if value != false => {
+                vec![keywords("additionalProperties", true.into())]
+            }
+            _ => Vec::new(),
+        })
+    }
+
+    fn properties(&mut self, properties: &'a Value, required: &Value) -> Option<Value> {
+        let mut rewritten = Map::new();
+        for (name, schema) in properties.as_object().into_iter().flatten() {
+            let is_required = required.as_array().is_some_and(|all| all.iter().any(|r| r == name));
+            let schema = self.typed(schema)?;
+            rewritten.insert(
+                name.clone(),
+                if is_required { schema } else { without_null(schema) }.into(),
+            );
+        }
+        Some(rewritten.into())
+    }
+
+    /// Rewrites the schema of a value, which must say what types it may have.
+    fn typed(&mut self, schema: &'a Value) -> Option<Keywords> {
+        let mut schema = self.rewrite(schema)?;
+        let types = schema.get("type").map(Types::declared);
+        if types.is_none() && !schema.contains_key("anyOf") {
+            schema.insert("anyOf".into(), any_value());
+        }
+        if types.is_some_and(|types| types.admits(&json!([]))) {
+            schema.entry("items").or_insert_with(|| json!({ "anyOf": any_value() }));
+        }
+        if types.is_some_and(|types| types.admits(&json!({}))) && !schema.contains_key("properties")
+        {
+            schema.entry("additionalProperties").or_insert(true.into());
+        }
+        Some(schema)
+    }
+}
+
+fn keywords(keyword: &str, value: Value) -> Keywords {
+    Keywords::from_iter([(keyword.to_owned(), value)])
+}
+
+/// Where a recursive type is not spelled out again. Checking still goes to any depth.
+fn open_end(schema: &Value) -> Keywords {
+    let mut end = keywords("description", "Has the same form as the value that holds it.".into());
+    end.extend(schema.get("type").map(|types| ("type".to_owned(), types.clone())));
+    end
+}
+
+/// The branches of a union that takes any JSON. llama.cpp builds no grammar for an untyped schema.
+fn any_value() -> Value {
+    let simple = || ["string", "number", "boolean"].map(|name| json!({ "type": name })).to_vec();
+    let object = json!({ "type": "object", "additionalProperties": true });
+    let items = [simple(), vec![object.clone()]].concat();
+    let array = json!({ "type": "array", "items": { "anyOf": items } });
+    [simple(), vec![object, array, json!({ "type": "null" })]].concat().into()
+}
+
+fn tuple(items: Vec<Keywords>) -> Keywords {
+    let name =
+        |item: &Keywords| item.get("type").and_then(Value::as_str).unwrap_or("any").to_owned();
+    let order = items.iter().map(name).collect::<Vec<_>>().join(", ");
+    let mut tuple = Keywords::new();
+    if !items.is_empty() {
+        tuple.insert("items".into(), unite(items).into());
+        add_description(&mut tuple, &format!("The items are, in order: {order}."));
+    }
+    tuple
+}
+
+fn infer_type(schema: &mut Keywords) {
+    let types: Vec<&str> = match schema.get("enum").and_then(Value::as_array) {
+        _ if schema.contains_key("type") => return,
+        Some(members) if members.iter().all(|member| member.is_i64() || member.is_u64()) => {
+            vec!["integer"]
+        }
+        Some(members) => {
+            let types = members.iter().fold(Types::NONE, |all, member| all | Types::like(member));
+            types.names().map(|(name, _)| name).collect()
+        }
+        None if schema.contains_key("properties") => vec!["object"],
+        None if schema.contains_key("items") => vec!["array"],
+        None => return,
+    };
+    schema.insert("type".into(), if let [only] = types[..] { only.into() } else { types.into() });
+}

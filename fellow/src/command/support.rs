@@ -1,0 +1,95 @@
+//! What `#[command]` expands to. It is no part of the API, and changes with the macros.
+//!
+//! Each fn here has one trait bound, so that one mistake gives one compile error.
+
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{
+    Command, CommandError, CommandInput, CommandOutput, Context, Input, IntoOutput, Need, State,
+    Work,
+};
+
+type Handled = Result<CommandOutput, CommandError>;
+
+pub fn command<I: Send + 'static>(
+    name: &str,
+    doc_lines: &[&str],
+    input: Input<I>,
+    needs: Vec<Need>,
+    handler: impl Fn(I, Context) -> Work + Send + Sync + 'static,
+) -> Command {
+    let lines: Vec<_> =
+        doc_lines.iter().map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
+    let description = lines.join("\n").trim().to_owned();
+    Command::with_handler(name.to_owned(), description, input, handler)
+        .edit(|definition| definition.needs = needs)
+}
+
+pub fn input<I: CommandInput>() -> Input<I> {
+    I::__describe()
+}
+
+pub fn no_input() -> Input<IgnoredAny> {
+    Input::with_schema(json!({ "type": "object", "properties": {} }))
+}
+
+pub fn output(returned: impl IntoOutput) -> Handled {
+    Ok(returned.into_output())
+}
+
+pub fn future_must_be_send(future: impl Future<Output = Handled> + Send + 'static) -> Work {
+    Work::Async(Box::pin(future))
+}
+
+pub fn blocking(work: impl FnOnce() -> Handled + Send + 'static) -> Work {
+    Work::Blocking(Box::new(work))
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a command's state",
+    note = "take `fellow::State<T>`, where `T` is `Send + Sync + 'static`"
+)]
+pub trait StateParameter: Sized {
+    fn need() -> Need;
+    fn get(context: &Context) -> Option<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Send + Sync + 'static> StateParameter for State<T> {
+    fn need() -> Need {
+        Need::of::<T>()
+    }
+
+    fn get(context: &Context) -> Option<Self> {
+        context.state()
+    }
+}
+
+#[derive(Debug)]
+pub struct StateSource<S> {
+    need: Need,
+    get: fn(&Context) -> Option<S>,
+}
+
+pub fn state<S: StateParameter>() -> StateSource<S> {
+    StateSource { need: S::need(), get: S::get }
+}
+
+impl<S> StateSource<S> {
+    pub fn need(self) -> Need {
+        self.need
+    }
+
+    pub fn get(self, context: &Context) -> Result<S, CommandError> {
+        (self.get)(context).ok_or_else(|| CommandError::new("the command's state was not supplied"))
+    }
+}
+
+impl<S> Copy for StateSource<S> {}
+
+impl<S> Clone for StateSource<S> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}

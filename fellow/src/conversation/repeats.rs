@@ -1,0 +1,49 @@
+//! Notices a model that makes the same calls, and gets the same results, again and again.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use serde_json::Value;
+
+use crate::message::{Call, Message};
+
+const LONGEST_CYCLE: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct Repeats {
+    /// For each of the latest replies, newest first, the fingerprints of its calls with results.
+    recent: VecDeque<HashSet<u64>>,
+    /// At `n`, how many replies in a row have repeated the one `n + 1` before them.
+    streaks: [usize; LONGEST_CYCLE],
+    /// Whether the model has been told about the present streak.
+    pub(crate) warned: bool,
+}
+
+impl Repeats {
+    pub(super) fn record(&mut self, calls: &[Call], results: &[Message]) {
+        let latest: HashSet<u64> = calls.iter().zip(results).map(fingerprint).collect();
+        for (streak, earlier) in self.streaks.iter_mut().zip(&self.recent) {
+            *streak = if latest.is_disjoint(earlier) { 0 } else { *streak + 1 };
+        }
+        self.recent.truncate(LONGEST_CYCLE - 1);
+        self.recent.push_front(latest);
+        self.warned &= self.count() > 2;
+    }
+
+    /// In how many replies the most repeated call of the present cycle has been made.
+    pub(crate) fn count(&self) -> usize {
+        let rounds = self.streaks.iter().zip(1..).map(|(streak, cycle)| streak.div_ceil(cycle));
+        1 + rounds.max().unwrap_or(0)
+    }
+}
+
+fn fingerprint((call, result): (&Call, &Message)) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    // A parsed value hashes the same whatever its spacing and key order.
+    let arguments = serde_json::from_str::<Value>(call.arguments()).ok();
+    (call.name(), arguments, result.text()).hash(&mut hasher);
+    result.images().for_each(|image| image.url().hash(&mut hasher));
+    hasher.finish()
+}

@@ -1,0 +1,3 @@
+//! The `fellow` binary.
+
+fn main() {}

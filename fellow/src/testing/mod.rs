@@ -1,0 +1,10 @@
+//! Helps to test a program that uses Fellow, with no model and no network.
+
+mod difference;
+mod replay;
+mod scripted;
+mod store;
+
+pub use replay::{Recorder, Replay};
+pub use scripted::{ScriptedClient, SentRequest};
+pub use store::check_store;

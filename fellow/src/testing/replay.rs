@@ -1,0 +1,298 @@
+//! Records a model's replies to a file, and plays them back for the same requests.
+
+use std::{
+    fmt,
+    fs::{self, File},
+    io::Write,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::difference::first_difference;
+use crate::{
+    client::{Client, Reply, Request},
+    error::{Error, ErrorKind},
+    message::Message,
+    sync::lock,
+};
+
+const FORMAT_VERSION: u64 = 1;
+
+/// One line of a recording.
+#[derive(Serialize, Deserialize)]
+struct Exchange {
+    version: u64,
+    /// Only what differs from the request on the line before, so that a file grows with its run.
+    request: Change,
+    #[serde(flatten)]
+    answer: Answer,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Change {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    instructions: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    commands: Option<Value>,
+    /// How many of the earlier request's messages come before `messages`.
+    kept: usize,
+    messages: Vec<Arc<Value>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Answer {
+    Reply(Reply),
+    Error { kind: ErrorKind, message: String, status: Option<u16>, retryable: bool },
+}
+
+/// A request, reduced to what decides the reply.
+#[derive(Clone, Default, PartialEq, Serialize)]
+struct Asked {
+    instructions: String,
+    commands: Arc<Value>,
+    messages: Vec<Arc<Value>>,
+}
+
+/// Texts to keep out of a recording.
+#[derive(Clone, Default)]
+struct Secrets(Vec<String>);
+
+impl Secrets {
+    fn add(&mut self, secret: String) {
+        self.0.extend(Some(secret).filter(|secret| !secret.is_empty()));
+    }
+
+    fn hide(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| {
+            // A call's arguments are JSON inside a string, where the secret is escaped.
+            let quoted = Value::from(secret.as_str()).to_string();
+            text.replace(secret, "[REDACTED]").replace(&quoted[1..quoted.len() - 1], "[REDACTED]")
+        })
+    }
+
+    fn hidden_in(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => self.hide(&text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.hidden_in(item)).collect(),
+            Value::Object(fields) => {
+                fields.into_iter().map(|(name, field)| (name, self.hidden_in(field))).collect()
+            }
+            other => other,
+        }
+    }
+
+    /// Without the provider's opaque data, which a replay has no use for.
+    fn message(&self, message: &Message) -> Value {
+        let mut plain = json!(message);
+        plain.as_object_mut().map(|fields| fields.shift_remove("opaque"));
+        self.hidden_in(plain)
+    }
+
+    fn request(&self, request: Request<'_>) -> Asked {
+        let commands = request.commands().iter().map(|spec| {
+            json!({ "name": spec.name(), "description": spec.description(), "parameters": spec.parameters() })
+        });
+        Asked {
+            instructions: self.hide(&request.instructions().map(Message::text).unwrap_or_default()),
+            commands: Arc::new(self.hidden_in(commands.collect())),
+            messages: request
+                .messages()
+                .iter()
+                .map(|message| Arc::new(self.message(message)))
+                .collect(),
+        }
+    }
+}
+
+/// Wraps a client, and writes each request with its reply to a file that [`Replay`] can play back.
+///
+/// It sees only messages, so no key, header or URL is recorded. Name any secret that prompts or
+/// results may hold with [`redact`](Self::redact).
+pub struct Recorder {
+    client: Box<dyn Client>,
+    secrets: Secrets,
+    path: PathBuf,
+    output: Mutex<(File, Asked)>,
+}
+
+impl Recorder {
+    /// Starts a recording at `path`, in place of any that is there.
+    pub fn create(path: impl AsRef<Path>, client: impl Client) -> Result<Self, Error> {
+        let path = path.as_ref().to_owned();
+        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+        let file =
+            folder.and_then(|()| File::create(&path)).map_err(|error| failure(&path, error))?;
+        Ok(Self {
+            client: Box::new(client),
+            secrets: Secrets::default(),
+            path,
+            output: Mutex::new((file, Asked::default())),
+        })
+    }
+
+    /// Writes `[REDACTED]` in place of this text.
+    #[must_use]
+    pub fn redact(mut self, secret: impl Into<String>) -> Self {
+        self.secrets.add(secret.into());
+        self
+    }
+
+    fn record(&self, asked: Asked, result: &Result<Reply, Error>) -> std::io::Result<()> {
+        let answer = match result {
+            Ok(reply) => {
+                let message = serde_json::from_value(self.secrets.message(reply.message()))?;
+                Answer::Reply(reply.clone().map_message(|_| message))
+            }
+            Err(error) => Answer::Error {
+                kind: error.kind(),
+                message: self.secrets.hide(error.message()),
+                status: error.status(),
+                retryable: error.is_retryable(),
+            },
+        };
+        let (file, before) = &mut *lock(&self.output);
+        let kept = before.messages.iter().zip(&asked.messages).take_while(|(a, b)| a == b).count();
+        let request = Change {
+            instructions: (asked.instructions != before.instructions)
+                .then(|| asked.instructions.clone()),
+            commands: (asked.commands != before.commands).then(|| Value::clone(&asked.commands)),
+            messages: asked.messages[kept..].to_vec(),
+            kept,
+        };
+        *before = asked;
+        let line = serde_json::to_string(&Exchange { version: FORMAT_VERSION, request, answer })?;
+        file.write_all((line + "\n").as_bytes())
+    }
+}
+
+#[async_trait]
+impl Client for Recorder {
+    async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
+        let result = self.client.complete(request).await;
+        self.record(self.secrets.request(request), &result)
+            .map_err(|error| failure(&self.path, error))?;
+        result
+    }
+
+    fn model(&self) -> &str {
+        self.client.model()
+    }
+
+    fn provider(&self) -> &str {
+        self.client.provider()
+    }
+}
+
+/// A client that plays back what a [`Recorder`] wrote. Each reply is given once.
+///
+/// A request that was not recorded fails with a [`Setup`](ErrorKind::Setup) error that shows the
+/// first difference, and so does every request after it.
+#[derive(Clone)]
+pub struct Replay {
+    secrets: Secrets,
+    path: PathBuf,
+    progress: Arc<Mutex<Progress>>,
+}
+
+struct Progress {
+    unplayed: Vec<(usize, Asked, Answer)>,
+    /// Kept, since the error of a side question or a sub-agent goes only to the model.
+    mismatch: Option<String>,
+}
+
+impl Replay {
+    /// Reads a recording.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref().to_owned();
+        let text = fs::read_to_string(&path).map_err(|error| failure(&path, error))?;
+        let exchanges =
+            serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
+        let (mut asked, mut unplayed) = (Asked::default(), Vec::new());
+        for (number, exchange) in (1..).zip(exchanges) {
+            let Exchange { version, request, answer } =
+                exchange.map_err(|error| failure(&path, error))?;
+            if version != FORMAT_VERSION {
+                return Err(failure(
+                    &path,
+                    format!("it has format version {version}; a newer Fellow is needed"),
+                ));
+            }
+            asked.instructions = request.instructions.unwrap_or(asked.instructions);
+            asked.commands = request.commands.map_or(asked.commands, Arc::new);
+            asked.messages.truncate(request.kept);
+            asked.messages.extend(request.messages);
+            unplayed.push((number, asked.clone(), answer));
+        }
+        let progress = Arc::new(Mutex::new(Progress { unplayed, mismatch: None }));
+        Ok(Self { secrets: Secrets::default(), path, progress })
+    }
+
+    /// Compares requests with `[REDACTED]` in place of this text, as [`Recorder::redact`] wrote them.
+    #[must_use]
+    pub fn redact(mut self, secret: impl Into<String>) -> Self {
+        self.secrets.add(secret.into());
+        self
+    }
+
+    /// How many recorded replies have not been asked for. Clones share the count.
+    pub fn remaining(&self) -> usize {
+        lock(&self.progress).unplayed.len()
+    }
+}
+
+#[async_trait]
+impl Client for Replay {
+    async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
+        let asked = self.secrets.request(request);
+        let Progress { unplayed, mismatch } = &mut *lock(&self.progress);
+        // Calls that overlap may ask their questions in any order.
+        let found = unplayed.iter().position(|(_, recorded, _)| *recorded == asked);
+        let Some(index) = found.filter(|_| mismatch.is_none()) else {
+            let mismatch = mismatch.get_or_insert_with(|| match unplayed.first() {
+                Some((number, recorded, _)) => {
+                    format!(
+                        "request {number} has changed {}",
+                        first_difference(&json!(recorded), &json!(asked))
+                    )
+                }
+                None => "the run makes more requests than were recorded".to_owned(),
+            });
+            return Err(failure(&self.path, mismatch));
+        };
+        match unplayed.remove(index).2 {
+            Answer::Reply(reply) => Ok(reply),
+            Answer::Error { kind, message, status, retryable } => {
+                let error = Error::new(kind, message)
+                    .with_retryable(retryable)
+                    .with_retry_after(Duration::ZERO);
+                Err(status.into_iter().fold(error, Error::with_status))
+            }
+        }
+    }
+
+    fn model(&self) -> &str {
+        "replay"
+    }
+}
+
+fn failure(path: &Path, problem: impl fmt::Display) -> Error {
+    Error::setup(format!("recording {}: {problem}", path.display()))
+}
+
+impl fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Recorder").field(&self.path).finish()
+    }
+}
+
+impl fmt::Debug for Replay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Replay").field(&self.path).finish()
+    }
+}

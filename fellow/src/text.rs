@@ -1,0 +1,44 @@
+//! Shortens text, and finds what a mistyped name may have meant.
+
+use std::borrow::Cow;
+
+/// No name that we know is longer, and comparing takes time in proportion.
+const MAX_COMPARED: usize = 100;
+
+/// The names, those most like `wanted` first.
+pub(crate) fn nearest_first<'a>(
+    wanted: &str,
+    names: impl IntoIterator<Item = &'a str>,
+) -> Vec<&'a str> {
+    let wanted = wanted[..wanted.floor_char_boundary(MAX_COMPARED)].to_lowercase();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        strsim::normalized_damerau_levenshtein(&wanted, &name)
+            + strsim::sorensen_dice(&wanted, &name)
+    };
+    let mut scored: Vec<_> = names.into_iter().map(|name| (likeness(name), name)).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.into_iter().map(|(_, name)| name).collect()
+}
+
+/// The start of the text, for quoting in a message.
+pub(crate) fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.len() > limit {
+        true => format!("{}...", &text[..text.floor_char_boundary(limit)]).into(),
+        false => text.into(),
+    }
+}
+
+/// At most `limit` bytes: the head and the tail, around a note of how much is missing.
+pub(crate) fn head_and_tail(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let note = |missing: usize| format!("\n[... {missing} bytes cut ...]\n");
+    let Some(room) = limit.checked_sub(note(text.len()).len()) else {
+        return text[..text.floor_char_boundary(limit)].into();
+    };
+    let head = text.floor_char_boundary(room.div_ceil(2));
+    let tail = text.ceil_char_boundary(text.len() - room / 2);
+    [&text[..head], &note(tail - head), &text[tail..]].concat().into()
+}
