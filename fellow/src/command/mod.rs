@@ -64,6 +64,7 @@ struct Definition {
     schema: Arc<Schema>,
     bind: Arc<Bind>,
     needs: Vec<Need>,
+    own_states: States,
     effect: Effect,
     timeout: Option<Duration>,
     /// Whether it only takes a run's typed output, so that no policy is concerned.
@@ -174,6 +175,7 @@ impl Command {
             schema: Arc::new(Schema::compile(schema)),
             bind,
             needs: Vec::new(),
+            own_states: States::default(),
             effect: Effect::Any,
             timeout: None,
             is_answer: false,
@@ -204,6 +206,13 @@ impl Command {
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         self.edit(|definition| definition.timeout = Some(timeout))
+    }
+
+    /// Supplies a [`State`] to this command alone, ahead of the agent's and the run's. With it, a
+    /// library can hand out commands that need no set-up by the host.
+    #[must_use]
+    pub fn with_state<T: Send + Sync + 'static>(self, state: State<T>) -> Self {
+        self.edit(|definition| definition.own_states.share(state))
     }
 
     /// The same command under another name.
@@ -251,7 +260,8 @@ impl Command {
     }
 
     pub(crate) fn check_needs(&self, states: &States) -> Result<(), Error> {
-        let unmet = self.0.needs.iter().find(|need| !states.meets(need));
+        let is_met = |need: &Need| states.meets(need) || self.0.own_states.meets(need);
+        let unmet = self.0.needs.iter().find(|need| !is_met(need));
         unmet.map_or(Ok(()), |need| Err(Error::setup(need.unmet(self.name()))))
     }
 

@@ -30,7 +30,8 @@ use std::{
 pub struct State<T>(Arc<T>);
 
 impl<T> State<T> {
-    /// Wraps a value, for calling a command's fn in a unit test.
+    /// Wraps a value, for [`Command::with_state`](crate::Command::with_state) or for calling a
+    /// command's fn in a unit test.
     pub fn new(value: T) -> Self {
         Self(Arc::new(value))
     }
@@ -80,7 +81,11 @@ pub(crate) struct States(HashMap<TypeId, Arc<dyn Any + Send + Sync>>);
 
 impl States {
     pub(crate) fn insert<T: Send + Sync + 'static>(&mut self, value: T) {
-        self.0.insert(TypeId::of::<T>(), Arc::new(value));
+        self.share(State::new(value));
+    }
+
+    pub(super) fn share<T: Send + Sync + 'static>(&mut self, state: State<T>) {
+        self.0.insert(TypeId::of::<T>(), state.0);
     }
 
     /// Takes over the types that are not set here.

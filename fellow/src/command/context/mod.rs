@@ -51,6 +51,8 @@ struct CallState {
     nested_calls: AtomicU64,
     /// Whether this call, or one that it was made from, has promised to change nothing.
     read_only: AtomicBool,
+    /// Set when the handler is about to run.
+    command: OnceLock<Command>,
     /// Set when the handler has a thread of its own, on which it may block.
     runtime: OnceLock<runtime::Handle>,
 }
@@ -129,7 +131,8 @@ impl Context {
 
     /// The host's state of this type, if it was supplied.
     pub fn state<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
-        self.scope.rules.states.get()
+        let own = self.call.command.get().and_then(|command| command.0.own_states.get());
+        own.or_else(|| self.scope.rules.states.get())
     }
 
     /// The text of the latest prompt.
@@ -233,6 +236,7 @@ impl Context {
     /// Notes that this command's handler is about to run.
     pub(super) fn enter(&self, command: &Command) {
         self.call.read_only.fetch_or(command.is_read_only(), Relaxed);
+        self.call.command.get_or_init(|| command.clone());
     }
 
     pub(super) fn is_within_read_only_call(&self) -> bool {
@@ -272,7 +276,7 @@ impl CallState {
         span: Span,
         read_only: bool,
     ) -> Arc<Self> {
-        let (nested_calls, runtime) = Default::default();
+        let (nested_calls, command, runtime) = Default::default();
         Arc::new(Self {
             id,
             depth,
@@ -280,6 +284,7 @@ impl CallState {
             span,
             nested_calls,
             read_only: read_only.into(),
+            command,
             runtime,
         })
     }
