@@ -1,0 +1,128 @@
+//! Sets up a store.
+
+use std::time::Duration;
+
+use sqlx::{
+    ConnectOptions, Connection, PgPool,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+
+use super::{
+    PostgresStore,
+    database::{Database, failure},
+    schema,
+};
+use crate::error::Error;
+
+const MIN_LEASE_TIME: Duration = Duration::from_millis(100);
+const MAX_LEASE_TIME: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// The pool backs off by up to a fifth of this while the server is down, so it is short, and the
+/// store asks again.
+const POOL_WAIT: Duration = Duration::from_secs(5);
+
+/// Sets up a [`PostgresStore`].
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # async fn connect(url: &str) -> Result<(), fellow::Error> {
+/// let builder = fellow::PostgresStore::builder().lease_time(Duration::from_secs(10));
+/// let store = builder.max_connections(20).connect(url).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone)]
+#[must_use = "a builder does nothing until it connects"]
+pub struct PostgresStoreBuilder {
+    lease_time: Duration,
+    timeout: Duration,
+    max_connections: u32,
+}
+
+impl PostgresStoreBuilder {
+    pub(super) fn new() -> Self {
+        let (lease_time, timeout) = (Duration::from_secs(30), Duration::from_secs(30));
+        Self { lease_time, timeout, max_connections: 10 }
+    }
+
+    /// How long a lease lasts unless it is renewed: 100 ms to 24 hours, and 30 s by default.
+    ///
+    /// A dead process's conversations are busy for up to this long. A run outlasts any pause, of
+    /// its process or of the database, that is well under two thirds of it.
+    pub fn lease_time(self, lease_time: Duration) -> Self {
+        Self { lease_time, ..self }
+    }
+
+    /// How long one read or write may take, with all its retries. The default is 30 s.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// The size of the pool that [`connect`](Self::connect) makes. The default is 10.
+    pub fn max_connections(self, max_connections: u32) -> Self {
+        Self { max_connections, ..self }
+    }
+
+    /// Connects to a `postgres://` URL, and creates or migrates the store's tables.
+    ///
+    /// It does not wait for a server that is down: that error is [retryable](Error::is_retryable).
+    pub async fn connect(self, url: impl AsRef<str>) -> Result<PostgresStore, Error> {
+        self.check()?;
+        let options = parse(url.as_ref())?;
+
+        // A pool would keep trying, and then report a timeout in place of the cause.
+        let action = format!("connect to {}:{}", options.get_host(), options.get_port());
+        let probe = async { options.connect().await?.close().await };
+        let probed = tokio::time::timeout(self.timeout, probe).await;
+        probed
+            .unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into())))
+            .map_err(|error| failure(&action, error))?;
+
+        let pool = PgPoolOptions::new()
+            .max_connections(self.max_connections)
+            .acquire_timeout(POOL_WAIT)
+            // A dead connection costs a retry, which is cheaper than a round trip for every use.
+            .test_before_acquire(false)
+            .connect_lazy_with(options);
+        self.open(pool).await
+    }
+
+    /// Like [`connect`](Self::connect), but through the host's own pool.
+    #[cfg(feature = "sqlx-0_9")]
+    pub async fn connect_through(self, pool: PgPool) -> Result<PostgresStore, Error> {
+        self.check()?;
+        self.open(pool).await
+    }
+
+    async fn open(self, pool: PgPool) -> Result<PostgresStore, Error> {
+        let database = Database::new(pool, self.timeout);
+        schema::migrate(&database).await?;
+        Ok(PostgresStore { database, lease_time: self.lease_time })
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        if !(MIN_LEASE_TIME..=MAX_LEASE_TIME).contains(&self.lease_time) {
+            return Err(Error::setup("`lease_time` must be from 100 ms to 24 hours"));
+        }
+        if self.timeout.is_zero() {
+            return Err(Error::setup("`timeout` must be more than zero"));
+        }
+        if self.max_connections == 0 {
+            return Err(Error::setup("`max_connections` must be at least 1"));
+        }
+        Ok(())
+    }
+}
+
+/// No error quotes the URL, which may hold a password.
+fn parse(url: &str) -> Result<PgConnectOptions, Error> {
+    const FORM: &str = "the database URL must look like postgres://user:password@host:5432/name, \
+                        with any of / ? # % in the password percent-encoded";
+    // sqlx takes any scheme, so it would read `host:5432/name` as a database on the default host.
+    let scheme = url.trim_start().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    match scheme.as_deref() {
+        Some("postgres" | "postgresql") => {
+            url.parse().map_err(|error: sqlx::Error| Error::setup(FORM).with_source(error))
+        }
+        _ => Err(Error::setup(FORM)),
+    }
+}

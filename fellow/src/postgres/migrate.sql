@@ -1,0 +1,35 @@
+-- Brings Fellow's tables to the newest version, in one transaction.
+-- A version that has been released is never edited: a change is a new block at the end.
+DO $$
+BEGIN
+    -- Replicas that start together take turns. The number is "fellow" in ASCII.
+    PERFORM pg_advisory_xact_lock(112585796775799);
+
+    CREATE TABLE IF NOT EXISTS fellow_migrations (
+        version    integer PRIMARY KEY,
+        applied_at timestamptz NOT NULL DEFAULT now()
+    );
+
+    -- An insert sees the previous turn's row under every isolation level, which a select does not.
+    INSERT INTO fellow_migrations (version) VALUES (1) ON CONFLICT DO NOTHING;
+    IF FOUND THEN
+        -- Every append updates a row here. With room on its page, that touches no index.
+        CREATE TABLE fellow_conversations (
+            key        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+            id         bytea NOT NULL UNIQUE,
+            length     bigint NOT NULL DEFAULT 0,
+            updated_at timestamptz NOT NULL DEFAULT now(),
+            epoch      bigint NOT NULL DEFAULT 1,
+            holder     bigint,
+            expires_at timestamptz
+        ) WITH (fillfactor = 70);
+
+        CREATE TABLE fellow_records (
+            conversation bigint NOT NULL REFERENCES fellow_conversations ON DELETE CASCADE,
+            position     bigint NOT NULL,
+            record       bytea NOT NULL,
+            PRIMARY KEY (conversation, position)
+        );
+    END IF;
+END
+$$
