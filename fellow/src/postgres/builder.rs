@@ -21,6 +21,9 @@ const MAX_LEASE_TIME: Duration = Duration::from_secs(24 * 60 * 60);
 /// store asks again.
 const POOL_WAIT: Duration = Duration::from_secs(5);
 
+/// Gateways drop connections that are idle for a few minutes, and tell neither end.
+const MAX_IDLE: Duration = Duration::from_secs(60);
+
 /// Sets up a [`PostgresStore`].
 ///
 /// ```no_run
@@ -80,6 +83,7 @@ impl PostgresStoreBuilder {
         let pool = PgPoolOptions::new()
             .max_connections(self.max_connections)
             .acquire_timeout(POOL_WAIT)
+            .idle_timeout(MAX_IDLE)
             // A dead connection costs a retry, which is cheaper than a round trip for every use.
             .test_before_acquire(false)
             .connect_lazy_with(options);
