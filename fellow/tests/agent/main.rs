@@ -1,0 +1,28 @@
+//! Commands, conversations and the agent, through the public API.
+
+mod approvals;
+mod arguments;
+mod compaction;
+mod context;
+#[cfg(unix)]
+mod crashes;
+mod failures;
+mod fixtures;
+#[cfg(feature = "openai")]
+mod http;
+mod limits;
+mod policies;
+mod properties;
+mod recovery;
+mod replay;
+mod retries;
+mod runs;
+mod schemas;
+#[cfg(feature = "openai")]
+#[path = "../support/server.rs"]
+mod server;
+mod spans;
+mod storage;
+mod sub_agents;
+mod typed_output;
+mod valid_view;
