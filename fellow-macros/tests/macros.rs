@@ -1,0 +1,93 @@
+//! The macros, in a crate that knows fellow under another name and has neither serde nor schemars.
+
+use renamed::{Context, Json, State, command, commands};
+
+#[renamed::input]
+struct GreetInput {
+    /// Who to greet
+    name: String,
+    #[serde(default, rename = "loud")]
+    shout: bool,
+    mood: Option<Mood>,
+}
+
+#[renamed::input]
+enum Mood {
+    Glad,
+}
+
+/// Greets somebody.
+///
+/// Use it:
+///   - once.
+#[command(name = "say-hello", idempotent, timeout = "2m")]
+async fn greet(args: GreetInput, ctx: &Context, word: State<String>, mark: State<char>) -> String {
+    // A future needs `Send`, but not `Sync`.
+    let not_sync = std::cell::Cell::new(args.shout && args.mood.is_some());
+    tokio::task::yield_now().await;
+    format!("{} {}{} {} {}", *word, args.name, *mark, not_sync.get(), ctx.task())
+}
+
+mod count {
+    /// Counts.
+    #[renamed::command(read_only)]
+    pub(crate) fn count(_: &renamed::Context) -> std::io::Result<renamed::Json<u8>> {
+        Ok(renamed::Json(3))
+    }
+}
+
+/// Has a keyword for a name.
+#[command]
+fn r#type(mut _unused: State<char>) {}
+
+macro_rules! generated {
+    ($name:ident, $input:ty, $doc:expr) => {
+        #[doc = $doc]
+        #[command]
+        fn $name(GreetInput { name, .. }: $input) -> Json<String> {
+            Json(name)
+        }
+    };
+}
+generated!(echo, GreetInput, concat!("Echoes ", "a name."));
+
+#[tokio::test]
+async fn every_form_of_command_runs() {
+    let registry = commands![greet, count::count, r#type, echo,];
+    let context = Context::builder().task("Be kind.").state("Hello".to_owned()).state('!').build();
+    let cases = [
+        (
+            "say-hello",
+            r#"{"name": "Ada", "loud": true, "mood": "Glad"}"#,
+            "Hello Ada! true Be kind.",
+        ),
+        ("count", "", "3"),
+        ("type", "", "[OK]"),
+        ("echo", r#"{"name": "Ada"}"#, "\"Ada\""),
+    ];
+    for (name, arguments, text) in cases {
+        assert_eq!(registry.call(name, arguments, &context).await.text(), text);
+    }
+    assert!(commands![].is_empty());
+}
+
+#[test]
+fn doc_comments_and_options_describe_the_command() {
+    let command = greet::command();
+    assert_eq!(command.description(), "Greets somebody.\n\nUse it:\n  - once.");
+    assert_eq!(command.spec().parameters()["properties"]["name"]["description"], "Who to greet");
+    assert!(command.is_idempotent() && !command.is_read_only());
+    assert_eq!(echo::command().description(), "Echoes a name.");
+}
+
+#[test]
+fn one_use_imports_the_fn_and_its_command() {
+    use count::count;
+    assert_eq!(count(&Context::default()).unwrap(), Json(3));
+    assert!(count::command().is_read_only());
+}
+
+#[test]
+fn a_mistake_gives_one_error_that_names_the_fix() {
+    trybuild::TestCases::new().compile_fail("tests/mistakes/*.rs");
+}

@@ -1,0 +1,11 @@
+use renamed::{command, commands};
+
+/// Acts.
+#[command]
+fn act(text: String) -> String {
+    text
+}
+
+fn main() {
+    commands![act];
+}

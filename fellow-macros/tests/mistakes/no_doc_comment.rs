@@ -1,0 +1,8 @@
+use renamed::{command, commands};
+
+#[command]
+fn act() {}
+
+fn main() {
+    commands![act];
+}

@@ -1,0 +1,11 @@
+struct Robot;
+
+impl Robot {
+    /// Acts.
+    #[renamed::command]
+    fn act(&self) {}
+}
+
+fn main() {
+    Robot.act();
+}

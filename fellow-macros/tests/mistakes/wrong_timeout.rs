@@ -1,0 +1,9 @@
+use renamed::{command, commands};
+
+/// Acts.
+#[command(timeout = "soon")]
+fn act() {}
+
+fn main() {
+    commands![act];
+}
