@@ -1,6 +1,6 @@
-//! Shows a run's calls and results on stderr as they happen.
+//! The terminal: shows a run's calls and results as they happen, and asks the user.
 
-use fellow::{Error, Event, Outcome, Run};
+use fellow::{Error, Event, Outcome, PendingCall, Run};
 
 /// Carries out the run, showing all but its answer.
 pub async fn show(run: Run) -> Result<Outcome, Error> {
@@ -24,6 +24,19 @@ fn print(event: &Event, indent: &str) {
         _ => return,
     };
     eprintln!("{indent}{}", plain(&line));
+}
+
+/// An approver that asks the user. Anything but yes is no.
+pub async fn confirm(call: PendingCall) -> bool {
+    let answer = read_line(&format!("{} [y/N] ", plain(call.reason()))).await;
+    answer.is_some_and(|answer| matches!(&*answer.to_lowercase(), "y" | "yes"))
+}
+
+/// The user's next line, or `None` at the end of the input.
+pub async fn read_line(prompt: &str) -> Option<String> {
+    eprint!("{prompt}");
+    let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
+    Some(line.ok()??.ok()?.trim().to_owned())
 }
 
 /// Text from a model or a command, without anything that a terminal would obey.

@@ -6,7 +6,7 @@ pub mod embedded;
 
 use std::{env, sync::Arc};
 
-pub use display::{plain, show};
+pub use display::{confirm, plain, read_line, show};
 use fellow::{Client, Error, OpenAi};
 
 /// The model that `OPENAI_MODEL`, `OPENAI_BASE_URL` and `OPENAI_API_KEY` name. With the feature
