@@ -3,6 +3,15 @@
 mod display;
 #[cfg(feature = "local")]
 pub mod embedded;
+#[cfg(all(
+    doctest,
+    feature = "code",
+    feature = "local",
+    feature = "mcp",
+    feature = "postgres",
+    feature = "yaml"
+))]
+mod manual;
 
 use std::{env, sync::Arc};
 
