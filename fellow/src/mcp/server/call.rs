@@ -1,0 +1,121 @@
+//! A client's call while it runs, and the questions that its policies raise.
+
+use std::{borrow::Cow, sync::Arc, time::Duration};
+
+use rmcp::model::{
+    CallToolRequestParams, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationSchema,
+    JsonObject,
+};
+use serde_json::Value;
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinHandle,
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::Instrument;
+
+use crate::{
+    command::{Clock, CommandOutput, Context, Registry, policy::Approval},
+    conversation::PendingCall,
+};
+
+const TIME_TO_ANSWER: Duration = Duration::from_secs(30 * 60);
+
+/// It has a task of its own, since it can outlive the request that began it. Dropping it cancels it.
+pub(super) struct RunningCall {
+    name: Cow<'static, str>,
+    arguments: Option<JsonObject>,
+    task: JoinHandle<CommandOutput>,
+    questions: mpsc::UnboundedReceiver<Question>,
+    _cancel: DropGuard,
+}
+
+pub(super) enum Step {
+    Done(CommandOutput),
+    Asks(Question),
+}
+
+impl RunningCall {
+    pub(super) fn start(
+        registry: &Registry,
+        CallToolRequestParams { name, arguments, .. }: CallToolRequestParams,
+        context: &Context,
+        can_ask: bool,
+    ) -> Self {
+        let (asker, questions) = mpsc::unbounded_channel();
+        let mut scope = context.scope().clone();
+        // A question stops the clock, and must not stop that of another call.
+        scope.clock = Arc::new(Clock::new());
+        if can_ask && scope.rules.approver.is_none() {
+            scope.rules.set_approver(move |call| seek_answer(call, asker.clone()));
+        }
+        let token = CancellationToken::new();
+        let context = Context::for_run(scope, token.clone(), None);
+        let json = Value::Object(arguments.clone().unwrap_or_default());
+        let task = tokio::spawn(registry.call(&name, json, &context).in_current_span());
+        Self { name, arguments, task, questions, _cancel: token.drop_guard() }
+    }
+
+    pub(super) async fn next(&mut self) -> Step {
+        tokio::select! {
+            biased;
+            output = &mut self.task => {
+                Step::Done(output.unwrap_or_else(|_| CommandOutput::error("the server is stopping")))
+            }
+            Some(question) = self.questions.recv() => Step::Asks(question),
+        }
+    }
+
+    pub(super) fn is_for(&self, request: &CallToolRequestParams) -> bool {
+        self.name == request.name && self.arguments == request.arguments
+    }
+}
+
+async fn seek_answer(call: PendingCall, asker: mpsc::UnboundedSender<Question>) -> Approval {
+    let (reply, answer) = oneshot::channel();
+    // If the question is dropped, here or later, the answer below says so.
+    let _ = asker.send(Question { call, reply });
+    match tokio::time::timeout(TIME_TO_ANSWER, answer).await {
+        Ok(Ok(approval)) => approval,
+        Ok(Err(_)) => {
+            Approval::Deny("it needs approval, and the user could not be asked".to_owned())
+        }
+        Err(_) => Approval::Deny("the user did not answer in time".to_owned()),
+    }
+}
+
+/// A policy's ask. Dropping it denies the call.
+pub(super) struct Question {
+    call: PendingCall,
+    reply: oneshot::Sender<Approval>,
+}
+
+impl Question {
+    /// A form without fields: to accept it is to approve.
+    pub(super) fn form(&self) -> ElicitRequestParams {
+        let (name, arguments) = (self.call.name(), self.call.arguments().to_string());
+        let mut message = self.call.reason().to_owned();
+        // The client knows neither a nested call nor the arguments as they were repaired.
+        if !(message.contains(name) && message.contains(&arguments)) {
+            message += &format!("\n\n{name} {arguments}");
+        }
+        let requested_schema = ElicitationSchema::new(Default::default());
+        ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema }
+    }
+
+    pub(super) fn answer(self, answer: Option<ElicitResult>) {
+        if let Some(answer) = answer {
+            // This fails if the call has stopped waiting.
+            let _ = self.reply.send((answer.action == ElicitationAction::Accept).into());
+        }
+    }
+
+    /// Whether the call has stopped waiting for the answer.
+    pub(super) fn has_lapsed(&self) -> bool {
+        self.reply.is_closed()
+    }
+
+    pub(super) async fn lapse(&mut self) {
+        self.reply.closed().await;
+    }
+}

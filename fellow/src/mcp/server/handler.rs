@@ -1,0 +1,161 @@
+//! Answers a client's requests.
+
+use std::sync::Arc;
+
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ElicitRequest,
+        InputRequest, InputRequiredResult, ListToolsResult, PaginatedRequestParams, Resource,
+        ServerConfig, Tool, ToolAnnotations,
+    },
+    service::RequestContext,
+};
+
+use super::{
+    call::{Question, RunningCall, Step},
+    parked::Parked,
+};
+use crate::{
+    command::{Command, CommandOutput, Context, ContextBuilder, Registry},
+    message::Image,
+};
+
+/// The key of the one question in an `input_required` result.
+const QUESTION: &str = "approval";
+
+/// What all of a server's clients share.
+pub(super) struct Offer {
+    pub(super) registry: Registry,
+    pub(super) context: ContextBuilder,
+    pub(super) info: ServerConfig,
+    pub(super) parked: Parked,
+}
+
+/// Serves one connection or session; over HTTP without sessions, one request.
+pub(super) struct Handler {
+    offer: Arc<Offer>,
+    context: Context,
+}
+
+impl Handler {
+    pub(super) fn new(offer: Arc<Offer>) -> Self {
+        Self { context: offer.context.clone().build(), offer }
+    }
+
+    fn start(
+        &self,
+        request: CallToolRequestParams,
+        from: &RequestContext<RoleServer>,
+    ) -> Result<RunningCall, ErrorData> {
+        let registry = &self.offer.registry;
+        registry.look_up(&request.name).map_err(|why| ErrorData::invalid_params(why, None))?;
+        let http = from.extensions.get::<http::request::Parts>();
+        let own = http.and_then(|http| http.extensions.get::<ContextBuilder>());
+        let context = own.map_or_else(|| self.context.clone(), |own| own.clone().build());
+        let elicitation = from.client_capabilities().and_then(|client| client.elicitation);
+        let can_ask = elicitation.is_some_and(|modes| modes.supports_form());
+        Ok(RunningCall::start(registry, request, &context, can_ask))
+    }
+
+    /// Goes on with the call for which a client repeats its request, this time with an answer.
+    fn resume(&self, handle: &str, request: CallToolRequestParams) -> Option<RunningCall> {
+        let (call, question) = self.offer.parked.take(handle, &request)?;
+        let answer = request.input_responses.and_then(|mut answers| answers.remove(QUESTION));
+        question.answer(answer.and_then(|answer| serde_json::from_value(answer).ok()));
+        Some(call)
+    }
+
+    /// Runs a call to its result or, from revision 2026-07-28 on, where a server makes no requests,
+    /// up to its next question.
+    async fn advance(
+        &self,
+        mut call: RunningCall,
+        from: &RequestContext<RoleServer>,
+    ) -> CallToolResponse {
+        let takes_requests = from.protocol_version().is_none_or(|version| version.has_initialize());
+        loop {
+            let question = match call.next().await {
+                Step::Done(output) => return result(&output).into(),
+                Step::Asks(question) => question,
+            };
+            if takes_requests {
+                ask(question, from).await;
+                continue;
+            }
+            let form = InputRequest::Elicitation(ElicitRequest::new(question.form()));
+            match self.offer.parked.put(call, question) {
+                Ok(handle) => {
+                    let questions = [(QUESTION.to_owned(), form)].into();
+                    return InputRequiredResult::new(Some(questions), Some(handle)).into();
+                }
+                Err(unparked) => call = unparked,
+            }
+        }
+    }
+}
+
+async fn ask(mut question: Question, from: &RequestContext<RoleServer>) {
+    let asking = from.peer.create_elicitation(question.form());
+    tokio::select! {
+        answer = asking => question.answer(answer.ok()),
+        () = question.lapse() => {}
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        self.offer.info.clone()
+    }
+
+    async fn list_tools(
+        &self,
+        page: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        if page.is_some_and(|page| page.cursor.is_some()) {
+            return Err(ErrorData::invalid_params("there is only one page of tools", None));
+        }
+        Ok(ListToolsResult::with_all_items(self.offer.registry.iter().map(tool).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        mut request: CallToolRequestParams,
+        from: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let unknown =
+            "no such call is waiting: it has expired, was answered, or had other arguments";
+        let call = match request.request_state.take() {
+            None => self.start(request, &from)?,
+            Some(handle) => {
+                self.resume(&handle, request).ok_or(ErrorData::invalid_params(unknown, None))?
+            }
+        };
+        let response = from.ct.run_until_cancelled(self.advance(call, &from)).await;
+        let cancelled = "cancelled: the call's outcome is unknown";
+        Ok(response.unwrap_or_else(|| result(&CommandOutput::error(cancelled)).into()))
+    }
+}
+
+fn tool(command: &Command) -> Tool {
+    let schema = command.spec().parameters().as_object().cloned().unwrap_or_default();
+    let hints = ToolAnnotations::new()
+        .read_only(command.is_read_only())
+        .idempotent(command.is_idempotent());
+    Tool::new(command.name().to_owned(), command.description().to_owned(), schema).annotate(hints)
+}
+
+fn result(output: &CommandOutput) -> CallToolResult {
+    let image = |image: &Image| match image.base64() {
+        Some((media_type, data)) => ContentBlock::image(data, media_type),
+        None => ContentBlock::resource_link(Resource::new(image.url(), "image")),
+    };
+    let text = ContentBlock::text(output.text());
+    let content = [text].into_iter().chain(output.images().iter().map(image)).collect();
+    if output.is_error() {
+        CallToolResult::error(content)
+    } else {
+        CallToolResult::success(content)
+    }
+}

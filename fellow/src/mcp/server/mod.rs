@@ -1,0 +1,134 @@
+//! Commands, as a server's tools.
+
+mod call;
+mod handler;
+mod http;
+mod parked;
+
+use std::sync::Arc;
+
+use rmcp::{
+    ServiceExt,
+    model::{ServerCapabilities, ServerConfig},
+    service::{QuitReason, ServerInitializeError},
+};
+
+pub use self::http::{HttpBody, HttpService};
+use crate::{
+    command::{ContextBuilder, Registry},
+    error::{Error, ErrorKind},
+};
+use handler::{Handler, Offer};
+
+/// Serves commands as MCP tools, under their registry's policies.
+///
+/// A policy's ask goes to the client's user as an elicitation, and is a denial if the client cannot
+/// ask.
+///
+/// ```no_run
+/// /// Tells the time.
+/// #[fellow::command(read_only)]
+/// fn clock() -> &'static str {
+///     "noon"
+/// }
+///
+/// #[tokio::main]
+/// async fn main() -> Result<(), fellow::Error> {
+///     fellow::mcp::Server::new(fellow::commands![clock]).stdio().await
+/// }
+/// ```
+#[derive(Debug, Clone)]
+#[must_use = "a server does nothing until it is served"]
+pub struct Server {
+    registry: Registry,
+    context: ContextBuilder,
+    info: ServerConfig,
+    hosts: Vec<String>,
+    origins: Vec<String>,
+}
+
+impl Server {
+    /// A server of these commands.
+    pub fn new(commands: impl Into<Registry>) -> Self {
+        let capabilities = ServerCapabilities::builder().enable_tools().build();
+        Self {
+            registry: commands.into(),
+            context: ContextBuilder::default(),
+            info: ServerConfig::new(capabilities).with_server_info(super::identity()),
+            hosts: Vec::new(),
+            origins: Vec::new(),
+        }
+    }
+
+    /// Sets what the commands can reach: state, config, a model, the mapping of results. If it has
+    /// an [approver](ContextBuilder::approver), that one is asked in place of the client.
+    pub fn context(mut self, context: ContextBuilder) -> Self {
+        self.context = context;
+        self
+    }
+
+    /// Sets the name and the version that clients show. The default is Fellow's own.
+    pub fn identity(mut self, name: impl Into<String>, version: impl Into<String>) -> Self {
+        (self.info.server_info.name, self.info.server_info.version) = (name.into(), version.into());
+        self
+    }
+
+    /// Tells the client's model how the tools are meant to be used.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.info.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Over HTTP, accepts this `Host`, as `example.com` or `example.com:8443`. Otherwise only
+    /// loopback names are accepted.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.hosts.push(host.into());
+        self
+    }
+
+    /// Over HTTP, accepts requests from pages of this origin, as `https://app.example.com`.
+    /// Otherwise every request that has an `Origin` is refused.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(origin.into());
+        self
+    }
+
+    /// Serves on stdin and stdout until stdin closes. Nothing else may write to stdout meanwhile.
+    pub async fn stdio(self) -> Result<(), Error> {
+        let context = self.context.clone().build();
+        let states = &context.scope().rules.states;
+        self.registry.iter().try_for_each(|command| command.check_needs(states))?;
+        let handler = Handler::new(self.offer()?);
+
+        let failed = || Error::new(ErrorKind::Network, "the connection to the MCP client failed");
+        let service = match handler.serve(rmcp::transport::stdio_pipes()).await {
+            Ok(service) => service,
+            Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
+            Err(cause) => return Err(failed().with_source(cause.to_string())),
+        };
+        match service.waiting().await {
+            Ok(QuitReason::JoinError(cause)) | Err(cause) => Err(failed().with_source(cause)),
+            Ok(_) => Ok(()),
+        }
+    }
+
+    /// A service for streamable HTTP, which the host mounts at a path of its own.
+    ///
+    /// ```no_run
+    /// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+    /// # let registry = fellow::Registry::new();
+    /// let app = axum::Router::new().route_service("/mcp", fellow::mcp::Server::new(registry).http()?);
+    /// axum::serve(tokio::net::TcpListener::bind("127.0.0.1:8000").await?, app).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn http(self) -> Result<HttpService, Error> {
+        let config = http::config(&self.hosts, &self.origins)?;
+        Ok(HttpService::new(self.offer()?, config))
+    }
+
+    fn offer(self) -> Result<Arc<Offer>, Error> {
+        self.registry.check()?;
+        let Self { registry, context, info, .. } = self;
+        Ok(Arc::new(Offer { registry, context, info, parked: Default::default() }))
+    }
+}
