@@ -19,7 +19,8 @@ pub(super) fn output(result: CallToolResult) -> CommandOutput {
             Part::Image(image) => images.push(image),
         }
     }
-    let structured = result.structured_content.filter(|value| !is_repeated(value, &texts));
+    let is_news = |value: &Value| !value.is_null() && !is_repeated(value, &texts);
+    let structured = result.structured_content.filter(is_news);
     texts.extend(structured.map(|value| value.to_string()));
     let text = texts.join("\n");
     let output = match result.is_error {

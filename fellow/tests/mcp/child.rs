@@ -1,0 +1,109 @@
+//! A server that is a real child process, here a shell script.
+
+use std::{fs, path::Path};
+
+use fellow::{Registry, mcp::Remote};
+use serde_json::json;
+
+use crate::{call, eventually, mock::greeting};
+
+/// `env` gives the environment, and `die` exits. `$1` runs first, and `$2` once stdin has closed.
+const SCRIPT: &str = r#"
+eval "$1"
+echo "a banner that is not JSON"
+while read -r line; do
+  id=${line#*\"id\":}; id=${id%%[,\}]*}
+  reply() { echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$1}"; }
+  case $line in
+    *'"initialize"'*) reply "$GREETING" ;;
+    *tools/list*) reply '{"tools":[{"name":"env","inputSchema":{}},{"name":"die","inputSchema":{}}]}' ;;
+    *'"env"'*) reply "{\"content\":[{\"type\":\"text\",\"text\":\"$GIVEN,$CARGO_PKG_NAME\"}]}" ;;
+    *'"die"'*) echo "out of memory" >&2; exit 1 ;;
+  esac
+done
+eval "$2"
+"#;
+const WITH_HELPER: &str = "sleep 600 >/dev/null & echo $$ $! > pids";
+
+fn script(folder: &Path, first: &str, last: &str) -> Remote {
+    let remote = Remote::stdio("sh").args(["-c", SCRIPT, "sh", first, last]).current_dir(folder);
+    remote.env("GREETING", greeting()["result"].to_string())
+}
+
+async fn connect(remote: Remote) -> Registry {
+    remote.connect(&Registry::new()).await.unwrap()
+}
+
+fn running(folder: &Path) -> usize {
+    let is_running = |pid: &&str| {
+        fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+    };
+    fs::read_to_string(folder.join("pids")).unwrap().split_whitespace().filter(is_running).count()
+}
+
+#[tokio::test]
+async fn a_child_gets_only_the_variables_that_it_was_given() {
+    assert_eq!(std::env::var("CARGO_PKG_NAME").unwrap(), "fellow");
+    let folder = tempfile::tempdir().unwrap();
+    // More than a pipe holds, so that the script would block if nobody read its stderr.
+    let noisy = script(folder.path(), "head -c 200000 /dev/zero >&2", "");
+    let tools = connect(noisy.env("GIVEN", "a b; $c")).await;
+    assert_eq!(call(&tools, "env", json!({})).await.text(), "a b; $c,");
+}
+
+#[tokio::test]
+async fn a_child_that_fails_to_start_is_quoted() {
+    let folder = tempfile::tempdir().unwrap();
+    let failing = script(folder.path(), "echo 'TOKEN is not set' >&2; exit 1", "");
+    assert_eq!(
+        failing.connect(&Registry::new()).await.unwrap_err().message(),
+        "cannot connect to the MCP server `sh`: it ended at once, and its stderr ends with:\n\
+         TOKEN is not set"
+    );
+}
+
+#[tokio::test]
+async fn a_dead_child_gives_errors_and_only_the_operator_sees_its_stderr() {
+    let folder = tempfile::tempdir().unwrap();
+    let tools = connect(script(folder.path(), "", "")).await;
+    for name in ["die", "env"] {
+        let output = call(&tools, name, "{}").await;
+        assert_eq!(
+            output.text(),
+            "[ERROR] the connection to the MCP server `sh` failed, so the call's outcome is unknown"
+        );
+        assert!(output.source().unwrap().to_string().ends_with("out of memory"));
+    }
+}
+
+#[tokio::test]
+async fn a_stubborn_child_and_its_own_end_with_the_last_command() {
+    let folder = tempfile::tempdir().unwrap();
+    let tools = connect(script(folder.path(), WITH_HELPER, "touch closed; wait")).await;
+    let last = Registry::from(tools.get("env").unwrap().clone());
+    drop(tools);
+    assert_eq!(call(&last, "env", "{}").await.text(), ",");
+    assert_eq!(running(folder.path()), 2);
+    drop(last);
+    eventually("both end", || running(folder.path()) == 0).await;
+    assert!(folder.path().join("closed").exists());
+}
+
+#[test]
+fn a_stubborn_child_ends_with_the_runtime() {
+    let folder = tempfile::tempdir().unwrap();
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let _outliving = runtime().block_on(connect(script(folder.path(), WITH_HELPER, "wait")));
+    runtime().block_on(eventually("both end", || running(folder.path()) == 0));
+}
+
+#[tokio::test]
+async fn a_child_that_never_answers_ends_when_connecting_is_given_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let (registry, first) = (Registry::new(), format!("{WITH_HELPER}; touch started; wait"));
+    tokio::select! {
+        connected = script(folder.path(), &first, "").connect(&registry) => panic!("{connected:?}"),
+        () = eventually("it starts", || folder.path().join("started").exists()) => {}
+    }
+    eventually("both end", || running(folder.path()) == 0).await;
+}
