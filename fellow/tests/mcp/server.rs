@@ -85,8 +85,8 @@ async fn memory_lasts_for_a_session_and_an_expired_one_is_opened_again() {
     /// Gives the key of the call before this one, and then this one's.
     #[command]
     fn keys(ctx: &Context) -> String {
-        let before: Option<String> = ctx.memory().get("key");
-        ctx.memory().set("key", ctx.idempotency_key());
+        let before: Option<String> = ctx.memory().get("key").unwrap();
+        ctx.memory().set("key", ctx.idempotency_key()).unwrap();
         format!("{} {}", before.unwrap_or_default(), ctx.idempotency_key())
     }
     let expire = Arc::new(AtomicBool::new(false));
