@@ -10,9 +10,11 @@ pages! {
     readme = "README.md",
     agent = "docs/agent.md",
     commands = "docs/commands.md",
+    mcp = "docs/mcp.md",
     policies = "docs/policies.md",
     providers = "docs/providers.md",
     storage = "docs/storage.md",
     testing = "docs/testing.md",
     tracing = "docs/tracing.md",
+    web_host = "docs/web-host.md",
 }

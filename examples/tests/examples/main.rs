@@ -1,8 +1,11 @@
 //! The example programs, as real processes, against a model on loopback.
 
 mod basics;
+#[cfg(feature = "mcp")]
+mod mcp;
 #[path = "../../../fellow/tests/support/server.rs"]
 mod server;
+mod web_host;
 
 use tokio::process::Command;
 

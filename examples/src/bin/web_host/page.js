@@ -83,7 +83,8 @@ async function load() {
     for (const call of calls) showCall(call.id, call.name, call.arguments);
   }
   pending.forEach(showQuestion);
-  resume.hidden = pending.length > 0 || [undefined, "assistant"].includes(messages.at(-1)?.role);
+  const last = messages.at(-1);
+  resume.hidden = pending.length > 0 || !last || (last.role === "assistant" && !last.calls);
 }
 
 async function stream(action) {
