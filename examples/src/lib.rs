@@ -3,10 +3,19 @@
 mod display;
 #[cfg(feature = "local")]
 pub mod embedded;
+#[cfg(all(
+    doctest,
+    feature = "code",
+    feature = "local",
+    feature = "mcp",
+    feature = "postgres",
+    feature = "yaml"
+))]
+mod manual;
 
 use std::{env, sync::Arc};
 
-pub use display::{plain, show};
+pub use display::{confirm, plain, read_line, show};
 use fellow::{Client, Error, OpenAi};
 
 /// The model that `OPENAI_MODEL`, `OPENAI_BASE_URL` and `OPENAI_API_KEY` name. With the feature
