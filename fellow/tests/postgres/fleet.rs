@@ -53,25 +53,28 @@ async fn all_finish_with_no_effect_twice_and_no_entry_lost() {
             open(&store, &id).await.push(&*id).await.unwrap();
         }
         fleet.until_at_gate(victim, &prefix).await;
-        File::create(replica::gate(folder.path(), &prefix)).unwrap();
+        let open_gate = |effects| File::create(replica::gate(folder.path(), &prefix, effects));
+        open_gate(1).unwrap();
         sleep(Duration::from_millis(random.u64(50..200))).await;
         match blow {
             Kill => fleet.kill_and_replace(victim).await,
             Restart => cluster.restart().await,
             Crash => cluster.crash().await,
-            Freeze | FreezeAndCrash => {
+            Freeze => fleet.signal(victim, "STOP").await,
+            FreezeAndCrash => {
                 fleet.signal(victim, "STOP").await;
-                if matches!(blow, FreezeAndCrash) {
-                    cluster.crash().await;
-                }
-                fleet.until_finished((wave + 1) * WAVE).await;
-                fleet.signal(victim, "CONT").await;
+                cluster.crash().await;
             }
+        }
+        open_gate(EFFECTS_EACH).unwrap();
+        if matches!(blow, Freeze | FreezeAndCrash) {
+            fleet.until_finished((wave + 1) * WAVE).await;
+            fleet.signal(victim, "CONT").await;
+            // The victim gets to act on what it believed before it was frozen.
+            fleet.until_a_further_lease_is_lost().await;
         }
     }
     fleet.until_finished(200).await;
-    // The last victim gets to act on what it believed before it was frozen.
-    fleet.until_a_further_lease_is_lost().await;
     verify(&store, &fleet.stop().await).await;
 }
 
@@ -107,8 +110,10 @@ async fn verify(store: &PostgresStore, facts: &[Fact]) {
             let result = &texts[2 + 2 * number];
             if *result == format!("did {number}") {
                 assert!(effects.contains(&(id, number)), "{id} claims effect {number}");
+            } else if result.starts_with("[ERROR] not run") {
+                assert!(!effects.contains(&(id, number)), "{id} denies effect {number}");
             } else {
-                assert!(result.starts_with("[ERROR]"), "{id}: {result}");
+                assert!(result.starts_with("[ERROR] interrupted"), "{id}: {result}");
                 interrupted += 1;
             }
         }

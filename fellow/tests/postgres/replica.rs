@@ -42,9 +42,10 @@ impl Ledger {
     }
 }
 
-/// Where a conversation waits after its first effect, until the test makes this file.
-pub(crate) fn gate(folder: &Path, id: &str) -> PathBuf {
-    folder.join(format!("gate-{}", id.split('-').next().unwrap()))
+/// A wave's conversations wait after their first effect, and after their last, until the test makes
+/// this file. So however slow the machine, a blow falls on runs that are under way.
+pub(crate) fn gate(folder: &Path, id: &str, effects: usize) -> PathBuf {
+    folder.join(format!("gate-{}-{effects}", id.split('-').next().unwrap()))
 }
 
 pub(crate) async fn serve(url: &str, folder: &Path) {
@@ -96,9 +97,9 @@ struct Model {
 impl Client for Model {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
         let (id, number) = (request.messages()[0].text(), request.messages().len() / 2);
-        if number == 1 {
+        if matches!(number, 1 | EFFECTS_EACH) {
             self.ledger.note(Fact::AtGate { id: id.to_string(), process: std::process::id() });
-            while !gate(&self.folder, &id).exists() {
+            while !gate(&self.folder, &id, number).exists() {
                 sleep(Duration::from_millis(10)).await;
             }
         }
