@@ -76,7 +76,12 @@ async fn decide(id: &str, decision: Decision) -> Result<()> {
 async fn show(id: &str) -> Result<()> {
     let chat = Conversation::open(store().await?, id).await?;
     ensure!(!chat.is_empty(), "conversation {id:?} is empty: has a worker taken its first step?");
+    let pending = chat.pending();
     for message in chat.history() {
+        // From here on, the results only stand in for those to come.
+        if pending.iter().any(|call| message.call_id() == Some(call.id())) {
+            break;
+        }
         if !message.text().is_empty() {
             println!("{:?}: {:?}", message.role(), message.text());
         }
@@ -84,7 +89,7 @@ async fn show(id: &str) -> Result<()> {
             println!("Call: {} {:?}", call.name(), call.arguments());
         }
     }
-    for call in chat.pending() {
+    for call in pending {
         println!("Waiting: {} {:?}", call.id().escape_debug(), call.reason());
     }
     Ok(())

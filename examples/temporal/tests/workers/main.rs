@@ -37,7 +37,8 @@ async fn a_killed_worker_is_replaced_and_an_approval_outlasts_both() {
     first.kill().await.unwrap();
 
     let call = stage.until_waiting().await;
-    assert!(stage.run("show", &[]).await.contains(&format!("Waiting: {call} \"Run announce")));
+    let shown = stage.run("show", &[]).await;
+    assert!(shown.contains(&format!("Waiting: {call} ")) && !shown.contains("[ERROR]"), "{shown}");
     second.kill().await.unwrap();
     let _restarted = [stage.worker(), stage.worker()];
     assert_eq!(stage.file("announcements.txt"), None);
