@@ -1,0 +1,17 @@
+//! `make_plan`.
+
+use crate::{Context, command};
+
+#[fellow::input]
+pub(super) struct MakePlanInput {
+    /// The steps, in order
+    #[schemars(length(min = 1))]
+    plan: String,
+}
+
+/// Sets the plan for the task, in place of any earlier one. It stays in view from then on.
+#[command(read_only)]
+pub(super) async fn make_plan(args: MakePlanInput, ctx: &Context) -> &'static str {
+    ctx.set_plan(args.plan);
+    "[OK] The plan is set."
+}
