@@ -1,6 +1,7 @@
 //! The procedural macros of `fellow`, which re-exports and documents them.
 
 mod expand;
+mod folder;
 mod input;
 mod options;
 mod signature;
@@ -19,6 +20,12 @@ pub fn command(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn input(options: TokenStream, item: TokenStream) -> TokenStream {
     input::expand(options.into(), item.into()).into()
+}
+
+#[allow(missing_docs, reason = "documented where fellow re-exports it")]
+#[proc_macro]
+pub fn commands_in(folder: TokenStream) -> TokenStream {
+    folder::expand(folder.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// The name under which the user's crate knows fellow.

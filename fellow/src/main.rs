@@ -1,3 +1,5 @@
 //! The `fellow` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    fellow::cli::main(None)
+}

@@ -1,29 +1,140 @@
 //! Settings, as plain data.
 
+mod commands;
+mod origin;
+mod sections;
+
+use std::{collections::BTreeMap, fmt, num::NonZeroUsize, path::PathBuf};
+
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
+pub(crate) use commands::{CommandList, PolicyEntry};
+pub(crate) use origin::Origin;
+#[cfg(feature = "yaml")]
+pub(crate) use origin::{Place, unknown_name};
+pub(crate) use sections::McpServer;
+use sections::{AiClient, Log, MemoryFile, MetadataFile, Planning};
+
 use crate::error::Error;
 
-/// Settings that commands read through [`Context::config`](crate::Context::config).
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+const INTRODUCTION: &str = "\
+You carry out a task with the commands that you are given.
+
+Your task:
+{{TASK}}
+
+Look before you change anything, and check what you have changed. A result that starts with [ERROR] \
+says what to correct. When the task is done, or cannot be done, say so in a few words and call no \
+command.
+";
+
+/// What a config file says: the model, the commands that are enabled, their policies, and the host's
+/// own settings. Commands read it through [`Context::config`](crate::Context::config).
+///
+/// With the feature `yaml`, `Config::load` reads one and `Config::agent` makes an agent of it. It
+/// serializes with the file's keys.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a map of config keys")]
 pub struct Config {
+    pub(crate) introduction_prompt: String,
+    pub(crate) first_message: String,
+    pub(crate) task: Option<String>,
+    pub(crate) task_id: Option<String>,
+    pub(crate) log: Log,
+    pub(crate) memory: MemoryFile,
+    pub(crate) metadata: MetadataFile,
+    pub(crate) ai_client: AiClient,
+    pub(crate) commands: CommandList,
+    #[serde(deserialize_with = "commands::default_policies_unless_given")]
+    pub(crate) default_policies: Vec<PolicyEntry>,
+    pub(crate) planning: Planning,
+    pub(crate) steps_limit: Option<NonZeroUsize>,
+    pub(crate) custom_commands_paths: Vec<PathBuf>,
+    pub(crate) custom_clients_paths: Vec<PathBuf>,
+    pub(crate) custom_policies_paths: Vec<PathBuf>,
+    pub(crate) secrets_path: PathBuf,
+    pub(crate) mcp_servers: BTreeMap<String, McpServer>,
     settings: Map<String, Value>,
+    #[serde(skip)]
+    pub(crate) origin: Origin,
 }
 
 impl Config {
+    /// What the binary tells a model that stopped without saying `END`.
+    pub(crate) const GO_ON: &str = "Go on with the task. When it is complete, reply with END.";
+
     /// Sets the host's own settings, which must serialize as a map.
     pub fn with_settings(mut self, settings: impl Serialize) -> Result<Self, Error> {
         self.settings = serde_json::to_value(settings)
             .and_then(serde_json::from_value)
             .map_err(|error| Error::setup(format!("the settings must be a map: {error}")))?;
+        self.origin.forget(&["settings"]);
         Ok(self)
     }
 
     /// The host's own settings, as the type that the host has for them.
     pub fn settings<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        serde_path_to_error::deserialize(&self.settings)
-            .map_err(|error| Error::setup(format!("in the config's `settings`: {error}")))
+        self.origin.read(&["settings"], &self.settings)
+    }
+
+    /// The `task` key. Under the `fellow` binary, it is the task of the run.
+    pub fn task(&self) -> Option<&str> {
+        self.task.as_deref()
+    }
+
+    /// The `task_id` key. Under the `fellow` binary, it is the id of the run.
+    pub fn task_id(&self) -> Option<&str> {
+        self.task_id.as_deref()
+    }
+
+    /// The first user message of a run whose task is in the instructions.
+    pub(crate) fn opening(&self) -> &str {
+        if self.planning.active { &self.planning.prompt } else { &self.first_message }
+    }
+
+    /// The config's task, if this prompt only tells the model to get on with that.
+    pub(crate) fn task_behind(&self, prompt: &str) -> Option<&str> {
+        let task = self.task()?;
+        let rest = prompt.strip_prefix(task).map(str::trim_start);
+        let opening = self.opening().trim_start();
+        (prompt == Self::GO_ON || prompt.trim_start() == opening || rest == Some(opening))
+            .then_some(task)
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            introduction_prompt: INTRODUCTION.to_owned(),
+            first_message: "Begin the task.".to_owned(),
+            task: None,
+            task_id: None,
+            log: Log::default(),
+            memory: MemoryFile::default(),
+            metadata: MetadataFile::default(),
+            ai_client: AiClient::default(),
+            commands: CommandList::default(),
+            default_policies: commands::default_policies(),
+            planning: Planning::default(),
+            steps_limit: None,
+            custom_commands_paths: vec![".fellow/commands".into()],
+            custom_clients_paths: vec![".fellow/clients".into()],
+            custom_policies_paths: vec![".fellow/policies".into()],
+            secrets_path: ".fellow/.secrets".into(),
+            mcp_servers: BTreeMap::new(),
+            settings: Map::new(),
+            origin: Origin::default(),
+        }
+    }
+}
+
+// Most sections can hold a key or a password.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config")
+            .field("client", &self.ai_client.client)
+            .field("commands", &self.commands.0.keys())
+            .finish_non_exhaustive()
     }
 }

@@ -1,0 +1,110 @@
+//! Where each key of a config was written, so that a mistake that is found later can name its line.
+
+use std::{collections::HashMap, fmt::Display, sync::Arc};
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use serde_path_to_error::Segment;
+
+use crate::{
+    error::Error,
+    text::{excerpt, nearest_first},
+};
+
+const MAX_QUOTED: usize = 100;
+const MAX_ALTERNATIVES: usize = 30;
+
+/// It is no part of a config's value: any two are equal.
+#[derive(Clone, Default)]
+pub(crate) struct Origin {
+    pub(crate) file: Option<String>,
+    pub(crate) root: Arc<Place>,
+}
+
+/// A line, and what is nested under it, by key or by index.
+#[derive(Clone, Default)]
+pub(crate) struct Place {
+    pub(crate) line: u64,
+    pub(crate) within: HashMap<String, Place>,
+}
+
+impl Origin {
+    /// Notes that the value at this path no longer is the file's.
+    pub(crate) fn forget(&mut self, path: &[&str]) {
+        let Some((last, parents)) = path.split_last() else { return };
+        let root = Arc::make_mut(&mut self.root);
+        if let Some(parent) = parents.iter().try_fold(root, |at, key| at.within.get_mut(*key)) {
+            parent.within.remove(*last);
+        }
+    }
+
+    /// An error about the value at this path, with the line of the nearest key that the file has.
+    pub(crate) fn mistake(&self, path: &[&str], problem: impl Display) -> Error {
+        let places = path.iter().scan(&*self.root, |at, key| {
+            *at = at.within.get(*key)?;
+            Some(at.line)
+        });
+        self.mistake_on(places.last(), &path.join("."), problem)
+    }
+
+    pub(crate) fn mistake_on(&self, line: Option<u64>, key: &str, problem: impl Display) -> Error {
+        let place = match line {
+            Some(line) => format!("{}, line {line}", self.file.as_deref().unwrap_or("the config")),
+            None => "the config".to_owned(),
+        };
+        Error::setup(match key {
+            "" | "." | "?" => format!("{place}: {problem}"),
+            key => format!("{place}, at `{}`: {problem}", excerpt(key, 2 * MAX_QUOTED)),
+        })
+    }
+
+    /// Gives a type to the free-form map at this path.
+    pub(crate) fn read<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        section: &Map<String, Value>,
+    ) -> Result<T, Error> {
+        serde_path_to_error::deserialize(section).map_err(|error| {
+            let name = |segment: &Segment| match segment {
+                Segment::Seq { index } => index.to_string(),
+                other => other.to_string(),
+            };
+            let inner: Vec<_> = error.path().iter().map(name).collect();
+            let path: Vec<_> = path.iter().copied().chain(inner.iter().map(|key| &**key)).collect();
+            self.mistake(&path, with_nearest_key(error.inner().to_string()))
+        })
+    }
+}
+
+impl PartialEq for Origin {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+/// Serde gives the valid keys only within its message, each between backticks.
+fn with_nearest_key(message: String) -> String {
+    let parts = message.strip_prefix("unknown field `").and_then(|m| m.rsplit_once("`, expected "));
+    match parts {
+        Some((key, valid)) => unknown_name("key", key, valid.split('`').skip(1).step_by(2)),
+        None => message,
+    }
+}
+
+/// Says that there is no such name, and which is nearest.
+pub(crate) fn unknown_name<'a>(
+    kind: &str,
+    name: &str,
+    valid: impl IntoIterator<Item = &'a str>,
+) -> String {
+    let unknown = format!("unknown {kind} `{}`", excerpt(name, MAX_QUOTED));
+    match nearest_first(name, valid).as_slice() {
+        [] => format!("{unknown}; there are none"),
+        [only] => format!("{unknown}; did you mean `{only}`?"),
+        [nearest, others @ ..] => {
+            let more = if others.len() > MAX_ALTERNATIVES { ", ..." } else { "" };
+            let others = others[..others.len().min(MAX_ALTERNATIVES)].join(", ");
+            format!("{unknown}; did you mean `{nearest}`? The others are: {others}{more}")
+        }
+    }
+}

@@ -1,0 +1,3 @@
+pub(crate) fn sentence(word: &str, name: &str) -> String {
+    format!("{word}, {name}.")
+}
