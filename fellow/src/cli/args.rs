@@ -11,7 +11,7 @@ use crate::config::{CommandList, Config};
 /// Carries out a task with a language model and the commands that the config enables.
 #[derive(Parser)]
 #[command(name = "fellow", bin_name = "fellow", version, rename_all = "snake_case")]
-#[command(subcommand_precedence_over_arg = true, args_override_self = true)]
+#[command(args_override_self = true)]
 pub(super) struct Args {
     #[command(subcommand)]
     pub(super) action: Option<Action>,

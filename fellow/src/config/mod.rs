@@ -14,7 +14,7 @@ pub(crate) use origin::Origin;
 #[cfg(feature = "yaml")]
 pub(crate) use origin::{Place, unknown_name};
 pub(crate) use sections::McpServer;
-use sections::{AiClient, Log, MemoryFile, MetadataFile, Planning};
+use sections::{AiClient, Log, MemoryFile, MetadataFile, Planning, default_if_null};
 
 use crate::error::Error;
 
@@ -41,20 +41,27 @@ pub struct Config {
     pub(crate) first_message: String,
     pub(crate) task: Option<String>,
     pub(crate) task_id: Option<String>,
+    #[serde(deserialize_with = "default_if_null")]
     pub(crate) log: Log,
+    #[serde(deserialize_with = "default_if_null")]
     pub(crate) memory: MemoryFile,
+    #[serde(deserialize_with = "default_if_null")]
     pub(crate) metadata: MetadataFile,
+    #[serde(deserialize_with = "default_if_null")]
     pub(crate) ai_client: AiClient,
     pub(crate) commands: CommandList,
     #[serde(deserialize_with = "commands::default_policies_unless_given")]
     pub(crate) default_policies: Vec<PolicyEntry>,
+    #[serde(deserialize_with = "default_if_null")]
     pub(crate) planning: Planning,
     pub(crate) steps_limit: Option<NonZeroUsize>,
     pub(crate) custom_commands_paths: Vec<PathBuf>,
     pub(crate) custom_clients_paths: Vec<PathBuf>,
     pub(crate) custom_policies_paths: Vec<PathBuf>,
     pub(crate) secrets_path: PathBuf,
+    #[serde(deserialize_with = "default_if_null")]
     pub(crate) mcp_servers: BTreeMap<String, McpServer>,
+    #[serde(deserialize_with = "default_if_null")]
     settings: Map<String, Value>,
     #[serde(skip)]
     pub(crate) origin: Origin,

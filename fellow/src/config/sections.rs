@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -54,6 +54,7 @@ fn run_file(name: &str) -> String {
 pub(crate) struct AiClient {
     pub(crate) client: String,
     /// Only what was written: its keys, and their defaults, depend on the client.
+    #[serde(deserialize_with = "default_if_null")]
     pub(crate) config: Map<String, Value>,
 }
 
@@ -81,9 +82,19 @@ impl Default for Planning {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct McpServer {
     pub(crate) command: Option<String>,
+    #[serde(deserialize_with = "default_if_null")]
     pub(crate) args: Vec<String>,
+    #[serde(deserialize_with = "default_if_null")]
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) url: Option<String>,
+    #[serde(deserialize_with = "default_if_null")]
     pub(crate) headers: BTreeMap<String, String>,
     pub(crate) trusted: bool,
+}
+
+/// A key with nothing under it, as after commenting its lines out, sets nothing.
+pub(super) fn default_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
 }
