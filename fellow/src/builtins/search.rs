@@ -68,7 +68,7 @@ pub(super) fn search_files(
         true => page.finish(),
         false => page.finish_with(
             "There are more matches. For the rest, name a deeper directory or one file, give an \
-             extension, or search for a longer text.",
+             extension, search for a longer text, or go on with view_file.",
         ),
     })
 }

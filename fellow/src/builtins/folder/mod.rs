@@ -60,6 +60,7 @@ impl Folder {
     pub(super) fn place_of_name(&self, given: &str) -> Result<Place<'_>, PathError> {
         let path = Path::new(given);
         match path.parent().zip(path.file_name()) {
+            // The root's own parent is outside.
             Some((parent, name)) if resolve(&self.root, path).ok() != Some(PathBuf::new()) => {
                 self.admit(given, resolve(&self.root, parent).map(|parent| parent.join(name)))
             }
@@ -92,9 +93,14 @@ fn resolve(root: &Path, given: &Path) -> Result<PathBuf, Problem> {
         .find_map(|start| Some((start.canonicalize().ok()?, whole.strip_prefix(start).ok()?)))
         .ok_or(Problem::Outside)?;
     let inside = existing.strip_prefix(root).map_err(|_| Problem::Outside)?;
-    let mut parts = missing.components();
-    if parts.any(|part| part == Component::ParentDir) {
+    if missing.components().any(|part| part == Component::ParentDir) {
         return Err(Problem::Missing);
+    }
+    // What did not resolve must be truly absent, or it could be a link to somewhere unchecked.
+    match missing.iter().next().map(|first| existing.join(first).symlink_metadata()) {
+        Some(Ok(_)) => return Err(Problem::BrokenLink),
+        Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+        _ => {}
     }
     let mut path = inside.to_owned();
     path.extend(missing);

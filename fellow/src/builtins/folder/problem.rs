@@ -18,6 +18,7 @@ pub(in crate::builtins) enum Problem {
     Outside,
     Protected,
     Missing,
+    BrokenLink,
     LongPath(usize),
     NotAFile(FileType),
     Binary,
@@ -53,6 +54,7 @@ impl fmt::Display for PathError {
             Problem::Outside => f.write_str("leads outside the workspace"),
             Problem::Protected => f.write_str("is protected"),
             Problem::Missing => f.write_str("does not exist"),
+            Problem::BrokenLink => f.write_str("is a broken link, or leads through one"),
             Problem::LongPath(limit) => write!(f, "is a path of more than {limit} bytes"),
             Problem::NotAFile(kind) => write!(f, "is {}, not a file", describe(kind)),
             Problem::Binary => f.write_str(
@@ -71,8 +73,7 @@ impl std::error::Error for PathError {}
 fn describe(kind: &FileType) -> &'static str {
     match kind {
         _ if kind.is_dir() => "a folder",
-        // Any other link has been followed by now.
-        _ if kind.is_symlink() => "a broken link",
+        _ if kind.is_symlink() => "a link",
         _ if kind.is_fifo() => "a FIFO (named pipe)",
         _ if kind.is_socket() => "a socket",
         _ => "a device",

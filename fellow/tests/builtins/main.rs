@@ -1,0 +1,16 @@
+//! The built-in commands, on real files and real processes.
+#![cfg(feature = "builtins")]
+
+#[cfg(feature = "code")]
+mod code;
+#[cfg(unix)]
+mod confinement;
+mod editing;
+mod finding;
+#[cfg(target_os = "linux")]
+mod programs;
+#[cfg(target_os = "linux")]
+mod python;
+mod reading;
+mod registry;
+mod scratch;
