@@ -54,7 +54,7 @@ fn rust_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn module_name(file: &Path) -> Ident {
-    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     let name = stem.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
     let parse = |text: String| syn::parse_str(&text).ok();
     parse(format!("r#{name}")).unwrap_or_else(|| Ident::new(&format!("_{name}"), Span::call_site()))

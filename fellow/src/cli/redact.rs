@@ -89,7 +89,8 @@ fn collect(value: &Value, is_secret: bool, variables: &Variables, known: &mut Ve
             let names = references.map(|(_, name, _)| name);
             known.extend(names.filter(|_| is_secret).filter_map(|name| variables.get(name)));
             // The last word leaves out a scheme, such as `Bearer`.
-            known.extend(text.split_whitespace().last().filter(|_| is_secret).map(String::from));
+            let written = text.split_whitespace().last().filter(|word| !word.contains("${"));
+            known.extend(written.filter(|_| is_secret).map(String::from));
         }
         Value::Array(items) => {
             items.iter().for_each(|item| collect(item, is_secret, variables, known))

@@ -32,7 +32,8 @@ pub(super) fn config(text: &str, file: Option<String>) -> Result<Config, Error> 
         Err(error) => {
             let line = error.location().map(|location| location.line());
             let key = track.path().to_string();
-            return Err(origin.mistake_on(line, key.trim_end_matches(".?"), problem(&error)));
+            let problem = problem(&error) + invisible_cause(text, line).unwrap_or_default();
+            return Err(origin.mistake_on(line, key.trim_end_matches(".?"), problem));
         }
     };
     // The lines serve only messages, so a file whose keys they cannot hold is still a config.
@@ -62,7 +63,9 @@ fn problem(error: &YamlError) -> String {
             unknown_name("key", field, expected.iter().copied())
         }
         YamlError::InvalidScalar { ty: "boolean", .. } => expected("true, false, yes or no"),
-        YamlError::InvalidScalar { ty, .. } if ty.starts_with('u') => expected("a whole number"),
+        YamlError::InvalidScalar { ty, .. } if ty.starts_with('u') => {
+            expected("a whole number, without quotes")
+        }
         YamlError::Unexpected { expected: "mapping start", .. } => expected("a map"),
         YamlError::Unexpected { expected: "sequence start", .. } => expected("a list"),
         YamlError::Unexpected { expected: "string scalar", .. }
@@ -80,4 +83,11 @@ fn problem(error: &YamlError) -> String {
         ),
         other => UserMessageFormatter.format_message(other).into_owned(),
     }
+}
+
+/// Text that was pasted from a web page often has one.
+fn invisible_cause(text: &str, line: Option<u64>) -> Option<&'static str> {
+    let line = text.lines().nth(usize::try_from(line?).ok()?.checked_sub(1)?)?;
+    line.contains('\u{a0}')
+        .then_some(" (this line has a non-breaking space, which is no space to YAML)")
 }

@@ -126,6 +126,7 @@ fn a_mistake_names_its_line_its_key_and_the_fix() {
             "line 1, at `introduction_prompt`: wrong type: expected text; put it in quotes",
         ),
         ("task: a\ncommands: view_file", "line 2, at `commands`: "),
+        ("task:\u{a0}a", "non-breaking space"),
         ("task: a\ntask: b", "line 2"),
         ("log:\n\tactive: no", "line 2"),
     ];

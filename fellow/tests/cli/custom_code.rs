@@ -96,7 +96,10 @@ async fn scaffold_edit_list_run_and_override() {
     project.variables.pop();
 
     project.fellow(&["init-command", "edit_file"]).await.exits(0);
-    let with_path = project.read(".fellow/commands/edit_file.rs").replace("text", "filepath");
+    let with_path = project
+        .read(".fellow/commands/edit_file.rs")
+        .replace(" text:", " filepath:")
+        .replace(".text", ".filepath");
     project.write(".fellow/commands/edit_file.rs", with_path.replace("[OK]", "[OK] mine:"));
     let edits = ["moby.txt", ".git/config"].map(|file| ("edit_file", json!({"filepath": file})));
     let _model = project.model([Script::calls(edits), Script::text("Done.")]).await;

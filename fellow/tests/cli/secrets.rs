@@ -130,6 +130,16 @@ async fn no_secret_reaches_a_runs_files_or_the_model() {
 }
 
 #[tokio::test]
+async fn a_variable_behind_a_key_is_hidden_and_its_name_is_not() {
+    let mut project = Project::new();
+    project.set("GATE", "open-sesame");
+    project.write("a.txt", "${GATE} is open-sesame");
+    let call = ["call", "view_file", r#"{"filepath": "a.txt"}"#];
+    let ran = project.with("ai_client: {config: {api_key: '${GATE}'}}", &call).await.exits(0);
+    assert_eq!(ran.stdout, "${GATE} is [hidden]\n");
+}
+
+#[tokio::test]
 async fn the_model_cannot_reach_the_secrets_the_config_or_the_custom_code() {
     let mut project = Project::new();
     project.write("keys", "A=1");

@@ -43,9 +43,9 @@ pub(super) fn text(folders: &Folders, root: &Path, base: Option<&Path>) -> Strin
 }
 
 fn module_name(file: &Path) -> String {
-    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     let name = stem.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
-    let cannot_be_raw = ["_", "self", "Self", "super", "crate"].contains(&name.as_str());
+    let cannot_be_raw = ["_", "self", "super", "crate"].contains(&name.as_str());
     match cannot_be_raw || name.starts_with(|first: char| first.is_ascii_digit()) {
         true => format!("_{name}"),
         false => format!("r#{name}"),
