@@ -129,13 +129,8 @@ fn what_the_catalog_lacks_is_a_mistake_with_its_line() {
         ("", "list the commands to enable"),
     ];
     let mistake =
-        |text| Config::from_yaml(text).unwrap().agent(available()).unwrap_err().to_string();
-    let wrong: Vec<_> = cases
-        .iter()
-        .map(|(text, part)| (mistake(text), part))
-        .filter(|(got, part)| !got.contains(*part))
-        .collect();
-    assert!(wrong.is_empty(), "{wrong:#?}");
+        |text: &str| Config::from_yaml(text).unwrap().agent(available()).unwrap_err().to_string();
+    crate::config_files::assert_messages(&cases, mistake);
 }
 
 #[tokio::test]

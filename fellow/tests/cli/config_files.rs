@@ -20,6 +20,13 @@ fn mistake(text: &str) -> String {
     Config::from_yaml(text).unwrap_err().to_string()
 }
 
+/// Reports every config whose message lacks its part, and not only the first.
+pub(crate) fn assert_messages(cases: &[(&str, &str)], mistake: impl Fn(&str) -> String) {
+    let messages = cases.iter().map(|(text, part)| (mistake(text), part));
+    let wrong: Vec<_> = messages.filter(|(message, part)| !message.contains(*part)).collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
 #[test]
 fn a_file_merges_with_the_defaults_by_key() {
     let config = value(SAMPLE);
@@ -130,12 +137,7 @@ fn a_mistake_names_its_line_its_key_and_the_fix() {
         ("task: a\ntask: b", "line 2"),
         ("log:\n\tactive: no", "line 2"),
     ];
-    let wrong: Vec<_> = cases
-        .iter()
-        .map(|(text, part)| (mistake(text), part))
-        .filter(|(got, part)| !got.contains(*part))
-        .collect();
-    assert!(wrong.is_empty(), "{wrong:#?}");
+    assert_messages(&cases, mistake);
     assert!(load("tsak: a").unwrap_err().message().contains("a.yml, line 1"));
 }
 
