@@ -25,7 +25,12 @@ pub(crate) fn command(options: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 fn companion(function: &ItemFn, body: TokenStream) -> TokenStream {
-    let (visibility, name) = (&function.vis, &function.sig.ident);
+    let name = &function.sig.ident;
+    // A folder's commands are listed from outside their files, where a private one is out of reach.
+    let visibility = match &function.vis {
+        syn::Visibility::Inherited => quote!(pub(crate)),
+        declared => quote!(#declared),
+    };
     let fellow = fellow_name(Span::call_site());
     let doc = format!("Gives the command for the fn `{name}`.");
     quote! {

@@ -104,6 +104,18 @@ pub use async_trait::async_trait;
 /// assert_eq!(split::command().name(), "words");
 /// ```
 pub use fellow_macros::command;
+/// Compiles each `.rs` file of a folder into this crate, and gives a [`Registry`] of their
+/// [`#[command]`](macro@command) fns.
+///
+/// The path counts from the package's `Cargo.toml`. Each file is a module, and reaches the others
+/// through `super`. Cargo notices a new file only if the build script prints
+/// `cargo::rerun-if-changed=<the folder>`.
+///
+/// ```
+/// let registry = fellow::commands_in!("tests/cli/commands");
+/// assert!(registry.get("greet").is_some());
+/// ```
+pub use fellow_macros::commands_in;
 /// Makes a struct or an enum a [`CommandInput`], with no dependency on serde or schemars.
 ///
 /// A field's doc comment describes it to the model. `#[serde(..)]` and `#[schemars(..)]` attributes
@@ -138,3 +150,5 @@ pub use local::{Local, LocalBuilder, LocalProgress};
 pub use message::{Call, Image, Message, Part, Role};
 #[cfg(feature = "openai")]
 pub use openai::{Api, OpenAi, OpenAiBuilder, Provider, ReasoningEffort, ToolChoice};
+#[cfg(feature = "yaml")]
+pub use yaml::Catalog;

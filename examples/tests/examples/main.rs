@@ -1,6 +1,8 @@
 //! The example programs, as real processes, against a model on loopback.
 
 mod basics;
+#[cfg(feature = "yaml")]
+mod cli;
 #[cfg(feature = "mcp")]
 mod mcp;
 #[path = "../../../fellow/tests/support/server.rs"]

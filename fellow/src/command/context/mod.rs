@@ -135,11 +135,12 @@ impl Context {
         own.or_else(|| self.scope.rules.states.get())
     }
 
-    /// The text of the latest prompt.
+    /// The text of the latest prompt, or the config's task if that prompt only says to work on it.
     pub fn task(&self) -> String {
-        self.scope
-            .conversation
-            .read(|facts| facts.view.task().map(Message::text).unwrap_or_default().into_owned())
+        self.scope.conversation.read(|facts| {
+            let prompt = facts.view.task().map(Message::text).unwrap_or_default();
+            self.config().task_behind(&prompt).unwrap_or(&prompt).to_owned()
+        })
     }
 
     /// The conversation so far, as [`Conversation::messages`](crate::Conversation::messages) gives it.

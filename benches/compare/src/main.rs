@@ -1,0 +1,44 @@
+//! Measures what Fellow costs, and prints the tables of the manual.
+//!
+//! With no arguments it measures everything. Otherwise they name parts (`footprint`, `speed`,
+//! `scaling`), and `alone` leaves the other libraries out.
+
+mod model;
+mod peers;
+mod plot;
+mod probe;
+mod programs;
+mod scaling;
+mod spread;
+#[path = "../../programs/work.rs"]
+#[expect(dead_code, reason = "the model needs only the right result")]
+mod work;
+
+use anyhow::{Result, bail};
+use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+
+fn main() -> Result<()> {
+    let mut parts: Vec<String> = std::env::args().skip(1).collect();
+    let is_alone = parts.extract_if(.., |part| part == "alone").count() > 0;
+    let libraries = &["floor", "fellow", "rig", "genai"][..if is_alone { 2 } else { 4 }];
+    if parts.is_empty() {
+        parts = ["footprint", "speed", "scaling"].map(String::from).into();
+    }
+
+    // A thousand connections are more than the usual soft limit allows.
+    let (_, most_files) = getrlimit(RLIMIT_NOFILE)?;
+    setrlimit(RLIMIT_NOFILE, most_files, most_files)?;
+    // One thread for the model leaves a core to the client.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let model = runtime.block_on(model::Model::start())?;
+    for part in parts {
+        match part.as_str() {
+            "footprint" => peers::footprint(libraries)?,
+            "speed" => peers::speed(libraries, &model)?,
+            "scaling" => scaling::run(&model)?,
+            _ => bail!("unknown part `{part}`: use footprint, speed, scaling or alone"),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Runs a program, and reads what it used between its two checkpoints. This needs Linux.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use nix::{time::clock_getcpuclockid, unistd::Pid};
+
+use crate::model::Model;
+
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub tasks: usize,
+    pub runs: usize,
+    pub steps: usize,
+    pub deltas: usize,
+    pub latency: Duration,
+}
+
+impl Work {
+    pub const fn runs(runs: usize, steps: usize) -> Self {
+        Self { tasks: 1, runs, steps, deltas: 1, latency: Duration::ZERO }
+    }
+
+    pub fn all_steps(self) -> usize {
+        self.tasks * self.runs * self.steps
+    }
+
+    /// What the program uses for this work, once the model has confirmed that it was all done.
+    pub fn measure(self, mut program: Command, model: &Model) -> Result<Used> {
+        let sizes = [
+            ("TASKS", self.tasks),
+            ("RUNS", self.runs),
+            ("STEPS", self.steps),
+            ("DELTAS", self.deltas),
+        ];
+        program.envs(sizes.map(|(name, size)| (name, size.to_string())));
+        program.env("OPENAI_BASE_URL", model.url(self.latency)).env("OPENAI_API_KEY", "none");
+        let used = between_checkpoints(program.env("NO_PROXY", "127.0.0.1"))?;
+        let warm_up = 2;
+        ensure!(model.take_replies() == warm_up + self.all_steps(), "{program:?} did other work");
+        Ok(used)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Used {
+    /// User and system time of all threads, in microseconds.
+    pub cpu: f64,
+    /// In microseconds.
+    pub wall: f64,
+    /// The process's peak resident memory, in MB.
+    pub peak: f64,
+    /// How much of the peak came after the first checkpoint.
+    pub growth: f64,
+}
+
+pub fn between_checkpoints(program: &mut Command) -> Result<Used> {
+    let mut child = program.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let (mut go_on, reports) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
+    let (mut reports, id) = (BufReader::new(reports).lines(), child.id());
+    let clock = clock_getcpuclockid(Pid::from_raw(id.try_into()?))?;
+    let mut reading = || -> Result<_> {
+        reports.next().with_context(|| format!("{program:?} failed"))??;
+        let reading = (Duration::from(clock.now()?), Instant::now(), peak_memory(id)?);
+        go_on.write_all(b"\n")?;
+        Ok(reading)
+    };
+    let (before, after) = (reading()?, reading()?);
+    ensure!(child.wait()?.success(), "{program:?} failed");
+    let micros = |time: Duration| time.as_secs_f64() * 1e6;
+    Ok(Used {
+        cpu: micros(after.0 - before.0),
+        wall: micros(after.1 - before.1),
+        peak: after.2,
+        growth: after.2 - before.2,
+    })
+}
+
+fn peak_memory(id: u32) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{id}/status"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+}
