@@ -230,7 +230,10 @@ async fn a_syntax_error_hides_only_its_own_part() {
     ] {
         let scratch = Scratch::new().with(name, source);
         let list = scratch.on("list_definitions", name).await;
-        assert!(list.starts_with("before (line 1)") && list.contains("after line 2"), "{list}");
+        assert!(
+            list.starts_with("before (line 1)") && list.contains("noticed at line 2"),
+            "{list}"
+        );
         assert_eq!(code(&scratch, name, "after").await.trim_end(), source.lines().last().unwrap());
     }
 }

@@ -76,6 +76,9 @@ async fn a_text_must_match_once() {
         &scratch.replace("a", "def total(item):\n\treturn sum(item)", "y").await,
         "nearest text is at line 3:\ndef total(items):\n    return sum(items)",
     );
+    assert_error(&scratch.replace("a", "x = 1 \naaa", "y").await, "Only the white space differs");
+    scratch.write("mac", "a\rb\r");
+    assert_error(&scratch.replace("mac", "a\nb", "y").await, "a CR without an LF");
     assert_error(&scratch.replace("a", "", "y").await, "old_text");
     assert!(scratch.replace("a", "aaa", "aaa").await.starts_with("[INFO]"));
     assert_eq!(scratch.read("a"), text.as_bytes());

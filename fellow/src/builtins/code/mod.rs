@@ -112,7 +112,7 @@ fn read(filepath: &str, ctx: &Context, folder: &Folder) -> Result<Outline, Comma
 
 fn syntax_note(outline: &Outline) -> Option<String> {
     let line = outline.first_error?;
-    Some(format!("There is a syntax error at or after line {line}, so parts may be missing."))
+    Some(format!("A syntax error, noticed at line {line}, may hide or misplace definitions."))
 }
 
 fn not_found(outline: &Outline, element: &str) -> String {

@@ -51,8 +51,15 @@ pub(super) fn no_match(text: &str, wanted: &str) -> String {
         message += " U+FFFD stands for bytes that are not UTF-8, and does not match them: leave it \
                     out of old_text.";
     }
+    if wanted.contains('\n') && text.contains('\r') {
+        message += " The file has a CR without an LF, which does not count as a line end.";
+    }
     let lines: Vec<_> = text.lines().collect();
     if let Some(nearest) = nearest(&lines, wanted) {
+        let words = lines[nearest.clone()].iter().flat_map(|line| line.split_whitespace());
+        if words.eq(wanted.split_whitespace()) {
+            message += " Only the white space differs.";
+        }
         message += &format!(" The nearest text is at line {}:", nearest.start + 1);
         for line in lines[nearest].iter().take(MAX_QUOTED_LINES) {
             message += &format!("\n{}", excerpt(line));

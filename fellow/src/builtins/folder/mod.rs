@@ -13,6 +13,7 @@ use std::{
 
 use cap_std::{ambient_authority, fs::Dir};
 
+#[cfg(feature = "code")]
 pub(super) use file::decoding;
 pub(super) use problem::{PathError, Problem};
 use protection::Protection;
