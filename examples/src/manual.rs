@@ -9,6 +9,7 @@ macro_rules! pages {
 pages! {
     readme = "README.md",
     agent = "docs/agent.md",
+    builtins = "docs/builtins.md",
     commands = "docs/commands.md",
     config = "docs/config.md",
     custom_commands = "docs/custom-commands.md",

@@ -3,6 +3,7 @@
 mod basics;
 #[cfg(feature = "yaml")]
 mod cli;
+mod coding_agent;
 #[cfg(feature = "mcp")]
 mod mcp;
 #[path = "../../../fellow/tests/support/server.rs"]

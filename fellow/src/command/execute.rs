@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 
 use super::{Command, CommandError, CommandOutput, Context, IntoOutput, Work};
-use crate::sync::lock;
+use crate::{message::ERROR_PREFIX, sync::lock};
 
 /// How long a cancelled handler has to hand in a result, which then is not lost.
 const GRACE: Duration = Duration::from_millis(200);
@@ -70,16 +70,23 @@ pub(super) async fn execute(
             Some(output)
         }
         () = context.cancelled() => tokio::time::timeout(GRACE, handling).await.ok(),
-        () = context.scope().clock.sleep(timeout) => Some(CommandOutput::error(match is_blocking {
-            true => format!(
-                "`{name}` timed out after {timeout:?}. It cannot be stopped and may still be \
-                 running, so its outcome is unknown."
-            ),
-            false if command.is_read_only() => format!("`{name}` timed out after {timeout:?} and was stopped."),
-            false => format!(
-                "`{name}` timed out after {timeout:?} and was stopped. It may have done part of its work."
-            ),
-        })),
+        () = context.scope().clock.sleep(timeout) => {
+            // A handler that ends at once when it is cancelled can tell how far it came.
+            context.token().cancel();
+            let last = if is_blocking { None } else { handling.now_or_never() };
+            let last = last.as_ref().and_then(|last| last.text().strip_prefix(ERROR_PREFIX));
+            let (fate, last) = (fate(command, is_blocking), last.unwrap_or_default());
+            Some(CommandOutput::error(format!("`{name}` timed out after {timeout:?}{fate}{last}")))
+        }
+    }
+}
+
+/// What has become of a handler that timed out.
+fn fate(command: &Command, is_blocking: bool) -> &'static str {
+    match is_blocking {
+        true => ". It cannot be stopped and may still be running, so its outcome is unknown.",
+        false if command.is_read_only() => " and was stopped.",
+        false => " and was stopped. It may have done part of its work.",
     }
 }
 
