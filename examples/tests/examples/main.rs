@@ -1,6 +1,9 @@
 //! The example programs, as real processes, against a model on loopback.
 
 mod basics;
+#[cfg(feature = "yaml")]
+mod cli;
+mod coding_agent;
 #[cfg(feature = "mcp")]
 mod mcp;
 #[path = "../../../fellow/tests/support/server.rs"]
