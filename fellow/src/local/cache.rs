@@ -42,7 +42,12 @@ pub(super) async fn load(settings: Arc<Settings>) -> Result<Engine, Error> {
         download(&settings, model, &entry.folder).await?;
     }
     worker::run(move |interest| {
-        let model = Description::read(&entry.origin)?;
+        let model = Description::read(&entry.origin).map_err(|error| match settings.source {
+            Source::Hub(_) => {
+                error.explained(format_args!("delete {} and try again", entry.folder.display()))
+            }
+            Source::Folder(_) => error,
+        })?;
         if let Some(_held) = lock {
             entry.complete(&model.architecture, &settings, interest)?;
         }
@@ -131,15 +136,18 @@ impl Entry {
         settings: &Settings,
         interest: &Interest,
     ) -> Result<(), Error> {
-        let part = self.folder.join("weights.part");
-        let outcome =
-            quantize::convert(&self.origin, architecture, &part, &settings.observer, interest)
-                .and_then(|()| fs::rename(&part, &self.weights).map_err(cannot_write(&part)));
-        // A download that cannot be converted goes too, or it would fail every later attempt.
-        if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cancelled) {
+        let converted = quantize::convert(&self.origin, architecture, &settings.observer, interest);
+        // A download that cannot be converted goes, or it would fail every later attempt.
+        if converted.as_ref().is_err_and(|error| error.kind() != ErrorKind::Cancelled) {
             self.remove_leftovers();
         }
-        outcome
+        let part = self.folder.join("weights.part");
+        if let Err(error) = converted?.save(&part).and_then(|()| fs::rename(&part, &self.weights)) {
+            let _ = fs::remove_file(&part);
+            return Err(cannot_write(&part)(error));
+        }
+        self.remove_leftovers();
+        Ok(())
     }
 
     /// Removes downloaded weights and older conversions. What cannot be removed only takes room.

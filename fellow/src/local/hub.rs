@@ -1,4 +1,7 @@
 //! Downloads files from Hugging Face.
+//!
+//! The `hf-hub` crate (1.0) writes files on the runtime's threads, starts an interrupted HTTP
+//! download over, and brings some 90 more crates.
 
 use std::{env, path::Path, time::Duration};
 

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufWriter, Read, Seek, SeekFrom},
+    io::{self, BufReader, BufWriter, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
 };
 
@@ -15,7 +15,7 @@ use safetensors::{Dtype, tensor::Metadata};
 
 use super::{
     architecture::Architecture,
-    files::{self, cannot_read, cannot_write},
+    files::{self, cannot_read},
     llama::{Weight, weights},
     progress::{LocalProgress, Observer},
     worker::Interest,
@@ -33,13 +33,15 @@ struct Shard {
     data_start: u64,
 }
 
+/// A model's weights in their smaller form, by name.
+pub(super) struct Quantized(Vec<(String, QTensor)>);
+
 pub(super) fn convert(
     folder: &Path,
     architecture: &Architecture,
-    target: &Path,
     observer: &Observer,
     interest: &Interest,
-) -> Result<(), Error> {
+) -> Result<Quantized, Error> {
     let paths = files::weight_files(folder)?.into_iter().map(|name| folder.join(name));
     let shards = paths.map(|path| Shard::open(&path).map_err(cannot_read(&path)));
     let mut shards = shards.collect::<Result<Vec<_>, _>>()?;
@@ -54,15 +56,16 @@ pub(super) fn convert(
         converted.push(shard.quantize(name, shape).map_err(cannot_read(&shard.path))?);
     }
     observer(LocalProgress::Quantizing { done: converted.len(), total: weights.len() });
-
-    let named: Vec<_> = weights.iter().map(|weight| weight.name.as_str()).zip(&converted).collect();
-    write(target, &named).map_err(cannot_write(target))
+    Ok(Quantized(weights.into_iter().map(|weight| weight.name).zip(converted).collect()))
 }
 
-fn write(target: &Path, tensors: &[(&str, &QTensor)]) -> std::io::Result<()> {
-    let mut file = BufWriter::new(File::create(target)?);
-    gguf_file::write(&mut file, &[], tensors).map_err(std::io::Error::other)?;
-    file.into_inner()?.sync_all()
+impl Quantized {
+    pub(super) fn save(self, target: &Path) -> io::Result<()> {
+        let tensors: Vec<_> = self.0.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
+        let mut file = BufWriter::new(File::create(target)?);
+        gguf_file::write(&mut file, &[], &tensors).map_err(io::Error::other)?;
+        file.into_inner()?.sync_all()
+    }
 }
 
 /// On x86, candle has tiled kernels for every AVX2 processor only for Q4K and Q6K, which read a
@@ -85,7 +88,7 @@ impl Shard {
         let length = u64::from_le_bytes(length);
         let data_start = length.checked_add(8).filter(|&start| start <= size);
         let data_start = data_start.ok_or("it is not a safetensors file")?;
-        let header = std::io::BufReader::new(Read::take(&file, length));
+        let header = BufReader::new(Read::take(&file, length));
         let tensors: Metadata = serde_json::from_reader(header)?;
         if tensors.data_len() as u64 != size - data_start {
             return Err("it is not of the size that its header states".into());

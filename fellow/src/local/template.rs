@@ -50,6 +50,15 @@ enum Token {
     Detailed { content: String },
 }
 
+impl Templates {
+    fn default_one(self) -> Option<String> {
+        match self {
+            Self::One(template) => Some(template),
+            Self::Several(all) => Some(all.into_iter().find(|one| one.name == "default")?.template),
+        }
+    }
+}
+
 impl Token {
     fn spelling(self) -> String {
         let (Self::Plain(content) | Self::Detailed { content }) = self;
@@ -61,19 +70,17 @@ impl Template {
     pub(super) fn read(folder: &Path) -> Result<Self, Error> {
         let path = folder.join(files::TOKENIZER_CONFIG);
         let config: TokenizerConfig = files::read_json(&path)?;
-        let source = fs::read_to_string(folder.join(files::CHAT_TEMPLATE)).ok().or_else(|| {
-            match config.chat_template? {
-                Templates::One(template) => Some(template),
-                Templates::Several(all) => {
-                    all.into_iter().find(|one| one.name == "default").map(|one| one.template)
-                }
-            }
-        });
+        let own_file = folder.join(files::CHAT_TEMPLATE);
+        let (source, path) = if own_file.exists() {
+            (Some(fs::read_to_string(&own_file).map_err(cannot_read(&own_file))?), own_file)
+        } else {
+            (config.chat_template.and_then(Templates::default_one), path)
+        };
         let source = source.ok_or_else(|| {
             Error::setup("the model has no chat template; choose its instruction-tuned version")
         })?;
         Ok(Self {
-            environment: compile(source).map_err(cannot_read(&path))?,
+            environment: compile(&source).map_err(cannot_read(&path))?,
             start_token: config.bos_token.map(Token::spelling).unwrap_or_default(),
             end_token: config.eos_token.spelling(),
         })
@@ -127,13 +134,15 @@ impl Template {
 }
 
 /// Sets Jinja up as Hugging Face's `transformers` does, which is what templates are written for.
-fn compile(source: String) -> Result<Environment<'static>, minijinja::Error> {
+fn compile(source: &str) -> Result<Environment<'static>, minijinja::Error> {
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment.add_function("raise_exception", |message: String| {
         Err::<String, _>(minijinja::Error::new(minijinja::ErrorKind::InvalidOperation, message))
     });
+    // Git on Windows, or an editor there, would otherwise change the prompt's tokens.
+    let source = source.trim_start_matches('\u{FEFF}').replace("\r\n", "\n");
     environment.add_template_owned(NAME, source)?;
     Ok(environment)
 }

@@ -100,6 +100,26 @@ async fn a_damaged_cache_is_an_error_that_says_what_to_delete() {
     assert!(error.message().contains("weights-1.gguf and try again"), "{error}");
     fs::remove_file(cached).unwrap();
     assert_eq!(greet(&hub.client()).await.unwrap(), "ok");
+
+    let entry = model.cache().join("hub").join("toy/model");
+    fs::write(entry.join("tokenizer.json"), "").unwrap();
+    let error = hub.client().load().await.unwrap_err();
+    assert!(error.to_string().contains(&format!("delete {} and", entry.display())), "{error}");
+    fs::remove_dir_all(entry).unwrap();
+    assert_eq!(greet(&hub.client()).await.unwrap(), "ok");
+}
+
+#[tokio::test]
+async fn the_download_is_kept_if_its_conversion_cannot_be_saved() {
+    let (model, hub) = hub().await;
+    let obstacle = model.cache().join("hub/toy/model/weights.part");
+    fs::create_dir_all(&obstacle).unwrap();
+    let error = hub.client().load().await.unwrap_err();
+    assert!(error.message().contains("cannot write"), "{error}");
+
+    fs::remove_dir(obstacle).unwrap();
+    assert_eq!(greet(&hub.client()).await.unwrap(), "ok");
+    assert_eq!(hub.state().weight_requests, [0]);
 }
 
 #[tokio::test]

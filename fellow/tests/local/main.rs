@@ -1,4 +1,5 @@
 //! The embedded model. Only the tests in `real_model` download anything.
+#![cfg(feature = "local")]
 
 mod calls;
 mod download;

@@ -10,7 +10,7 @@ fn client() -> Local {
 }
 
 #[tokio::test]
-#[ignore = "downloads a model"]
+#[ignore = "needs a model from Hugging Face; .ci/run runs it"]
 async fn a_call_is_held_to_its_schema_and_the_next_step_reads_only_new_tokens() {
     let schema = json!({
         "type": "object",
@@ -39,7 +39,7 @@ async fn a_call_is_held_to_its_schema_and_the_next_step_reads_only_new_tokens() 
 }
 
 #[tokio::test]
-#[ignore = "downloads a model"]
+#[ignore = "needs a model from Hugging Face; .ci/run runs it"]
 async fn a_conversation_does_not_leak_into_the_next() {
     let client = client();
     // Long enough that the cache has to grow between the fact and the question.

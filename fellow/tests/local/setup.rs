@@ -8,7 +8,7 @@ use std::{
 use fellow::{Client, ErrorKind, Local, LocalProgress};
 use serde_json::json;
 
-use crate::{greet, toy_model::ToyModel};
+use crate::{ask, greet, toy_model::ToyModel};
 
 async fn assert_refused(model: &ToyModel, expected: &str) {
     let error = model.client().load().await.unwrap_err();
@@ -76,6 +76,22 @@ async fn the_chat_template_may_be_a_file_of_its_own_but_must_exist() {
     model.write("chat_template.jinja", "{{ raise_exception('Roles must alternate') }}");
     let error = greet(&model.client()).await.unwrap_err();
     assert!(format!("{error:?}").contains("Roles must alternate"), "{error:?}");
+}
+
+#[tokio::test]
+async fn a_chat_template_saved_on_windows_gives_the_same_prompt_or_an_error() {
+    let model = ToyModel::saying(&["ok"]);
+    let prompt_tokens = async |template: &str| {
+        model.write("chat_template.jinja", template);
+        ask(&model.client(), &["Hi".into()], &[]).await.unwrap().0.usage().input_tokens()
+    };
+    assert_eq!(prompt_tokens("{{ messages[0].content }}\nyou\n").await, 6);
+    assert_eq!(prompt_tokens("\u{FEFF}{{ messages[0].content }}\r\nyou\r\n").await, 6);
+
+    for unusable in [&b"\xFF\xFEa\0"[..], b"{% if %}"] {
+        model.write("chat_template.jinja", unusable);
+        assert_refused(&model, "chat_template.jinja").await;
+    }
 }
 
 #[tokio::test]
