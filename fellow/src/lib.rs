@@ -150,5 +150,7 @@ pub use local::{Local, LocalBuilder, LocalProgress};
 pub use message::{Call, Image, Message, Part, Role};
 #[cfg(feature = "openai")]
 pub use openai::{Api, OpenAi, OpenAiBuilder, Provider, ReasoningEffort, ToolChoice};
+#[cfg(feature = "postgres")]
+pub use postgres::{PostgresStore, PostgresStoreBuilder};
 #[cfg(feature = "yaml")]
 pub use yaml::Catalog;

@@ -1,7 +1,8 @@
 //! Measures what Fellow costs, and prints the tables of the manual.
 //!
 //! With no arguments it measures everything. Otherwise they name parts (`footprint`, `speed`,
-//! `scaling`), and `alone` leaves the other libraries out.
+//! `scaling`), and `alone` leaves the other libraries out. `serve` only runs the model, so that a
+//! program can be profiled against it.
 
 mod model;
 mod peers;
@@ -37,7 +38,11 @@ fn main() -> Result<()> {
             "footprint" => peers::footprint(libraries)?,
             "speed" => peers::speed(libraries, &model)?,
             "scaling" => scaling::run(&model)?,
-            _ => bail!("unknown part `{part}`: use footprint, speed, scaling or alone"),
+            "serve" => {
+                println!("OPENAI_BASE_URL={}", model.url(Default::default()));
+                runtime.block_on(std::future::pending())
+            }
+            _ => bail!("unknown part `{part}`: use footprint, speed, scaling, serve or alone"),
         }
     }
     Ok(())

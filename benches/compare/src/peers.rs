@@ -12,7 +12,7 @@ use crate::{
     spread::Spread,
 };
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 const STEPPING: [Work; 3] = [Work::runs(300, 10), Work::runs(20, 100), Work::runs(2, 400)];
 const STREAMING: Work = Work { deltas: 2000, ..Work::runs(50, 1) };
 const CONCURRENT: Work =
