@@ -27,7 +27,12 @@ pub fn client() -> Result<Arc<dyn Client>, Error> {
         eprintln!("Using the embedded model {}", client.model());
         return Ok(Arc::new(client));
     }
-    let client = OpenAi::builder(setting("OPENAI_MODEL").as_deref().unwrap_or("gpt-4o")).build()?;
+    let mut client = OpenAi::builder(setting("OPENAI_MODEL").as_deref().unwrap_or("gpt-4o"));
+    // A small model on a server of your own wanders when it samples. Some hosted ones refuse this.
+    if setting("OPENAI_BASE_URL").is_some_and(|url| url.starts_with("http://")) {
+        client = client.temperature(0.0);
+    }
+    let client = client.build()?;
     eprintln!("Using the model {}", client.model());
     Ok(Arc::new(client))
 }

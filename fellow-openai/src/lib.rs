@@ -14,7 +14,7 @@ pub use reqwest::Client as HttpClient;
 
 #[doc(hidden)]
 pub use decode::assemble_pieces;
-pub use encode::{Call, Dialect, Envelope, Message, Part, Role, Settings, ToolChoice};
+pub use encode::{Body, Call, Dialect, Envelope, Message, Part, Role, Settings, ToolChoice};
 pub use error::{BoxError, Error, ErrorKind};
 pub use reply::{Delta, Finish, Reply, ReplyCall, Usage};
 pub use transport::{Endpoint, Key, KeyCallback, Limits, Transport};

@@ -29,7 +29,7 @@ struct Groq {
 #[derive(Deserialize)]
 struct Choice<'a> {
     index: Option<u64>,
-    delta: Option<Said<'a>>,
+    delta: Option<Box<Said<'a>>>,
     message: Option<Box<Said<'a>>>,
     finish_reason: Option<Text<'a>>,
     native_finish_reason: Option<Text<'a>>,
@@ -128,7 +128,7 @@ impl Chat {
         listener: &Listener<'_>,
     ) -> Result<(), Error> {
         json::check(choice.error)?;
-        let (delta, message) = (choice.delta.as_mut(), choice.message.as_deref_mut());
+        let (delta, message) = (choice.delta.as_deref_mut(), choice.message.as_deref_mut());
         // In a stream, `message` repeats what the deltas have said.
         let said = match delta {
             Some(delta) if !self.is_whole => Some(delta),

@@ -1,51 +1,68 @@
 //! Encodes the model's own messages for Chat Completions.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Message;
+use super::{Content, Message};
 
-/// The message, with reasoning and signatures in the places where they arrived.
-pub(super) fn assistant(message: &Message<'_>, opaque: Option<&Value>) -> Value {
-    let opaque = opaque.unwrap_or(&Value::Null);
-    let mut encoded = json!({"role": "assistant"});
-    encoded["content"] = content(message, opaque["thinking"].as_str());
-    for (key, is_sound) in [
-        ("reasoning_content", Value::is_string as fn(&Value) -> bool),
-        ("reasoning", Value::is_string),
-        ("reasoning_details", Value::is_array),
-        ("extra_content", Value::is_object),
-    ] {
-        if is_sound(&opaque[key]) {
-            encoded[key] = opaque[key].clone();
-        }
-    }
-    if !message.calls.is_empty() {
-        let calls = message.calls.iter().enumerate().map(|(position, call)| {
-            let mut encoded = json!({
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments},
-            });
-            if let extra_content @ Value::Object(_) = &opaque["calls"][position] {
-                encoded["extra_content"] = extra_content.clone();
-            }
-            encoded
-        });
-        encoded["tool_calls"] = calls.collect();
-    }
-    encoded
+#[derive(Serialize)]
+#[serde(tag = "role", rename = "assistant")]
+pub(super) struct Assistant<'a> {
+    content: Option<Content<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_details: Option<&'a Vec<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<ToolCall<'a>>,
 }
 
-fn content(message: &Message<'_>, thinking: Option<&str>) -> Value {
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct ToolCall<'a> {
+    id: &'a str,
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: &'a str,
+}
+
+/// The message, with reasoning and signatures in the places where they arrived.
+pub(super) fn assistant<'a>(message: &Message<'a>, opaque: Option<&'a Value>) -> Assistant<'a> {
+    let opaque = opaque.unwrap_or(&Value::Null);
+    let if_object = |value: &'a Value| value.is_object().then_some(value);
+    let calls = message.calls.iter().enumerate().map(|(position, call)| ToolCall {
+        id: call.id,
+        function: Function { name: call.name, arguments: call.arguments },
+        extra_content: if_object(&opaque["calls"][position]),
+    });
+    Assistant {
+        content: content(message, opaque["thinking"].as_str()),
+        reasoning_content: opaque["reasoning_content"].as_str(),
+        reasoning: opaque["reasoning"].as_str(),
+        reasoning_details: opaque["reasoning_details"].as_array(),
+        extra_content: if_object(&opaque["extra_content"]),
+        tool_calls: calls.collect(),
+    }
+}
+
+fn content<'a>(message: &Message<'a>, thinking: Option<&str>) -> Option<Content<'a>> {
     let text = message.text();
     let Some(thinking) = thinking else {
-        return if text.is_empty() && !message.calls.is_empty() {
-            Value::Null
-        } else {
-            text.into()
-        };
+        return (!text.is_empty() || message.calls.is_empty()).then_some(Content::Text(text));
     };
     let part = |text: &str| json!({"type": "text", "text": text});
     let thinking = json!({"type": "thinking", "thinking": [part(thinking)]});
-    [thinking].into_iter().chain((!text.is_empty()).then(|| part(&text))).collect()
+    Some(Content::Parts(
+        [thinking].into_iter().chain((!text.is_empty()).then(|| part(&text))).collect(),
+    ))
 }

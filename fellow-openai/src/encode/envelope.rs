@@ -1,5 +1,6 @@
 //! The part of a request that is the same every time, and the joining of the rest to it.
 
+use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
 use super::Dialect;
@@ -56,6 +57,13 @@ pub struct Envelope {
     parallel_tool_calls: String,
 }
 
+/// A request's bytes, which a later request with more messages can take over.
+#[derive(Debug, Clone, Default)]
+pub struct Body {
+    pub(crate) bytes: Bytes,
+    messages_end: usize,
+}
+
 impl Envelope {
     /// Encodes the settings, or says which one is wrong.
     pub fn new(dialect: Dialect, settings: Settings<'_>) -> Result<Self, Error> {
@@ -82,23 +90,37 @@ impl Envelope {
         Ok(Self { head, tool_choice, parallel_tool_calls })
     }
 
-    /// A request body, from what a [`Dialect`] encoded.
-    pub fn body(&self, messages: &[&[u8]], tools: &[&[u8]], with_tool_choice: bool) -> Vec<u8> {
+    /// A body with the messages of `earlier` and then these, from what a [`Dialect`] encoded. Unless
+    /// `earlier` is still shared, its messages are not even copied.
+    pub fn body(
+        &self,
+        earlier: Body,
+        messages: &[&[u8]],
+        tools: &[&[u8]],
+        with_tool_choice: bool,
+    ) -> Body {
         let fixed = self.head.len() + self.tool_choice.len() + self.parallel_tool_calls.len();
         let listed: usize = messages.iter().chain(tools).map(|bytes| bytes.len() + 1).sum();
-        let mut body = Vec::with_capacity(fixed + listed + br#"],"tools":[]}"#.len());
-        body.extend_from_slice(self.head.as_bytes());
-        close_list(&mut body, messages);
+        let mut body = Vec::from(earlier.bytes);
+        body.truncate(earlier.messages_end);
+        body.reserve(fixed + listed + br#"],"tools":[]}"#.len());
+        if body.is_empty() {
+            body.extend_from_slice(self.head.as_bytes());
+        }
+        extend_list(&mut body, messages);
+        let messages_end = body.len();
+        body.push(b']');
         if !tools.is_empty() {
             body.extend_from_slice(br#","tools":["#);
-            close_list(&mut body, tools);
+            extend_list(&mut body, tools);
+            body.push(b']');
             body.extend_from_slice(self.parallel_tool_calls.as_bytes());
             if with_tool_choice {
                 body.extend_from_slice(self.tool_choice.as_bytes());
             }
         }
         body.push(b'}');
-        body
+        Body { bytes: body.into(), messages_end }
     }
 }
 
@@ -144,12 +166,11 @@ fn member(name: &str, value: &Value) -> String {
     if value.is_null() { String::new() } else { format!(",{}:{value}", Value::from(name)) }
 }
 
-fn close_list(body: &mut Vec<u8>, values: &[&[u8]]) {
-    for (position, value) in values.iter().enumerate() {
-        if position > 0 {
+fn extend_list(body: &mut Vec<u8>, values: &[&[u8]]) {
+    for value in values {
+        if !body.ends_with(b"[") {
             body.push(b',');
         }
         body.extend_from_slice(value);
     }
-    body.push(b']');
 }

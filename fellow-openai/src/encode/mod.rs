@@ -5,11 +5,14 @@ mod envelope;
 mod responses;
 mod strict;
 
+use std::borrow::Cow;
+
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::Protocol;
 
-pub use envelope::{Envelope, Settings, ToolChoice};
+pub use envelope::{Body, Envelope, Settings, ToolChoice};
 
 /// A message to encode.
 #[derive(Debug)]
@@ -76,28 +79,49 @@ pub struct Dialect {
     pub send_reasoning: bool,
 }
 
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "lowercase")]
+enum Said<'a> {
+    System { content: Content<'a> },
+    User { content: Content<'a> },
+    Tool { tool_call_id: &'a str, content: Content<'a> },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function_call_output")]
+struct CallOutput<'a> {
+    call_id: &'a str,
+    output: Content<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(Cow<'a, str>),
+    Parts(Vec<Value>),
+}
+
 impl Dialect {
     /// Encodes a message as one or more JSON values with commas between them.
     pub fn message(self, message: &Message<'_>) -> Vec<u8> {
+        let (content, size) = (|| self.content(message), message.size());
         match (self.protocol, message.role) {
             (Protocol::Chat, Role::Assistant) => {
-                bytes(&chat::assistant(message, message.opaque.filter(|_| self.send_reasoning)))
+                let opaque = message.opaque.filter(|_| self.send_reasoning);
+                bytes(&chat::assistant(message, opaque), size)
             }
             (Protocol::Responses, Role::Assistant) => {
                 let items = responses::assistant(message, self.send_reasoning);
-                items.iter().map(bytes).collect::<Vec<_>>().join(&b',')
+                items.iter().map(|item| bytes(item, 0)).collect::<Vec<_>>().join(&b',')
             }
-            (Protocol::Chat, Role::Tool(id)) => bytes(
-                &json!({"role": "tool", "tool_call_id": id, "content": self.content(message)}),
-            ),
-            (Protocol::Responses, Role::Tool(id)) => {
-                let output = self.content(message);
-                bytes(&json!({"type": "function_call_output", "call_id": id, "output": output}))
+            (Protocol::Chat, Role::Tool(tool_call_id)) => {
+                bytes(&Said::Tool { tool_call_id, content: content() }, size)
             }
-            (_, Role::System) => {
-                bytes(&json!({"role": "system", "content": self.content(message)}))
+            (Protocol::Responses, Role::Tool(call_id)) => {
+                bytes(&CallOutput { call_id, output: content() }, size)
             }
-            (_, Role::User) => bytes(&json!({"role": "user", "content": self.content(message)})),
+            (_, Role::System) => bytes(&Said::System { content: content() }, size),
+            (_, Role::User) => bytes(&Said::User { content: content() }, size),
         }
     }
 
@@ -133,17 +157,17 @@ impl Dialect {
             Protocol::Chat => tool = json!({"type": "function", "function": tool}),
             Protocol::Responses => tool["type"] = "function".into(),
         }
-        bytes(&tool)
+        bytes(&tool, 0)
     }
 
-    fn content(self, message: &Message<'_>) -> Value {
+    fn content<'a>(self, message: &Message<'a>) -> Content<'a> {
         let has_images = message.parts.iter().any(|part| matches!(part, Part::Image(_)));
         if has_images && self.carries_images(message.role) {
-            return message.parts.iter().map(|part| self.part(*part)).collect();
+            return Content::Parts(message.parts.iter().map(|part| self.part(*part)).collect());
         }
         match message.text() {
-            text if text.is_empty() && has_images => "The images follow.".into(),
-            text => text.into(),
+            text if text.is_empty() && has_images => Content::Text("The images follow.".into()),
+            text => Content::Text(text),
         }
     }
 
@@ -161,16 +185,30 @@ impl Dialect {
     }
 }
 
-impl Message<'_> {
-    fn text(&self) -> String {
-        let texts = self.parts.iter().filter_map(|part| match part {
+impl<'a> Message<'a> {
+    fn texts(&self) -> impl Iterator<Item = &'a str> {
+        self.parts.iter().filter_map(|part| match part {
             Part::Text(text) => Some(*text),
             Part::Image(_) => None,
-        });
-        texts.collect::<Vec<_>>().join("\n")
+        })
+    }
+
+    fn text(&self) -> Cow<'a, str> {
+        match self.parts[..] {
+            [Part::Text(text)] => text.into(),
+            _ => self.texts().collect::<Vec<_>>().join("\n").into(),
+        }
+    }
+
+    fn size(&self) -> usize {
+        self.texts().chain(self.calls.iter().map(|call| call.arguments)).map(str::len).sum()
     }
 }
 
-fn bytes(value: &Value) -> Vec<u8> {
-    value.to_string().into_bytes()
+/// The JSON of a value that holds about `size` bytes of text.
+fn bytes(value: &impl Serialize, size: usize) -> Vec<u8> {
+    let room_for_escapes_and_keys = size / 8 + 192;
+    let mut bytes = Vec::with_capacity(size + room_for_escapes_and_keys);
+    serde_json::to_writer(&mut bytes, value).expect("texts and JSON values always serialize");
+    bytes
 }

@@ -9,7 +9,7 @@ use super::{Call, Message};
 pub(super) fn assistant(message: &Message<'_>, send_reasoning: bool) -> Vec<Value> {
     let outline = message.opaque.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
     let text = message.text();
-    let (mut unsaid, mut calls) = (text.as_str(), message.calls.iter());
+    let (mut unsaid, mut calls) = (&*text, message.calls.iter());
     let (mut said, mut called, mut reasoning) = (Vec::new(), Vec::new(), Vec::new());
     // An item's id makes the server look for the reasoning that led to it.
     let mut ids_are_safe = false;

@@ -12,7 +12,7 @@ use futures_util::{Stream, StreamExt, stream};
 use reqwest::{Client, Method, Request, Response, Url, redirect};
 
 use crate::{
-    Delta, Error, ErrorKind, Protocol, Reply,
+    Body, Delta, Error, ErrorKind, Protocol, Reply,
     decode::{self, Listener},
 };
 use credentials::Credentials;
@@ -66,7 +66,7 @@ impl Transport {
     /// Makes one attempt.
     pub async fn send(
         &self,
-        body: Vec<u8>,
+        body: Body,
         on_delta: &(dyn Fn(Delta<'_>) + Sync),
     ) -> Result<Reply, Error> {
         let progress = &AtomicBool::new(false);
@@ -79,14 +79,14 @@ impl Transport {
 
     async fn exchange(
         &self,
-        body: Vec<u8>,
+        body: Body,
         fresh_key: Option<&str>,
         watchdog: &mut Watchdog<'_>,
         listener: &Listener<'_>,
     ) -> Result<Reply, Error> {
         let mut request = Request::new(Method::POST, self.url.clone());
         *request.headers_mut() = self.credentials.headers(fresh_key)?;
-        *request.body_mut() = Some(body.into());
+        *request.body_mut() = Some(body.bytes.into());
         let sent = self.http.execute(request);
         let response = watchdog.guard(async { sent.await.map_err(|e| self.broken(e)) }).await?;
         if !response.status().is_success() {

@@ -14,7 +14,7 @@ use tracing::Instrument;
 
 use super::{Event, Settings, event::Emitter, run::Order};
 use crate::{
-    client::{Client, Delta, Reply, Request, Usage},
+    client::{Client, Delta, Reply, Request, Scratch, Usage},
     command::{Context, Host},
     conversation::{Conversation, Entry},
     error::{Error, ErrorKind},
@@ -36,13 +36,22 @@ pub(super) struct Model {
     current: AtomicUsize,
     usage: Mutex<Usage>,
     parent: Option<Arc<Model>>,
+    scratch: Scratch,
 }
 
 impl Model {
     pub(super) fn new(order: &Order, conversation: Conversation, emitter: Emitter) -> Self {
-        let (current, usage) = Default::default();
+        let (current, usage, scratch) = Default::default();
         let parent = order.parent.as_ref().and_then(Self::of);
-        Self { emitter, settings: order.settings.clone(), conversation, current, usage, parent }
+        Self {
+            emitter,
+            settings: order.settings.clone(),
+            conversation,
+            current,
+            usage,
+            parent,
+            scratch,
+        }
     }
 
     /// The model of the run that a call belongs to, if it belongs to one.
@@ -73,6 +82,7 @@ impl Model {
                 self.emitter.emit(|| Event::Reasoning { text: text.to_owned() })
             }
         };
+        let request = request.with_scratch(&self.scratch);
         let request =
             if self.emitter.is_heard() { request.with_listener(&listener) } else { request };
         let reply = self.complete(request, || has_streamed.store(false, Relaxed)).await?;

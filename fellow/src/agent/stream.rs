@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_core::{FusedStream, Stream};
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -32,7 +32,8 @@ use crate::error::Error;
 /// ```
 #[must_use = "a run makes progress only while its stream is polled"]
 pub struct Events {
-    run: Option<BoxFuture<'static, Result<Outcome, Error>>>,
+    /// The run, until it ends. In this set it is polled only when it has been woken.
+    run: FuturesUnordered<BoxFuture<'static, Result<Outcome, Error>>>,
     queue: mpsc::UnboundedReceiver<Event>,
     last: Option<Result<Event, Error>>,
     token: CancellationToken,
@@ -43,7 +44,7 @@ impl Events {
         let ((sender, queue), token) = (mpsc::unbounded_channel(), CancellationToken::new());
         let emitter = Emitter::new(move |event| drop(sender.send(event)));
         Self {
-            run: Some(Box::pin(driver::run(order, emitter, token.clone()))),
+            run: FuturesUnordered::from_iter([driver::run(order, emitter, token.clone()).boxed()]),
             queue,
             last: None,
             token,
@@ -66,18 +67,15 @@ impl Stream for Events {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         // The run goes on only when its events have been read, so they do not pile up.
-        if let Ok(event) = self.queue.try_recv() {
-            return Poll::Ready(Some(Ok(event)));
-        }
-        let Some(run) = &mut self.run else { return Poll::Ready(self.last.take()) };
-        if let Poll::Ready(ended) = run.as_mut().poll(cx) {
+        if self.queue.is_empty()
+            && let Poll::Ready(Some(ended)) = self.run.poll_next_unpin(cx)
+        {
             self.last = Some(ended.map(|outcome| Event::End { outcome: Box::new(outcome) }));
-            self.run = None;
             self.queue.close();
-            return self.poll_next(cx);
         }
         match self.queue.poll_recv(cx) {
             Poll::Ready(Some(event)) => Poll::Ready(Some(Ok(event))),
+            Poll::Ready(None) if self.run.is_empty() => Poll::Ready(self.last.take()),
             _ => Poll::Pending,
         }
     }
@@ -85,7 +83,7 @@ impl Stream for Events {
 
 impl FusedStream for Events {
     fn is_terminated(&self) -> bool {
-        self.run.is_none() && self.last.is_none()
+        self.run.is_empty() && self.last.is_none()
     }
 }
 

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use crate::error::Error;
 
 pub use reply::{Finish, Reply};
+pub(crate) use request::Scratch;
 pub use request::{CommandSpec, Delta, Request};
 pub use usage::Usage;
 

@@ -1,6 +1,10 @@
 //! What a client is asked.
 
-use std::{fmt, sync::Arc};
+use std::{
+    any::Any,
+    fmt,
+    sync::{Arc, Mutex},
+};
 
 use serde_json::Value;
 
@@ -13,7 +17,12 @@ pub struct Request<'a> {
     messages: &'a [Message],
     commands: &'a [CommandSpec],
     listener: Option<&'a (dyn Fn(Delta<'_>) + Sync)>,
+    #[cfg_attr(not(feature = "openai"), expect(dead_code))]
+    scratch: Option<&'a Scratch>,
 }
+
+/// Where a client can keep something from one request of a run to the next.
+pub(crate) type Scratch = Mutex<Option<Box<dyn Any + Send>>>;
 
 /// A piece of a reply that is still arriving.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,7 +37,16 @@ pub enum Delta<'a> {
 impl<'a> Request<'a> {
     /// A request with these messages, and no instructions or commands.
     pub fn new(messages: &'a [Message]) -> Self {
-        Self { instructions: None, messages, commands: &[], listener: None }
+        Self { instructions: None, messages, commands: &[], listener: None, scratch: None }
+    }
+
+    pub(crate) fn with_scratch(self, scratch: &'a Scratch) -> Self {
+        Self { scratch: Some(scratch), ..self }
+    }
+
+    #[cfg(feature = "openai")]
+    pub(crate) fn scratch(&self) -> Option<&'a Scratch> {
+        self.scratch
     }
 
     /// Sets the system message that goes before the others.

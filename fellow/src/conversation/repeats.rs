@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashSet, VecDeque},
-    hash::{DefaultHasher, Hash, Hasher},
+    hash::{BuildHasher, Hash, Hasher},
 };
 
 use serde_json::Value;
@@ -40,7 +40,7 @@ impl Repeats {
 }
 
 fn fingerprint((call, result): (&Call, &Message)) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = foldhash::quality::FixedState::default().build_hasher();
     // A parsed value hashes the same whatever its spacing and key order.
     let arguments = serde_json::from_str::<Value>(call.arguments()).ok();
     (call.name(), arguments, result.text()).hash(&mut hasher);

@@ -197,6 +197,12 @@ impl Message {
     pub(crate) fn encodings(&self) -> &EncodingCache {
         &self.0.encodings
     }
+
+    /// Whether one is a clone of the other.
+    #[cfg(feature = "openai")]
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 impl fmt::Debug for Message {

@@ -8,16 +8,17 @@ mod provider;
 use std::{
     fmt,
     hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
+    sync::{Arc, Weak},
 };
 
 use async_trait::async_trait;
-use fellow_openai::{Dialect, Envelope, Transport};
+use fellow_openai::{Body, Dialect, Envelope, Transport};
 
 use crate::{
     client::{Client, CommandSpec, Reply, Request},
     error::Error,
     message::{Message, Role},
+    sync::lock,
 };
 
 pub use builder::OpenAiBuilder;
@@ -75,10 +76,38 @@ impl OpenAi {
     }
 }
 
+/// A run's last request, which its next one most likely extends.
+#[derive(Default)]
+struct Sent {
+    by: Weak<Inner>,
+    messages: Vec<Message>,
+    body: Body,
+}
+
 impl Inner {
-    fn body(&self, request: Request<'_>) -> Vec<u8> {
+    fn body(self: &Arc<Self>, request: Request<'_>) -> Body {
+        let all = || request.instructions().into_iter().chain(request.messages());
+        let is_extended = |sent: &Sent| {
+            let same =
+                sent.messages.iter().zip(all()).take_while(|(sent, now)| sent.is_same_as(now));
+            sent.by.as_ptr() == Arc::as_ptr(self) && same.count() == sent.messages.len()
+        };
+        let kept = request.scratch().and_then(|scratch| lock(scratch).take()?.downcast().ok());
+        let mut sent = kept
+            .filter(|sent: &Box<Sent>| is_extended(sent))
+            .unwrap_or_else(|| Box::new(Sent { by: Arc::downgrade(self), ..Sent::default() }));
+
+        let known = sent.messages.len();
+        sent.messages.extend(all().skip(known).cloned());
+        let (earlier, new) =
+            (std::mem::take(&mut sent.body), self.messages(&sent.messages[known..]));
         let commands: Vec<_> = request.commands().iter().map(|spec| self.command(spec)).collect();
-        self.envelope.body(&self.messages(request), &commands, self.sends_tool_choice(request))
+        let body = self.envelope.body(earlier, &new, &commands, self.sends_tool_choice(request));
+        if let Some(scratch) = request.scratch() {
+            sent.body = body.clone();
+            *lock(scratch) = Some(sent);
+        }
+        body
     }
 
     fn command<'a>(&self, spec: &'a CommandSpec) -> &'a [u8] {
@@ -86,11 +115,11 @@ impl Inner {
         spec.encodings().get_or_encode(self.cache_keys.command, encode)
     }
 
-    fn messages<'a>(&self, request: Request<'a>) -> Vec<&'a [u8]> {
-        let mut encoded = Vec::with_capacity(request.messages().len() + 1);
+    fn messages<'a>(&self, messages: &'a [Message]) -> Vec<&'a [u8]> {
+        let mut encoded = Vec::with_capacity(messages.len());
         // Nothing may come between the results of one turn, so their images wait until after them.
         let mut images = Vec::new();
-        for message in request.instructions().into_iter().chain(request.messages()) {
+        for message in messages {
             if message.role() != Role::Tool {
                 encoded.append(&mut images);
             }

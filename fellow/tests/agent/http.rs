@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use fellow::{Agent, CommandError, ErrorKind, Event, Stop, command, commands};
+use fellow::{
+    Agent, Client, Command, CommandError, CommandOutput, ErrorKind, Event, Image, Message, Request,
+    Stop, command, commands,
+};
 use serde_json::json;
 
 use crate::{
@@ -108,4 +111,34 @@ async fn the_servers_retry_after_is_obeyed() {
         panic!()
     };
     assert_eq!((kind, delay), (ErrorKind::RateLimit, Duration::from_millis(20)));
+}
+
+#[tokio::test]
+async fn a_run_sends_the_same_bytes_as_a_fresh_request_through_images_compaction_and_fallback() {
+    let overflow = Script::new(400, json!({"error": {"code": "context_length_exceeded"}}));
+    let shot = || Script::call("shot", "{}");
+    let first =
+        [shot(), shot(), shot(), overflow, Script::text("Shots."), shot(), Script::new(401, "")];
+    let (first, second) =
+        (Server::start(first).await, Server::start([Script::text("Done.")]).await);
+    let other = second.builder().temperature(0.5).build().unwrap();
+    let image = Image::new("image/png", [1]);
+    let shot = Command::from_schema("shot", "Shoots.", json!({}), move |_, ctx| {
+        std::future::ready(CommandOutput::new(ctx.call_id().repeat(30)).with_image(image.clone()))
+    });
+    let chat = first.builder().build().unwrap();
+    let agent = Agent::builder(chat.clone()).fallback(other.clone()).instructions("Shoot.");
+    let outcome = agent.commands(shot.clone()).build().unwrap().run("Go.").await.unwrap();
+
+    let (messages, instructions) = (outcome.conversation().messages(), Message::system("Shoot."));
+    let commands = [shot.spec().clone()];
+    let request = Request::new(&messages[..messages.len() - 1]);
+    for (client, server) in [(chat, first), (other, second)] {
+        let by_the_run = server.last().body;
+        client
+            .complete(request.with_instructions(&instructions).with_commands(&commands))
+            .await
+            .unwrap();
+        assert_eq!(by_the_run, server.last().body);
+    }
 }
