@@ -2,11 +2,13 @@
 
 use std::{borrow::Cow, fmt};
 
-use serde::de::IgnoredAny;
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Number, Value};
 
 const MAX_BYTES: usize = 8 << 20;
 pub(crate) const MAX_DEPTH: usize = 64;
+/// How many times over JSON may have been put in a string. Each is another pass over the text.
+pub(crate) const MAX_QUOTINGS: usize = 4;
 /// From here on, a float cannot tell neighbouring integers apart.
 pub(crate) const EXACT_FLOAT_LIMIT: u64 = 1 << 53;
 
@@ -36,13 +38,16 @@ impl fmt::Display for Unreadable {
 
 /// Reads a call's arguments. Nothing and `null` are no arguments; a string is read once more.
 pub(crate) fn parse_arguments(text: &str) -> Result<Value, Unreadable> {
+    parse_quoted(text, MAX_QUOTINGS)
+}
+
+fn parse_quoted(text: &str, quotings: usize) -> Result<Value, Unreadable> {
     if text.len() <= MAX_BYTES && text.trim().is_empty() {
         return Ok(Value::Object(Map::new()));
     }
     match parse(text, MAX_DEPTH)? {
         Value::Null => Ok(Value::Object(Map::new())),
-        // Each round doubles the escapes in the text, so the size limit bounds this recursion.
-        Value::String(inner) => match parse_arguments(&inner) {
+        Value::String(inner) if quotings > 0 => match parse_quoted(&inner, quotings - 1) {
             Err(Unreadable::Syntax(_)) => Ok(Value::String(inner)),
             parsed => parsed,
         },
@@ -56,7 +61,7 @@ pub(crate) fn parse(text: &str, max_depth: usize) -> Result<Value, Unreadable> {
         return Err(Unreadable::TooLarge);
     }
     let tidy = tidy(without_fence(text), max_depth)?;
-    serde_json::from_str(&tidy).map_err(|error| {
+    serde_json::from_str(&tidy).and_then(|Sound| serde_json::from_str(&tidy)).map_err(|error| {
         if error.is_eof() { Unreadable::CutOff } else { Unreadable::Syntax(error) }
     })
 }
@@ -65,12 +70,71 @@ pub(crate) fn parse(text: &str, max_depth: usize) -> Result<Value, Unreadable> {
 pub(super) fn valid_stand_in(text: &str) -> Option<String> {
     let sound = text.len() <= MAX_BYTES
         && text.trim_start().starts_with('{')
-        && serde_json::from_str::<IgnoredAny>(text).is_ok()
+        && serde_json::from_str::<Sound>(text).is_ok()
         && tidy(text, MAX_DEPTH).is_ok();
     (!sound).then(|| match parse_arguments(text) {
         Ok(object @ Value::Object(_)) => object.to_string(),
         _ => "{}".to_owned(),
     })
+}
+
+/// JSON that reads as a [`Value`] of the same shape, found out without building one. `IgnoredAny`
+/// would pass half a surrogate pair or `1e999`, for which a server may refuse every later request.
+struct Sound;
+
+/// serde_json reads the string under this key as more JSON, which no depth limit has seen.
+const RAW_VALUE_KEY: &str = "$serde_json::private::RawValue";
+
+impl<'de> Deserialize<'de> for Sound {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(Self)
+    }
+}
+
+impl<'de> Visitor<'de> for Sound {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(Self) = items.next_element()? {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self, A::Error> {
+        while let Some((key, Self)) = fields.next_entry::<String, _>()? {
+            if key == RAW_VALUE_KEY {
+                return Err(de::Error::custom(format!("the key `{key}` is reserved")));
+            }
+        }
+        Ok(self)
+    }
 }
 
 pub(crate) fn without_fence(text: &str) -> &str {

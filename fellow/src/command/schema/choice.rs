@@ -1,10 +1,12 @@
 //! Settles which branch of a union a value belongs to.
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::{
     constraint::members_like,
     fit::Fitter,
+    narrow,
     node::Id,
     problem::{Fault, Problem, Problems, quote},
     types::Types,
@@ -61,6 +63,7 @@ impl Fitter<'_> {
             Some(members) if value.is_string() && members.iter().all(Value::is_string) => {
                 value == "" || !members_like(members, value).is_empty()
             }
+            Some(members) if value.is_number() => !members_like(members, value).is_empty(),
             _ => self.nodes[id].types != Types::NULL || value.is_null(),
         };
         let mut fields = self.each(option).flat_map(|node| node.fields.iter().flatten());
@@ -71,13 +74,6 @@ impl Fitter<'_> {
     fn has_required_fields(&self, value: &Value, option: &[Id]) -> bool {
         let mut required = self.each(option).flat_map(|node| &node.required);
         value.as_object().is_none_or(|fields| required.all(|name| fields.contains_key(name)))
-    }
-}
-
-/// Keeps the options that pass, unless none does.
-fn narrow(options: &mut Vec<Vec<Id>>, passes: impl Fn(&[Id]) -> bool) {
-    if options.iter().any(|option| passes(option)) {
-        options.retain(|option| passes(option));
     }
 }
 
@@ -95,18 +91,18 @@ fn most_helpful(mut failed: Vec<Problems>) -> Problems {
 
 /// The problem, if every branch has it too. For a mismatch, it then lists what each would take.
 fn shared(problem: &Problem, failed: &[Problems]) -> Option<Problem> {
-    let mut merged = problem.clone();
+    let mut takes: IndexSet<&String> = IndexSet::new();
     for problems in failed {
         let theirs = problems.listed.iter().find(|theirs| theirs.path == problem.path)?;
-        match (&mut merged.fault, &theirs.fault) {
-            (Fault::Mismatch { expected, .. }, Fault::Mismatch { expected: more, .. }) => {
-                let new: Vec<_> =
-                    more.iter().filter(|one| !expected.contains(one)).cloned().collect();
-                expected.extend(new);
-            }
+        match (&problem.fault, &theirs.fault) {
+            (Fault::Mismatch { .. }, Fault::Mismatch { expected, .. }) => takes.extend(expected),
             (ours, theirs) if ours == theirs => {}
             _ => return None,
         }
+    }
+    let mut merged = problem.clone();
+    if let Fault::Mismatch { expected, .. } = &mut merged.fault {
+        *expected = takes.into_iter().cloned().collect();
     }
     Some(merged)
 }

@@ -49,14 +49,19 @@ impl Constraint {
         Some(Self::Bound { of, side, limit: value.as_number()?.clone() })
     }
 
+    /// Whether repairs inside a value bear on it: they can make items equal, or leave fields out.
+    pub(super) fn waits_for_repair(&self) -> bool {
+        matches!(self, Self::UniqueItems | Self::Bound { of: Measure::Fields, .. })
+    }
+
     /// What was expected instead, if the value breaks the constraint.
     pub(super) fn broken_by(&self, value: &Value) -> Option<String> {
         match self {
             Self::Pattern(pattern) => (!pattern.is_match(value.as_str()?))
                 .then(|| format!("a string that matches the pattern {pattern}")),
             Self::UniqueItems => {
-                let mut seen = HashSet::new();
-                let repeats = value.as_array()?.iter().any(|item| !seen.insert(item));
+                let (items, mut seen) = (value.as_array()?, HashSet::new());
+                let repeats = items.len() > 1 && items.iter().any(|item| !seen.insert(item));
                 repeats.then(|| "no item twice".to_owned())
             }
             Self::Bound { of, side, limit } => {

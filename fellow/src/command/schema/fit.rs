@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{
-    constraint::members_like,
+    constraint::{Constraint, members_like},
     node::{Id, Node, ROOT},
     problem::{Fault, Problems, Step, field, quote},
     types::Types,
@@ -15,17 +15,24 @@ use crate::{
 
 /// How many unions deep one value is followed. Those past it pass unchecked.
 const MAX_CHOICES: usize = 8;
+/// How much text may be open at once, where JSON in a string holds more JSON in a string.
+const MAX_REREAD_BYTES: usize = 32 << 20;
 
 pub(super) fn fit(nodes: &[Node], arguments: &Value) -> Result<Value, Problems> {
     // Nested unions whose branches overlap could take exponential time, so the work is rationed.
-    let fuel = 100_000 + 64 * weight(arguments);
-    let mut fitter = Fitter { nodes, path: Vec::new(), findings: Findings::default(), fuel };
+    let fuel = 100_000 + 64 * (nodes.len() + weight(arguments));
+    let (path, findings) = Default::default();
+    let mut fitter = Fitter { nodes, path, findings, fuel, reread_bytes: 0 };
     let fitted = fitter.fit(arguments, &[ROOT]);
     let mut problems = fitter.findings.problems;
     if fitter.fuel == 0 {
         problems = Problems::default();
         problems
             .add(&[], || Fault::Other("too deeply nested to check; send a simpler value".into()));
+    }
+    // The model is always told to send an object, whatever the schema. Only a typed output is null.
+    if problems.count() == 0 && !(fitted.is_object() || fitted.is_null()) {
+        problems.add(&[], || Fault::Other(format!("expected an object, got {}", quote(&fitted))));
     }
     if problems.count() == 0 { Ok(fitted) } else { Err(problems) }
 }
@@ -44,6 +51,7 @@ pub(super) struct Fitter<'a> {
     pub(super) path: Vec<Step>,
     pub(super) findings: Findings,
     fuel: usize,
+    reread_bytes: usize,
 }
 
 #[derive(Default)]
@@ -81,8 +89,10 @@ impl<'a> Fitter<'a> {
 
     /// Like [`Self::fit`], where `all` is complete and its first `chosen` unions are settled.
     pub(super) fn fit_all(&mut self, value: &Value, all: &[Id], chosen: usize) -> Value {
-        self.fuel = self.fuel.saturating_sub(1 + value.as_str().map_or(0, |text| text.len() / 2));
-        if self.fuel == 0 {
+        let bytes = value.as_str().map_or(0, str::len);
+        self.fuel = self.fuel.saturating_sub(1 + bytes / 2);
+        if self.fuel == 0 || self.reread_bytes > MAX_REREAD_BYTES {
+            self.fuel = 0;
             return Value::Null;
         }
         let types = self.each(all).fold(Types::ANY, |types, node| types & node.types);
@@ -90,7 +100,10 @@ impl<'a> Fitter<'a> {
             return match types.reread(value, MAX_DEPTH.saturating_sub(self.path.len())) {
                 Ok(reread) => {
                     self.findings.repairs += 1;
-                    self.fit_all(&reread, all, chosen)
+                    self.reread_bytes += bytes;
+                    let fitted = self.fit_all(&reread, all, chosen);
+                    self.reread_bytes -= bytes;
+                    fitted
                 }
                 Err(Some(fault @ (Unreadable::CutOff | Unreadable::TooDeep))) => {
                     self.report(|| Fault::Other(format!("the contents {fault}")))
@@ -117,15 +130,26 @@ impl<'a> Fitter<'a> {
                 _ => return self.mismatch(all, Some(value)),
             }
         }
-        for constraint in self.each(all).flat_map(|node| &node.constraints) {
-            if let Some(expected) = constraint.broken_by(value) {
-                self.report(|| Fault::Other(format!("expected {expected}, got {}", quote(value))));
-            }
-        }
-        match value {
+        self.check(value, all, |constraint| !constraint.waits_for_repair());
+        let problems = self.findings.problems.count();
+        let mut fitted = match value {
             Value::Array(items) => self.fit_items(items, all),
             Value::Object(fields) => self.fit_fields(fields, all),
             scalar => scalar.clone(),
+        };
+        // What has a problem is only a stand-in, which no constraint can judge.
+        let value = if self.findings.problems.count() == problems { &fitted } else { value };
+        self.check(value, all, Constraint::waits_for_repair);
+        if let Value::Object(fields) = &mut fitted {
+            self.fill_defaults(fields, all);
+        }
+        fitted
+    }
+
+    fn check(&mut self, value: &Value, all: &[Id], is_due: fn(&Constraint) -> bool) {
+        let due = self.each(all).flat_map(|node| &node.constraints).filter(|c| is_due(c));
+        for expected in due.filter_map(|constraint| constraint.broken_by(value)) {
+            self.report(|| Fault::Other(format!("expected {expected}, got {}", quote(value))));
         }
     }
 
@@ -140,14 +164,12 @@ impl<'a> Fitter<'a> {
 
     fn fit_fields(&mut self, fields: &Map<String, Value>, all: &[Id]) -> Value {
         let required = self.each(all).flat_map(|node| &node.required);
-        let mut fitted = Map::new();
+        let mut fitted = Map::with_capacity(fields.len());
         for (name, value) in fields {
             let declared = self.declared(all, name);
             let value = self.at(field(name), |fitter| match declared.as_slice() {
                 [] => fitter.fit_undeclared(name, value, all),
-                _ if required.clone().any(|required| required == name) => {
-                    Some(fitter.fit(value, &declared))
-                }
+                _ if fitter.requires(all, name) => Some(fitter.fit(value, &declared)),
                 _ => fitter.fit_optional(value, &declared),
             });
             fitted.extend(value.map(|value| (name.clone(), value)));
@@ -156,12 +178,19 @@ impl<'a> Fitter<'a> {
             let schemas = self.with_implied(&[], &self.declared(all, name));
             self.at(field(name), |fitter| fitter.mismatch(&schemas, None));
         }
+        Value::Object(fitted)
+    }
+
+    fn fill_defaults(&self, fields: &mut Map<String, Value>, all: &[Id]) {
         for (name, &id) in self.each(all).flat_map(|node| node.fields.iter().flatten()) {
-            if let (Some(default), false) = (&self.nodes[id].default, fitted.contains_key(name)) {
-                fitted.insert(name.clone(), default.clone());
+            if let (Some(default), false) = (&self.nodes[id].default, fields.contains_key(name)) {
+                fields.insert(name.clone(), default.clone());
             }
         }
-        Value::Object(fitted)
+    }
+
+    fn requires(&self, all: &[Id], name: &str) -> bool {
+        self.each(all).any(|node| node.required.contains(name))
     }
 
     pub(super) fn declared(&self, all: &[Id], name: &str) -> Vec<Id> {
@@ -175,6 +204,8 @@ impl<'a> Fitter<'a> {
                 let (_, findings) = self.attempt(|fitter| fitter.fit(value, schemas));
                 findings.problems.listed.iter().any(|p| matches!(p.fault, Fault::Mismatch { .. }))
             };
+        // As a repair, it loses to a branch of a union that takes the string as it is.
+        self.findings.repairs += usize::from(is_absent && !value.is_null());
         (!is_absent).then(|| self.fit(value, schemas))
     }
 
@@ -187,10 +218,7 @@ impl<'a> Fitter<'a> {
             schemas.extend(self.each(all).filter_map(|node| node.other_fields));
         }
         let is_known = match schemas.is_empty() {
-            true => {
-                self.each(all).all(|node| node.fields.is_none())
-                    || self.each(all).any(|node| node.required.iter().any(|other| other == name))
-            }
+            true => self.each(all).all(|node| node.fields.is_none()) || self.requires(all, name),
             false => self.each(&schemas).all(|node| node.types != Types::NONE),
         };
         if is_known {

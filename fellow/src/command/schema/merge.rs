@@ -1,7 +1,9 @@
 //! Combines portable schemas, so that they need no `allOf` and as few unions as possible.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
+
+use super::narrow;
 
 pub(super) type Keywords = Map<String, Value>;
 
@@ -19,7 +21,9 @@ pub(super) fn absorb(schema: &mut Keywords, mut other: Keywords) {
                     ours.entry(name).or_insert(field);
                 }
             }
-            ("required", Some(Value::Array(ours)), Value::Array(theirs)) => add_new(ours, theirs),
+            ("required", Some(Value::Array(ours)), Value::Array(theirs)) => {
+                *ours = distinct(ours.drain(..).chain(theirs));
+            }
             _ => {}
         }
     }
@@ -38,12 +42,8 @@ fn description(schema: &Keywords) -> Option<&str> {
     schema.get("description")?.as_str()
 }
 
-fn add_new(list: &mut Vec<Value>, more: impl IntoIterator<Item = Value>) {
-    for value in more {
-        if !list.contains(&value) {
-            list.push(value);
-        }
-    }
+fn distinct(values: impl IntoIterator<Item = Value>) -> Vec<Value> {
+    IndexSet::<Value>::from_iter(values).into_iter().collect()
 }
 
 fn take_branches(schema: &mut Keywords) -> Option<Vec<Keywords>> {
@@ -64,8 +64,7 @@ pub(super) fn unite(branches: Vec<Keywords>) -> Keywords {
     if enums.len() > 1 {
         enums = vec![one_enum(&enums)];
     }
-    let mut distinct = Vec::new();
-    add_new(&mut distinct, enums.into_iter().chain(others).map(Value::Object));
+    let mut distinct = distinct(enums.into_iter().chain(others).map(Value::Object));
     match distinct.as_mut_slice() {
         [] => Keywords::new(),
         [Value::Object(only)] => std::mem::take(only),
@@ -79,10 +78,12 @@ fn one_enum(enums: &[Keywords]) -> Keywords {
         let own = variant.get("enum").and_then(Value::as_array).cloned().unwrap_or_default();
         let names = own.iter().map(Value::to_string).collect::<Vec<_>>().join(", ");
         notes.extend(description(variant).map(|text| format!("{names}: {text}")));
-        add_new(&mut members, own);
+        members.extend(own);
     }
-    let mut united =
-        Keywords::from_iter([("type".into(), "string".into()), ("enum".into(), members.into())]);
+    let mut united = Keywords::from_iter([
+        ("type".into(), "string".into()),
+        ("enum".into(), distinct(members).into()),
+    ]);
     if !notes.is_empty() {
         add_description(&mut united, &notes.join("\n"));
     }
@@ -131,22 +132,17 @@ pub(super) fn collapse(schema: &mut Keywords) {
 
 /// The schema of an optional field, which is left out rather than sent as null.
 pub(super) fn without_null(mut schema: Keywords) -> Keywords {
-    if let Some(Value::Array(members)) =
-        schema.get_mut("enum").filter(|members| members.get(1).is_some())
-    {
-        members.retain(|member| !member.is_null());
+    if let Some(Value::Array(members)) = schema.get_mut("enum") {
+        narrow(members, |member| !member.is_null());
     }
-    if let Some(Value::Array(types)) = schema.get_mut("type").filter(|types| types.get(1).is_some())
-    {
-        types.retain(|name| name != "null");
+    if let Some(Value::Array(types)) = schema.get_mut("type") {
+        narrow(types, |name| name != "null");
         if let [only] = types.as_slice() {
             schema["type"] = only.clone();
         }
     }
     if let Some(mut branches) = take_branches(&mut schema) {
-        if branches.len() > 1 {
-            branches.retain(|branch| branch.get("type").is_none_or(|name| name != "null"));
-        }
+        narrow(&mut branches, |branch| branch.get("type").is_none_or(|name| name != "null"));
         absorb(&mut schema, unite(branches));
     }
     schema

@@ -33,3 +33,10 @@ fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     let pointer = percent_encoding::percent_decode_str(reference.strip_prefix('#')?);
     root.pointer(&pointer.decode_utf8().ok()?)
 }
+
+/// Keeps the options that pass, unless none does.
+fn narrow<T>(options: &mut Vec<T>, passes: impl Fn(&T) -> bool) {
+    if options.iter().any(&passes) {
+        options.retain(passes);
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ptr};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use regex_lite::Regex;
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ pub(super) struct Node {
     pub(super) constraints: Vec<Constraint>,
     pub(super) default: Option<Value>,
     pub(super) fields: Option<IndexMap<String, Id>>,
-    pub(super) required: Vec<String>,
+    pub(super) required: IndexSet<String>,
     /// A pattern that we cannot read passes every name.
     pub(super) patterned_fields: Vec<(Option<Regex>, Id)>,
     pub(super) other_fields: Option<Id>,
@@ -69,7 +69,7 @@ impl<'a> Compiler<'a> {
             constraints: Vec::new(),
             default: None,
             fields: None,
-            required: Vec::new(),
+            required: IndexSet::new(),
             patterned_fields: Vec::new(),
             other_fields: None,
             first_items: Vec::new(),
@@ -85,7 +85,8 @@ impl<'a> Compiler<'a> {
                 "default" if !value.is_null() => node.default = Some(value.clone()),
                 "properties" => node.fields = Some(self.named(value)),
                 "required" => {
-                    node.required = serde::Deserialize::deserialize(value).unwrap_or_default()
+                    let names = value.as_array().into_iter().flatten().filter_map(Value::as_str);
+                    node.required = names.map(str::to_owned).collect();
                 }
                 "patternProperties" => {
                     let patterned = self.named(value).into_iter();

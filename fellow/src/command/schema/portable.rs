@@ -1,5 +1,7 @@
 //! Rewrites a schema into the plain form that every provider takes.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -12,32 +14,20 @@ use super::{
 /// The first that fits is used.
 const ALLOWANCES: [(usize, usize); 3] = [(3, 500), (2, 2_000), (1, MAX_NODES)];
 const MAX_NODES: usize = 20_000;
+/// For the names, descriptions and values, which each reference to them repeats.
+const MAX_BYTES: usize = 2 << 20;
 const MAX_NESTING: usize = 48;
 
-const KEPT: &[&str] = &[
-    "type",
-    "description",
-    "enum",
-    "default",
-    "required",
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "multipleOf",
-    "minLength",
-    "maxLength",
-    "pattern",
-    "minItems",
-    "maxItems",
-];
 const KEPT_FORMATS: &[&str] =
     &["date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
 
 /// The portable form of a command's schema, or why there is none.
 pub(crate) fn portable(schema: &Value) -> Result<Value, String> {
     let mut root = inline(schema).ok_or_else(|| {
-        format!("its schema has more than {MAX_NODES} parts once references are inlined")
+        format!(
+            "its schema has more than {MAX_NODES} parts or {} MB of text once references are inlined",
+            MAX_BYTES >> 20
+        )
     })?;
     if !describes_objects(&root) {
         return Err(
@@ -68,7 +58,7 @@ fn describes_objects(schema: &Keywords) -> bool {
 
 fn inline(root: &Value) -> Option<Keywords> {
     ALLOWANCES.into_iter().find_map(|(repeats, nodes_left)| {
-        Inliner { root, path: Vec::new(), repeats, nodes_left }.rewrite(root)
+        Inliner { root, path: Vec::new(), repeats, nodes_left, bytes_left: MAX_BYTES }.rewrite(root)
     })
 }
 
@@ -77,10 +67,20 @@ struct Inliner<'a> {
     path: Vec<&'a Value>,
     repeats: usize,
     nodes_left: usize,
+    bytes_left: usize,
 }
 
 impl<'a> Inliner<'a> {
-    /// `None` when the nodes have run out.
+    fn spend(&mut self, bytes: usize) -> Option<()> {
+        self.bytes_left = self.bytes_left.checked_sub(bytes)?;
+        Some(())
+    }
+
+    fn copy(&mut self, value: &Value) -> Option<Value> {
+        self.spend(size(value)).map(|()| value.clone())
+    }
+
+    /// `None` when the nodes or the bytes have run out.
     fn rewrite(&mut self, schema: &'a Value) -> Option<Keywords> {
         self.nodes_left = self.nodes_left.checked_sub(1)?;
         let repeats = self.path.iter().filter(|outer| std::ptr::eq(**outer, schema)).count();
@@ -97,9 +97,8 @@ impl<'a> Inliner<'a> {
         let (mut own, mut implied) = (Keywords::new(), Vec::new());
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             let list = value.as_array().into_iter().flatten();
+            self.spend(keyword.len())?;
             let kept = match keyword.as_str() {
-                "default" if value.is_null() => continue,
-                "format" if KEPT_FORMATS.iter().any(|format| value == format) => value.clone(),
                 "properties" => self.properties(value, &schema["required"])?,
                 "additionalProperties" if value.is_boolean() => value.clone(),
                 "items" if value.is_boolean() => continue,
@@ -108,7 +107,7 @@ impl<'a> Inliner<'a> {
                     continue;
                 }
                 "items" | "additionalProperties" => self.typed(value)?.into(),
-                kept if KEPT.contains(&kept) => value.clone(),
+                kept if is_kept(kept, value) => self.copy(value)?,
                 other => {
                     implied.extend(self.implied_by(other, value)?);
                     continue;
@@ -128,7 +127,7 @@ impl<'a> Inliner<'a> {
     fn implied_by(&mut self, keyword: &str, value: &'a Value) -> Option<Vec<Keywords>> {
         let list = value.as_array().into_iter().flatten();
         Some(match keyword {
-            "const" => vec![keywords("enum", json!([value]))],
+            "const" => vec![keywords("enum", json!([self.copy(value)?]))],
             "$ref" => match value.as_str().and_then(|to| resolve(self.root, to)) {
                 Some(target) => vec![self.rewrite(target)?],
                 None => Vec::new(),
@@ -146,8 +145,11 @@ impl<'a> Inliner<'a> {
 
     fn properties(&mut self, properties: &'a Value, required: &Value) -> Option<Value> {
         let mut rewritten = Map::new();
+        let required: HashSet<_> =
+            required.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
         for (name, schema) in properties.as_object().into_iter().flatten() {
-            let is_required = required.as_array().is_some_and(|all| all.iter().any(|r| r == name));
+            self.spend(name.len())?;
+            let is_required = required.contains(name.as_str());
             let schema = self.typed(schema)?;
             rewritten.insert(
                 name.clone(),
@@ -175,6 +177,31 @@ impl<'a> Inliner<'a> {
     }
 }
 
+/// Whether all providers take the keyword as it is. One malformed value can fail every request.
+fn is_kept(keyword: &str, value: &Value) -> bool {
+    match keyword {
+        "type" => Types::are_known(value),
+        "description" | "pattern" => value.is_string(),
+        "format" => KEPT_FORMATS.iter().any(|format| value == format),
+        "enum" => value.is_array(),
+        "default" => !value.is_null(),
+        "required" => value.as_array().is_some_and(|names| names.iter().all(Value::is_string)),
+        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf"
+        | "minLength" | "maxLength" | "minItems" | "maxItems" => value.is_number(),
+        _ => false,
+    }
+}
+
+/// Roughly the length of a value's JSON.
+fn size(value: &Value) -> usize {
+    2 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(size).sum(),
+        Value::Object(fields) => fields.iter().map(|(name, value)| name.len() + size(value)).sum(),
+        _ => 0,
+    }
+}
+
 fn keywords(keyword: &str, value: Value) -> Keywords {
     Keywords::from_iter([(keyword.to_owned(), value)])
 }
@@ -182,7 +209,8 @@ fn keywords(keyword: &str, value: Value) -> Keywords {
 /// Where a recursive type is not spelled out again. Checking still goes to any depth.
 fn open_end(schema: &Value) -> Keywords {
     let mut end = keywords("description", "Has the same form as the value that holds it.".into());
-    end.extend(schema.get("type").map(|types| ("type".to_owned(), types.clone())));
+    let types = schema.get("type").filter(|types| Types::are_known(types));
+    end.extend(types.map(|types| ("type".to_owned(), types.clone())));
     end
 }
 

@@ -4,7 +4,7 @@ use std::ops::{BitAnd, BitOr};
 
 use serde_json::{Number, Value};
 
-use crate::message::arguments::{self, EXACT_FLOAT_LIMIT, Unreadable, exact_integer};
+use crate::message::arguments::{self, EXACT_FLOAT_LIMIT, MAX_QUOTINGS, Unreadable, exact_integer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Types(u8);
@@ -36,6 +36,15 @@ impl Types {
         match keyword {
             Value::Array(names) => names.iter().map(Self::declared).fold(Self::NONE, BitOr::bitor),
             name => NAMED.iter().find(|named| name == named.1).map_or(Self::ANY, |named| named.0),
+        }
+    }
+
+    /// Whether a schema's `type` is one or more names, all of which we know.
+    pub(super) fn are_known(keyword: &Value) -> bool {
+        let is_known = |name: &Value| NAMED.iter().any(|named| name == named.1);
+        match keyword {
+            Value::Array(names) => !names.is_empty() && names.iter().all(is_known),
+            name => is_known(name),
         }
     }
 
@@ -78,6 +87,15 @@ impl Types {
         value: &Value,
         max_depth: usize,
     ) -> Result<Value, Option<Unreadable>> {
+        self.reread_quoted(value, max_depth, MAX_QUOTINGS)
+    }
+
+    fn reread_quoted(
+        self,
+        value: &Value,
+        max_depth: usize,
+        quotings: usize,
+    ) -> Result<Value, Option<Unreadable>> {
         let reread = match value {
             Value::Number(number) => whole(number).map(Value::from),
             Value::String(text) => match text.trim() {
@@ -86,9 +104,11 @@ impl Types {
                 text if !text.starts_with(['[', '{', '"', '`']) => {
                     exact_integer(text).or_else(|| text.parse().ok()).map(Value::Number)
                 }
-                text if self & (Self::ARRAY | Self::OBJECT) != Self::NONE => {
+                text if quotings > 0 && self & (Self::ARRAY | Self::OBJECT) != Self::NONE => {
                     match arguments::parse(text, max_depth)? {
-                        inner @ Value::String(_) => Some(self.reread(&inner, max_depth)?),
+                        inner @ Value::String(_) => {
+                            Some(self.reread_quoted(&inner, max_depth, quotings - 1)?)
+                        }
                         parsed => Some(parsed),
                     }
                 }
