@@ -78,6 +78,7 @@ impl Facts {
             return Err("a call before it has no result");
         }
         match entry {
+            Entry::Conversation { uid, .. } if uid.is_empty() => return Err("its uid is empty"),
             Entry::Conversation { uid, .. } => self.uid.clone_from(uid),
             Entry::Prompt { message, key } => self.prompt(message, key.as_ref())?,
             Entry::Reply(reply) => self.reply(reply)?,
@@ -137,6 +138,9 @@ impl Facts {
         let message = reply.message();
         if message.role() != Role::Assistant {
             return Err("a reply is an assistant message");
+        }
+        if !message.calls().iter().all(|call| is_legal_id(call.id())) {
+            return Err("a call's id is blank or too long");
         }
         if !message.calls().iter().all(|call| self.call_ids.insert(call.id().to_owned())) {
             return Err("a call's id is used twice");
@@ -215,8 +219,9 @@ impl Facts {
     }
 
     fn call_of(&mut self, result: &Message) -> Result<&mut Progress, Misplaced> {
-        let id = result.call_id().filter(|_| result.role() == Role::Tool);
-        Ok(self.call(id.ok_or("a result is a tool message with its call's id")?)?.1)
+        let id =
+            result.call_id().filter(|_| result.role() == Role::Tool && result.calls().is_empty());
+        Ok(self.call(id.ok_or("a result is a tool message with its call's id and no calls")?)?.1)
     }
 
     pub(crate) fn turn(&self) -> Option<&Turn> {
@@ -248,10 +253,7 @@ impl Facts {
     pub(crate) fn admit(&self, message: Message) -> Message {
         let mut fresh = HashSet::new();
         let mut is_usable = |id: &str| {
-            !id.trim().is_empty()
-                && id.len() <= MAX_CALL_ID_LENGTH
-                && !self.call_ids.contains(id)
-                && fresh.insert(id.to_owned())
+            is_legal_id(id) && !self.call_ids.contains(id) && fresh.insert(id.to_owned())
         };
         let usable: Vec<bool> = message.calls().iter().map(|call| is_usable(call.id())).collect();
         if usable.iter().all(|&usable| usable) {
@@ -266,6 +268,10 @@ impl Facts {
         let calls = calls.collect();
         message.with_calls(calls).into_assistant()
     }
+}
+
+fn is_legal_id(id: &str) -> bool {
+    !id.trim().is_empty() && id.len() <= MAX_CALL_ID_LENGTH
 }
 
 pub(super) fn is_prompt(message: &Message) -> bool {

@@ -15,7 +15,8 @@ pub(super) fn import(messages: impl IntoIterator<Item = Message>) -> Journal {
     for message in messages {
         let answered = message.call_id().filter(|_| message.role() == Role::Tool);
         if let Some(id) = answered.and_then(|id| open.get_mut(id)?.pop_front()) {
-            journal.add(Entry::CallFinished { message: message.with_call_id(id) });
+            let message = message.with_call_id(id).with_calls(Vec::new());
+            journal.add(Entry::CallFinished { message });
             continue;
         }
         // A result without a call cannot be sent to a provider.

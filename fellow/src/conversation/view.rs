@@ -1,6 +1,6 @@
 //! The messages that a model is sent: the history, with a summary in place of its oldest turns.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::message::{Message, Role};
 
@@ -20,6 +20,7 @@ pub(crate) struct View {
     opening: Option<usize>,
     task: Option<usize>,
     plan: Option<usize>,
+    system_messages: Vec<usize>,
 }
 
 impl View {
@@ -36,6 +37,8 @@ impl View {
                 self.opening = index;
             }
             self.task = index;
+        } else {
+            self.system_messages.push(self.history.len());
         }
         self.push(message);
     }
@@ -53,8 +56,10 @@ impl View {
         if kept.first().is_some_and(|first| first.role() == Role::Tool) {
             return None;
         }
-        let pinned = (0..first_kept).filter(|&index| self.is_pinned(index));
-        let mut messages: Vec<_> = pinned.map(|index| self.history[index].clone()).collect();
+        let mut pinned = BTreeSet::from_iter(self.system_messages.iter().copied());
+        pinned.extend([self.opening, self.task, self.plan].into_iter().flatten());
+        let mut messages: Vec<_> =
+            pinned.range(..first_kept).map(|&index| self.history[index].clone()).collect();
         messages.push(Message::user(format!("{SUMMARY_HEADING}{summary}")));
         messages.extend_from_slice(kept);
         self.size = messages.iter().map(Message::size).sum();

@@ -54,8 +54,7 @@ pub(super) fn scan(
         line.clear();
         let length = reader.read_until(b'\n', &mut line)? as u64;
         let is_ended = line.ends_with(b"\n");
-        // A last line that is whole has only lost its line end, and may record a side effect.
-        if !is_ended && serde_json::from_slice::<IgnoredAny>(record(&line)).is_err() {
+        if !is_ended && is_torn(record(&line)) {
             break;
         }
         if !record(&line).is_empty() {
@@ -67,6 +66,13 @@ pub(super) fn scan(
     }
     end.last = last_offset.map(|offset| Bookmark::new(end.count - 1, offset, record(&last_line)));
     Ok(end)
+}
+
+/// Whether a last line without its line end is a write that was cut short. One that starts with a
+/// whole record may tell of a side effect, unless the zeros after it show that it was never synced.
+fn is_torn(line: &[u8]) -> bool {
+    let mut records = serde_json::Deserializer::from_slice(line).into_iter::<IgnoredAny>();
+    !matches!(records.next(), Some(Ok(_))) || line.get(records.byte_offset()) == Some(&0)
 }
 
 /// A line without what editors add to it.

@@ -1,5 +1,6 @@
 //! A store of one JSON Lines file for each conversation.
 
+mod attempts;
 mod lease;
 mod lines;
 mod name;
@@ -23,7 +24,6 @@ use crate::{
     error::{Error, ErrorKind},
     sync::lock,
 };
-use lease::FileLease;
 use lines::Bookmark;
 
 const MAX_BOOKMARKS: usize = 4096;
@@ -112,8 +112,7 @@ impl Store for FileStore {
     }
 
     async fn acquire(&self, id: &str) -> Result<Box<dyn Lease>, Error> {
-        let (store, path) = (self.clone(), self.path(id)?);
-        Ok(Box::new(blocking(move || FileLease::acquire(store, path)).await?))
+        Ok(Box::new(attempts::acquire(self.clone(), &self.path(id)?).await?))
     }
 
     async fn list(&self) -> Result<Vec<String>, Error> {
@@ -136,10 +135,11 @@ impl fmt::Debug for FileStore {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| {
-        Error::new(ErrorKind::Store, "a file operation was cut short").with_source(error)
-    })?
+    tokio::task::spawn_blocking(work).await.map_err(cut_short)?
+}
+
+fn cut_short(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::new(ErrorKind::Store, "a file operation was cut short").with_source(cause)
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
