@@ -1,0 +1,135 @@
+//! Arguments at, under and far over 8 MB and 64 levels, through a whole run.
+
+use fellow::{Agent, Command, Stop, testing::ScriptedClient};
+use serde_json::{Value, json};
+
+use crate::{capped::capped, fixtures::*};
+
+const LIMIT: usize = 8 * MB;
+
+/// The result that the model gets for a call with these arguments.
+async fn result(schema: Value, arguments: String) -> String {
+    let client = ScriptedClient::new().call("it", arguments).text("Done.");
+    let command = Command::from_schema("it", "Does it.", schema, |_, _| async {});
+    let agent = Agent::builder(client.clone()).commands(command).build().unwrap();
+    assert_eq!(agent.run("Go.").await.unwrap().stop(), Stop::Finished);
+    client.requests()[1].last_text()
+}
+
+fn text_of(bytes: usize) -> String {
+    format!(r#"{{"a":"{}"}}"#, "x".repeat(bytes - 8))
+}
+
+/// As many of the pieces as the limit allows, between `open` and `close`.
+fn filled(open: &str, piece: impl Fn(usize) -> String, close: &str) -> String {
+    let mut text = open.to_owned() + &piece(0);
+    for piece in (1..).map(piece) {
+        if text.len() + 1 + piece.len() + close.len() > LIMIT {
+            break;
+        }
+        text.extend([",", &piece]);
+    }
+    text + close
+}
+
+async fn list(items: Value, item: &str) -> String {
+    let schema = with_field(json!({"type": "array", "items": items}));
+    result(schema, filled(r#"{"a":["#, |_| item.to_owned(), "]}")).await
+}
+
+fn lists_of_text() -> Value {
+    let list = json!({"type": "array", "items": {"$ref": "#/properties/a"}, "uniqueItems": true});
+    with_field(json!({"anyOf": [list, {"type": "string", "pattern": "^x"}]}))
+}
+
+capped! {
+    async fn the_size_limit_is_exact(150 MB, 60 s) {
+        let schema = with_field(json!({"type": "string"}));
+        assert_eq!(result(schema.clone(), text_of(LIMIT)).await, "[OK]");
+        assert_has(&result(schema, text_of(LIMIT + 1)).await, "larger than 8 MB");
+    }
+
+    async fn arguments_of_100_mb_are_refused_unread(300 MB, 5 s) {
+        let numbers = [r#"{"a":["#, &"0,".repeat(50 * MB), "0]}"].concat();
+        assert_has(&result(json!({}), numbers).await, "larger than 8 MB");
+    }
+
+    async fn the_depth_limit_is_exact(50 MB, 5 s) {
+        assert_eq!(result(lists_of_text(), nested(64)).await, "[OK]");
+        assert_has(&result(lists_of_text(), nested(65)).await, "more than 64 levels");
+    }
+
+    async fn four_million_levels_are_refused(100 MB, 10 s) {
+        assert_has(&result(json!({}), nested(4_000_000)).await, "more than 64 levels");
+        let inside = json!({"a": nested(4_000_000)}).to_string();
+        let schema = with_field(json!({"type": "object"}));
+        assert_has(&result(schema, inside).await, "more than 64 levels");
+    }
+
+    async fn a_string_in_a_string_300_times_over_is_refused(100 MB, 20 s) {
+        let (mut open, mut close) = (String::from(r#"{"b":""#), String::from(r#""}"#));
+        for _ in 0..300 {
+            let both = thinly_quoted(&format!("{open}|{close}"));
+            (open, close) = both.split_once('|').map(|(a, b)| (a.into(), b.into())).unwrap();
+        }
+        let onion = [open, "x".repeat(MB), close].concat();
+        assert_has(&result(json!({}), onion.clone()).await, "expected an object");
+        let schema = with_field(json!({"type": "object"}));
+        assert_has(&result(schema, format!(r#"{{"a":{onion}}}"#)).await, "expected an object");
+    }
+
+    #[ignore = "takes long; .ci/slow/stress runs it"]
+    async fn a_long_text_at_the_deepest_level(150 MB, 120 s) {
+        let (open, close) = ("[".repeat(63), "]".repeat(63));
+        let arguments = format!(r#"{{"a":{open}"{}"{close}}}"#, "x".repeat(LIMIT - 200));
+        assert_eq!(result(lists_of_text(), arguments).await, "[OK]");
+    }
+
+    #[ignore = "takes long; .ci/slow/stress runs it"]
+    async fn a_long_text_in_a_string_at_every_level(150 MB, 60 s) {
+        let wrap = |inner: String, _| thinly_quoted(&format!("[{inner}]"));
+        let onion = (0..60).fold("\"|\"".to_owned(), wrap).replace('|', &"x".repeat(7 * MB));
+        let schema = with_field(json!({"type": "array", "items": {"$ref": "#/properties/a"}}));
+        assert_has(&result(schema, format!(r#"{{"a":{onion}}}"#)).await, "send a simpler value");
+    }
+
+    #[ignore = "takes long; .ci/slow/stress runs it"]
+    async fn four_million_numbers(1500 MB, 120 s) {
+        assert_eq!(list(json!({"type": "integer"}), "0").await, "[OK]");
+    }
+
+    #[ignore = "takes long; .ci/slow/stress runs it"]
+    async fn two_million_repairs(1000 MB, 120 s) {
+        assert_eq!(list(json!({"type": "integer"}), r#""7""#).await, "[OK]");
+    }
+
+    #[ignore = "takes long; .ci/slow/stress runs it"]
+    async fn four_million_problems(1500 MB, 120 s) {
+        let problems = list(json!({"type": "string"}), "0").await;
+        assert!(problems.len() < 2000 && problems.ends_with("more problems"), "{problems}");
+    }
+
+    #[ignore = "takes long; .ci/slow/stress runs it"]
+    async fn a_million_objects_in_a_union(2000 MB, 180 s) {
+        let form = |kind| with_field(json!({"type": kind}));
+        let union = json!({"anyOf": [form("boolean"), form("integer")]});
+        assert_eq!(list(union, r#"{"a":0}"#).await, "[OK]");
+    }
+
+    #[ignore = "takes long; .ci/slow/stress runs it"]
+    async fn four_million_lists_64_levels_deep(2500 MB, 180 s) {
+        assert_eq!(list(json!({}), &("[".repeat(62) + &"]".repeat(62))).await, "[OK]");
+    }
+
+    #[ignore = "takes long; .ci/slow/stress runs it"]
+    async fn a_million_unique_items(600 MB, 120 s) {
+        let schema = with_field(json!({"type": "array", "uniqueItems": true}));
+        assert_eq!(result(schema, filled(r#"{"a":["#, |n| n.to_string(), "]}")).await, "[OK]");
+    }
+
+    #[ignore = "takes long; .ci/slow/stress runs it"]
+    async fn most_of_a_million_unknown_fields(500 MB, 120 s) {
+        let arguments = filled("{", |n| format!(r#""{n}":0"#), "}");
+        assert_has(&result(with_field(json!({})), arguments).await, "did you mean `a`");
+    }
+}
