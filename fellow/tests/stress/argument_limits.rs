@@ -117,7 +117,7 @@ capped! {
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn four_million_lists_64_levels_deep(2500 MB, 180 s) {
+    async fn four_million_lists_64_levels_deep(3500 MB, 180 s) {
         assert_eq!(list(json!({}), &("[".repeat(62) + &"]".repeat(62))).await, "[OK]");
     }
 

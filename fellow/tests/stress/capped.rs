@@ -20,7 +20,7 @@ pub(crate) use capped;
 pub(crate) fn run(test: &str, megabytes: u32, cpu_seconds: u32, body: impl Future<Output = ()>) {
     if env::var_os(IS_CHILD).is_some() {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(body);
-        return eprintln!("{test}: {} MB, {:.2} s", kilobytes("VmHWM") >> 10, cpu_time());
+        return eprintln!("{test}: {} MB, {:.2} s", peak_kilobytes() >> 10, cpu_time());
     }
     let caps = format!("ulimit -c 0 && ulimit -d {} && ulimit -t {cpu_seconds}", megabytes << 10);
     let child = Command::new("sh")
@@ -36,10 +36,9 @@ pub(crate) fn run(test: &str, megabytes: u32, cpu_seconds: u32, body: impl Futur
     assert!(child.status.success() && has_run, "{megabytes} MB, {cpu_seconds} s: {}", child.status);
 }
 
-/// One of the kernel's figures for this process's memory.
-pub(crate) fn kilobytes(figure: &str) -> usize {
+fn peak_kilobytes() -> usize {
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    status.split_once(figure).unwrap().1.split_whitespace().nth(1).unwrap().parse().unwrap()
+    status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 /// User and system time in seconds, which the kernel gives in hundredths.

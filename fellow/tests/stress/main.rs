@@ -9,6 +9,8 @@ mod capped;
 mod fixtures;
 #[cfg(target_os = "linux")]
 mod flaky_model;
+#[cfg(target_os = "linux")]
+mod heap;
 mod journal_faults;
 #[cfg(target_os = "linux")]
 mod reply_limits;

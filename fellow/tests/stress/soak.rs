@@ -17,8 +17,9 @@ use tokio::{
 };
 
 use crate::{
-    capped::{capped, kilobytes},
+    capped::capped,
     flaky_model::{self, BILLS_PER_RUN},
+    heap::live_kilobytes,
 };
 
 const WAVES: usize = 10;
@@ -122,7 +123,7 @@ async fn soak() {
     let (at_rest, store) = (tasks_and_files(), FileStore::new(&folder));
     let agents = [Api::Chat, Api::Responses].map(|api| [true, false].map(|s| agent(&url, api, s)));
 
-    let mut memory = Vec::new();
+    let (at_start, mut memory) = (live_kilobytes(), Vec::new());
     for wave in 0..WAVES {
         let runs = (wave * RUNS_PER_WAVE..).take(RUNS_PER_WAVE).map(|number| {
             let agent = agents.as_flattened()[number % 4].clone();
@@ -134,7 +135,7 @@ async fn soak() {
         // Each client keeps idle connections, which have a task and, in this process, two sockets.
         let (tasks, files) = tasks_and_files();
         assert!(tasks <= 4 * AT_ONCE && files <= at_rest.1 + 8 * AT_ONCE, "{tasks}, {files}");
-        memory.push(kilobytes("RssAnon"));
+        memory.push(live_kilobytes());
         eprintln!("wave {wave}: {} KB, {tasks} tasks, {files} files", memory[wave]);
     }
     drop(agents);
@@ -144,6 +145,8 @@ async fn soak() {
         }
     };
     timeout(HANG, closing).await.expect("tasks or files outlive the agents");
+    let at_end = live_kilobytes();
+    eprintln!("{at_start} KB before the runs, {at_end} KB after");
 
     let paid = |times| PAYMENTS.iter().filter(|paid| paid.load(Relaxed) == times).count();
     let tally = tally.lock().unwrap();
@@ -152,9 +155,10 @@ async fn soak() {
     assert!(paid(0) < BILLS / 100, "only a run that is stopped may leave a bill unpaid");
     assert!([tally.dropped, tally.stalled, tally.garbled].iter().all(|n| n * 20 > tally.replies));
     assert_eq!(PANICS.load(Relaxed), 0);
-    // The allocator's slack varies from wave to wave, but a leak raises even the lowest readings.
+    // The idle connections vary from wave to wave, but a leak raises even the lowest readings.
     let (early, late) = (memory[1..4].iter().max(), memory[WAVES - 3..].iter().min());
-    assert!(*late.unwrap() < early.unwrap() + 2048, "memory grows: {memory:?}");
+    assert!(*late.unwrap() < early.unwrap() + 1024, "memory grows: {memory:?}");
+    assert!(at_end < at_start + 256, "memory outlives the agents");
 }
 
 capped! {

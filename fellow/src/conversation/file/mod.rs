@@ -100,6 +100,7 @@ impl FileStore {
             return Ok(());
         }
         let _locked = lease::lock_file(path)?;
+        lock(&self.bookmarks).remove(path);
         fs::remove_file(path).and_then(|()| os::sync_folder(&self.folder)).map_err(fail)
     }
 }
