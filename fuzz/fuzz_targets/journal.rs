@@ -112,7 +112,7 @@ async fn open_and_resume(store: impl Store + Clone) -> bool {
         }
     };
     assert_valid(&chat.messages());
-    assert_valid(&chat.history());
+    assert_valid(&Conversation::from_messages(chat.history()).messages());
 
     let before = store.read("a", 0).await.unwrap();
     let agent = agent(&before);

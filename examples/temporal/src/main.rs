@@ -78,10 +78,6 @@ async fn show(id: &str) -> Result<()> {
     ensure!(!chat.is_empty(), "conversation {id:?} is empty: has a worker taken its first step?");
     let pending = chat.pending();
     for message in chat.history() {
-        // From here on, the results only stand in for those to come.
-        if pending.iter().any(|call| message.call_id() == Some(call.id())) {
-            break;
-        }
         if !message.text().is_empty() {
             println!("{:?}: {:?}", message.role(), message.text());
         }

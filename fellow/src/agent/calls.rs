@@ -78,9 +78,8 @@ impl Driver<'_> {
             }
             Some(Wait::Supplied(result)) => return settled(CommandOutput::from_message(result)),
             Some(Wait::Denied { reason }) => return settled(pipeline::denial(reason)),
-            Some(Wait::Approved { arguments } | Wait::Asked(PendingCall { arguments, .. })) => {
-                Arguments::Approved(arguments.clone())
-            }
+            Some(Wait::Approved { arguments }) => Arguments::Approved(arguments.clone()),
+            Some(Wait::Asked(pending)) => Arguments::Approved(pending.arguments().clone()),
             None if due.lost_arguments => Arguments::Lost,
             None => Arguments::Written,
         };
@@ -108,8 +107,10 @@ impl Driver<'_> {
                 reason: String::new(),
                 ..cleared.pending(context, WaitingFor::Result)
             };
-            let entry =
-                Entry::ResultAsked { id: pending.id.clone(), arguments: pending.arguments.clone() };
+            let entry = Entry::ResultAsked {
+                id: pending.id.clone(),
+                arguments: pending.arguments().clone(),
+            };
             self.record_pending(entry, &pending).await?;
             return Ok(Admission::Held);
         }
@@ -123,8 +124,11 @@ impl Driver<'_> {
         context: &Context,
     ) -> Result<Option<Approval>, Error> {
         let PendingCall { id, arguments, reason, .. } = pending.clone();
-        self.record_pending(Entry::ApprovalAsked { id: id.clone(), arguments, reason }, &pending)
-            .await?;
+        self.record_pending(
+            Entry::ApprovalAsked { id: id.clone(), arguments: *arguments, reason },
+            &pending,
+        )
+        .await?;
         if self.settings.rules.approver.is_none() && self.can_wait {
             return Ok(None);
         }

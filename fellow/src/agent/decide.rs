@@ -16,6 +16,8 @@ use crate::{
 const MAX_CORRECTIONS: usize = 3;
 const WARN_AT_REPEATS: usize = 3;
 const STOP_AT_REPEATS: usize = 6;
+/// A batch is made ready all at once, at some kilobytes a call.
+const LONGEST_BATCH: usize = 1024;
 
 pub(super) enum Next {
     Ask,
@@ -73,7 +75,9 @@ fn during_calls(turn: &Turn, settings: &Settings) -> Next {
     let is_read_only =
         |call: &Call| rules.registry.get(call.intended_name()).is_some_and(Command::is_read_only);
     let mut batch: Vec<Due> = Vec::new();
-    for (index, call, progress) in turn.unfinished() {
+    for (index, call, progress) in
+        turn.unfinished().take(LONGEST_BATCH.max(settings.max_parallel_calls))
+    {
         let must_wait = progress.pending().is_some_and(|pending| {
             rules.approver.is_none() || pending.waiting_for() == WaitingFor::Result
         });

@@ -47,7 +47,7 @@ impl Cleared {
         PendingCall {
             id: context.call_id().to_owned(),
             name: self.invocation.name().to_owned(),
-            arguments: self.invocation.arguments().clone(),
+            arguments: Box::new(self.invocation.arguments().clone()),
             reason: self.question.clone().unwrap_or_default(),
             waiting_for,
         }

@@ -94,7 +94,7 @@ impl Facts {
             Entry::ApprovalGiven { id } => {
                 let progress = self.call(id)?.1;
                 let asked = progress.awaiting(WaitingFor::Approval).ok_or("nobody asked for it")?;
-                progress.wait = Some(Wait::Approved { arguments: asked.arguments.clone() });
+                progress.wait = Some(Wait::Approved { arguments: asked.arguments().clone() });
             }
             Entry::ApprovalDenied { id, reason } => {
                 self.call(id)?.1.wait = Some(Wait::Denied { reason: reason.clone() });
@@ -183,7 +183,7 @@ impl Facts {
         progress.wait = Some(Wait::Asked(PendingCall {
             id: id.to_owned(),
             name: call.name().to_owned(),
-            arguments: arguments.clone(),
+            arguments: Box::new(arguments.clone()),
             reason: reason.to_owned(),
             waiting_for,
         }));
@@ -232,14 +232,20 @@ impl Facts {
         self.turn().into_iter().flat_map(Turn::pending).cloned().collect()
     }
 
-    /// `closed` followed by the turn that is under way, if there is one.
-    pub(super) fn with_open_turn(&self, closed: &[Message]) -> Vec<Message> {
-        let mut messages = closed.to_vec();
+    /// The view, and then the turn that is under way, with a stand-in for each missing result.
+    pub(super) fn messages(&self) -> Vec<Message> {
+        let mut messages = self.view.messages().to_vec();
         if let Some(turn) = self.turn() {
             messages.push(turn.reply.message().clone());
             messages.extend(turn.results("the conversation had not got past this call"));
         }
         messages
+    }
+
+    /// All that has been said, with no stand-ins.
+    pub(super) fn history(&self) -> Vec<Message> {
+        let open = self.turn().into_iter().flat_map(Turn::recorded);
+        self.view.history().iter().chain(open).cloned().collect()
     }
 
     /// The entries that give every unfinished call a result, so that a new turn can start.

@@ -103,12 +103,13 @@ impl Conversation {
     /// The list is always valid for a provider. A call that is not finished has an `[ERROR]` result
     /// here that says so.
     pub fn messages(&self) -> Vec<Message> {
-        self.read(|facts| facts.with_open_turn(facts.view.messages()))
+        self.read(Facts::messages)
     }
 
-    /// Like [`messages`](Self::messages), but with every message from the start and no summary.
+    /// Every message from the start, for showing to people. It has no summary, and a call that is
+    /// not finished has no result.
     pub fn history(&self) -> Vec<Message> {
-        self.read(|facts| facts.with_open_turn(facts.view.history()))
+        self.read(Facts::history)
     }
 
     /// The calls that wait for a decision or a result.

@@ -8,7 +8,8 @@ use serde_json::Value;
 pub struct PendingCall {
     pub(crate) id: String,
     pub(crate) name: String,
-    pub(crate) arguments: Value,
+    /// Boxed, since this type would otherwise set the size of every event.
+    pub(crate) arguments: Box<Value>,
     pub(crate) reason: String,
     pub(crate) waiting_for: WaitingFor,
 }

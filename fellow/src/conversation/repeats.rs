@@ -1,7 +1,7 @@
 //! Notices a model that makes the same calls, and gets the same results, again and again.
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::{HashMap, VecDeque},
     hash::{BuildHasher, Hash, Hasher},
 };
 
@@ -13,8 +13,9 @@ const LONGEST_CYCLE: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Repeats {
-    /// For each of the latest replies, newest first, the fingerprints of its calls with results.
-    recent: VecDeque<HashSet<u64>>,
+    /// For each of the latest replies, newest first, the fingerprints of its calls with results,
+    /// each with the number of replies that it has come up in.
+    recent: VecDeque<HashMap<u64, usize>>,
     /// At `n`, how many replies in a row have repeated the one `n + 1` before them.
     streaks: [usize; LONGEST_CYCLE],
     /// Whether the model has been told about the present streak.
@@ -23,9 +24,14 @@ pub(crate) struct Repeats {
 
 impl Repeats {
     pub(super) fn record(&mut self, calls: &[Call], results: &[Message]) {
-        let latest: HashSet<u64> = calls.iter().zip(results).map(fingerprint).collect();
+        let counted = |call| {
+            (call, 1 + self.recent.iter().find_map(|earlier| earlier.get(&call)).unwrap_or(&0))
+        };
+        let latest: HashMap<_, _> =
+            calls.iter().zip(results).map(fingerprint).map(counted).collect();
         for (streak, earlier) in self.streaks.iter_mut().zip(&self.recent) {
-            *streak = if latest.is_disjoint(earlier) { 0 } else { *streak + 1 };
+            let repeats = latest.keys().any(|call| earlier.contains_key(call));
+            *streak = if repeats { *streak + 1 } else { 0 };
         }
         self.recent.truncate(LONGEST_CYCLE - 1);
         self.recent.push_front(latest);
@@ -35,7 +41,8 @@ impl Repeats {
     /// In how many replies the most repeated call of the present cycle has been made.
     pub(crate) fn count(&self) -> usize {
         let rounds = self.streaks.iter().zip(1..).map(|(streak, cycle)| streak.div_ceil(cycle));
-        1 + rounds.max().unwrap_or(0)
+        let most_made = self.recent.front().and_then(|latest| latest.values().max());
+        (1 + rounds.max().unwrap_or(0)).min(*most_made.unwrap_or(&1))
     }
 }
 

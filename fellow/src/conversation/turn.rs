@@ -74,6 +74,12 @@ impl Turn {
         self.unfinished().filter_map(|(.., progress)| progress.pending())
     }
 
+    /// The reply, and the results that it has so far.
+    pub(super) fn recorded(&self) -> impl Iterator<Item = &Message> {
+        let results = self.progress.iter().filter_map(|progress| progress.result.as_ref());
+        [self.reply.message()].into_iter().chain(results)
+    }
+
     /// One result for each call. For a call that has none, this says why.
     pub(super) fn results(&self, why_not_run: &str) -> impl Iterator<Item = Message> {
         let calls = self.reply.message().calls().iter().zip(&self.progress);

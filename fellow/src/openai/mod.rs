@@ -92,9 +92,10 @@ impl Inner {
                 sent.messages.iter().zip(all()).take_while(|(sent, now)| sent.is_same_as(now));
             sent.by.as_ptr() == Arc::as_ptr(self) && same.count() == sent.messages.len()
         };
-        let kept = request.scratch().and_then(|scratch| lock(scratch).take()?.downcast().ok());
+        let kept =
+            request.scratch().and_then(|scratch| lock(scratch).take()?.downcast::<Sent>().ok());
         let mut sent = kept
-            .filter(|sent: &Box<Sent>| is_extended(sent))
+            .filter(|sent| is_extended(sent))
             .unwrap_or_else(|| Box::new(Sent { by: Arc::downgrade(self), ..Sent::default() }));
 
         let known = sent.messages.len();

@@ -27,6 +27,7 @@ async fn a_run_pauses_and_another_handle_approves_and_resumes() {
     assert_eq!((outcome.stop(), call.reason()), (Stop::Waiting, r#"pay {"n":2,"seconds":0}?"#));
     assert_eq!(agent.resume(&open().await).await.unwrap().pending(), outcome.pending());
     assert_eq!(effects.list(), ["file 1"]);
+    assert_eq!(results(&first), ["file 1 done"]);
 
     open().await.approve(call.id()).await.unwrap();
     assert_eq!(first.deny(call.id(), "late").await.unwrap_err().kind(), ErrorKind::NotPending);

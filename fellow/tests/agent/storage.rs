@@ -35,7 +35,7 @@ async fn a_version_1_file_opens_whole_and_goes_on() {
     let folder = folder_with(VERSION_1);
     let chat = open(&folder).await.unwrap();
     assert_eq!(results(&chat)[..3], ["pay 1 done", "[ERROR] denied: too much", "teal"]);
-    assert_eq!((chat.history().len(), chat.messages().len()), (11, 7));
+    assert_eq!((chat.history().len(), chat.messages().len()), (10, 7));
     assert_eq!(chat.history()[0].images().count(), 1);
     assert_eq!(chat.history()[1].opaque("example").unwrap()["signature"], "c2ln");
     assert_eq!((chat.plan().unwrap(), chat.usage().input_tokens()), ("1. Pay.".to_owned(), 340));

@@ -65,7 +65,10 @@ async fn prompts_calls_approvals_drops_and_compactions_keep_the_view_valid() {
             let moment = Duration::from_millis(random.u64(..4000));
             let ended = match (random.u8(..10), chat.pending().pop()) {
                 (0, _) => chat.push("And this.").await,
-                (1, _) => Ok(chat = open().await),
+                (1, _) => {
+                    chat = open().await;
+                    Ok(())
+                }
                 (2..6, Some(call)) if call.waiting_for() == WaitingFor::Result => {
                     chat.answer(call.id(), "teal").await
                 }
@@ -86,9 +89,9 @@ async fn prompts_calls_approvals_drops_and_compactions_keep_the_view_valid() {
                 );
             }
             assert_valid(&chat.messages());
-            assert_valid(&chat.history());
         }
         chat.push("The end.").await.unwrap();
+        assert_valid(&chat.history());
         assert_eq!(open().await.messages(), chat.messages(), "seed {seed}");
         let mut paid = HashSet::new();
         assert!(
