@@ -27,8 +27,8 @@ async fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     let [url, model] = arguments.as_slice() else { bail!("usage: local-speed BASE_URL MODEL") };
     let server = OpenAi::builder(model).base_url(url).api_key("").temperature(0.0);
-    let server = server.max_tokens(OUTPUT_TOKENS).build()?;
-    let local = Local::builder().max_tokens(OUTPUT_TOKENS as usize).build()?;
+    let server = server.max_reply_tokens(OUTPUT_TOKENS).build()?;
+    let local = Local::builder().max_reply_tokens(OUTPUT_TOKENS as usize).build()?;
 
     // Both load their weights at the first request.
     measure(&server, &story(1)).await?;

@@ -80,7 +80,8 @@ impl Outcome {
 }
 
 impl<T> Outcome<T> {
-    pub(super) fn typed<U>(self) -> Outcome<U> {
+    /// Names the type of the output. A streamed run needs this, since an event has no type parameter.
+    pub fn typed<U>(self) -> Outcome<U> {
         let Self { stop, text, usage, steps, pending, conversation, .. } = self;
         Outcome { stop, text, usage, steps, pending, conversation, output: PhantomData }
     }

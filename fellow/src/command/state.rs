@@ -72,7 +72,9 @@ impl Need {
 
     pub(super) fn unmet(&self, command: &str) -> String {
         let name = self.name;
-        format!("the command `{command}` needs State<{name}>: supply one with `.state(..)`")
+        format!(
+            "the command `{command}` needs State<{name}>: supply a value of exactly that type with `.state(..)`"
+        )
     }
 }
 

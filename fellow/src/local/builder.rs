@@ -86,7 +86,7 @@ impl LocalBuilder {
     }
 
     /// Sets the most tokens in one reply. The default is 1,024.
-    pub fn max_tokens(mut self, tokens: usize) -> Self {
+    pub fn max_reply_tokens(mut self, tokens: usize) -> Self {
         self.limits.reply = tokens;
         self
     }
@@ -102,7 +102,9 @@ impl LocalBuilder {
     pub fn build(self) -> Result<Local, Error> {
         let Self { source, cache_dir, hub_url, limits, observer } = self;
         if limits.window == 0 || limits.reply == 0 {
-            return Err(Error::setup("`context_window` and `max_tokens` must be at least 1"));
+            return Err(Error::setup(
+                "the context window and the reply limit must be at least 1 token",
+            ));
         }
         let name = match &source {
             Source::Hub(name) if is_model_name(name) => name.clone(),

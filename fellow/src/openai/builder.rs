@@ -118,7 +118,7 @@ impl OpenAiBuilder {
     }
 
     /// Limits the tokens of one reply, reasoning included.
-    pub fn max_tokens(self, tokens: u32) -> Self {
+    pub fn max_reply_tokens(self, tokens: u32) -> Self {
         Self { max_tokens: Some(tokens), ..self }
     }
 

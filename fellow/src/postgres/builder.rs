@@ -92,7 +92,7 @@ impl PostgresStoreBuilder {
 
     /// Like [`connect`](Self::connect), but through the host's own pool.
     #[cfg(feature = "sqlx-0_9")]
-    pub async fn connect_through(self, pool: PgPool) -> Result<PostgresStore, Error> {
+    pub async fn connect_with_pool(self, pool: PgPool) -> Result<PostgresStore, Error> {
         self.check()?;
         self.open(pool).await
     }

@@ -54,7 +54,7 @@ impl PostgresStore {
     /// Like [`connect`](Self::connect), but through the host's own pool.
     #[cfg(feature = "sqlx-0_9")]
     pub async fn from_pool(pool: sqlx::PgPool) -> Result<Self, Error> {
-        Self::builder().connect_through(pool).await
+        Self::builder().connect_with_pool(pool).await
     }
 
     /// Starts a store with other settings than the defaults.

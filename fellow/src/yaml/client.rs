@@ -111,7 +111,7 @@ impl Preset {
         builder = set(builder, self.strict, OpenAiBuilder::strict);
         builder = set(builder, self.send_reasoning, OpenAiBuilder::send_reasoning);
         builder = set(builder, self.temperature, OpenAiBuilder::temperature);
-        builder = set(builder, self.max_tokens, OpenAiBuilder::max_tokens);
+        builder = set(builder, self.max_tokens, OpenAiBuilder::max_reply_tokens);
         builder = set(builder, self.reasoning_effort, OpenAiBuilder::reasoning_effort);
         for (name, value) in self.headers {
             builder = builder.header(name, variables.expand(&value)?);

@@ -21,6 +21,6 @@ impl LocalSettings {
         let builder = set(Local::builder(), self.model, LocalBuilder::model);
         let builder = set(builder, self.folder, LocalBuilder::folder);
         let builder = set(builder, self.context_window, LocalBuilder::context_window);
-        set(builder, self.max_tokens, LocalBuilder::max_tokens)
+        set(builder, self.max_tokens, LocalBuilder::max_reply_tokens)
     }
 }

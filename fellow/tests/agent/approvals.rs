@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fellow::{
     AgentBuilder, Client, Command, Context, Conversation, ErrorKind, FileStore, Stop, WaitingFor,
-    policy::{Decision, Invocation, RequireUserConfirmation},
+    policy::{Approval, Decision, Invocation, RequireUserConfirmation},
 };
 use serde_json::json;
 
@@ -98,13 +98,13 @@ async fn with_an_approver_the_run_waits_in_place_and_no_timeout_runs() {
         .max_time(Duration::from_secs(5))
         .approver(|call| async move {
             tokio::time::sleep(Duration::from_secs(86_400)).await;
-            call.arguments()["n"] != 2
+            if call.arguments()["n"] == 2 { Approval::deny("not that one") } else { true.into() }
         });
     let outcome = agent.build().unwrap().run("Pay.").await.unwrap();
     assert_eq!(outcome.stop(), Stop::Finished);
     assert_eq!(
         results(outcome.conversation()),
-        ["pay 1 done", "[ERROR] denied: the user declined", "pay 3 done"]
+        ["pay 1 done", "[ERROR] denied: not that one", "pay 3 done"]
     );
 }
 

@@ -48,3 +48,11 @@ async fn corrections_are_bounded() {
         assert!(error.kind() == ErrorKind::NoOutput && error.conversation().is_some());
     }
 }
+
+#[tokio::test]
+async fn a_streamed_run_gives_its_output_at_the_end() {
+    let agent = Agent::builder(script().call("final_answer", json!({"total": 9}))).build().unwrap();
+    let last = events(agent.run("Total?").output::<Invoice>()).await.pop();
+    let Some(fellow::Event::End { outcome, .. }) = last else { panic!() };
+    assert_eq!(outcome.typed::<Invoice>().into_output().unwrap(), Invoice { total: 9 });
+}

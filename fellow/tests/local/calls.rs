@@ -114,7 +114,7 @@ async fn an_empty_list_of_calls_is_replaced_by_words() {
 #[tokio::test]
 async fn a_call_that_is_cut_off_is_left_out() {
     let model = ToyModel::saying(&["On it. ", OPENING, "\"re"]);
-    let client = model.builder().max_tokens(3).build().unwrap();
+    let client = model.builder().max_reply_tokens(3).build().unwrap();
     let (reply, _) = ask(&client, &["Go".into()], &paint(json!({}))).await.unwrap();
     assert_eq!((reply.finish(), calls(&reply)), (Finish::Length, vec![]));
     assert_eq!(reply.message().text(), "On it. ");

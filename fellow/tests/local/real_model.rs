@@ -6,7 +6,11 @@ use serde_json::{Value, json};
 use crate::ask;
 
 fn client() -> Local {
-    Local::builder().model("HuggingFaceTB/SmolLM2-135M-Instruct").max_tokens(60).build().unwrap()
+    Local::builder()
+        .model("HuggingFaceTB/SmolLM2-135M-Instruct")
+        .max_reply_tokens(60)
+        .build()
+        .unwrap()
 }
 
 #[tokio::test]

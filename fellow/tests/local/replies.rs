@@ -76,7 +76,7 @@ async fn the_window_is_no_larger_than_the_model_was_trained_for() {
 #[tokio::test]
 async fn a_reply_is_cut_off_at_max_tokens() {
     let model = ToyModel::repeating("la");
-    let client = model.builder().max_tokens(3).build().unwrap();
+    let client = model.builder().max_reply_tokens(3).build().unwrap();
     let (reply, _) = ask(&client, &["Sing".into()], &[]).await.unwrap();
     assert_eq!((reply.message().text().as_ref(), reply.finish()), ("lalala", Finish::Length));
 }
@@ -85,7 +85,7 @@ async fn a_reply_is_cut_off_at_max_tokens() {
 #[tokio::test]
 async fn dropping_a_request_frees_the_model() {
     let model = ToyModel::repeating("la");
-    let client = model.builder().context_window(1 << 20).max_tokens(1 << 20).build().unwrap();
+    let client = model.builder().context_window(1 << 20).max_reply_tokens(1 << 20).build().unwrap();
     let (messages, started) = (["Sing".into()], Notify::new());
     let listener = |_: Delta<'_>| started.notify_one();
     tokio::select! {

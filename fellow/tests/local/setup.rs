@@ -27,7 +27,7 @@ fn build_checks_the_options_and_touches_nothing() {
         builder().model("a/b/c"),
         builder().hub_url("ftp://127.0.0.1"),
         builder().context_window(0),
-        builder().max_tokens(0),
+        builder().max_reply_tokens(0),
     ] {
         assert_eq!(wrong.build().unwrap_err().kind(), ErrorKind::Setup);
     }

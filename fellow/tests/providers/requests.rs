@@ -24,7 +24,7 @@ pub(crate) fn conversation() -> Vec<Message> {
 }
 
 pub(crate) fn tuned(builder: OpenAiBuilder) -> OpenAiBuilder {
-    builder.temperature(0.5).max_tokens(99).reasoning_effort(ReasoningEffort::Low)
+    builder.temperature(0.5).max_reply_tokens(99).reasoning_effort(ReasoningEffort::Low)
 }
 
 #[tokio::test]
@@ -148,7 +148,7 @@ async fn a_preset_decides_the_token_limit_and_stream_options() {
         (Provider::Groq, "max_tokens", true),
         (Provider::Mistral, "max_tokens", false),
     ] {
-        let body = sent(|b| b.provider(provider).max_tokens(7), Request::new(&[])).await;
+        let body = sent(|b| b.provider(provider).max_reply_tokens(7), Request::new(&[])).await;
         assert_eq!((&body[limit], body["stream_options"].is_object()), (&json!(7), asks_for_usage));
     }
 }

@@ -131,6 +131,13 @@ pub enum Approval {
     Deny(String),
 }
 
+impl Approval {
+    /// [`Approval::Deny`], from any text.
+    pub fn deny(reason: impl Into<String>) -> Self {
+        Self::Deny(reason.into())
+    }
+}
+
 impl From<bool> for Approval {
     fn from(approved: bool) -> Self {
         if approved { Self::Approve } else { Self::Deny("the user declined".to_owned()) }
