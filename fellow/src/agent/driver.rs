@@ -1,9 +1,10 @@
 //! Carries out a run.
 
 use std::{
-    future::pending,
+    future::{pending, poll_fn},
     pin::pin,
     sync::{Arc, OnceLock},
+    task::Poll,
 };
 
 use futures_util::future::{BoxFuture, select_all};
@@ -130,11 +131,23 @@ impl Driver<'_> {
 
     /// Gives a stream's reader, a cancellation and other tasks their turn, even if nothing waits.
     pub(super) async fn let_others_run(&self) {
-        match self.model.emitter.is_heard() {
-            true => tokio::task::yield_now().await,
-            false => tokio::task::coop::consume_budget().await,
+        if self.model.emitter.is_heard() {
+            yield_once().await;
         }
+        tokio::task::coop::consume_budget().await;
     }
+}
+
+/// Unlike tokio's `yield_now`, this does not wait for a poll of the sockets, which is a system call.
+fn yield_once() -> impl Future<Output = ()> {
+    let mut has_yielded = false;
+    poll_fn(move |cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
 }
 
 pub(super) async fn run(

@@ -82,6 +82,9 @@ pub(super) fn valid_stand_in(text: &str) -> Option<String> {
 /// would pass half a surrogate pair or `1e999`, for which a server may refuse every later request.
 struct Sound;
 
+#[derive(serde::Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
 /// serde_json reads the string under this key as more JSON, which no depth limit has seen.
 const RAW_VALUE_KEY: &str = "$serde_json::private::RawValue";
 
@@ -128,7 +131,7 @@ impl<'de> Visitor<'de> for Sound {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self, A::Error> {
-        while let Some((key, Self)) = fields.next_entry::<String, _>()? {
+        while let Some((Key(key), Self)) = fields.next_entry()? {
             if key == RAW_VALUE_KEY {
                 return Err(de::Error::custom(format!("the key `{key}` is reserved")));
             }

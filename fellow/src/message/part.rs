@@ -74,7 +74,7 @@ pub(super) mod content {
     use super::Part;
 
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "a string or a list of parts")]
+    #[serde(untagged, expecting = "content must be a string or a list of parts")]
     enum Content {
         Text(String),
         Parts(Vec<Part>),
