@@ -136,7 +136,7 @@ async fn open_and_resume(store: impl Store + Clone) -> bool {
 
 fuzz_target!(|data: &[u8]| {
     // A file is many times slower, so it gets only some of the inputs.
-    if data.len() % 16 == 0 {
+    if data.len().is_multiple_of(16) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a.jsonl");
         fs::write(&path, data).unwrap();
