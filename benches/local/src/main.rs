@@ -1,7 +1,7 @@
 //! Compares the embedded model's speed with that of a server of the same model, then measures its
 //! memory with a full window.
 //!
-//! Usage: `local-speed BASE_URL MODEL`
+//! Usage: `bench-local BASE_URL MODEL`
 
 use std::{env, fs, sync::OnceLock, time::Instant};
 
@@ -25,7 +25,7 @@ struct Speed {
 #[tokio::main]
 async fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let [url, model] = arguments.as_slice() else { bail!("usage: local-speed BASE_URL MODEL") };
+    let [url, model] = arguments.as_slice() else { bail!("usage: bench-local BASE_URL MODEL") };
     let server = OpenAi::builder(model).base_url(url).api_key("").temperature(0.0);
     let server = server.max_reply_tokens(OUTPUT_TOKENS).build()?;
     let local = Local::builder().max_reply_tokens(OUTPUT_TOKENS as usize).build()?;
