@@ -233,6 +233,7 @@ async fn the_editors_manifest_names_the_source_that_cargo_installed_from() {
             "sparse+https://example.com/index/",
             r#"registry-index = "sparse+https://example.com/index/""#,
         ),
+        ("registry+https://example.com/index", r#"registry-index = "https://example.com/index""#),
         ("path+file:///somewhere", env!("CARGO_MANIFEST_DIR")),
     ] {
         let mut project = Project::new();

@@ -63,7 +63,6 @@ fn as_installed() -> Option<Table> {
             let (url, revision) = url.rsplit_once('#')?;
             table([("git", url.split('?').next()?.to_owned()), ("rev", revision.to_owned())])
         }
-        ("registry" | "sparse", url) if url.contains("crates.io") => table([version]),
         ("registry", url) => table([version, ("registry-index", url.to_owned())]),
         ("sparse", _) => table([version, ("registry-index", source.to_owned())]),
         _ => return None,
