@@ -26,7 +26,10 @@ where
         let run = run.clone();
         running.spawn(async move {
             for number in 0..runs {
-                assert_eq!(run(format!("run-{task}-{number} {steps} {deltas}")).await, deltas);
+                assert_eq!(
+                    run(format!("run-{task}-{number} {steps} {deltas}")).await,
+                    deltas
+                );
             }
         });
     }

@@ -16,7 +16,9 @@ pub async fn show(run: Run) -> Result<Outcome, Error> {
 
 fn print(event: &Event, indent: &str) {
     let line = match event {
-        Event::Call { name, arguments, .. } => format!("-> {name} {arguments}"),
+        Event::Call {
+            name, arguments, ..
+        } => format!("-> {name} {arguments}"),
         Event::Result { output, .. } => format!("<- {}", output.text()),
         Event::Log { text, .. } => format!("   {text}"),
         Event::Retry { error, .. } => format!("   trying again: {error}"),

@@ -13,7 +13,12 @@ const BAR_WIDTH: u64 = 30;
 pub fn client() -> Result<Local, Error> {
     let meter = Mutex::new(Meter::default());
     Local::builder()
-        .on_progress(move |step| meter.lock().unwrap_or_else(PoisonError::into_inner).show(step))
+        .on_progress(move |step| {
+            meter
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .show(step)
+        })
         .build()
 }
 
@@ -26,9 +31,16 @@ struct Meter {
 impl Meter {
     fn show(&mut self, step: LocalProgress<'_>) {
         match step {
-            LocalProgress::Downloading { file, received, total: Some(total), .. } => {
+            LocalProgress::Downloading {
+                file,
+                received,
+                total: Some(total),
+                ..
+            } => {
                 let gigabytes = total as f64 / 1e9;
-                self.begin(format!("Downloading {file}: {gigabytes:.2} GB, on the first run only"));
+                self.begin(format!(
+                    "Downloading {file}: {gigabytes:.2} GB, on the first run only"
+                ));
                 self.draw(received, total);
             }
             LocalProgress::Downloading { file, .. } => self.begin(format!("Downloading {file}")),
@@ -44,7 +56,10 @@ impl Meter {
     fn begin(&mut self, title: String) {
         if title != self.title {
             eprintln!("{title}");
-            *self = Self { title, percent: None };
+            *self = Self {
+                title,
+                percent: None,
+            };
         }
     }
 
@@ -56,7 +71,10 @@ impl Meter {
         if self.percent.replace(percent) != Some(percent) {
             let bar = "#".repeat((percent * BAR_WIDTH / 100) as usize);
             let end = if live && percent < 100 { '\r' } else { '\n' };
-            eprint!("[{bar:width$}] {percent:3}%{end}", width = BAR_WIDTH as usize);
+            eprint!(
+                "[{bar:width$}] {percent:3}%{end}",
+                width = BAR_WIDTH as usize
+            );
         }
     }
 }

@@ -62,8 +62,12 @@ fn support(at: Span) -> TokenStream {
 
 fn constructor(options: TokenStream, function: &ItemFn) -> Result<TokenStream> {
     let parameters = signature::parameters(function)?;
-    let Options { name, read_only, idempotent, timeout_ms } =
-        Options::parse(options, &function.sig.ident)?;
+    let Options {
+        name,
+        read_only,
+        idempotent,
+        timeout_ms,
+    } = Options::parse(options, &function.sig.ident)?;
     let description = signature::description(function)?;
 
     let private = support(Span::call_site());

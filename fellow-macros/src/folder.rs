@@ -16,7 +16,10 @@ pub(crate) fn expand(input: TokenStream) -> Result<TokenStream> {
     let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
     let folder = package.join(written.value());
     let files = rust_files(&folder).map_err(|error| {
-        Error::new(written.span(), format!("cannot read the folder {}: {error}", folder.display()))
+        Error::new(
+            written.span(),
+            format!("cannot read the folder {}: {error}", folder.display()),
+        )
     })?;
 
     let (mut modules, mut additions) = (Vec::new(), Vec::new());
@@ -24,7 +27,10 @@ pub(crate) fn expand(input: TokenStream) -> Result<TokenStream> {
         let (module, path) = (module_name(&file), file.to_string_lossy());
         modules.push(quote!(#[path = #path] pub(crate) mod #module;));
         for function in commands(&file) {
-            let conditions = function.attrs.iter().filter(|attribute| is_named(attribute, "cfg"));
+            let conditions = function
+                .attrs
+                .iter()
+                .filter(|attribute| is_named(attribute, "cfg"));
             let name = &function.sig.ident;
             additions
                 .push(quote!(#(#conditions)* registry.add(folder::#module::#name::command());));
@@ -54,7 +60,11 @@ fn rust_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn module_name(file: &Path) -> Ident {
-    let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    let stem = file
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
     let name = stem.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
     let parse = |text: String| syn::parse_str(&text).ok();
     parse(format!("r#{name}")).unwrap_or_else(|| Ident::new(&format!("_{name}"), Span::call_site()))
@@ -62,15 +72,24 @@ fn module_name(file: &Path) -> Ident {
 
 /// A file that cannot be read or parsed has none. The compiler then says why, at its own line.
 fn commands(file: &Path) -> impl Iterator<Item = ItemFn> {
-    let parsed = fs::read_to_string(file).ok().and_then(|text| syn::parse_file(&text).ok());
-    parsed.into_iter().flat_map(|file| file.items).filter_map(|item| match item {
-        Item::Fn(function) if function.attrs.iter().any(|a| is_named(a, "command")) => {
-            Some(function)
-        }
-        _ => None,
-    })
+    let parsed = fs::read_to_string(file)
+        .ok()
+        .and_then(|text| syn::parse_file(&text).ok());
+    parsed
+        .into_iter()
+        .flat_map(|file| file.items)
+        .filter_map(|item| match item {
+            Item::Fn(function) if function.attrs.iter().any(|a| is_named(a, "command")) => {
+                Some(function)
+            }
+            _ => None,
+        })
 }
 
 fn is_named(attribute: &Attribute, name: &str) -> bool {
-    attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
+    attribute
+        .path()
+        .segments
+        .last()
+        .is_some_and(|segment| segment.ident == name)
 }

@@ -7,7 +7,10 @@ use syn::{Error, Item};
 use crate::fellow_name;
 
 pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
-    if !matches!(syn::parse2(item.clone()), Ok(Item::Struct(_) | Item::Enum(_))) {
+    if !matches!(
+        syn::parse2(item.clone()),
+        Ok(Item::Struct(_) | Item::Enum(_))
+    ) {
         let message = "#[fellow::input] goes on a struct or an enum";
         let error = Error::new(Span::call_site(), message).into_compile_error();
         return quote!(#error #item);
@@ -17,7 +20,10 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
         Error::new_spanned(options, message).into_compile_error()
     });
     let fellow = fellow_name(Span::call_site());
-    let (serde, schemars) = (format!("::{fellow}::serde"), format!("::{fellow}::schemars"));
+    let (serde, schemars) = (
+        format!("::{fellow}::serde"),
+        format!("::{fellow}::schemars"),
+    );
     quote! {
         #error
         #[derive(::#fellow::serde::Deserialize, ::#fellow::schemars::JsonSchema)]

@@ -25,7 +25,9 @@ pub fn input(options: TokenStream, item: TokenStream) -> TokenStream {
 #[allow(missing_docs, reason = "documented where fellow re-exports it")]
 #[proc_macro]
 pub fn commands_in(folder: TokenStream) -> TokenStream {
-    folder::expand(folder.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    folder::expand(folder.into())
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 /// The name under which the user's crate knows fellow.

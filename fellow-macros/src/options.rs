@@ -30,7 +30,12 @@ impl Options {
             Ok(())
         });
         parser.parse2(tokens)?;
-        Ok(Self { name: legal_name(&name)?, read_only, idempotent, timeout_ms })
+        Ok(Self {
+            name: legal_name(&name)?,
+            read_only,
+            idempotent,
+            timeout_ms,
+        })
     }
 }
 
@@ -49,7 +54,11 @@ fn milliseconds(literal: &LitStr) -> Result<u64> {
     let text = literal.value();
     let units = [("ms", 1), ("s", 1_000), ("m", 60_000), ("h", 3_600_000)];
     let in_unit = |(unit, scale): (&str, u64)| {
-        text.strip_suffix(unit)?.trim().parse::<u64>().ok()?.checked_mul(scale)
+        text.strip_suffix(unit)?
+            .trim()
+            .parse::<u64>()
+            .ok()?
+            .checked_mul(scale)
     };
     units.into_iter().find_map(in_unit).filter(|&timeout| timeout > 0).ok_or_else(|| {
         let message = "write the timeout as a whole number above zero with `ms`, `s`, `m` or `h`, \

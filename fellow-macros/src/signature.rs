@@ -17,11 +17,18 @@ const BARE_TYPES: &[&str] = &[
 
 /// The lines of the doc comment.
 pub(crate) fn description(function: &ItemFn) -> Result<Vec<&Expr>> {
-    let docs = function.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
-    let lines: Vec<_> =
-        docs.filter_map(|doc| Some(&doc.meta.require_name_value().ok()?.value)).collect();
+    let docs = function
+        .attrs
+        .iter()
+        .filter(|attribute| attribute.path().is_ident("doc"));
+    let lines: Vec<_> = docs
+        .filter_map(|doc| Some(&doc.meta.require_name_value().ok()?.value))
+        .collect();
     let is_blank = |line: &&Expr| match line {
-        Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => text.value().trim().is_empty(),
+        Expr::Lit(ExprLit {
+            lit: Lit::Str(text),
+            ..
+        }) => text.value().trim().is_empty(),
         _ => false,
     };
     if lines.iter().all(is_blank) {
@@ -34,10 +41,19 @@ pub(crate) fn description(function: &ItemFn) -> Result<Vec<&Expr>> {
 pub(crate) fn parameters(function: &ItemFn) -> Result<Vec<Parameter<'_>>> {
     let signature = &function.sig;
     if let Safety::Unsafe(keyword) = &signature.safety {
-        return refuse(keyword, "a command cannot be `unsafe`: a model chooses its arguments");
+        return refuse(
+            keyword,
+            "a command cannot be `unsafe`: a model chooses its arguments",
+        );
     }
-    let generic = signature.generics.type_params().map(|parameter| &parameter.ident);
-    if let Some(name) = generic.chain(signature.generics.const_params().map(|c| &c.ident)).next() {
+    let generic = signature
+        .generics
+        .type_params()
+        .map(|parameter| &parameter.ident);
+    if let Some(name) = generic
+        .chain(signature.generics.const_params().map(|c| &c.ident))
+        .next()
+    {
         return refuse(name, GENERIC);
     }
     let mut parameters = Vec::new();

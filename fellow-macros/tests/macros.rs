@@ -25,7 +25,14 @@ async fn greet(args: GreetInput, ctx: &Context, word: State<String>, mark: State
     // A future needs `Send`, but not `Sync`.
     let not_sync = std::cell::Cell::new(args.shout && args.mood.is_some());
     tokio::task::yield_now().await;
-    format!("{} {}{} {} {}", *word, args.name, *mark, not_sync.get(), ctx.task())
+    format!(
+        "{} {}{} {} {}",
+        *word,
+        args.name,
+        *mark,
+        not_sync.get(),
+        ctx.task()
+    )
 }
 
 mod count {
@@ -54,7 +61,11 @@ generated!(echo, GreetInput, concat!("Echoes ", "a name."));
 #[tokio::test]
 async fn every_form_of_command_runs() {
     let registry = commands![greet, count::count, r#type, echo,];
-    let context = Context::builder().task("Be kind.").state("Hello".to_owned()).state('!').build();
+    let context = Context::builder()
+        .task("Be kind.")
+        .state("Hello".to_owned())
+        .state('!')
+        .build();
     let cases = [
         (
             "say-hello",
@@ -74,8 +85,14 @@ async fn every_form_of_command_runs() {
 #[test]
 fn doc_comments_and_options_describe_the_command() {
     let command = greet::command();
-    assert_eq!(command.description(), "Greets somebody.\n\nUse it:\n  - once.");
-    assert_eq!(command.spec().parameters()["properties"]["name"]["description"], "Who to greet");
+    assert_eq!(
+        command.description(),
+        "Greets somebody.\n\nUse it:\n  - once."
+    );
+    assert_eq!(
+        command.spec().parameters()["properties"]["name"]["description"],
+        "Who to greet"
+    );
     assert!(command.is_idempotent() && !command.is_read_only());
     assert_eq!(echo::command().description(), "Echoes a name.");
 }

@@ -90,7 +90,14 @@ const BAD_GENERATION: &[&str] = &["tool_use_failed", "output_parse_failed"];
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { kind, message, status: None, retry_after: None, retryable: None, source: None }
+        Self {
+            kind,
+            message,
+            status: None,
+            retry_after: None,
+            retryable: None,
+            source: None,
+        }
     }
 
     pub(crate) fn setup(message: impl Into<String>) -> Self {
@@ -106,17 +113,31 @@ impl Error {
     }
 
     pub(crate) fn caused_by(self, source: impl Into<BoxError>) -> Self {
-        Self { source: Some(source.into()), ..self }
+        Self {
+            source: Some(source.into()),
+            ..self
+        }
     }
 
     /// Reads a provider's report of a failure. `status` is absent inside a 200 reply.
     pub(crate) fn reported(status: Option<u16>, body: &str) -> Self {
         let json = serde_json::from_str(body).unwrap_or(Value::Null);
         let outer = json.get(0).unwrap_or(&json);
-        let report = outer.get("error").filter(|error| error.is_object()).unwrap_or(outer);
+        let report = outer
+            .get("error")
+            .filter(|error| error.is_object())
+            .unwrap_or(outer);
 
-        let words = [report, &report["message"], &report["error"], &report["detail"]];
-        let words = words.into_iter().filter_map(Value::as_str).find(|words| !words.is_empty());
+        let words = [
+            report,
+            &report["message"],
+            &report["error"],
+            &report["detail"],
+        ];
+        let words = words
+            .into_iter()
+            .filter_map(Value::as_str)
+            .find(|words| !words.is_empty());
         let mut message = words.unwrap_or(body.trim()).to_owned();
         if let Some(cause) = report["metadata"]["raw"].as_str() {
             message = format!("{message}: {cause}");
@@ -130,13 +151,22 @@ impl Error {
             message = "the server gave no reason".to_owned();
         }
         let error = Self::new(classify(status, &clues), message);
-        Self { status, retryable: may_pass.then_some(true), ..error }
+        Self {
+            status,
+            retryable: may_pass.then_some(true),
+            ..error
+        }
     }
 }
 
 fn named_status(report: &Value) -> Option<u16> {
     let named = ["status_code", "status", "code"].map(|key| report[key].as_u64());
-    named.into_iter().flatten().find(|status| (400..600).contains(status))?.try_into().ok()
+    named
+        .into_iter()
+        .flatten()
+        .find(|status| (400..600).contains(status))?
+        .try_into()
+        .ok()
 }
 
 fn mentions(clues: &str, phrases: &[&str]) -> bool {

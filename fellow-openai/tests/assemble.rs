@@ -31,7 +31,12 @@ fn the_outcome_does_not_depend_on_where_the_bytes_are_split() {
             let mut bytes = sound.as_bytes().to_vec();
             bytes[random.usize(..sound.len())] = bytes[random.usize(..sound.len())];
             let pieces: Vec<_> = bytes.chunks(random.usize(1..40)).collect();
-            assert_eq!(assemble(&pieces), assemble(&[&bytes]), "{}", bytes.escape_ascii());
+            assert_eq!(
+                assemble(&pieces),
+                assemble(&[&bytes]),
+                "{}",
+                bytes.escape_ascii()
+            );
         }
     }
 }

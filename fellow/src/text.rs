@@ -16,7 +16,10 @@ pub(crate) fn nearest_first<'a>(
         strsim::normalized_damerau_levenshtein(&wanted, &name)
             + strsim::sorensen_dice(&wanted, &name)
     };
-    let mut scored: Vec<_> = names.into_iter().map(|name| (likeness(name), name)).collect();
+    let mut scored: Vec<_> = names
+        .into_iter()
+        .map(|name| (likeness(name), name))
+        .collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     scored.into_iter().map(|(_, name)| name).collect()
 }
@@ -40,5 +43,7 @@ pub(crate) fn head_and_tail(text: &str, limit: usize) -> Cow<'_, str> {
     };
     let head = text.floor_char_boundary(room.div_ceil(2));
     let tail = text.ceil_char_boundary(text.len() - room / 2);
-    [&text[..head], &note(tail - head), &text[tail..]].concat().into()
+    [&text[..head], &note(tail - head), &text[tail..]]
+        .concat()
+        .into()
 }

@@ -103,7 +103,10 @@ pub(crate) fn record_reply(span: &Span, reply: &Reply, content: bool) {
         Finish::Complete => "tool_call",
     };
     // tracing has no lists, so the convention's lists are recorded as JSON text.
-    span.record("gen_ai.response.finish_reasons", json!([finish]).to_string());
+    span.record(
+        "gen_ai.response.finish_reasons",
+        json!([finish]).to_string(),
+    );
     record_usage(span, reply.usage());
     if content {
         let output = json!([{ "role": "assistant", "parts": parts(reply.message()), "finish_reason": finish }]);
@@ -116,8 +119,14 @@ pub(crate) fn record_usage(span: &Span, usage: Usage) {
     let signed = |count: u64| i64::try_from(count).unwrap_or(i64::MAX);
     span.record("gen_ai.usage.input_tokens", signed(usage.input_tokens()));
     span.record("gen_ai.usage.output_tokens", signed(usage.output_tokens()));
-    span.record("gen_ai.usage.cache_read.input_tokens", signed(usage.cached_tokens()));
-    span.record("gen_ai.usage.reasoning.output_tokens", signed(usage.reasoning_tokens()));
+    span.record(
+        "gen_ai.usage.cache_read.input_tokens",
+        signed(usage.cached_tokens()),
+    );
+    span.record(
+        "gen_ai.usage.reasoning.output_tokens",
+        signed(usage.reasoning_tokens()),
+    );
 }
 
 /// Only the kind is recorded: a provider's message may quote the prompt.
@@ -126,7 +135,8 @@ pub(crate) fn record_error(span: &Span, error: &Error) {
 }
 
 fn record_failure(span: &Span, kind: &str) {
-    span.record("error.type", kind).record("otel.status_code", "error");
+    span.record("error.type", kind)
+        .record("otel.status_code", "error");
 }
 
 fn messages(messages: &[Message]) -> Value {

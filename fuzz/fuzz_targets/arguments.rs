@@ -45,8 +45,13 @@ enum Size {
 #[derive(Debug, PartialEq)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum Shape {
-    Circle { radius: u32 },
-    Group { members: Vec<Shape>, label: Option<String> },
+    Circle {
+        radius: u32,
+    },
+    Group {
+        members: Vec<Shape>,
+        label: Option<String>,
+    },
 }
 
 #[fellow::input]
@@ -59,7 +64,9 @@ enum Either {
 }
 
 static ORDER: LazyLock<Command> = LazyLock::new(|| {
-    Command::new("it", "Orders.", |order: Order, _| async move { check_constraints(&order) })
+    Command::new("it", "Orders.", |order: Order, _| async move {
+        check_constraints(&order)
+    })
 });
 
 fn check_constraints(order: &Order) {
@@ -80,16 +87,27 @@ fn depth(value: &Value) -> usize {
 /// What holds under any schema. `is_settled` if the schema's own defaults need no repair.
 fn check(command: &Command, text: &str, is_settled: bool) -> Option<Value> {
     let sent_back = Call::new("id", "it", text);
-    assert!(serde_json::from_str::<Value>(sent_back.arguments()).unwrap().is_object());
+    assert!(
+        serde_json::from_str::<Value>(sent_back.arguments())
+            .unwrap()
+            .is_object()
+    );
 
     let repaired = repair(command, text).ok()?;
     if is_settled {
         assert!(depth(&repaired) <= 64);
         let again = repair(command, &repaired.to_string());
-        assert_eq!(again.map(as_floats), Ok(as_floats(repaired.clone())), "not idempotent");
+        assert_eq!(
+            again.map(as_floats),
+            Ok(as_floats(repaired.clone())),
+            "not idempotent"
+        );
     }
     if let Some(cut) = text.strip_suffix('}').filter(|cut| cut.starts_with('{')) {
-        assert!(repair(command, cut).is_err(), "JSON that was cut off was completed");
+        assert!(
+            repair(command, cut).is_err(),
+            "JSON that was cut off was completed"
+        );
     }
     Some(repaired)
 }
@@ -106,7 +124,10 @@ fn as_floats(value: Value) -> Value {
 
 fuzz_target!(|data: &[u8]| {
     let text = &*String::from_utf8_lossy(data);
-    if let Some((schema, text)) = text.strip_prefix("schema: ").and_then(|t| t.split_once('\n')) {
+    if let Some((schema, text)) = text
+        .strip_prefix("schema: ")
+        .and_then(|t| t.split_once('\n'))
+    {
         if let Ok(schema) = serde_json::from_str::<Value>(schema) {
             let is_settled = !schema.to_string().contains("\"default\"");
             check(&with_schema(schema), text, is_settled);
@@ -114,7 +135,11 @@ fuzz_target!(|data: &[u8]| {
     } else if let Some(repaired) = check(&ORDER, text, true)
         && let Ok(meant) = serde_json::from_str::<Order>(text)
     {
-        assert_eq!(serde_json::from_value::<Order>(repaired).unwrap(), meant, "changed");
+        assert_eq!(
+            serde_json::from_value::<Order>(repaired).unwrap(),
+            meant,
+            "changed"
+        );
     }
 });
 

@@ -22,10 +22,20 @@ fn assert_valid(messages: &[Message]) {
         assert_ne!(message.role(), Role::Tool, "a result without a call");
         for call in message.calls() {
             assert_eq!(message.role(), Role::Assistant);
-            assert!((1..=64).contains(&call.id().len()) && seen.insert(call.id()), "{call:?}");
-            assert!(serde_json::from_str::<Value>(call.arguments()).unwrap().is_object());
+            assert!(
+                (1..=64).contains(&call.id().len()) && seen.insert(call.id()),
+                "{call:?}"
+            );
+            assert!(
+                serde_json::from_str::<Value>(call.arguments())
+                    .unwrap()
+                    .is_object()
+            );
             let result = rest.next().expect("a call without a result");
-            assert_eq!((result.role(), result.call_id()), (Role::Tool, Some(call.id())));
+            assert_eq!(
+                (result.role(), result.call_id()),
+                (Role::Tool, Some(call.id()))
+            );
             assert_eq!(result.calls(), []);
         }
     }
@@ -39,10 +49,12 @@ impl Client for Model {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
         assert_valid(request.messages());
         let said = Message::assistant("Done.");
-        Ok(Reply::new(match request.messages().last().map(Message::role) {
-            Some(Role::User) => said.with_call(Call::new("a", "pay", "{}")),
-            _ => said,
-        }))
+        Ok(Reply::new(
+            match request.messages().last().map(Message::role) {
+                Some(Role::User) => said.with_call(Call::new("a", "pay", "{}")),
+                _ => said,
+            },
+        ))
     }
 }
 
@@ -93,13 +105,21 @@ fn agent(records: &[String]) -> Agent {
     });
     let begun = Mutex::new(begun.collect::<HashSet<_>>());
     let pay = Command::from_schema("pay", "Pays.", json!({}), move |_, ctx: Context| {
-        assert!(begun.lock().unwrap().insert(ctx.call_id().to_owned()), "paid twice");
+        assert!(
+            begun.lock().unwrap().insert(ctx.call_id().to_owned()),
+            "paid twice"
+        );
         async move { ctx.set_plan("Rest.") }
     });
     let look = Command::from_schema("look", "Looks.", json!({}), |_, _| async {}).read_only();
     let form = Command::answered_by_host::<Form>("form", "Shows a form.");
     let commands = Registry::from_iter([pay, look, form]);
-    Agent::builder(Model).commands(commands).context_budget(250).max_steps(3).build().unwrap()
+    Agent::builder(Model)
+        .commands(commands)
+        .context_budget(250)
+        .max_steps(3)
+        .build()
+        .unwrap()
 }
 
 /// False if the conversation is refused.
@@ -127,9 +147,15 @@ async fn open_and_resume(store: impl Store + Clone) -> bool {
     }
     agent.run("More.").conversation(&chat).await.unwrap();
 
-    assert!(store.read("a", 0).await.unwrap().starts_with(&before), "a record was lost");
+    assert!(
+        store.read("a", 0).await.unwrap().starts_with(&before),
+        "a record was lost"
+    );
     let reopened = Conversation::open(store, "a").await.unwrap();
-    assert_eq!((reopened.messages(), reopened.usage()), (chat.messages(), chat.usage()));
+    assert_eq!(
+        (reopened.messages(), reopened.usage()),
+        (chat.messages(), chat.usage())
+    );
     assert_valid(&Conversation::from_messages(chat.history()).messages());
     true
 }
@@ -144,7 +170,10 @@ fuzz_target!(|data: &[u8]| {
             assert_eq!(fs::read(&path).unwrap(), data, "a damaged file was changed");
         }
     } else {
-        let records = String::from_utf8_lossy(data).lines().map(String::from).collect();
+        let records = String::from_utf8_lossy(data)
+            .lines()
+            .map(String::from)
+            .collect();
         block_on(open_and_resume(InMemory(Arc::new(Mutex::new(records)))));
     }
 });

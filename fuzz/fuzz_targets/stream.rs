@@ -23,19 +23,34 @@ fuzz_target!(|body: &[u8]| {
         let whole = assemble(protocol, &[body]);
         let longest = 1 << random.u8(..8);
         let pieces: Vec<_> = body.chunks(random.usize(1..=longest)).collect();
-        assert_eq!(assemble(protocol, &pieces), whole, "it depends on the split");
+        assert_eq!(
+            assemble(protocol, &pieces),
+            whole,
+            "it depends on the split"
+        );
 
-        let Some((reply, [text, _])) = &whole else { continue };
+        let Some((reply, [text, _])) = &whole else {
+            continue;
+        };
         if !body.contains(&b'\r') {
             let lines: Vec<_> = body.split(|&byte| byte == b'\n').collect();
             let with_crlf = assemble(protocol, &[&lines.join(&b"\r\n"[..])]);
-            assert_eq!(with_crlf.map(|(reply, _)| reply.text).as_ref(), Some(&reply.text));
+            assert_eq!(
+                with_crlf.map(|(reply, _)| reply.text).as_ref(),
+                Some(&reply.text)
+            );
         }
         if protocol == Protocol::Chat {
             assert_eq!(text, &reply.text, "what was shown is not the reply");
         }
-        let calls = reply.calls.iter().map(|call| call.name.len() + call.arguments.len());
-        assert!(reply.text.len() + calls.sum::<usize>() <= body.len(), "something was repeated");
+        let calls = reply
+            .calls
+            .iter()
+            .map(|call| call.name.len() + call.arguments.len());
+        assert!(
+            reply.text.len() + calls.sum::<usize>() <= body.len(),
+            "something was repeated"
+        );
     }
 });
 

@@ -7,13 +7,17 @@ use serde_json::{Value, json};
 
 static WORDS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let entries = include_str!("../words.dict").lines();
-    entries.filter_map(|entry| serde_json::from_str(entry).ok()).collect()
+    entries
+        .filter_map(|entry| serde_json::from_str(entry).ok())
+        .collect()
 });
 
 /// A libFuzzer mutator. One time in three, it leaves the work to libFuzzer's own.
 pub fn mutate(data: &mut [u8], size: usize, max_size: usize, seed: u32) -> usize {
     let random = &mut Rng::with_seed(seed.into());
-    let text = str::from_utf8(&data[..size]).ok().filter(|_| random.u8(..3) > 0);
+    let text = str::from_utf8(&data[..size])
+        .ok()
+        .filter(|_| random.u8(..3) > 0);
     match text.and_then(|text| mutate_lines(text, random)) {
         Some(text) if text.len() <= max_size => {
             data[..text.len()].copy_from_slice(text.as_bytes());
@@ -25,7 +29,9 @@ pub fn mutate(data: &mut [u8], size: usize, max_size: usize, seed: u32) -> usize
 
 fn mutate_lines(text: &str, random: &mut Rng) -> Option<String> {
     let mut lines: Vec<String> = text.split('\n').map(String::from).collect();
-    let filled: Vec<usize> = (0..lines.len()).filter(|&at| !lines[at].is_empty()).collect();
+    let filled: Vec<usize> = (0..lines.len())
+        .filter(|&at| !lines[at].is_empty())
+        .collect();
     let (at, other) = (*random.choice(&filled)?, *random.choice(&filled)?);
     match random.u8(..12) {
         0 if at != other => lines.swap(at, other),
@@ -48,8 +54,13 @@ fn split(line: &str) -> Option<(&str, Value)> {
 }
 
 fn somewhere<'a>(tree: &'a mut Value, random: &mut Rng) -> &'a mut Value {
-    let width = tree.as_array().map(Vec::len).or(tree.as_object().map(|fields| fields.len()));
-    let Some(width @ 1..) = width.filter(|_| random.u8(..5) > 0) else { return tree };
+    let width = tree
+        .as_array()
+        .map(Vec::len)
+        .or(tree.as_object().map(|fields| fields.len()));
+    let Some(width @ 1..) = width.filter(|_| random.u8(..5) > 0) else {
+        return tree;
+    };
     let child = match (random.usize(..width), tree) {
         (index, Value::Object(fields)) => fields.values_mut().nth(index).unwrap(),
         (index, items) => &mut items[index],
@@ -62,7 +73,9 @@ fn change(node: &mut Value, graft: Value, random: &mut Rng) {
     let new = match random.u8(..6) {
         0 => random.choice(&*WORDS).unwrap().as_str().into(),
         1 => random.i8(-1..12).into(),
-        2 => random.choice([json!(null), json!(""), json!(true), json!({}), json!([])]).unwrap(),
+        2 => random
+            .choice([json!(null), json!(""), json!(true), json!({}), json!([])])
+            .unwrap(),
         _ => graft,
     };
     match (random.u8(..8), node) {

@@ -30,8 +30,10 @@ fn main() -> Result<()> {
     let (_, most_files) = getrlimit(RLIMIT_NOFILE)?;
     setrlimit(RLIMIT_NOFILE, most_files, most_files)?;
     // One thread for the model leaves a core to the client.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
     let model = runtime.block_on(model::Model::start())?;
     for part in parts {
         match part.as_str() {

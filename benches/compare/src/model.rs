@@ -36,9 +36,13 @@ impl Model {
         let socket = tokio::net::TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
         let (port, replies) = (socket.local_addr()?.port(), Arc::default());
-        let listener = socket.listen(4096)?.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let listener = socket
+            .listen(4096)?
+            .tap_io(|stream| drop(stream.set_nodelay(true)));
         let routes = Router::new().route("/{latency}/chat/completions", post(respond));
-        let routes = routes.layer(DefaultBodyLimit::disable()).with_state(Arc::clone(&replies));
+        let routes = routes
+            .layer(DefaultBodyLimit::disable())
+            .with_state(Arc::clone(&replies));
         tokio::spawn(async { axum::serve(listener, routes).await });
         Ok(Self { port, replies })
     }
@@ -67,7 +71,11 @@ async fn respond(
     }
     replies.fetch_add(1, Relaxed);
     let chunks = futures_util::stream::iter(events.into_iter().map(Ok::<_, Infallible>));
-    ([(header::CONTENT_TYPE, "text/event-stream")], Body::from_stream(chunks)).into_response()
+    (
+        [(header::CONTENT_TYPE, "text/event-stream")],
+        Body::from_stream(chunks),
+    )
+        .into_response()
 }
 
 #[derive(Deserialize)]
@@ -79,7 +87,11 @@ struct Request<'a> {
 }
 
 fn reply_to(body: &[u8]) -> Result<Vec<Bytes>> {
-    let Request { stream, tools, messages } = serde_json::from_slice(body)?;
+    let Request {
+        stream,
+        tools,
+        messages,
+    } = serde_json::from_slice(body)?;
     ensure!(stream && tools.get().contains("\"lookup\"") && messages.len() % 2 == 1);
     let message = |index: usize| serde_json::from_str::<Value>(messages[index].get());
     let prompt = text(&message(0)?)?;
@@ -89,18 +101,30 @@ fn reply_to(body: &[u8]) -> Result<Vec<Bytes>> {
 
     // Every result is checked in full when it is new, and again when it is halfway back.
     let done = messages.len() / 2;
-    ensure!(messages.iter().skip(2).step_by(2).all(|result| result.get().len() > 2048));
+    ensure!(
+        messages
+            .iter()
+            .skip(2)
+            .step_by(2)
+            .all(|result| result.get().len() > 2048)
+    );
     for page in [done, done / 2].into_iter().filter(|&page| page > 0) {
         let (call, result) = (message(2 * page - 1)?, message(2 * page)?);
         ensure!(call["tool_calls"][0]["id"] == result["tool_call_id"]);
-        ensure!(text(&result)? == document(name, page as u32), "a wrong result for page {page}");
+        ensure!(
+            text(&result)? == document(name, page as u32),
+            "a wrong result for page {page}"
+        );
     }
 
     let (mut events, page) = (vec![delta(json!({"role": "assistant"}), None)], done + 1);
     if page < steps.parse()? {
         let function = json!({"name": "lookup", "arguments": ""});
         let opening = json!({"index": 0, "id": format!("call_{page:024}"), "type": "function", "function": function});
-        let pieces = [format!("{{\"key\":\"{name}\","), format!("\"page\":{page}}}")];
+        let pieces = [
+            format!("{{\"key\":\"{name}\","),
+            format!("\"page\":{page}}}"),
+        ];
         let pieces = pieces.map(|piece| json!({"index": 0, "function": {"arguments": piece}}));
         events.extend(
             [opening]
@@ -110,12 +134,17 @@ fn reply_to(body: &[u8]) -> Result<Vec<Bytes>> {
         );
         events.push(delta(json!({}), Some("tool_calls")));
     } else {
-        events
-            .extend(std::iter::repeat_n(delta(json!({"content": " word"}), None), deltas.parse()?));
+        events.extend(std::iter::repeat_n(
+            delta(json!({"content": " word"}), None),
+            deltas.parse()?,
+        ));
         events.push(delta(json!({}), Some("stop")));
     }
     let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": 20, "total_tokens": body.len() / 4 + 20});
-    events.extend([event(json!({"choices": [], "usage": usage})), "data: [DONE]\n\n".into()]);
+    events.extend([
+        event(json!({"choices": [], "usage": usage})),
+        "data: [DONE]\n\n".into(),
+    ]);
     Ok(events)
 }
 

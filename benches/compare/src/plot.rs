@@ -5,8 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 use plotters::prelude::*;
 
-const COLOURS: [RGBColor; 4] =
-    [RGBColor(110, 110, 110), RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115)];
+const COLOURS: [RGBColor; 4] = [
+    RGBColor(110, 110, 110),
+    RGBColor(0, 114, 178),
+    RGBColor(213, 94, 0),
+    RGBColor(0, 158, 115),
+];
 
 /// `measured` has, for each length of run, each library's microseconds.
 pub fn draw(path: &Path, libraries: &[&str], measured: &[(usize, Vec<f64>)]) -> Result<()> {
@@ -26,10 +30,13 @@ pub fn draw(path: &Path, libraries: &[&str], measured: &[(usize, Vec<f64>)]) -> 
         .y_desc("CPU per step in µs (log scale)")
         .draw()?;
     for (index, (name, colour)) in libraries.iter().zip(COLOURS).enumerate() {
-        let points = measured.iter().map(|(steps, micros)| (*steps, micros[index]));
+        let points = measured
+            .iter()
+            .map(|(steps, micros)| (*steps, micros[index]));
         let style = colour.filled().stroke_width(2);
         let line = chart.draw_series(LineSeries::new(points, style).point_size(3))?;
-        line.label(*name).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
+        line.label(*name)
+            .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
     }
     let mut legend = chart.configure_series_labels();
     legend

@@ -23,7 +23,13 @@ pub struct Work {
 
 impl Work {
     pub const fn runs(runs: usize, steps: usize) -> Self {
-        Self { tasks: 1, runs, steps, deltas: 1, latency: Duration::ZERO }
+        Self {
+            tasks: 1,
+            runs,
+            steps,
+            deltas: 1,
+            latency: Duration::ZERO,
+        }
     }
 
     pub fn all_steps(self) -> usize {
@@ -39,10 +45,15 @@ impl Work {
             ("DELTAS", self.deltas),
         ];
         program.envs(sizes.map(|(name, size)| (name, size.to_string())));
-        program.env("OPENAI_BASE_URL", model.url(self.latency)).env("OPENAI_API_KEY", "none");
+        program
+            .env("OPENAI_BASE_URL", model.url(self.latency))
+            .env("OPENAI_API_KEY", "none");
         let used = between_checkpoints(program.env("NO_PROXY", "127.0.0.1"))?;
         let warm_up = 2;
-        ensure!(model.take_replies() == warm_up + self.all_steps(), "{program:?} did other work");
+        ensure!(
+            model.take_replies() == warm_up + self.all_steps(),
+            "{program:?} did other work"
+        );
         Ok(used)
     }
 }
@@ -60,13 +71,26 @@ pub struct Used {
 }
 
 pub fn between_checkpoints(program: &mut Command) -> Result<Used> {
-    let mut child = program.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let (mut go_on, reports) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
+    let mut child = program
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let (mut go_on, reports) = child
+        .stdin
+        .take()
+        .zip(child.stdout.take())
+        .context("no pipes")?;
     let (mut reports, id) = (BufReader::new(reports).lines(), child.id());
     let clock = clock_getcpuclockid(Pid::from_raw(id.try_into()?))?;
     let mut reading = || -> Result<_> {
-        reports.next().with_context(|| format!("{program:?} failed"))??;
-        let reading = (Duration::from(clock.now()?), Instant::now(), peak_memory(id)?);
+        reports
+            .next()
+            .with_context(|| format!("{program:?} failed"))??;
+        let reading = (
+            Duration::from(clock.now()?),
+            Instant::now(),
+            peak_memory(id)?,
+        );
         go_on.write_all(b"\n")?;
         Ok(reading)
     };
@@ -83,6 +107,9 @@ pub fn between_checkpoints(program: &mut Command) -> Result<Used> {
 
 fn peak_memory(id: u32) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{id}/status"))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .context("no VmHWM")?;
     Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }

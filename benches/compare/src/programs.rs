@@ -19,7 +19,11 @@ pub fn workspace() -> &'static Path {
 
 /// A folder beside this program's own build.
 pub fn scratch(name: &str) -> Result<PathBuf> {
-    Ok(env::current_exe()?.ancestors().nth(2).context("not in a target folder")?.join(name))
+    Ok(env::current_exe()?
+        .ancestors()
+        .nth(2)
+        .context("not in a target folder")?
+        .join(name))
 }
 
 pub fn cargo() -> Command {
@@ -55,7 +59,10 @@ impl Program {
             binary,
         ]);
         let build_seconds = cpu_seconds(cargo.arg("--target-dir").arg(&target))?;
-        Ok(Self { path: target.join("release").join(binary), build_seconds })
+        Ok(Self {
+            path: target.join("release").join(binary),
+            build_seconds,
+        })
     }
 
     pub fn with(library: &str) -> Result<Self> {
@@ -71,12 +78,21 @@ impl Program {
 pub fn footprint(library: &str) -> Result<[f64; 3]> {
     let package = format!("with-{library}");
     let tree = cargo()
-        .args(["tree", "--edges=normal,build", "--prefix=none", "--package", &package])
+        .args([
+            "tree",
+            "--edges=normal,build",
+            "--prefix=none",
+            "--package",
+            &package,
+        ])
         .output()?;
     ensure!(tree.status.success(), "cargo tree failed");
     let tree = String::from_utf8(tree.stdout)?;
-    let crates: HashSet<_> =
-        tree.lines().skip(1).filter_map(|line| line.split(" (").next()).collect();
+    let crates: HashSet<_> = tree
+        .lines()
+        .skip(1)
+        .filter_map(|line| line.split(" (").next())
+        .collect();
 
     if scratch(library)?.exists() {
         fs::remove_dir_all(scratch(library)?)?;

@@ -14,13 +14,18 @@ use crate::{
 const ROUNDS: usize = 5;
 
 pub fn run(model: &Model) -> Result<()> {
-    let (program, folder) = (Program::build("fellow", "variant")?, scratch("conversations")?);
+    let (program, folder) = (
+        Program::build("fellow", "variant")?,
+        scratch("conversations")?,
+    );
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
     let variant = |arguments: &[&str]| {
         let mut command = program.command();
-        command.args(arguments).env("OPENAI_BASE_URL", model.url(Default::default()));
+        command
+            .args(arguments)
+            .env("OPENAI_BASE_URL", model.url(Default::default()));
         command
     };
     per_step(&variant, &folder.display().to_string(), model)?;
@@ -44,19 +49,36 @@ fn per_step(variant: &dyn Fn(&[&str]) -> Command, folder: &str, model: &Model) -
     let work = Work::runs(50, 10);
     let variants = [
         ("In memory, one command", ["commands", "1"]),
-        ("`FileStore`, a read-only command", ["stored-read-only", folder]),
-        ("`FileStore`, a command with side effects", ["stored", folder]),
+        (
+            "`FileStore`, a read-only command",
+            ["stored-read-only", folder],
+        ),
+        (
+            "`FileStore`, a command with side effects",
+            ["stored", folder],
+        ),
         ("In memory, 500 commands", ["commands", "500"]),
     ];
-    let round =
-        |_| variants.iter().map(|(_, arguments)| work.measure(variant(arguments), model)).collect();
+    let round = |_| {
+        variants
+            .iter()
+            .map(|(_, arguments)| work.measure(variant(arguments), model))
+            .collect()
+    };
     let rounds: Vec<Vec<Used>> = (0..ROUNDS).map(round).collect::<Result<_>>()?;
     println!("\n| A step, in runs of 10 | CPU, µs | Wall time, µs |\n| --- | --- | --- |");
     for (index, (title, _)) in variants.iter().enumerate() {
         let spread = |figure: fn(Used) -> f64| -> Spread {
-            rounds.iter().map(|round| figure(round[index]) / work.all_steps() as f64).collect()
+            rounds
+                .iter()
+                .map(|round| figure(round[index]) / work.all_steps() as f64)
+                .collect()
         };
-        println!("| {title} | {} | {} |", spread(|used| used.cpu), spread(|used| used.wall));
+        println!(
+            "| {title} | {} | {} |",
+            spread(|used| used.cpu),
+            spread(|used| used.wall)
+        );
     }
     Ok(())
 }

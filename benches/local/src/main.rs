@@ -25,10 +25,17 @@ struct Speed {
 #[tokio::main]
 async fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let [url, model] = arguments.as_slice() else { bail!("usage: bench-local BASE_URL MODEL") };
-    let server = OpenAi::builder(model).base_url(url).api_key("").temperature(0.0);
+    let [url, model] = arguments.as_slice() else {
+        bail!("usage: bench-local BASE_URL MODEL")
+    };
+    let server = OpenAi::builder(model)
+        .base_url(url)
+        .api_key("")
+        .temperature(0.0);
     let server = server.max_reply_tokens(OUTPUT_TOKENS).build()?;
-    let local = Local::builder().max_reply_tokens(OUTPUT_TOKENS as usize).build()?;
+    let local = Local::builder()
+        .max_reply_tokens(OUTPUT_TOKENS as usize)
+        .build()?;
 
     // Both load their weights at the first request.
     measure(&server, &story(1)).await?;
@@ -46,9 +53,15 @@ async fn compare(local: &Local, server: &OpenAi, sentences: usize, rounds: usize
     let mut pairs = Vec::new();
     for _ in 0..rounds {
         let messages = story(sentences);
-        pairs.push((measure(local, &messages).await?, measure(server, &messages).await?));
+        pairs.push((
+            measure(local, &messages).await?,
+            measure(server, &messages).await?,
+        ));
     }
-    println!("a prompt of {} tokens, median of {rounds}:", pairs[0].0.prompt_tokens);
+    println!(
+        "a prompt of {} tokens, median of {rounds}:",
+        pairs[0].0.prompt_tokens
+    );
     let report = |what, rate: fn(&Speed) -> f64| {
         let ours = sorted(pairs.iter().map(|(ours, _)| rate(ours)))[rounds / 2];
         let theirs = sorted(pairs.iter().map(|(_, theirs)| rate(theirs)))[rounds / 2];
@@ -75,9 +88,16 @@ fn story(sentences: usize) -> [Message; 2] {
 async fn measure(client: &dyn Client, messages: &[Message]) -> Result<Speed> {
     let (start, first_piece) = (Instant::now(), OnceLock::new());
     let listener = |_: Delta<'_>| _ = first_piece.set(Instant::now());
-    let usage = client.complete(Request::new(messages).with_listener(&listener)).await?.usage();
+    let usage = client
+        .complete(Request::new(messages).with_listener(&listener))
+        .await?
+        .usage();
     let first_piece = first_piece.get().context("the model wrote nothing")?;
-    ensure!(usage.output_tokens() > 1, "{} reported too few tokens to time", client.model());
+    ensure!(
+        usage.output_tokens() > 1,
+        "{} reported too few tokens to time",
+        client.model()
+    );
     Ok(Speed {
         prompt_tokens: usage.input_tokens(),
         prompt_per_second: usage.input_tokens() as f64 / (*first_piece - start).as_secs_f64(),
@@ -93,7 +113,9 @@ fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
 
 fn peak_memory() -> String {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
     match peak.and_then(|kibibytes| kibibytes.trim().parse::<f64>().ok()) {
         Some(kibibytes) => format!("{:.2} GB", kibibytes * 1024.0 / 1e9),
         None => "only measured on Linux".to_owned(),

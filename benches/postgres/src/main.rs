@@ -33,9 +33,13 @@ struct Measurement {
 async fn main() -> anyhow::Result<()> {
     let url = std::env::var("DATABASE_URL").context("DATABASE_URL is not set")?;
     // The settings of the pool that `PostgresStore::connect` makes.
-    let options = PgPoolOptions::new().max_connections(10).test_before_acquire(false);
+    let options = PgPoolOptions::new()
+        .max_connections(10)
+        .test_before_acquire(false);
     let schema = [("search_path", "fellow_bench")];
-    let server = url.parse::<sqlx::postgres::PgConnectOptions>()?.options(schema);
+    let server = url
+        .parse::<sqlx::postgres::PgConnectOptions>()?
+        .options(schema);
     let pool = options.connect_with(server).await?;
 
     println!(
@@ -55,9 +59,16 @@ async fn main() -> anyhow::Result<()> {
         }
         let bare = rounds[0][ROUNDS / 2].steps_per_second;
         for (workload, rounds) in Workload::ALL.into_iter().zip(&rounds) {
-            let Measurement { steps_per_second: rate, commits, wal_bytes, table_bytes } =
-                rounds[ROUNDS / 2];
-            let (low, high) = (rounds[0].steps_per_second, rounds[ROUNDS - 1].steps_per_second);
+            let Measurement {
+                steps_per_second: rate,
+                commits,
+                wal_bytes,
+                table_bytes,
+            } = rounds[ROUNDS / 2];
+            let (low, high) = (
+                rounds[0].steps_per_second,
+                rounds[ROUNDS - 1].steps_per_second,
+            );
             println!(
                 "| {} | {workers} | {rate:.0} | {low:.0}–{high:.0} | {:.2} | {commits:.2} \
                  | {wal_bytes:.0} B | {table_bytes:.0} B |",
@@ -66,7 +77,9 @@ async fn main() -> anyhow::Result<()> {
             );
         }
     }
-    sqlx::query("DROP SCHEMA fellow_bench CASCADE").execute(&pool).await?;
+    sqlx::query("DROP SCHEMA fellow_bench CASCADE")
+        .execute(&pool)
+        .await?;
     Ok(())
 }
 
@@ -76,7 +89,10 @@ async fn measure(pool: &PgPool, workload: Workload, workers: usize) -> anyhow::R
         CREATE SCHEMA fellow_bench;
         CREATE TABLE bare (key bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, record text)";
     sqlx::raw_sql(RESET).execute(pool).await?;
-    let (store, agent) = (PostgresStore::from_pool(pool.clone()).await?, workload.agent()?);
+    let (store, agent) = (
+        PostgresStore::from_pool(pool.clone()).await?,
+        workload.agent()?,
+    );
 
     let (before, start) = (counters(pool).await?, Instant::now());
     let mut running = JoinSet::new();
@@ -85,17 +101,28 @@ async fn measure(pool: &PgPool, workload: Workload, workers: usize) -> anyhow::R
         running.spawn(async move {
             let mut steps = 0;
             while start.elapsed() < ROUND_TIME {
-                steps += workload.once(&agent, &store, &pool, &format!("{worker}-{steps}")).await?;
+                steps += workload
+                    .once(&agent, &store, &pool, &format!("{worker}-{steps}"))
+                    .await?;
             }
             anyhow::Ok(steps)
         });
     }
-    let steps = running.join_all().await.into_iter().sum::<anyhow::Result<usize>>()? as f64;
+    let steps = running
+        .join_all()
+        .await
+        .into_iter()
+        .sum::<anyhow::Result<usize>>()? as f64;
     let steps_per_second = steps / start.elapsed().as_secs_f64();
 
     let after = counters(pool).await?;
     let [commits, wal_bytes, table_bytes] = [0, 1, 2].map(|i| (after[i] - before[i]) / steps);
-    Ok(Measurement { steps_per_second, commits, wal_bytes, table_bytes })
+    Ok(Measurement {
+        steps_per_second,
+        commits,
+        wal_bytes,
+        table_bytes,
+    })
 }
 
 /// The server's count of transactions that wrote, of WAL bytes, and of bytes in tables and indexes.

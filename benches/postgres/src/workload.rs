@@ -20,8 +20,12 @@ pub enum Workload {
 }
 
 impl Workload {
-    pub const ALL: [Self; 4] =
-        [Self::BareInserts, Self::ReadOnlyRun, Self::SideEffectRun, Self::SideEffectSteps];
+    pub const ALL: [Self; 4] = [
+        Self::BareInserts,
+        Self::ReadOnlyRun,
+        Self::SideEffectRun,
+        Self::SideEffectSteps,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -33,8 +37,14 @@ impl Workload {
     }
 
     pub fn agent(self) -> Result<Agent, Error> {
-        let command = if matches!(self, Self::ReadOnlyRun) { "look" } else { "change" };
-        Agent::builder(InstantModel { command }).commands(commands![look, change]).build()
+        let command = if matches!(self, Self::ReadOnlyRun) {
+            "look"
+        } else {
+            "change"
+        };
+        Agent::builder(InstantModel { command })
+            .commands(commands![look, change])
+            .build()
     }
 
     /// Does one conversation's worth, and gives the number of steps.
@@ -55,7 +65,11 @@ impl Workload {
                 }
             }
             Self::ReadOnlyRun | Self::SideEffectRun => {
-                steps = agent.run("Work.").conversation(&open().await?).await?.steps();
+                steps = agent
+                    .run("Work.")
+                    .conversation(&open().await?)
+                    .await?
+                    .steps();
             }
             Self::SideEffectSteps => {
                 open().await?.push("Work.").await?;

@@ -63,15 +63,36 @@ async fn main() -> Outcome<()> {
 fn tree() -> Option<PathBuf> {
     let cargo = env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo = cargo.or_else(|| Some(env::home_dir()?.join(".cargo")));
-    env::args_os().nth(1).map(PathBuf::from).or_else(|| Some(cargo?.join("registry/src")))
+    env::args_os()
+        .nth(1)
+        .map(PathBuf::from)
+        .or_else(|| Some(cargo?.join("registry/src")))
 }
 
 /// The same files and the same lines, but on all cores and unsorted, as ripgrep is fastest.
 fn ripgrep(tree: &Path, search: &str) -> Outcome<String> {
     let ran = Command::new("rg")
-        .args(["--no-config", "--fixed-strings", "--ignore-case", "--line-number", "--hidden"])
-        .args(["--no-require-git", "--no-ignore-dot", "--no-ignore-global", "--no-ignore-parent"])
-        .args(["--glob=!.git", "--glob=!.fellow", "--glob=!.venv", "--", search, "."])
+        .args([
+            "--no-config",
+            "--fixed-strings",
+            "--ignore-case",
+            "--line-number",
+            "--hidden",
+        ])
+        .args([
+            "--no-require-git",
+            "--no-ignore-dot",
+            "--no-ignore-global",
+            "--no-ignore-parent",
+        ])
+        .args([
+            "--glob=!.git",
+            "--glob=!.fellow",
+            "--glob=!.venv",
+            "--",
+            search,
+            ".",
+        ])
         .current_dir(tree)
         .output()
         .map_err(|error| format!("cannot run rg: {error}"))?;

@@ -21,7 +21,14 @@ struct RefundInput {
 /// Refunds an order.
 #[command]
 fn refund(args: RefundInput) -> std::io::Result<String> {
-    writeln!(File::options().create(true).append(true).open("refunds.log")?, "{}", args.order)?;
+    writeln!(
+        File::options()
+            .create(true)
+            .append(true)
+            .open("refunds.log")?,
+        "{}",
+        args.order
+    )?;
     Ok(format!("[OK] Order {} is refunded.", args.order))
 }
 
@@ -38,10 +45,17 @@ async fn main() -> anyhow::Result<()> {
     let chat = Conversation::open(FileStore::new(".fellow/conversations"), "refunds").await?;
     let pending = || chat.pending().pop().context("no call is waiting");
     match action.as_str() {
-        "start" => chat.push(text.as_deref().unwrap_or("Refund order 1042.")).await?,
+        "start" => {
+            chat.push(text.as_deref().unwrap_or("Refund order 1042."))
+                .await?
+        }
         "approve" => chat.approve(pending()?.id()).await?,
         "deny" => {
-            chat.deny(pending()?.id(), text.as_deref().unwrap_or("the user declined")).await?
+            chat.deny(
+                pending()?.id(),
+                text.as_deref().unwrap_or("the user declined"),
+            )
+            .await?
         }
         "resume" => {}
         _ => bail!(USAGE),

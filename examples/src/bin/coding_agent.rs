@@ -35,7 +35,10 @@ async fn delete_file(
     if found.text() != "[INFO] No matches found." {
         return CommandOutput::error(format!("not deleted: {found}"));
     }
-    originals.0.call("delete_file", json!({ "filepath": args.filepath }), ctx).await
+    originals
+        .0
+        .call("delete_file", json!({ "filepath": args.filepath }), ctx)
+        .await
 }
 
 async fn ask_the_user(call: PendingCall) -> bool {

@@ -13,8 +13,9 @@ async fn main() -> Result<(), fellow::Error> {
     let config = Config::load(format!("{DATA}/fellow.yml"))?;
     let agent = config.agent(fellow::commands_in!("commands"))?.build()?;
 
-    let task =
-        task().unwrap_or(format!("How often does 'lantern' appear in {DATA}/lighthouse.txt?"));
+    let task = task().unwrap_or(format!(
+        "How often does 'lantern' appear in {DATA}/lighthouse.txt?"
+    ));
     let outcome = show(agent.run(task)).await?;
     println!("{}", plain(outcome.text()));
     Ok(())

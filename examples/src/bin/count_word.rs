@@ -18,15 +18,29 @@ struct CountWordInput {
 #[command(read_only)]
 fn count_word(args: CountWordInput, ctx: &Context) -> std::io::Result<String> {
     ctx.log(format!("reading {}", args.filepath));
-    let count = std::fs::read_to_string(&args.filepath)?.matches(&args.word).count();
+    let count = std::fs::read_to_string(&args.filepath)?
+        .matches(&args.word)
+        .count();
     Ok(format!("The word '{}' appears {count} times.", args.word))
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let agent = Agent::builder(client()?).commands(commands![count_word]).build()?;
+    let agent = Agent::builder(client()?)
+        .commands(commands![count_word])
+        .build()?;
     let outcome = show(agent.run(task().unwrap_or_else(|| DEFAULT_TASK.to_owned()))).await?;
-    anyhow::ensure!(outcome.stop() == fellow::Stop::Finished, "no answer: {}", outcome.stop());
-    println!("{}", plain(outcome.text()).split_whitespace().collect::<Vec<_>>().join(" "));
+    anyhow::ensure!(
+        outcome.stop() == fellow::Stop::Finished,
+        "no answer: {}",
+        outcome.stop()
+    );
+    println!(
+        "{}",
+        plain(outcome.text())
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+    );
     Ok(())
 }

@@ -15,16 +15,24 @@ struct GitPushInput {
 #[command(timeout = "2m")]
 fn git_push(args: GitPushInput) -> Result<&'static str, String> {
     let steps: [&[&str]; 3] = [&["add", "."], &["commit", "-m", &args.message], &["push"]];
-    steps.into_iter().try_for_each(git).map_err(|why| format!("Git push failed: {why}"))?;
+    steps
+        .into_iter()
+        .try_for_each(git)
+        .map_err(|why| format!("Git push failed: {why}"))?;
     Ok("[OK] Changes pushed to Git.")
 }
 
 fn git(arguments: &[&str]) -> Result<(), String> {
-    let ran = Command::new("git").args(arguments).env("GIT_TERMINAL_PROMPT", "0").output();
+    let ran = Command::new("git")
+        .args(arguments)
+        .env("GIT_TERMINAL_PROMPT", "0")
+        .output();
     let ran = ran.map_err(|error| format!("cannot start git: {error}"))?;
     match ran.status.success() {
         true => Ok(()),
-        false => Err(String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).trim().to_owned()),
+        false => Err(String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat())
+            .trim()
+            .to_owned()),
     }
 }
 

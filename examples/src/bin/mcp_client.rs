@@ -16,7 +16,11 @@ async fn main() -> anyhow::Result<()> {
 
     let agent = Agent::builder(client()?).commands(tools).build()?;
     let outcome = show(agent.run(task.as_str())).await?;
-    anyhow::ensure!(outcome.stop() == Stop::Finished, "no answer: {}", outcome.stop());
+    anyhow::ensure!(
+        outcome.stop() == Stop::Finished,
+        "no answer: {}",
+        outcome.stop()
+    );
     println!("{}", plain(outcome.text()));
     Ok(())
 }

@@ -47,7 +47,10 @@ fn clear_notes(pad: State<Notepad>) {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let mut registry = commands![add_note, list_notes, clear_notes];
-    registry.policy_for("clear_notes", RequireUserConfirmation::new("Delete all notes?"));
+    registry.policy_for(
+        "clear_notes",
+        RequireUserConfirmation::new("Delete all notes?"),
+    );
     let server = Server::new(registry)
         .identity("notepad", env!("CARGO_PKG_VERSION"))
         .context(Context::builder().state(Notepad::default()));
@@ -57,8 +60,11 @@ async fn main() -> anyhow::Result<()> {
         [flag, port] if flag == "--http" => {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port.parse()?)).await?;
             println!("http://{}/mcp", listener.local_addr()?);
-            axum::serve(listener, axum::Router::new().route_service("/mcp", server.http()?))
-                .await?;
+            axum::serve(
+                listener,
+                axum::Router::new().route_service("/mcp", server.http()?),
+            )
+            .await?;
         }
         _ => anyhow::bail!("usage: mcp_server [--http PORT]"),
     }

@@ -20,15 +20,24 @@ fn multiply(args: MultiplyInput) -> String {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let client = client()?;
-    let calculator =
-        Agent::builder(client.clone()).commands(commands![multiply]).max_steps(5).build()?;
-    let calculator =
-        calculator.into_command("calculator", "Solves an arithmetic problem that is put in words.");
-    let agent = Agent::builder(client).commands(calculator.read_only()).build()?;
+    let calculator = Agent::builder(client.clone())
+        .commands(commands![multiply])
+        .max_steps(5)
+        .build()?;
+    let calculator = calculator.into_command(
+        "calculator",
+        "Solves an arithmetic problem that is put in words.",
+    );
+    let agent = Agent::builder(client)
+        .commands(calculator.read_only())
+        .build()?;
 
     let task = task().unwrap_or_else(|| "Ask the calculator what 37 times 41 is.".to_owned());
     let outcome = show(agent.run(task)).await?;
-    eprintln!("Both agents used {} tokens.", outcome.usage().total_tokens());
+    eprintln!(
+        "Both agents used {} tokens.",
+        outcome.usage().total_tokens()
+    );
     println!("{}", plain(outcome.text()));
     Ok(())
 }

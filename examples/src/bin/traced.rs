@@ -20,12 +20,18 @@ async fn main() -> anyhow::Result<()> {
         .with_span_events(FmtSpan::CLOSE)
         .with_writer(std::io::stderr);
     let only_fellow = Targets::new().with_target("fellow", LevelFilter::INFO);
-    tracing_subscriber::registry().with(printer).with(only_fellow).init();
+    tracing_subscriber::registry()
+        .with(printer)
+        .with(only_fellow)
+        .init();
 
-    let agent =
-        Agent::builder(client()?).name("helpdesk").commands(commands![operating_system]).build()?;
-    let outcome =
-        agent.run(task().unwrap_or_else(|| "Which operating system is this?".to_owned())).await?;
+    let agent = Agent::builder(client()?)
+        .name("helpdesk")
+        .commands(commands![operating_system])
+        .build()?;
+    let outcome = agent
+        .run(task().unwrap_or_else(|| "Which operating system is this?".to_owned()))
+        .await?;
     println!("{}", plain(outcome.text()));
     Ok(())
 }

@@ -24,11 +24,17 @@ fn announce(args: TextInput) -> io::Result<&'static str> {
 
 fn append(path: &str, text: &str) -> io::Result<()> {
     let line = text.replace(['\r', '\n'], " ") + "\n";
-    File::options().create(true).append(true).open(path)?.write_all(line.as_bytes())
+    File::options()
+        .create(true)
+        .append(true)
+        .open(path)?
+        .write_all(line.as_bytes())
 }
 
 pub fn build() -> Result<Agent, Error> {
-    let model = env::var("OPENAI_MODEL").ok().filter(|model| !model.is_empty());
+    let model = env::var("OPENAI_MODEL")
+        .ok()
+        .filter(|model| !model.is_empty());
     Agent::builder(OpenAi::builder(model.as_deref().unwrap_or("gpt-4o")).build()?)
         .commands(commands![note, announce])
         .policy_for("announce", RequireUserConfirmation::default())

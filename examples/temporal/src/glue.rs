@@ -47,17 +47,27 @@ impl AgentRun {
     #[run]
     pub async fn run(ctx: &mut WorkflowContext<Self>, mut task: Task) -> WorkflowResult<Stop> {
         loop {
-            task.decisions.extend(ctx.state_mut(|run| take(&mut run.decisions)));
+            task.decisions
+                .extend(ctx.state_mut(|run| take(&mut run.decisions)));
             if ctx.history_length() >= MAX_HISTORY_EVENTS {
                 ctx.continue_as_new(task.clone(), Default::default())?;
             }
             let options = ActivityOptions::with_start_to_close_timeout(STEP_TIMEOUT)
                 .heartbeat_timeout(HEARTBEAT_TIMEOUT)
-                .retry_policy(RetryPolicy::builder().maximum_interval(LONGEST_RETRY_PAUSE).build());
-            let (stop, steps) =
-                ctx.execute_activity(Steps::step, task.clone(), options.build()).await?;
+                .retry_policy(
+                    RetryPolicy::builder()
+                        .maximum_interval(LONGEST_RETRY_PAUSE)
+                        .build(),
+                );
+            let (stop, steps) = ctx
+                .execute_activity(Steps::step, task.clone(), options.build())
+                .await?;
             let max_steps = task.max_steps.saturating_sub(steps);
-            task = Task { prompt: None, decisions: Vec::new(), max_steps };
+            task = Task {
+                prompt: None,
+                decisions: Vec::new(),
+                max_steps,
+            };
             match stop {
                 Stop::Stepped => {}
                 Stop::Waiting => ctx.wait_condition(|run| !run.decisions.is_empty()).await?,
@@ -86,8 +96,16 @@ impl Steps {
         ctx: ActivityContext,
         task: Task,
     ) -> Result<(Stop, usize), ActivityError> {
-        let id = ctx.info().workflow_id.as_deref().context("a step needs a workflow")?;
-        let key = ctx.info().workflow_run_id.as_deref().context("a step needs a workflow")?;
+        let id = ctx
+            .info()
+            .workflow_id
+            .as_deref()
+            .context("a step needs a workflow")?;
+        let key = ctx
+            .info()
+            .workflow_run_id
+            .as_deref()
+            .context("a step needs a workflow")?;
         let outcome = tokio::select! {
             outcome = self.advance(id, key, task, ctx.clone()) => outcome.map_err(failure)?,
             Err(error) = heartbeat(&ctx) => return Err(error),
@@ -142,7 +160,12 @@ async fn heartbeat(ctx: &ActivityContext) -> Result<Infallible, ActivityError> {
 
 /// `Busy` is retried too: it is how a dead worker's lease looks until it expires.
 fn failure(error: Error) -> ApplicationFailure {
-    let (is_final, wait) =
-        (!error.is_retryable() && error.kind() != ErrorKind::Busy, error.retry_after());
-    ApplicationFailure::builder(error).non_retryable(is_final).maybe_next_retry_delay(wait).build()
+    let (is_final, wait) = (
+        !error.is_retryable() && error.kind() != ErrorKind::Busy,
+        error.retry_after(),
+    );
+    ApplicationFailure::builder(error)
+        .non_retryable(is_final)
+        .maybe_next_retry_delay(wait)
+        .build()
 }

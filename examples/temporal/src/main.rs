@@ -25,20 +25,38 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let args: Vec<String> = env::args_os().skip(1).map(|arg| arg.display().to_string()).collect();
+    let args: Vec<String> = env::args_os()
+        .skip(1)
+        .map(|arg| arg.display().to_string())
+        .collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["worker"] => work().await,
         ["start", id, prompt] => start(id, prompt, DEFAULT_MAX_STEPS).await,
         ["start", id, prompt, steps] => {
-            start(id, prompt, steps.parse().context("MAX_STEPS must be a whole number")?).await
+            start(
+                id,
+                prompt,
+                steps.parse().context("MAX_STEPS must be a whole number")?,
+            )
+            .await
         }
         ["show", id] => show(id).await,
         ["approve", id, call] => decide(id, Decision::Approve { call: call.into() }).await,
         ["deny", id, call, reason] => {
-            decide(id, Decision::Deny { call: call.into(), reason: reason.into() }).await
+            decide(
+                id,
+                Decision::Deny {
+                    call: call.into(),
+                    reason: reason.into(),
+                },
+            )
+            .await
         }
         ["wait", id] => {
-            println!("{}", workflow(id).await?.get_result(Default::default()).await?);
+            println!(
+                "{}",
+                workflow(id).await?.get_result(Default::default()).await?
+            );
             Ok(())
         }
         _ => bail!(USAGE),
@@ -49,7 +67,10 @@ async fn work() -> Result<()> {
     let runtime = Runtime::from_current_tokio(Default::default())?;
     let options = WorkerOptions::new(task_queue())
         .register_workflow::<AgentRun>()?
-        .register_activities(Steps { agent: agent::build()?, store: store().await? })
+        .register_activities(Steps {
+            agent: agent::build()?,
+            store: store().await?,
+        })
         .graceful_shutdown_period(SHUTDOWN_GRACE);
     let mut worker = Worker::new(&runtime, temporal().await?, options.build())?;
     let shut_down = worker.shutdown_handle();
@@ -58,9 +79,16 @@ async fn work() -> Result<()> {
 }
 
 async fn start(id: &str, prompt: &str, max_steps: usize) -> Result<()> {
-    let task = Task { prompt: Some(prompt.into()), decisions: Vec::new(), max_steps };
+    let task = Task {
+        prompt: Some(prompt.into()),
+        decisions: Vec::new(),
+        max_steps,
+    };
     let options = WorkflowStartOptions::new(task_queue(), id).build();
-    temporal().await?.start_workflow(AgentRun::run, task, options).await?;
+    temporal()
+        .await?
+        .start_workflow(AgentRun::run, task, options)
+        .await?;
     Ok(())
 }
 
@@ -68,14 +96,23 @@ async fn decide(id: &str, decision: Decision) -> Result<()> {
     // A signal gets no answer, so this is where a mistyped id can be told.
     let (Decision::Approve { call } | Decision::Deny { call, .. }) = &decision;
     let pending = Conversation::open(store().await?, id).await?.pending();
-    ensure!(pending.iter().any(|waiting| waiting.id() == call), "no call {call:?} waits in {id:?}");
-    Ok(workflow(id).await?.signal(AgentRun::decide, decision, Default::default()).await?)
+    ensure!(
+        pending.iter().any(|waiting| waiting.id() == call),
+        "no call {call:?} waits in {id:?}"
+    );
+    Ok(workflow(id)
+        .await?
+        .signal(AgentRun::decide, decision, Default::default())
+        .await?)
 }
 
 /// What the model wrote is quoted, so that it cannot drive the terminal.
 async fn show(id: &str) -> Result<()> {
     let chat = Conversation::open(store().await?, id).await?;
-    ensure!(!chat.is_empty(), "conversation {id:?} is empty: has a worker taken its first step?");
+    ensure!(
+        !chat.is_empty(),
+        "conversation {id:?} is empty: has a worker taken its first step?"
+    );
     let pending = chat.pending();
     for message in chat.history() {
         if !message.text().is_empty() {
@@ -93,7 +130,10 @@ async fn show(id: &str) -> Result<()> {
 
 async fn store() -> Result<PostgresStore> {
     let url = env::var("DATABASE_URL").context("DATABASE_URL must be set")?;
-    Ok(PostgresStore::builder().lease_time(HEARTBEAT_TIMEOUT).connect(url).await?)
+    Ok(PostgresStore::builder()
+        .lease_time(HEARTBEAT_TIMEOUT)
+        .connect(url)
+        .await?)
 }
 
 /// The server that `TEMPORAL_ADDRESS` and Temporal's other variables name.

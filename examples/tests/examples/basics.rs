@@ -19,35 +19,63 @@ async fn typing(input: &str, program: &mut Command) -> (String, String) {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    child.stdin.take().unwrap().write_all(input.as_bytes()).await.unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(input.as_bytes())
+        .await
+        .unwrap();
     let ran = child.wait_with_output().await.unwrap();
-    (String::from_utf8(ran.stdout).unwrap(), String::from_utf8(ran.stderr).unwrap())
+    (
+        String::from_utf8(ran.stdout).unwrap(),
+        String::from_utf8(ran.stderr).unwrap(),
+    )
 }
 
 #[tokio::test]
 async fn count_word_shows_the_call_and_prints_the_answer_last() {
-    let call =
-        Script::call("count_word", r#"{"filepath": "data/lighthouse.txt", "word": "lantern"}"#);
+    let call = Script::call(
+        "count_word",
+        r#"{"filepath": "data/lighthouse.txt", "word": "lantern"}"#,
+    );
     let model = Server::start([call, Script::text("Seven\ntimes.\u{1b}")]).await;
-    let ran =
-        example(env!("CARGO_BIN_EXE_count_word"), &model).arg("Count.").output().await.unwrap();
+    let ran = example(env!("CARGO_BIN_EXE_count_word"), &model)
+        .arg("Count.")
+        .output()
+        .await
+        .unwrap();
     assert_eq!(String::from_utf8_lossy(&ran.stdout), "Seven times.\n");
     assert!(String::from_utf8_lossy(&ran.stderr).contains("-> count_word {"));
     assert_eq!(model.received()[0].last_text(), "Count.");
-    assert_eq!(model.last().last_text(), "The word 'lantern' appears 7 times.");
+    assert_eq!(
+        model.last().last_text(),
+        "The word 'lantern' appears 7 times."
+    );
 }
 
 fn apart_from_the_users_git<'a>(program: &'a mut Command, folder: &Path) -> &'a mut Command {
-    let identity =
-        ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
-    program.current_dir(folder).envs(identity.map(|name| (name, "test")));
-    program.env("GIT_CONFIG_GLOBAL", folder.join("none")).env("GIT_CONFIG_NOSYSTEM", "1")
+    let identity = [
+        "GIT_AUTHOR_NAME",
+        "GIT_AUTHOR_EMAIL",
+        "GIT_COMMITTER_NAME",
+        "GIT_COMMITTER_EMAIL",
+    ];
+    program
+        .current_dir(folder)
+        .envs(identity.map(|name| (name, "test")));
+    program
+        .env("GIT_CONFIG_GLOBAL", folder.join("none"))
+        .env("GIT_CONFIG_NOSYSTEM", "1")
 }
 
 async fn git(folder: &Path, arguments: &str) -> String {
-    typing("", apart_from_the_users_git(Command::new("git").args(arguments.split(' ')), folder))
-        .await
-        .0
+    typing(
+        "",
+        apart_from_the_users_git(Command::new("git").args(arguments.split(' ')), folder),
+    )
+    .await
+    .0
 }
 
 #[tokio::test]
@@ -67,12 +95,18 @@ async fn git_push_asks_first_and_pushes_to_a_real_repository() {
     let result_after = async |answer| {
         let mut program = example(env!("CARGO_BIN_EXE_git_push"), &model);
         assert!(
-            typing(answer, apart_from_the_users_git(&mut program, &work)).await.1.contains("[y/N]")
+            typing(answer, apart_from_the_users_git(&mut program, &work))
+                .await
+                .1
+                .contains("[y/N]")
         );
         model.last().last_text().to_owned()
     };
     for refusal in ["n\n", ""] {
-        assert_eq!(result_after(refusal).await, "[ERROR] denied: the user declined");
+        assert_eq!(
+            result_after(refusal).await,
+            "[ERROR] denied: the user declined"
+        );
     }
     assert_eq!(git(&remote, "log --all --format=%s").await, "");
     assert_eq!(result_after("y\n").await, "[OK] Changes pushed to Git.");
@@ -80,7 +114,11 @@ async fn git_push_asks_first_and_pushes_to_a_real_repository() {
 
     fs::write(work.join("notes.txt"), "Goodbye.").unwrap();
     fs::remove_dir_all(&remote).unwrap();
-    assert!(result_after("y\n").await.starts_with("[ERROR] Git push failed: fatal:"));
+    assert!(
+        result_after("y\n")
+            .await
+            .starts_with("[ERROR] Git push failed: fatal:")
+    );
 }
 
 #[tokio::test]
@@ -92,9 +130,11 @@ async fn chat_keeps_its_turns_and_its_state() {
         Script::text("Just tea."),
     ])
     .await;
-    let (said, _) =
-        typing("Add tea.\n\nWhat is on it?\n", &mut example(env!("CARGO_BIN_EXE_chat"), &model))
-            .await;
+    let (said, _) = typing(
+        "Add tea.\n\nWhat is on it?\n",
+        &mut example(env!("CARGO_BIN_EXE_chat"), &model),
+    )
+    .await;
     assert_eq!(said, "Added it.\nJust tea.\n");
     assert_eq!(model.last().last_text(), r#"["tea"]"#);
     assert_eq!(model.last().body["messages"].as_array().unwrap().len(), 8);
@@ -102,19 +142,34 @@ async fn chat_keeps_its_turns_and_its_state() {
 
 #[tokio::test]
 async fn approval_pauses_in_one_process_and_finishes_in_another() {
-    let model =
-        Server::start([Script::call("refund", json!({"order": 7})), Script::text("Refunded.")])
-            .await;
+    let model = Server::start([
+        Script::call("refund", json!({"order": 7})),
+        Script::text("Refunded."),
+    ])
+    .await;
     let folder = tempdir().unwrap();
     let invoke = async |action| {
-        typing("", example(env!("CARGO_BIN_EXE_approval"), &model).current_dir(&folder).arg(action))
-            .await
+        typing(
+            "",
+            example(env!("CARGO_BIN_EXE_approval"), &model)
+                .current_dir(&folder)
+                .arg(action),
+        )
+        .await
     };
-    assert!(invoke("start").await.0.starts_with(r#"Run refund with {"order":7}?"#));
+    assert!(
+        invoke("start")
+            .await
+            .0
+            .starts_with(r#"Run refund with {"order":7}?"#)
+    );
     assert!(!folder.path().join("refunds.log").exists());
     assert_eq!(invoke("approve").await.0, "Refunded.\n");
     assert!(invoke("approve").await.1.contains("no call is waiting"));
-    assert_eq!(fs::read_to_string(folder.path().join("refunds.log")).unwrap(), "7\n");
+    assert_eq!(
+        fs::read_to_string(folder.path().join("refunds.log")).unwrap(),
+        "7\n"
+    );
 }
 
 #[tokio::test]
@@ -128,13 +183,19 @@ async fn sub_agent_shows_the_inner_calls() {
     .await;
     let (answer, shown) = typing("", &mut example(env!("CARGO_BIN_EXE_sub_agent"), &model)).await;
     assert_eq!(answer, "It is 1517.\n");
-    assert!(shown.contains("\n    <- 1517\n<- 1517\nBoth agents used 60 tokens."), "{shown}");
+    assert!(
+        shown.contains("\n    <- 1517\n<- 1517\nBoth agents used 60 tokens."),
+        "{shown}"
+    );
 }
 
 #[tokio::test]
 async fn traced_prints_each_span() {
-    let model =
-        Server::start([Script::call("operating_system", ""), Script::text("This one.")]).await;
+    let model = Server::start([
+        Script::call("operating_system", ""),
+        Script::text("This one."),
+    ])
+    .await;
     let (_, spans) = typing("", &mut example(env!("CARGO_BIN_EXE_traced"), &model)).await;
     assert_eq!(spans.matches("fellow: close").count(), 4, "{spans}");
     assert!(spans.contains(r#"gen_ai.tool.name="operating_system""#));
@@ -147,12 +208,26 @@ async fn replay_needs_the_model_only_once() {
         Script::text("desserts"),
     ])
     .await;
-    let (folder, mut program) = (tempdir().unwrap(), example(env!("CARGO_BIN_EXE_replay"), &model));
-    program.current_dir(&folder).env("OPENAI_API_KEY", "sk-not-for-the-file");
+    let (folder, mut program) = (
+        tempdir().unwrap(),
+        example(env!("CARGO_BIN_EXE_replay"), &model),
+    );
+    program
+        .current_dir(&folder)
+        .env("OPENAI_API_KEY", "sk-not-for-the-file");
     for _ in 0..2 {
         assert_eq!(typing("", &mut program).await.0, "desserts\n");
     }
     assert_eq!(model.received().len(), 2);
-    assert!(!fs::read_to_string(folder.path().join("recording.jsonl")).unwrap().contains("sk-not"));
-    assert!(typing("", program.arg("Something else.")).await.1.contains("request 1 has changed"));
+    assert!(
+        !fs::read_to_string(folder.path().join("recording.jsonl"))
+            .unwrap()
+            .contains("sk-not")
+    );
+    assert!(
+        typing("", program.arg("Something else."))
+            .await
+            .1
+            .contains("request 1 has changed")
+    );
 }

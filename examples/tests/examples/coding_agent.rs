@@ -23,7 +23,12 @@ async fn it_fixes_a_project_asks_before_it_acts_and_spares_a_marked_file() {
     ] {
         fs::write(folder.path().join(name), text).unwrap();
     }
-    let test = || Script::call("run_command", json!({ "program": "sh", "args": ["test.sh"] }));
+    let test = || {
+        Script::call(
+            "run_command",
+            json!({ "program": "sh", "args": ["test.sh"] }),
+        )
+    };
     let delete = |filepath| Script::call("delete_file", json!({ "filepath": filepath }));
     let fix = json!({ "filepath": "answer.txt", "old_text": "41", "new_text": "42" });
     let model = Server::start([
@@ -52,7 +57,11 @@ async fn it_fixes_a_project_asks_before_it_acts_and_spares_a_marked_file() {
         "[ERROR] denied",
     ];
     for (request, start) in model.received().iter().zip(expected) {
-        assert!(request.last_text().starts_with(start), "{}", request.last_text());
+        assert!(
+            request.last_text().starts_with(start),
+            "{}",
+            request.last_text()
+        );
     }
     let exists = ["marked.txt", "old.txt", "test.sh"].map(|name| folder.path().join(name).exists());
     assert_eq!(exists, [true, false, true]);

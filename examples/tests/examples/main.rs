@@ -15,7 +15,9 @@ use tokio::process::Command;
 /// The example at this path, set to use the server as its model.
 fn example(path: &str, model: &server::Server) -> Command {
     let mut command = Command::new(path);
-    command.env("OPENAI_BASE_URL", format!("{}/v1", model.url)).env_remove("OPENAI_API_KEY");
+    command
+        .env("OPENAI_BASE_URL", format!("{}/v1", model.url))
+        .env_remove("OPENAI_API_KEY");
     command.kill_on_drop(true);
     command
 }

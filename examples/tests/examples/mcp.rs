@@ -20,7 +20,10 @@ const SERVER: &str = env!("CARGO_BIN_EXE_mcp_server");
 
 fn notepad() -> Command {
     let mut command = Command::new(SERVER);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true);
     command
 }
 
@@ -32,14 +35,20 @@ async fn the_client_uses_the_server_on_stdio_and_over_http() {
     assert!(url.starts_with("http://127.0.0.1:"), "{url}");
 
     for target in [SERVER, &url] {
-        let calls =
-            [("add_note", r#"{"text": "milk"}"#), ("clear_notes", "{}"), ("list_notes", "{}")];
+        let calls = [
+            ("add_note", r#"{"text": "milk"}"#),
+            ("clear_notes", "{}"),
+            ("list_notes", "{}"),
+        ];
         let model = Server::start([Script::calls(calls), Script::text("Noted.")]).await;
         let mut client = example(env!("CARGO_BIN_EXE_mcp_client"), &model);
         let ran = client.args(["Note milk.", target]).output().await.unwrap();
         let shown = String::from_utf8_lossy(&ran.stderr);
         assert_eq!(String::from_utf8_lossy(&ran.stdout), "Noted.\n", "{shown}");
-        assert!(shown.contains("<- [ERROR] denied: `clear_notes` needs approval"), "{shown}");
+        assert!(
+            shown.contains("<- [ERROR] denied: `clear_notes` needs approval"),
+            "{shown}"
+        );
         assert_eq!(model.last().last_text(), r#"["milk"]"#);
     }
 }
@@ -56,7 +65,13 @@ async fn the_server_answers_what_was_piped_in_and_exits_when_stdin_closes() {
     let typed = format!("\u{feff}{initialize}\r\n{initialized}\r\n\r\nnot JSON\n{list}\n");
     for (input, last_text) in [("", None), (&typed, Some("[]"))] {
         let mut server = notepad().spawn().unwrap();
-        server.stdin.take().unwrap().write_all(input.as_bytes()).await.unwrap();
+        server
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(input.as_bytes())
+            .await
+            .unwrap();
         let ending = tokio::time::timeout(Duration::from_secs(60), server.wait_with_output());
         let ran = ending.await.unwrap().unwrap();
         assert!(ran.status.success());

@@ -43,7 +43,11 @@ impl Calls {
     pub(super) fn add(&mut self, piece: Piece<'_>) {
         let position = match piece.index {
             Some(index) => self.by_index.get(&index).copied(),
-            None => self.by_id.get(piece.id()).copied().or(self.drafts.len().checked_sub(1)),
+            None => self
+                .by_id
+                .get(piece.id())
+                .copied()
+                .or(self.drafts.len().checked_sub(1)),
         };
         let Some(draft) = position.and_then(|position| self.drafts.get_mut(position)) else {
             return self.start(piece);
@@ -51,7 +55,11 @@ impl Calls {
         if draft.is_repeated_by(&piece) {
             return;
         }
-        if draft.is_continued_by(&piece) { draft.extend(piece) } else { self.start(piece) }
+        if draft.is_continued_by(&piece) {
+            draft.extend(piece)
+        } else {
+            self.start(piece)
+        }
     }
 
     pub(super) fn start(&mut self, piece: Piece<'_>) {
@@ -65,20 +73,31 @@ impl Calls {
 
     /// The calls, and the `extra_content` of each, which is null if it had none.
     pub(super) fn finish(self) -> (Vec<ReplyCall>, Vec<Value>) {
-        self.drafts.into_iter().map(|draft| (draft.call, draft.extra_content)).unzip()
+        self.drafts
+            .into_iter()
+            .map(|draft| (draft.call, draft.extra_content))
+            .unzip()
     }
 }
 
 impl Draft {
     fn is_repeated_by(&mut self, piece: &Piece<'_>) -> bool {
-        let ReplyCall { id, name, arguments } = &self.call;
+        let ReplyCall {
+            id,
+            name,
+            arguments,
+        } = &self.call;
         !id.is_empty()
             && (piece.id(), piece.name, piece.arguments) == (id, name, arguments)
             && self.nesting.is_closed(arguments)
     }
 
     fn is_continued_by(&mut self, piece: &Piece<'_>) -> bool {
-        let ReplyCall { id, name, arguments } = &self.call;
+        let ReplyCall {
+            id,
+            name,
+            arguments,
+        } = &self.call;
         if piece.name.is_empty() || name.is_empty() {
             true
         } else if !id.is_empty() && !piece.id().is_empty() && piece.id() != id {

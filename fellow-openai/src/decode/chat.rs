@@ -89,7 +89,9 @@ impl Assembler for Chat {
         self.is_whole = true;
         self.event(json, listener)?;
         if !self.saw_message && self.reply.finish == Finish::Complete {
-            return Err(Error::bad_reply(format!("the reply has no message: {json}")));
+            return Err(Error::bad_reply(format!(
+                "the reply has no message: {json}"
+            )));
         }
         Ok(self.into_reply())
     }
@@ -171,7 +173,9 @@ impl Chat {
     fn take_reasoning(&mut self, said: &mut Said<'_>, listener: &Listener<'_>) {
         let (content, plain) = (text(&said.reasoning_content), text(&said.reasoning));
         if said.reasoning_content.is_some() {
-            self.reasoning_content.get_or_insert_default().push_str(content);
+            self.reasoning_content
+                .get_or_insert_default()
+                .push_str(content);
         }
         self.reasoning.push_str(plain);
         // The three fields repeat each other, so only one is shown.
@@ -180,7 +184,9 @@ impl Chat {
         for detail in said.reasoning_details.take().unwrap_or_default() {
             listener.advance();
             if shown.is_empty() {
-                let texts = DETAIL_TEXTS.iter().filter_map(|key| detail.get(*key)?.as_str());
+                let texts = DETAIL_TEXTS
+                    .iter()
+                    .filter_map(|key| detail.get(*key)?.as_str());
                 texts.for_each(|piece| listener.emit(Delta::Reasoning(piece)));
             }
             match self.reasoning_details.last_mut() {
@@ -195,9 +201,16 @@ impl Chat {
 
     fn take_calls(&mut self, said: &mut Said<'_>, listener: &Listener<'_>) -> Result<(), Error> {
         let calls = said.tool_calls.take().unwrap_or_default();
-        let older = said.function_call.take().filter(|_| calls.is_empty()).map(|function| {
-            ToolCall { index: None, id: None, function: Some(function), extra_content: None }
-        });
+        let older = said
+            .function_call
+            .take()
+            .filter(|_| calls.is_empty())
+            .map(|function| ToolCall {
+                index: None,
+                id: None,
+                function: Some(function),
+                extra_content: None,
+            });
         for call in calls.into_iter().chain(older) {
             let function = call.function.unwrap_or_default();
             let piece = Piece {
@@ -209,7 +222,11 @@ impl Chat {
             };
             if !piece.is_blank() {
                 listener.advance();
-                if self.is_whole { self.calls.start(piece) } else { self.calls.add(piece) }
+                if self.is_whole {
+                    self.calls.start(piece)
+                } else {
+                    self.calls.add(piece)
+                }
             }
         }
         Ok(())
@@ -220,15 +237,30 @@ impl Chat {
         let (details, has_extras) = (self.reasoning_details, !extras.iter().all(Value::is_null));
         let fields = [
             ("reasoning_content", self.reasoning_content.map(Value::from)),
-            ("reasoning", (!self.reasoning.is_empty()).then(|| self.reasoning.into())),
-            ("reasoning_details", (!details.is_empty()).then(|| details.into())),
+            (
+                "reasoning",
+                (!self.reasoning.is_empty()).then(|| self.reasoning.into()),
+            ),
+            (
+                "reasoning_details",
+                (!details.is_empty()).then(|| details.into()),
+            ),
             ("extra_content", self.extra_content.map(|extra| *extra)),
-            ("thinking", (!self.thinking.is_empty()).then(|| self.thinking.into())),
+            (
+                "thinking",
+                (!self.thinking.is_empty()).then(|| self.thinking.into()),
+            ),
             ("calls", has_extras.then(|| extras.into())),
         ];
-        let opaque: Map<_, _> =
-            fields.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
-        Reply { calls, opaque: (!opaque.is_empty()).then_some(opaque.into()), ..self.reply }
+        let opaque: Map<_, _> = fields
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+            .collect();
+        Reply {
+            calls,
+            opaque: (!opaque.is_empty()).then_some(opaque.into()),
+            ..self.reply
+        }
     }
 }
 
@@ -248,8 +280,14 @@ fn finish(reason: &str) -> Result<Finish, Error> {
 
 /// Whether a streamed detail is a further piece of `last`. A signature or a blob closes a detail.
 fn continues(last: &Map<String, Value>, next: &Map<String, Value>) -> bool {
-    let filled = |key| last.get(key).and_then(Value::as_str).is_some_and(|text| !text.is_empty());
-    ["type", "index"].iter().all(|key| last.get(*key) == next.get(*key))
+    let filled = |key| {
+        last.get(key)
+            .and_then(Value::as_str)
+            .is_some_and(|text| !text.is_empty())
+    };
+    ["type", "index"]
+        .iter()
+        .all(|key| last.get(*key) == next.get(*key))
         && !filled("signature")
         && !filled("data")
 }

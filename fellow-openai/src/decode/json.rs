@@ -159,13 +159,24 @@ impl Counts {
     /// Replaces each count that was reported. They are running totals, never increments.
     pub(super) fn update(&self, usage: &mut Usage) {
         let read = self.prompt_tokens_details.or(self.input_tokens_details);
-        let written = self.completion_tokens_details.or(self.output_tokens_details);
-        let cached = self.cached_tokens.or(self.num_cached_tokens).or(self.prompt_cache_hit_tokens);
+        let written = self
+            .completion_tokens_details
+            .or(self.output_tokens_details);
+        let cached = self
+            .cached_tokens
+            .or(self.num_cached_tokens)
+            .or(self.prompt_cache_hit_tokens);
         let reasoning = written.and_then(|details| details.reasoning_tokens);
         for (count, reported) in [
             (&mut usage.input, self.prompt_tokens.or(self.input_tokens)),
-            (&mut usage.output, self.completion_tokens.or(self.output_tokens)),
-            (&mut usage.cached, read.and_then(|details| details.cached_tokens).or(cached)),
+            (
+                &mut usage.output,
+                self.completion_tokens.or(self.output_tokens),
+            ),
+            (
+                &mut usage.cached,
+                read.and_then(|details| details.cached_tokens).or(cached),
+            ),
             (&mut usage.reasoning, reasoning.or(self.reasoning_tokens)),
         ] {
             *count = reported.map_or(*count, |reported| reported as u64);

@@ -69,8 +69,13 @@ pub fn assemble_pieces(
     on_delta: &(dyn Fn(Delta<'_>) + Sync),
 ) -> Result<Reply, Error> {
     let body = stream::iter(pieces).map(|piece| Ok(Bytes::copy_from_slice(piece)));
-    let listener = Listener { on_delta, progress: &AtomicBool::new(false) };
-    assemble(protocol, body, &listener).now_or_never().unwrap_or_else(|| Err(Error::ended_early()))
+    let listener = Listener {
+        on_delta,
+        progress: &AtomicBool::new(false),
+    };
+    assemble(protocol, body, &listener)
+        .now_or_never()
+        .unwrap_or_else(|| Err(Error::ended_early()))
 }
 
 /// Servers mislabel their bodies, so the first byte decides between events and one document.
@@ -106,7 +111,10 @@ async fn read_events<A: Assembler>(
     let mut assembler = A::default();
     while let Some(event) = events.next().await {
         let event = event.map_err(framing_error)?;
-        match (event.event.as_deref(), event.data.as_deref().unwrap_or_default().trim_ascii()) {
+        match (
+            event.event.as_deref(),
+            event.data.as_deref().unwrap_or_default().trim_ascii(),
+        ) {
             (Some("error"), report) => return Err(Error::reported(None, report)),
             (Some("ping" | "keepalive"), _) | (_, "") => {}
             (_, "[DONE]") => return assembler.end(true),
@@ -122,9 +130,9 @@ async fn read_events<A: Assembler>(
 
 fn framing_error(error: sse_stream::Error) -> Error {
     match error {
-        sse_stream::Error::Body(cause) => {
-            cause.downcast().map_or_else(|other| Error::ended_early().caused_by(other), |own| *own)
-        }
+        sse_stream::Error::Body(cause) => cause
+            .downcast()
+            .map_or_else(|other| Error::ended_early().caused_by(other), |own| *own),
         other => Error::bad_reply(format!("the event stream is malformed: {other}")),
     }
 }

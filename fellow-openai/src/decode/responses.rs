@@ -80,11 +80,15 @@ impl Assembler for Responses {
             }
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
                 self.streamed_reasoning = true;
-                delta.each(Voice::Thinking, &mut |_, piece| listener.emit(Delta::Reasoning(piece)));
+                delta.each(Voice::Thinking, &mut |_, piece| {
+                    listener.emit(Delta::Reasoning(piece))
+                });
             }
             "response.output_item.added" => {
-                let item =
-                    event.item.map(|item| json::parse::<Item<'_>>(item.get())).transpose()?;
+                let item = event
+                    .item
+                    .map(|item| json::parse::<Item<'_>>(item.get()))
+                    .transpose()?;
                 let is_call = item.is_some_and(|item| text(&item.kind) == "function_call");
                 self.started_calls += usize::from(is_call);
             }
@@ -100,7 +104,9 @@ impl Assembler for Responses {
                 if status != "completed" {
                     response.status = Some(status.into());
                 }
-                return std::mem::take(self).into_reply(response, listener).map(Some);
+                return std::mem::take(self)
+                    .into_reply(response, listener)
+                    .map(Some);
             }
             "error" | "response.error" => return Err(Error::reported(None, json)),
             "" => return Err(Error::bad_reply(format!("an event has no type: {json}"))),
@@ -120,7 +126,10 @@ impl Responses {
         response: Response<'_>,
         listener: &Listener<'_>,
     ) -> Result<Reply, Error> {
-        let mut reply = Reply { finish: finish(&response)?, ..Reply::default() };
+        let mut reply = Reply {
+            finish: finish(&response)?,
+            ..Reply::default()
+        };
         if let Some(counts) = &response.usage {
             counts.update(&mut reply.usage);
         }
@@ -129,7 +138,11 @@ impl Responses {
         self.finished_items.sort_by_key(|(index, _)| *index);
         let mut items = response.output.unwrap_or_default();
         if items.len() <= self.finished_items.len() {
-            items = self.finished_items.iter().map(|(_, item)| &**item).collect();
+            items = self
+                .finished_items
+                .iter()
+                .map(|(_, item)| &**item)
+                .collect();
         }
         let mut outline = Vec::new();
         for item in items {
@@ -191,11 +204,15 @@ impl Responses {
 }
 
 fn finish(response: &Response<'_>) -> Result<Finish, Error> {
-    let reason = response.incomplete_details.as_ref().map_or("", |details| text(&details.reason));
+    let reason = response
+        .incomplete_details
+        .as_ref()
+        .map_or("", |details| text(&details.reason));
     match (text(&response.status), reason) {
-        (status @ ("failed" | "cancelled" | "queued" | "in_progress"), _) => {
-            Err(Error::new(ErrorKind::Server, format!("the response has the status `{status}`")))
-        }
+        (status @ ("failed" | "cancelled" | "queued" | "in_progress"), _) => Err(Error::new(
+            ErrorKind::Server,
+            format!("the response has the status `{status}`"),
+        )),
         (_, "content_filter") => Ok(Finish::ContentFilter),
         ("incomplete", _) | (_, "max_output_tokens") => Ok(Finish::Length),
         _ => Ok(Finish::Complete),

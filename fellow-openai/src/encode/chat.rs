@@ -40,11 +40,18 @@ struct Function<'a> {
 pub(super) fn assistant<'a>(message: &Message<'a>, opaque: Option<&'a Value>) -> Assistant<'a> {
     let opaque = opaque.unwrap_or(&Value::Null);
     let if_object = |value: &'a Value| value.is_object().then_some(value);
-    let calls = message.calls.iter().enumerate().map(|(position, call)| ToolCall {
-        id: call.id,
-        function: Function { name: call.name, arguments: call.arguments },
-        extra_content: if_object(&opaque["calls"][position]),
-    });
+    let calls = message
+        .calls
+        .iter()
+        .enumerate()
+        .map(|(position, call)| ToolCall {
+            id: call.id,
+            function: Function {
+                name: call.name,
+                arguments: call.arguments,
+            },
+            extra_content: if_object(&opaque["calls"][position]),
+        });
     Assistant {
         content: content(message, opaque["thinking"].as_str()),
         reasoning_content: opaque["reasoning_content"].as_str(),
@@ -63,6 +70,9 @@ fn content<'a>(message: &Message<'a>, thinking: Option<&str>) -> Option<Content<
     let part = |text: &str| json!({"type": "text", "text": text});
     let thinking = json!({"type": "thinking", "thinking": [part(thinking)]});
     Some(Content::Parts(
-        [thinking].into_iter().chain((!text.is_empty()).then(|| part(&text))).collect(),
+        [thinking]
+            .into_iter()
+            .chain((!text.is_empty()).then(|| part(&text)))
+            .collect(),
     ))
 }

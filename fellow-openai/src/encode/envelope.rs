@@ -67,13 +67,18 @@ pub struct Body {
 impl Envelope {
     /// Encodes the settings, or says which one is wrong.
     pub fn new(dialect: Dialect, settings: Settings<'_>) -> Result<Self, Error> {
-        if settings.temperature.is_some_and(|temperature| !temperature.is_finite()) {
+        if settings
+            .temperature
+            .is_some_and(|temperature| !temperature.is_finite())
+        {
             return Err(Error::setup("the temperature must be a finite number"));
         }
         let mut fields = standard_fields(dialect, &settings);
         for (name, value) in settings.extra {
             if OWN_FIELDS.contains(&&*name) {
-                return Err(Error::setup(format!("`{name}` cannot be set as an extra body field")));
+                return Err(Error::setup(format!(
+                    "`{name}` cannot be set as an extra body field"
+                )));
             }
             match (&mut fields[&name], value) {
                 (Value::Object(standard), Value::Object(more)) => standard.extend(more),
@@ -85,9 +90,20 @@ impl Envelope {
             TOOL_FIELDS.map(|name| member(name, &fields[name].take()));
         let members = fields.as_object().into_iter().flatten();
         let members: String = members.map(|(name, value)| member(name, value)).collect();
-        let list = if dialect.protocol == Protocol::Chat { "messages" } else { "input" };
-        let head = format!("{{\"model\":{}{members},\"{list}\":[", Value::from(settings.model));
-        Ok(Self { head, tool_choice, parallel_tool_calls })
+        let list = if dialect.protocol == Protocol::Chat {
+            "messages"
+        } else {
+            "input"
+        };
+        let head = format!(
+            "{{\"model\":{}{members},\"{list}\":[",
+            Value::from(settings.model)
+        );
+        Ok(Self {
+            head,
+            tool_choice,
+            parallel_tool_calls,
+        })
     }
 
     /// A body with the messages of `earlier` and then these, from what a [`Dialect`] encoded. Unless
@@ -100,7 +116,11 @@ impl Envelope {
         with_tool_choice: bool,
     ) -> Body {
         let fixed = self.head.len() + self.tool_choice.len() + self.parallel_tool_calls.len();
-        let listed: usize = messages.iter().chain(tools).map(|bytes| bytes.len() + 1).sum();
+        let listed: usize = messages
+            .iter()
+            .chain(tools)
+            .map(|bytes| bytes.len() + 1)
+            .sum();
         let mut body = Vec::from(earlier.bytes);
         body.truncate(earlier.messages_end);
         body.reserve(fixed + listed + br#"],"tools":[]}"#.len());
@@ -120,7 +140,10 @@ impl Envelope {
             }
         }
         body.push(b'}');
-        Body { bytes: body.into(), messages_end }
+        Body {
+            bytes: body.into(),
+            messages_end,
+        }
     }
 }
 
@@ -129,8 +152,11 @@ fn standard_fields(dialect: Dialect, settings: &Settings<'_>) -> Value {
     let mut fields = json!({"stream": settings.stream, "temperature": settings.temperature});
     match dialect.protocol {
         Protocol::Chat => {
-            let limit =
-                if settings.max_completion_tokens { "max_completion_tokens" } else { "max_tokens" };
+            let limit = if settings.max_completion_tokens {
+                "max_completion_tokens"
+            } else {
+                "max_tokens"
+            };
             fields[limit] = settings.max_tokens.into();
             fields["reasoning_effort"] = settings.reasoning_effort.into();
             if settings.stream && settings.ask_for_usage {
@@ -140,8 +166,13 @@ fn standard_fields(dialect: Dialect, settings: &Settings<'_>) -> Value {
         Protocol::Responses => {
             fields["store"] = false.into();
             fields["max_output_tokens"] = settings.max_tokens.into();
-            fields["reasoning"] = settings.reasoning_effort.map(|e| json!({"effort": e})).into();
-            let cannot_reason = PLAIN_MODELS.iter().any(|name| settings.model.starts_with(name));
+            fields["reasoning"] = settings
+                .reasoning_effort
+                .map(|e| json!({"effort": e}))
+                .into();
+            let cannot_reason = PLAIN_MODELS
+                .iter()
+                .any(|name| settings.model.starts_with(name));
             if dialect.send_reasoning && !cannot_reason {
                 fields["include"] = json!(["reasoning.encrypted_content"]);
             }
@@ -163,7 +194,11 @@ fn standard_fields(dialect: Dialect, settings: &Settings<'_>) -> Value {
 }
 
 fn member(name: &str, value: &Value) -> String {
-    if value.is_null() { String::new() } else { format!(",{}:{value}", Value::from(name)) }
+    if value.is_null() {
+        String::new()
+    } else {
+        format!(",{}:{value}", Value::from(name))
+    }
 }
 
 fn extend_list(body: &mut Vec<u8>, values: &[&[u8]]) {

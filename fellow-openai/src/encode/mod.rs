@@ -82,9 +82,16 @@ pub struct Dialect {
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "lowercase")]
 enum Said<'a> {
-    System { content: Content<'a> },
-    User { content: Content<'a> },
-    Tool { tool_call_id: &'a str, content: Content<'a> },
+    System {
+        content: Content<'a>,
+    },
+    User {
+        content: Content<'a>,
+    },
+    Tool {
+        tool_call_id: &'a str,
+        content: Content<'a>,
+    },
 }
 
 #[derive(Serialize)]
@@ -112,14 +119,26 @@ impl Dialect {
             }
             (Protocol::Responses, Role::Assistant) => {
                 let items = responses::assistant(message, self.send_reasoning);
-                items.iter().map(|item| bytes(item, 0)).collect::<Vec<_>>().join(&b',')
+                items
+                    .iter()
+                    .map(|item| bytes(item, 0))
+                    .collect::<Vec<_>>()
+                    .join(&b',')
             }
-            (Protocol::Chat, Role::Tool(tool_call_id)) => {
-                bytes(&Said::Tool { tool_call_id, content: content() }, size)
-            }
-            (Protocol::Responses, Role::Tool(call_id)) => {
-                bytes(&CallOutput { call_id, output: content() }, size)
-            }
+            (Protocol::Chat, Role::Tool(tool_call_id)) => bytes(
+                &Said::Tool {
+                    tool_call_id,
+                    content: content(),
+                },
+                size,
+            ),
+            (Protocol::Responses, Role::Tool(call_id)) => bytes(
+                &CallOutput {
+                    call_id,
+                    output: content(),
+                },
+                size,
+            ),
             (_, Role::System) => bytes(&Said::System { content: content() }, size),
             (_, Role::User) => bytes(&Said::User { content: content() }, size),
         }
@@ -139,14 +158,26 @@ impl Dialect {
             Role::Tool(id) => format!("Images from the result of call {id}:"),
             _ => "Images from the previous message:".to_owned(),
         };
-        let images = message.parts.iter().copied().filter(|part| matches!(part, Part::Image(_)));
+        let images = message
+            .parts
+            .iter()
+            .copied()
+            .filter(|part| matches!(part, Part::Image(_)));
         let parts = [Part::Text(&caption)].into_iter().chain(images).collect();
-        self.message(&Message { role: Role::User, parts, calls: Vec::new(), opaque: None })
+        self.message(&Message {
+            role: Role::User,
+            parts,
+            calls: Vec::new(),
+            opaque: None,
+        })
     }
 
     /// Encodes a tool.
     pub fn tool(self, name: &str, description: &str, parameters: &Value) -> Vec<u8> {
-        let strict = self.strict.then(|| strict::strict_form(parameters)).flatten();
+        let strict = self
+            .strict
+            .then(|| strict::strict_form(parameters))
+            .flatten();
         let parameters = strict.as_ref().unwrap_or(parameters);
         let mut tool = json!({"name": name, "description": description, "parameters": parameters});
         // Responses may turn strict mode on unless it is told not to.
@@ -161,7 +192,10 @@ impl Dialect {
     }
 
     fn content<'a>(self, message: &Message<'a>) -> Content<'a> {
-        let has_images = message.parts.iter().any(|part| matches!(part, Part::Image(_)));
+        let has_images = message
+            .parts
+            .iter()
+            .any(|part| matches!(part, Part::Image(_)));
         if has_images && self.carries_images(message.role) {
             return Content::Parts(message.parts.iter().map(|part| self.part(*part)).collect());
         }
@@ -201,7 +235,10 @@ impl<'a> Message<'a> {
     }
 
     fn size(&self) -> usize {
-        self.texts().chain(self.calls.iter().map(|call| call.arguments)).map(str::len).sum()
+        self.texts()
+            .chain(self.calls.iter().map(|call| call.arguments))
+            .map(str::len)
+            .sum()
     }
 }
 

@@ -7,7 +7,10 @@ use super::{Call, Message};
 /// The message's items. A reasoning item goes only together with the item that followed it, and
 /// all text goes before the calls, since a message after a call would part it from its result.
 pub(super) fn assistant(message: &Message<'_>, send_reasoning: bool) -> Vec<Value> {
-    let outline = message.opaque.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    let outline = message
+        .opaque
+        .and_then(Value::as_array)
+        .map_or(&[][..], Vec::as_slice);
     let text = message.text();
     let (mut unsaid, mut calls) = (&*text, message.calls.iter());
     let (mut said, mut called, mut reasoning) = (Vec::new(), Vec::new(), Vec::new());
@@ -15,7 +18,9 @@ pub(super) fn assistant(message: &Message<'_>, send_reasoning: bool) -> Vec<Valu
     let mut ids_are_safe = false;
 
     for item in outline {
-        let id = item["id"].as_str().filter(|id| ids_are_safe && !id.is_empty());
+        let id = item["id"]
+            .as_str()
+            .filter(|id| ids_are_safe && !id.is_empty());
         let (list, encoded) = match item["type"].as_str() {
             Some("reasoning") if send_reasoning => {
                 let sound = reasoning_item(item);
@@ -24,12 +29,17 @@ pub(super) fn assistant(message: &Message<'_>, send_reasoning: bool) -> Vec<Valu
                 continue;
             }
             Some("message") => {
-                let bytes = item["bytes"].as_u64().and_then(|bytes| bytes.try_into().ok());
+                let bytes = item["bytes"]
+                    .as_u64()
+                    .and_then(|bytes| bytes.try_into().ok());
                 let split = bytes.and_then(|bytes| unsaid.split_at_checked(bytes));
                 let piece;
                 (piece, unsaid) = split.unwrap_or((unsaid, ""));
                 let phase = item["phase"].as_str();
-                (&mut said, (!piece.is_empty()).then(|| message_item(piece, id, phase)))
+                (
+                    &mut said,
+                    (!piece.is_empty()).then(|| message_item(piece, id, phase)),
+                )
             }
             Some("function_call") => (&mut called, calls.next().map(|call| call_item(call, id))),
             _ => continue,

@@ -13,8 +13,17 @@ const MAX_NAME_BYTES: usize = 120_000;
 const LARGE_ENUM_VALUES: usize = 250;
 const MAX_LARGE_ENUM_BYTES: usize = 15_000;
 
-const FORMATS: [&str; 9] =
-    ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
+const FORMATS: [&str; 9] = [
+    "date-time",
+    "time",
+    "date",
+    "duration",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "uuid",
+];
 
 /// The strict form, or `None` if it would shut out values that `schema` means to allow.
 pub(super) fn strict_form(schema: &Value) -> Option<Value> {
@@ -49,7 +58,10 @@ impl Size {
         if !is_typed || lacks_items || depth.schemas == MAX_SCHEMA_DEPTH {
             return None;
         }
-        let inner = Depth { schemas: depth.schemas + 1, ..depth };
+        let inner = Depth {
+            schemas: depth.schemas + 1,
+            ..depth
+        };
         let (mut strict, mut notes) = (json!({}), Vec::new());
         for (keyword, value) in schema.as_object()? {
             strict[keyword] = match keyword.as_str() {
@@ -58,14 +70,18 @@ impl Size {
                     value.clone()
                 }
                 "format" if FORMATS.iter().any(|format| value == format) => value.clone(),
-                "enum" => self.count_values(value.as_array()?).map(|()| value.clone())?,
-                "const" => {
-                    self.count_values(std::slice::from_ref(value)).map(|()| value.clone())?
-                }
+                "enum" => self
+                    .count_values(value.as_array()?)
+                    .map(|()| value.clone())?,
+                "const" => self
+                    .count_values(std::slice::from_ref(value))
+                    .map(|()| value.clone())?,
                 "items" => self.rewrite(value, inner)?,
                 "anyOf" => {
                     let branches = value.as_array()?.iter();
-                    branches.map(|branch| self.rewrite(branch, inner)).collect::<Option<_>>()?
+                    branches
+                        .map(|branch| self.rewrite(branch, inner))
+                        .collect::<Option<_>>()?
                 }
                 "properties" | "required" | "additionalProperties"
                     if has_type(schema, "object") =>
@@ -85,7 +101,9 @@ impl Size {
         }
         if !notes.is_empty() {
             let description = schema["description"].as_str().unwrap_or_default();
-            strict["description"] = format!("{description} ({})", notes.join(", ")).trim().into();
+            strict["description"] = format!("{description} ({})", notes.join(", "))
+                .trim()
+                .into();
         }
         if has_type(schema, "object") {
             let properties = self.properties(schema, inner)?;
@@ -110,14 +128,21 @@ impl Size {
         if is_open || !is_described || depth.objects == MAX_OBJECT_DEPTH {
             return None;
         }
-        let inner = Depth { objects: depth.objects + 1, ..depth };
+        let inner = Depth {
+            objects: depth.objects + 1,
+            ..depth
+        };
         let rewritten = properties.iter().map(|(name, property)| {
             self.properties += 1;
             self.name_bytes += name.len();
             let strict = self.rewrite(property, inner)?;
             Some((
                 name.clone(),
-                if required.contains(&**name) { strict } else { self.nullable(strict) },
+                if required.contains(&**name) {
+                    strict
+                } else {
+                    self.nullable(strict)
+                },
             ))
         });
         rewritten.collect()

@@ -50,7 +50,10 @@ impl Credentials {
         headers.insert(USER_AGENT, HeaderValue::from_static(agent));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if let Some(token) = endpoint.basic_token() {
-            headers.insert(AUTHORIZATION, sensitive(&format!("Basic {token}"), "the base URL")?);
+            headers.insert(
+                AUTHORIZATION,
+                sensitive(&format!("Basic {token}"), "the base URL")?,
+            );
         }
         match key {
             Some(Key::Fixed(key)) => {
@@ -71,14 +74,25 @@ impl Credentials {
                 .map_err(|_| Error::setup("the name of an extra header is not valid"))?;
             headers.insert(&name, sensitive(value, &format!("the header `{name}`"))?);
             let after_scheme = value.split_once(' ').map(|(_, token)| token);
-            secrets.extend(after_scheme.into_iter().chain([&**value]).map(str::to_owned));
+            secrets.extend(
+                after_scheme
+                    .into_iter()
+                    .chain([&**value])
+                    .map(str::to_owned),
+            );
         }
-        Ok(Self { headers, callback, secrets })
+        Ok(Self {
+            headers,
+            callback,
+            secrets,
+        })
     }
 
     /// The key for one request, if it comes from a callback.
     pub(super) async fn fresh_key(&self) -> Result<Option<String>, Error> {
-        let Some(callback) = &self.callback else { return Ok(None) };
+        let Some(callback) = &self.callback else {
+            return Ok(None);
+        };
         let failed = Error::new(ErrorKind::Authentication, "the key callback failed");
         let key = callback().await.map_err(|cause| failed.caused_by(cause))?;
         Ok(Some(key.trim().to_owned()))
@@ -94,7 +108,12 @@ impl Credentials {
 
     /// Hides the secrets in an error's message and only then shortens it, so none is cut in two.
     pub(super) fn scrub(&self, mut error: Error, fresh_key: Option<&str>) -> Error {
-        let mut secrets: Vec<_> = self.secrets.iter().map(|s| s.trim()).chain(fresh_key).collect();
+        let mut secrets: Vec<_> = self
+            .secrets
+            .iter()
+            .map(|s| s.trim())
+            .chain(fresh_key)
+            .collect();
         secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         for secret in secrets {

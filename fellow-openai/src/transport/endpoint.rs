@@ -17,8 +17,12 @@ impl Endpoint {
         let advice = "write it as `https://host/v1` or `http://localhost:8080/v1`";
         match Url::parse(base_url) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self(url)),
-            Ok(_) => Err(Error::setup(format!("the base URL is not http or https: {advice}"))),
-            Err(why) => Err(Error::setup(format!("the base URL is not valid ({why}): {advice}"))),
+            Ok(_) => Err(Error::setup(format!(
+                "the base URL is not http or https: {advice}"
+            ))),
+            Err(why) => Err(Error::setup(format!(
+                "the base URL is not valid ({why}): {advice}"
+            ))),
         }
     }
 
@@ -61,7 +65,8 @@ impl Endpoint {
 
     /// The user and password as the token of Basic authentication.
     pub(super) fn basic_token(&self) -> Option<String> {
-        self.has_credentials().then(|| BASE64_STANDARD.encode(self.credentials().join(":")))
+        self.has_credentials()
+            .then(|| BASE64_STANDARD.encode(self.credentials().join(":")))
     }
 
     /// Whatever in the URL may be a secret, in each spelling that a server could echo.
@@ -70,7 +75,10 @@ impl Endpoint {
         let pairs = pairs.filter(|pair| !pair.starts_with("api-version="));
         let values = pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
         let values = values.flat_map(|value| [value.to_owned(), decoded(value)]);
-        values.chain(self.credentials()).chain(self.basic_token()).collect()
+        values
+            .chain(self.credentials())
+            .chain(self.basic_token())
+            .collect()
     }
 
     fn credentials(&self) -> [String; 2] {
@@ -88,7 +96,12 @@ fn decoded(text: &str) -> String {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.base_path())
+        write!(
+            f,
+            "{}{}",
+            self.0.origin().ascii_serialization(),
+            self.base_path()
+        )
     }
 }
 

@@ -27,7 +27,12 @@ pub(super) struct Watchdog<'a> {
 impl<'a> Watchdog<'a> {
     pub(super) fn start(limits: &'a Limits, progress: &'a AtomicBool) -> Self {
         let timer = Box::pin(tokio::time::sleep(limits.first_token.min(FOREVER)));
-        Self { limits, progress, timer, next_due: None }
+        Self {
+            limits,
+            progress,
+            timer,
+            next_due: None,
+        }
     }
 
     /// Runs `work` for as long as it raises the progress flag in time.

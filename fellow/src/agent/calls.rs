@@ -30,27 +30,39 @@ impl Driver<'_> {
         for due in batch {
             let context = self.context.for_call(&due.call);
             self.announce(&due.call).await;
-            let admission =
-                match self.admit(&due, &context).instrument(context.span().clone()).await? {
-                    Admission::Held => break,
-                    Admission::Run(cleared) if !cleared.invocation.command().is_read_only() => {
-                        self.start_side_effect(cleared, &context).await?
-                    }
-                    admission => admission,
-                };
-            admitted.push(Box::pin(conclude(due.call, admission, context, self.context)));
+            let admission = match self
+                .admit(&due, &context)
+                .instrument(context.span().clone())
+                .await?
+            {
+                Admission::Held => break,
+                Admission::Run(cleared) if !cleared.invocation.command().is_read_only() => {
+                    self.start_side_effect(cleared, &context).await?
+                }
+                admission => admission,
+            };
+            admitted.push(Box::pin(conclude(
+                due.call,
+                admission,
+                context,
+                self.context,
+            )));
         }
 
         let mut results = stream::iter(admitted).buffered(self.settings.max_parallel_calls);
         while let Some(result) = results.next().await {
-            let Some((call, output)) = result else { continue };
+            let Some((call, output)) = result else {
+                continue;
+            };
             let (id, name) = (call.id(), call.name());
             self.model.emitter.emit(|| Event::Result {
                 id: id.into(),
                 name: name.into(),
                 output: output.clone(),
             });
-            self.conversation.add(Entry::CallFinished { message: output.into_message(id) });
+            self.conversation.add(Entry::CallFinished {
+                message: output.into_message(id),
+            });
             self.session.flush().await?;
         }
         Ok(())
@@ -69,7 +81,11 @@ impl Driver<'_> {
         let Due { call, progress, .. } = due;
         let settled = |output: CommandOutput| {
             let note = |text| format!("{text} (An earlier attempt was {INTERRUPTED})");
-            Ok(Admission::Settled(if progress.started { output.map_text(note) } else { output }))
+            Ok(Admission::Settled(if progress.started {
+                output.map_text(note)
+            } else {
+                output
+            }))
         };
         let command = self.settings.rules.registry.get(call.intended_name());
         let arguments = match &progress.wait {
@@ -123,22 +139,34 @@ impl Driver<'_> {
         pending: PendingCall,
         context: &Context,
     ) -> Result<Option<Approval>, Error> {
-        let PendingCall { id, arguments, reason, .. } = pending.clone();
+        let PendingCall {
+            id,
+            arguments,
+            reason,
+            ..
+        } = pending.clone();
         self.record_pending(
-            Entry::ApprovalAsked { id: id.clone(), arguments: *arguments, reason },
+            Entry::ApprovalAsked {
+                id: id.clone(),
+                arguments: *arguments,
+                reason,
+            },
             &pending,
         )
         .await?;
         if self.settings.rules.approver.is_none() && self.can_wait {
             return Ok(None);
         }
-        let approval =
-            context.token().run_until_cancelled(pipeline::seek_approval(pending, context)).await;
+        let approval = context
+            .token()
+            .run_until_cancelled(pipeline::seek_approval(pending, context))
+            .await;
         match &approval {
             Some(Approval::Approve) => self.conversation.add(Entry::ApprovalGiven { id }),
-            Some(Approval::Deny(reason)) => {
-                self.conversation.add(Entry::ApprovalDenied { id, reason: reason.clone() })
-            }
+            Some(Approval::Deny(reason)) => self.conversation.add(Entry::ApprovalDenied {
+                id,
+                reason: reason.clone(),
+            }),
             None => {}
         }
         self.session.flush().await?;
@@ -147,7 +175,9 @@ impl Driver<'_> {
 
     async fn record_pending(&self, entry: Entry, call: &PendingCall) -> Result<(), Error> {
         self.session.commit([entry]).await?;
-        self.model.emitter.emit(|| Event::Pending { call: call.clone() });
+        self.model
+            .emitter
+            .emit(|| Event::Pending { call: call.clone() });
         self.let_others_run().await;
         Ok(())
     }
@@ -161,15 +191,21 @@ impl Driver<'_> {
         if context.is_cancelled() {
             return Ok(Admission::Held);
         }
-        self.session.commit([Entry::CallStarted { id: context.call_id().to_owned() }]).await?;
+        self.session
+            .commit([Entry::CallStarted {
+                id: context.call_id().to_owned(),
+            }])
+            .await?;
         self.session.sync().await?;
         self.owes_sync = true;
-        Ok(match context.is_cancelled() && !cleared.invocation.command().is_idempotent() {
-            true => Admission::Settled(CommandOutput::error(
-                "not run: the run was stopped before it began",
-            )),
-            false => Admission::Run(cleared),
-        })
+        Ok(
+            match context.is_cancelled() && !cleared.invocation.command().is_idempotent() {
+                true => Admission::Settled(CommandOutput::error(
+                    "not run: the run was stopped before it began",
+                )),
+                false => Admission::Run(cleared),
+            },
+        )
     }
 }
 
@@ -186,8 +222,9 @@ async fn conclude(
         Admission::Run(_) if context.is_cancelled() => return None,
         Admission::Run(cleared) => {
             let can_repeat = cleared.invocation.command().is_idempotent();
-            let output =
-                pipeline::run(cleared, &context).instrument(context.span().clone()).await?;
+            let output = pipeline::run(cleared, &context)
+                .instrument(context.span().clone())
+                .await?;
             // A handler that gave up because the run was cancelled deserves another go.
             Some(output)
                 .filter(|output| !(can_repeat && output.is_error() && run.is_cancelled()))?

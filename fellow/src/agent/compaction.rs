@@ -58,13 +58,27 @@ pub(super) fn for_budget(facts: &Facts, settings: &Settings, overhead: usize) ->
     if tokens <= budget {
         return None;
     }
-    let summary_room = bytes_in(settings.summary_budget.unwrap_or(budget / 8).min(budget / 4))
-        .max(SMALLEST_CUT / 2);
+    let summary_room = bytes_in(
+        settings
+            .summary_budget
+            .unwrap_or(budget / 8)
+            .min(budget / 4),
+    )
+    .max(SMALLEST_CUT / 2);
     let recent = view.size() as f64 * budget as f64 / tokens as f64 / 3.0;
     let (first_kept, size) = oldest_turns(view, recent as usize)?;
     let folds_summary = view.summary().len() >= summary_room;
-    let replaced = size + if folds_summary { view.summary().len() } else { 0 };
-    Some(Cut { first_kept, folds_summary, room: summary_room.min(replaced / 2) })
+    let replaced = size
+        + if folds_summary {
+            view.summary().len()
+        } else {
+            0
+        };
+    Some(Cut {
+        first_kept,
+        folds_summary,
+        room: summary_room.min(replaced / 2),
+    })
 }
 
 pub(super) fn for_overflow(facts: &Facts) -> Option<Cut> {
@@ -92,7 +106,11 @@ fn oldest_turns(view: &View, recent: usize) -> Option<(usize, usize)> {
             return Some((index, removed));
         }
         kept -= message.size();
-        removed += if view.is_pinned(index) { 0 } else { message.size() };
+        removed += if view.is_pinned(index) {
+            0
+        } else {
+            message.size()
+        };
     }
     (removed >= SMALLEST_CUT).then_some((last_turn, removed))
 }
@@ -102,30 +120,44 @@ impl Driver<'_> {
         self.settle().await?;
         let (earlier, turns) = self.conversation.read(|facts| {
             let view = &facts.view;
-            (view.summary().to_owned(), view.history()[view.first_kept()..cut.first_kept].to_vec())
+            (
+                view.summary().to_owned(),
+                view.history()[view.first_kept()..cut.first_kept].to_vec(),
+            )
         });
         let folded = (cut.folds_summary && !earlier.is_empty())
             .then(|| format!("Summary so far: {earlier}"));
-        let pieces: Vec<String> = folded.into_iter().chain(turns.iter().map(transcribe)).collect();
+        let pieces: Vec<String> = folded
+            .into_iter()
+            .chain(turns.iter().map(transcribe))
+            .collect();
 
-        let new =
-            match self.context.token().run_until_cancelled(self.summarize(&pieces, cut.room)).await
-            {
-                Some(Err(error)) if error.kind() == ErrorKind::ContextOverflow => {
-                    self.overflow.get_or_insert(error);
-                    return Err(self.too_large());
-                }
-                Some(summary) => summary?,
-                None => return Ok(()),
-            };
+        let new = match self
+            .context
+            .token()
+            .run_until_cancelled(self.summarize(&pieces, cut.room))
+            .await
+        {
+            Some(Err(error)) if error.kind() == ErrorKind::ContextOverflow => {
+                self.overflow.get_or_insert(error);
+                return Err(self.too_large());
+            }
+            Some(summary) => summary?,
+            None => return Ok(()),
+        };
         let new = head_and_tail(new.trim(), cut.room);
         let text = if cut.folds_summary || earlier.is_empty() {
             new.into_owned()
         } else {
             format!("{earlier}\n\n{new}")
         };
-        self.model.emitter.emit(|| Event::Compacted { summary: text.clone() });
-        self.conversation.add(Entry::Summary { text, first_kept: cut.first_kept });
+        self.model.emitter.emit(|| Event::Compacted {
+            summary: text.clone(),
+        });
+        self.conversation.add(Entry::Summary {
+            text,
+            first_kept: cut.first_kept,
+        });
         self.overflow = None;
         Ok(())
     }
@@ -134,14 +166,17 @@ impl Driver<'_> {
     async fn summarize(&self, pieces: &[String], room: usize) -> Result<String, Error> {
         let words = (room / 8).clamp(10, 1000);
         let instructions = Message::system(format!("{INSTRUCTIONS} Use at most {words} words."));
-        let mut limit = self
-            .settings
-            .context_budget
-            .map_or(usize::MAX, |budget| bytes_in(budget).max(SMALLEST_TRANSCRIPT));
+        let mut limit = self.settings.context_budget.map_or(usize::MAX, |budget| {
+            bytes_in(budget).max(SMALLEST_TRANSCRIPT)
+        });
         loop {
             let question = [Message::user(transcript(pieces, limit))];
             limit = question[0].text().len() / 2;
-            match self.model.aside(Request::new(&question).with_instructions(&instructions)).await {
+            match self
+                .model
+                .aside(Request::new(&question).with_instructions(&instructions))
+                .await
+            {
                 Err(error)
                     if error.kind() == ErrorKind::ContextOverflow
                         && limit >= SMALLEST_TRANSCRIPT => {}
@@ -156,18 +191,28 @@ impl Driver<'_> {
         let instructions = self.settings.instructions.as_ref().map_or(0, Message::size);
         let mut parts = vec![
             (instructions, "the instructions".to_owned()),
-            (commands_size(self.settings), "the commands' descriptions and schemas".to_owned()),
+            (
+                commands_size(self.settings),
+                "the commands' descriptions and schemas".to_owned(),
+            ),
         ];
         let messages = self.conversation.messages();
-        parts.extend(messages.iter().max_by_key(|message| message.size()).map(|largest| {
-            let mut calls = messages.iter().flat_map(Message::calls);
-            let name = match calls.find(|call| Some(call.id()) == largest.call_id()) {
-                Some(call) => format!("the result of `{}`", call.name()),
-                None if largest.role() == Role::Assistant => "the model's last reply".to_owned(),
-                None => "the task or the plan".to_owned(),
-            };
-            (largest.size(), name)
-        }));
+        parts.extend(
+            messages
+                .iter()
+                .max_by_key(|message| message.size())
+                .map(|largest| {
+                    let mut calls = messages.iter().flat_map(Message::calls);
+                    let name = match calls.find(|call| Some(call.id()) == largest.call_id()) {
+                        Some(call) => format!("the result of `{}`", call.name()),
+                        None if largest.role() == Role::Assistant => {
+                            "the model's last reply".to_owned()
+                        }
+                        None => "the task or the plan".to_owned(),
+                    };
+                    (largest.size(), name)
+                }),
+        );
         let (size, name) = parts.into_iter().max().unwrap_or_default();
         let error = self
             .overflow
@@ -186,8 +231,11 @@ fn transcribe(message: &Message) -> String {
         Role::Assistant => "Agent",
         Role::Tool => "Result",
     };
-    let mut text =
-        format!("{speaker}: {}{}", message.text(), " [image]".repeat(message.images().count()));
+    let mut text = format!(
+        "{speaker}: {}{}",
+        message.text(),
+        " [image]".repeat(message.images().count())
+    );
     for call in message.calls() {
         let _ = write!(text, "\nCall: {} {}", call.name(), call.arguments());
     }
@@ -198,10 +246,17 @@ fn transcribe(message: &Message) -> String {
 fn transcript(pieces: &[String], limit: usize) -> String {
     let mut longest = pieces.iter().map(String::len).max().unwrap_or(0);
     while longest > SMALLEST_TRANSCRIPT
-        && pieces.iter().map(|piece| piece.len().min(longest) + 2).sum::<usize>() > limit
+        && pieces
+            .iter()
+            .map(|piece| piece.len().min(longest) + 2)
+            .sum::<usize>()
+            > limit
     {
         longest = longest / 4 * 3;
     }
-    let pieces: Vec<_> = pieces.iter().map(|piece| head_and_tail(piece, longest)).collect();
+    let pieces: Vec<_> = pieces
+        .iter()
+        .map(|piece| head_and_tail(piece, longest))
+        .collect();
     head_and_tail(&pieces.join("\n\n"), limit).into_owned()
 }

@@ -72,24 +72,39 @@ pub(super) fn decide(facts: &Facts, settings: &Settings, standing: &Standing) ->
 /// The next call, with its read-only neighbours if it is read-only.
 fn during_calls(turn: &Turn, settings: &Settings) -> Next {
     let rules = &settings.rules;
-    let is_read_only =
-        |call: &Call| rules.registry.get(call.intended_name()).is_some_and(Command::is_read_only);
+    let is_read_only = |call: &Call| {
+        rules
+            .registry
+            .get(call.intended_name())
+            .is_some_and(Command::is_read_only)
+    };
     let mut batch: Vec<Due> = Vec::new();
-    for (index, call, progress) in
-        turn.unfinished().take(LONGEST_BATCH.max(settings.max_parallel_calls))
+    for (index, call, progress) in turn
+        .unfinished()
+        .take(LONGEST_BATCH.max(settings.max_parallel_calls))
     {
         let must_wait = progress.pending().is_some_and(|pending| {
             rules.approver.is_none() || pending.waiting_for() == WaitingFor::Result
         });
         if must_wait
-            || batch.last().is_some_and(|last| !(is_read_only(&last.call) && is_read_only(call)))
+            || batch
+                .last()
+                .is_some_and(|last| !(is_read_only(&last.call) && is_read_only(call)))
         {
             break;
         }
         let lost_arguments = turn.reply.lost_arguments_of(index);
-        batch.push(Due { call: call.clone(), progress: progress.clone(), lost_arguments });
+        batch.push(Due {
+            call: call.clone(),
+            progress: progress.clone(),
+            lost_arguments,
+        });
     }
-    if batch.is_empty() { Next::Stop(Stop::Waiting) } else { Next::Call(batch) }
+    if batch.is_empty() {
+        Next::Stop(Stop::Waiting)
+    } else {
+        Next::Call(batch)
+    }
 }
 
 fn after_answer(reply: &Reply, facts: &Facts, settings: &Settings) -> Next {
@@ -99,9 +114,9 @@ fn after_answer(reply: &Reply, facts: &Facts, settings: &Settings) -> Next {
     match unusable::answer(reply, settings) {
         Ok(answer) => Next::Finish(answer),
         // Whether a long answer is worth more tokens is for the host to say, by resuming.
-        Err(Unusable { stop: Stop::CutOff, .. }) if !facts.faults.gave_up => {
-            Next::GiveUp(Stop::CutOff)
-        }
+        Err(Unusable {
+            stop: Stop::CutOff, ..
+        }) if !facts.faults.gave_up => Next::GiveUp(Stop::CutOff),
         Err(Unusable { stop, .. }) if facts.faults.unusable_replies >= MAX_CORRECTIONS => {
             Next::GiveUp(stop)
         }
@@ -111,7 +126,11 @@ fn after_answer(reply: &Reply, facts: &Facts, settings: &Settings) -> Next {
 
 fn after_calls(reply: &Reply, facts: &Facts, settings: &Settings) -> Next {
     if let Some(output) = &settings.output
-        && reply.message().calls().iter().any(|call| output.is_attempt(call))
+        && reply
+            .message()
+            .calls()
+            .iter()
+            .any(|call| output.is_attempt(call))
     {
         let recent = &facts.view.history()[facts.faults.since..];
         let attempts = recent

@@ -54,12 +54,17 @@ impl Driver<'_> {
     async fn drive(&mut self) -> Result<(Stop, Option<String>), Error> {
         loop {
             let standing = self.standing()?;
-            match self.conversation.read(|facts| decide(facts, self.settings, &standing)) {
+            match self
+                .conversation
+                .read(|facts| decide(facts, self.settings, &standing))
+            {
                 Next::Ask => self.ask().await?,
                 Next::Call(batch) => self.run_calls(batch).await?,
                 Next::Compact(cut) => self.compact(cut).await?,
                 Next::Notify(cause, text) => {
-                    self.model.emitter.emit(|| Event::Notice { text: text.clone() });
+                    self.model
+                        .emitter
+                        .emit(|| Event::Notice { text: text.clone() });
                     self.conversation.add(Entry::Notice { cause, text });
                 }
                 Next::Finish(answer) => return Ok((Stop::Finished, Some(answer))),
@@ -90,30 +95,45 @@ impl Driver<'_> {
         let (max_steps, at_limit) = self.step_limit;
         let out_of_tokens = self.model.is_out_of_tokens().then_some(Stop::TokenLimit);
         let limit = out_of_tokens.or((self.steps >= max_steps).then_some(at_limit));
-        Ok(Standing { halt, limit, overflowed: self.overflow.is_some(), overhead: self.overhead })
+        Ok(Standing {
+            halt,
+            limit,
+            overflowed: self.overflow.is_some(),
+            overhead: self.overhead,
+        })
     }
 
     async fn ask(&mut self) -> Result<(), Error> {
         self.settle().await?;
-        let messages = self.conversation.read(|facts| facts.view.messages().clone());
+        let messages = self
+            .conversation
+            .read(|facts| facts.view.messages().clone());
         let request = Request::new(&messages)
             .with_instructions(self.settings.instructions.as_ref())
             .with_commands(self.settings.rules.registry.specs());
-        let reply =
-            match self.context.token().run_until_cancelled(self.model.converse(request)).await {
-                Some(Ok(reply)) => reply,
-                Some(Err(error)) if error.kind() == ErrorKind::ContextOverflow => {
-                    self.overflow = Some(error);
-                    return Ok(());
-                }
-                Some(Err(error)) => return Err(error),
-                None => return Ok(()),
-            };
+        let reply = match self
+            .context
+            .token()
+            .run_until_cancelled(self.model.converse(request))
+            .await
+        {
+            Some(Ok(reply)) => reply,
+            Some(Err(error)) if error.kind() == ErrorKind::ContextOverflow => {
+                self.overflow = Some(error);
+                return Ok(());
+            }
+            Some(Err(error)) => return Err(error),
+            None => return Ok(()),
+        };
         drop(messages);
         self.steps += 1;
         let is_refused = matches!(reply.finish(), Finish::Refusal | Finish::ContentFilter);
         let reply = reply.map_message(|message| {
-            let message = if is_refused { message.with_calls(Vec::new()) } else { message };
+            let message = if is_refused {
+                message.with_calls(Vec::new())
+            } else {
+                message
+            };
             self.conversation.read(|facts| facts.admit(message))
         });
         self.model.emitter.emit(|| Event::Replied {
@@ -126,7 +146,11 @@ impl Driver<'_> {
 
     /// Makes the results of side effects durable before anything is built on them.
     pub(super) async fn settle(&mut self) -> Result<(), Error> {
-        if std::mem::take(&mut self.owes_sync) { self.session.sync().await } else { Ok(()) }
+        if std::mem::take(&mut self.owes_sync) {
+            self.session.sync().await
+        } else {
+            Ok(())
+        }
     }
 
     /// Gives a stream's reader, a cancellation and other tasks their turn, even if nothing waits.
@@ -164,7 +188,9 @@ pub(super) async fn run(
     );
 
     let cancel_if_dropped = token.drop_guard_ref();
-    let ended = in_session(order, &conversation, &model, &token).instrument(span.clone()).await;
+    let ended = in_session(order, &conversation, &model, &token)
+        .instrument(span.clone())
+        .await;
     cancel_if_dropped.disarm();
 
     trace::record_usage(&span, model.usage());
@@ -189,7 +215,13 @@ async fn in_session(
     if let Some(output) = order.settings.output.clone() {
         output.offer(Arc::make_mut(&mut order.settings))?;
     }
-    let Order { settings, start, cancel_on, parent, .. } = order;
+    let Order {
+        settings,
+        start,
+        cancel_on,
+        parent,
+        ..
+    } = order;
     settings
         .rules
         .registry
@@ -221,7 +253,9 @@ async fn in_session(
             halt: &halt,
             step_limit: step_limit.unwrap_or((settings.max_steps, Stop::StepLimit)),
             steps: 0,
-            overhead: settings.context_budget.map_or(0, |_| compaction::overhead(&settings)),
+            overhead: settings
+                .context_budget
+                .map_or(0, |_| compaction::overhead(&settings)),
             overflow: None,
             owes_sync: false,
         };
@@ -251,7 +285,11 @@ async fn watch(
     session: &Session,
 ) -> Halt {
     let cancelled = async {
-        if cancel_on.is_empty() { pending().await } else { drop(select_all(cancel_on).await) }
+        if cancel_on.is_empty() {
+            pending().await
+        } else {
+            drop(select_all(cancel_on).await)
+        }
     };
     let out_of_time = async {
         match settings.max_time {

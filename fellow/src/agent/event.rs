@@ -136,7 +136,14 @@ impl Emitter {
 
     /// For the events of a sub-agent that serves this call.
     pub(super) fn nested(&self, id: &str) -> Self {
-        let (Some(outer), id) = (self.0.clone(), id.to_owned()) else { return Self(None) };
-        Self::new(move |event| outer(Event::Nested { id: id.clone(), event: Box::new(event) }))
+        let (Some(outer), id) = (self.0.clone(), id.to_owned()) else {
+            return Self(None);
+        };
+        Self::new(move |event| {
+            outer(Event::Nested {
+                id: id.clone(),
+                event: Box::new(event),
+            })
+        })
     }
 }

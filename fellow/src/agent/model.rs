@@ -65,8 +65,13 @@ impl Model {
     }
 
     pub(super) fn is_out_of_tokens(&self) -> bool {
-        self.settings.max_tokens.is_some_and(|limit| self.usage().total_tokens() >= limit)
-            || self.parent.as_ref().is_some_and(|parent| parent.is_out_of_tokens())
+        self.settings
+            .max_tokens
+            .is_some_and(|limit| self.usage().total_tokens() >= limit)
+            || self
+                .parent
+                .as_ref()
+                .is_some_and(|parent| parent.is_out_of_tokens())
     }
 
     /// Asks for the conversation's next reply, whose pieces are events.
@@ -76,16 +81,23 @@ impl Model {
             Delta::Text("") | Delta::Reasoning("") => {}
             Delta::Text(text) => {
                 has_streamed.store(true, Relaxed);
-                self.emitter.emit(|| Event::Text { text: text.to_owned() });
+                self.emitter.emit(|| Event::Text {
+                    text: text.to_owned(),
+                });
             }
-            Delta::Reasoning(text) => {
-                self.emitter.emit(|| Event::Reasoning { text: text.to_owned() })
-            }
+            Delta::Reasoning(text) => self.emitter.emit(|| Event::Reasoning {
+                text: text.to_owned(),
+            }),
         };
         let request = request.with_scratch(&self.scratch);
-        let request =
-            if self.emitter.is_heard() { request.with_listener(&listener) } else { request };
-        let reply = self.complete(request, || has_streamed.store(false, Relaxed)).await?;
+        let request = if self.emitter.is_heard() {
+            request.with_listener(&listener)
+        } else {
+            request
+        };
+        let reply = self
+            .complete(request, || has_streamed.store(false, Relaxed))
+            .await?;
         if !has_streamed.load(Relaxed) {
             request.emit(Delta::Text(&reply.message().text()));
         }
@@ -136,7 +148,11 @@ impl Model {
                 return Err(error);
             }
             let delay = if fallback { Duration::ZERO } else { wait };
-            (index, retries) = if fallback { (index + 1, 0) } else { (index, retries + 1) };
+            (index, retries) = if fallback {
+                (index + 1, 0)
+            } else {
+                (index, retries + 1)
+            };
             self.emitter.emit(|| Event::Retry {
                 kind: error.kind(),
                 error: error.to_string(),
@@ -161,14 +177,19 @@ impl Model {
 }
 
 fn backoff(retries: u32) -> Duration {
-    let full = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(retries)).min(LONGEST_BACKOFF);
+    let full = FIRST_BACKOFF
+        .saturating_mul(2u32.saturating_pow(retries))
+        .min(LONGEST_BACKOFF);
     full.mul_f64(1.0 - fastrand::f64() / 4.0)
 }
 
 #[async_trait]
 impl Host for Model {
     fn client(&self) -> Option<Arc<dyn Client>> {
-        self.settings.clients.get(self.current.load(Relaxed)).cloned()
+        self.settings
+            .clients
+            .get(self.current.load(Relaxed))
+            .cloned()
     }
 
     async fn ask(&self, question: Message) -> Result<String, Error> {
@@ -176,6 +197,9 @@ impl Host for Model {
     }
 
     fn log(&self, call_id: &str, text: String) {
-        self.emitter.emit(|| Event::Log { id: call_id.to_owned(), text });
+        self.emitter.emit(|| Event::Log {
+            id: call_id.to_owned(),
+            text,
+        });
     }
 }

@@ -82,8 +82,24 @@ impl Outcome {
 impl<T> Outcome<T> {
     /// Names the type of the output. A streamed run needs this, since an event has no type parameter.
     pub fn typed<U>(self) -> Outcome<U> {
-        let Self { stop, text, usage, steps, pending, conversation, .. } = self;
-        Outcome { stop, text, usage, steps, pending, conversation, output: PhantomData }
+        let Self {
+            stop,
+            text,
+            usage,
+            steps,
+            pending,
+            conversation,
+            ..
+        } = self;
+        Outcome {
+            stop,
+            text,
+            usage,
+            steps,
+            pending,
+            conversation,
+            output: PhantomData,
+        }
     }
 
     /// The text of the model's last reply: the answer, if the run finished. For a finished run with
@@ -127,8 +143,11 @@ impl<T> Outcome<T> {
             stop => Err(stop.to_string()),
         };
         output.map_err(|why| {
-            Error::new(ErrorKind::NoOutput, format!("the run gave no output: {why}"))
-                .left_by(self.conversation, self.usage)
+            Error::new(
+                ErrorKind::NoOutput,
+                format!("the run gave no output: {why}"),
+            )
+            .left_by(self.conversation, self.usage)
         })
     }
 }
@@ -136,7 +155,12 @@ impl<T> Outcome<T> {
 impl<T> Clone for Outcome<T> {
     fn clone(&self) -> Self {
         let (text, pending) = (self.text.clone(), self.pending.clone());
-        Self { text, pending, conversation: self.conversation.clone(), ..*self }
+        Self {
+            text,
+            pending,
+            conversation: self.conversation.clone(),
+            ..*self
+        }
     }
 }
 
@@ -178,16 +202,22 @@ struct Remains {
 
 impl Error {
     pub(super) fn left_by(self, conversation: Conversation, usage: Usage) -> Self {
-        self.with_remains(Remains { conversation, usage })
+        self.with_remains(Remains {
+            conversation,
+            usage,
+        })
     }
 
     /// The conversation of the run that failed, for [`Agent::resume`](crate::Agent::resume).
     pub fn conversation(&self) -> Option<&Conversation> {
-        self.remains::<Remains>().map(|remains| &remains.conversation)
+        self.remains::<Remains>()
+            .map(|remains| &remains.conversation)
     }
 
     /// The tokens that the run had used when it failed.
     pub fn usage(&self) -> Usage {
-        self.remains::<Remains>().map(|remains| remains.usage).unwrap_or_default()
+        self.remains::<Remains>()
+            .map(|remains| remains.usage)
+            .unwrap_or_default()
     }
 }

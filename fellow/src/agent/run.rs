@@ -46,9 +46,18 @@ pub(super) enum Start {
 impl Run {
     pub(super) fn new(agent: &Agent, start: Start) -> Self {
         let (conversation, cancel_on, parent, mistake) = Default::default();
-        let order =
-            Order { settings: agent.0.clone(), start, conversation, cancel_on, parent, mistake };
-        Self { order, output: PhantomData }
+        let order = Order {
+            settings: agent.0.clone(),
+            start,
+            conversation,
+            cancel_on,
+            parent,
+            mistake,
+        };
+        Self {
+            order,
+            output: PhantomData,
+        }
     }
 
     /// Makes the run end with a value of this type, which [`Outcome::into_output`] gives.
@@ -73,7 +82,10 @@ impl Run {
     pub fn output<T: DeserializeOwned + JsonSchema + Send + 'static>(mut self) -> Run<T> {
         let settings = self.settings();
         settings.output = Some(TypedOutput::of::<T>(&settings.rules.registry));
-        Run { order: self.order, output: PhantomData }
+        Run {
+            order: self.order,
+            output: PhantomData,
+        }
     }
 }
 
@@ -141,7 +153,9 @@ impl<T> Run<T> {
     /// Stops the run as [cancelled](crate::Stop::Cancelled) when this future completes, such as
     /// `tokio::signal::ctrl_c()` or a cancellation token's `cancelled_owned()`.
     pub fn cancel_on(mut self, signal: impl Future + Send + 'static) -> Self {
-        self.order.cancel_on.push(Box::pin(async move { drop(signal.await) }));
+        self.order
+            .cancel_on
+            .push(Box::pin(async move { drop(signal.await) }));
         self
     }
 

@@ -51,13 +51,22 @@ impl Settings {
 }
 
 pub(super) fn bytes_in(tokens: u64) -> usize {
-    usize::try_from(tokens).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN)
+    usize::try_from(tokens)
+        .unwrap_or(usize::MAX)
+        .saturating_mul(BYTES_PER_TOKEN)
 }
 
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Agent")
-            .field("models", &self.clients.iter().map(|client| client.model()).collect::<Vec<_>>())
+            .field(
+                "models",
+                &self
+                    .clients
+                    .iter()
+                    .map(|client| client.model())
+                    .collect::<Vec<_>>(),
+            )
             .field("commands", &self.rules.registry)
             .finish_non_exhaustive()
     }

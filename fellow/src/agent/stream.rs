@@ -70,7 +70,9 @@ impl Stream for Events {
         if self.queue.is_empty()
             && let Poll::Ready(Some(ended)) = self.run.poll_next_unpin(cx)
         {
-            self.last = Some(ended.map(|outcome| Event::End { outcome: Box::new(outcome) }));
+            self.last = Some(ended.map(|outcome| Event::End {
+                outcome: Box::new(outcome),
+            }));
             self.queue.close();
         }
         match self.queue.poll_recv(cx) {

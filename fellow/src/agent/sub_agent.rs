@@ -27,7 +27,9 @@ impl Agent {
     /// no approver is denied.
     pub fn into_command(self, name: impl Into<String>, description: impl Into<String>) -> Command {
         let (name, mut agent) = (name.into(), self);
-        Arc::make_mut(&mut agent.0).name.get_or_insert_with(|| name.as_str().into());
+        Arc::make_mut(&mut agent.0)
+            .name
+            .get_or_insert_with(|| name.as_str().into());
         Command::new(name, description, move |input: Delegation, context| {
             agent.clone().serve(input.task, context)
         })
@@ -58,10 +60,14 @@ impl Agent {
                 );
             }
         };
-        emitter.emit(|| Event::End { outcome: Box::new(outcome.clone()) });
+        emitter.emit(|| Event::End {
+            outcome: Box::new(outcome.clone()),
+        });
         match (outcome.stop(), outcome.text()) {
             (Stop::Finished, answer) => Ok(answer.to_owned()),
-            (stop, "") => Err(CommandError::new(format!("the agent stopped early: {stop}"))),
+            (stop, "") => Err(CommandError::new(format!(
+                "the agent stopped early: {stop}"
+            ))),
             (stop, text) => Err(CommandError::new(format!(
                 "the agent stopped early: {stop}. It last said: {text}"
             ))),

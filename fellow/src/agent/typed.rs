@@ -46,19 +46,28 @@ impl TypedOutput {
             true => Command::answer(&name, DESCRIPTION, Wrapped::<T>::__describe()),
             false => Command::answer(&name, DESCRIPTION, input),
         };
-        Self { command, is_wrapped }
+        Self {
+            command,
+            is_wrapped,
+        }
     }
 
     pub(super) fn offer(&self, settings: &mut Settings) -> Result<(), Error> {
         self.command.check()?;
         settings.rules.registry.add(self.command.clone());
-        let own = settings.instructions.iter().map(|message| format!("{}\n\n", message.text()));
+        let own = settings
+            .instructions
+            .iter()
+            .map(|message| format!("{}\n\n", message.text()));
         settings.set_instructions(own.chain([self.reminder()]).collect());
         Ok(())
     }
 
     fn reminder(&self) -> String {
-        format!("Give your final answer by calling `{}`.", self.command.name())
+        format!(
+            "Give your final answer by calling `{}`.",
+            self.command.name()
+        )
     }
 
     pub(super) fn is_attempt(&self, call: &Call) -> bool {
@@ -83,13 +92,23 @@ impl TypedOutput {
             false => as_it_is,
         }
         .map_err(|problems| {
-            format!("{}\n{}", problems.trim_start_matches(ERROR_PREFIX).trim(), self.reminder())
+            format!(
+                "{}\n{}",
+                problems.trim_start_matches(ERROR_PREFIX).trim(),
+                self.reminder()
+            )
         })
     }
 
     fn accept(&self, arguments: &Value) -> Result<Value, String> {
-        let mut fitted =
-            self.command.accept(arguments).map_err(|problems| problems.text().to_owned())?;
-        Ok(if self.is_wrapped { fitted["value"].take() } else { fitted })
+        let mut fitted = self
+            .command
+            .accept(arguments)
+            .map_err(|problems| problems.text().to_owned())?;
+        Ok(if self.is_wrapped {
+            fitted["value"].take()
+        } else {
+            fitted
+        })
     }
 }

@@ -37,7 +37,12 @@ pub(super) struct Unusable {
 
 /// The answer in a reply that has no calls.
 pub(super) fn answer(reply: &Reply, settings: &Settings) -> Result<String, Unusable> {
-    let unusable = |stop, advice: &str| Err(Unusable { stop, advice: advice.to_owned() });
+    let unusable = |stop, advice: &str| {
+        Err(Unusable {
+            stop,
+            advice: advice.to_owned(),
+        })
+    };
     let text = reply.message().text();
     let visible = without_thinking(&text).trim();
     if reply.finish() == Finish::Length {
@@ -52,7 +57,10 @@ pub(super) fn answer(reply: &Reply, settings: &Settings) -> Result<String, Unusa
             "Your reply was empty. Go on with the task, or give your answer.",
         );
     }
-    let typed = settings.output.as_ref().map(|output| output.in_text(visible));
+    let typed = settings
+        .output
+        .as_ref()
+        .map(|output| output.in_text(visible));
     match typed {
         Some(Ok(value)) => Ok(value.to_string()),
         _ if is_leaked_call(visible, &settings.rules.registry) => unusable(
@@ -66,7 +74,9 @@ pub(super) fn answer(reply: &Reply, settings: &Settings) -> Result<String, Unusa
 
 fn without_thinking(text: &str) -> &str {
     let thinking = text.trim_start().strip_prefix("<think>");
-    thinking.and_then(|rest| rest.split_once("</think>")).map_or(text, |(_, after)| after)
+    thinking
+        .and_then(|rest| rest.split_once("</think>"))
+        .map_or(text, |(_, after)| after)
 }
 
 fn is_leaked_call(text: &str, commands: &Registry) -> bool {
@@ -82,8 +92,13 @@ fn is_leaked_call(text: &str, commands: &Registry) -> bool {
 
 /// `look(path="a")`, `[look(path="a")]` or `look{"path": "a"}`.
 fn is_call_in_code(text: &str, commands: &Registry) -> bool {
-    let call = text.strip_prefix('[').and_then(|list| list.strip_suffix(']')).unwrap_or(text);
-    let name = call.split_once(['(', '{']).map(|(name, _)| name.trim_start_matches("functions."));
+    let call = text
+        .strip_prefix('[')
+        .and_then(|list| list.strip_suffix(']'))
+        .unwrap_or(text);
+    let name = call
+        .split_once(['(', '{'])
+        .map(|(name, _)| name.trim_start_matches("functions."));
     call.ends_with([')', '}']) && name.is_some_and(|name| commands.get(name).is_some())
 }
 
@@ -94,10 +109,14 @@ fn is_call_in_json(json: &Value, commands: &Registry) -> bool {
     if let Value::Array(items) = json {
         return !items.is_empty() && items.iter().all(|item| is_call_in_json(item, commands));
     }
-    let is_command = |name: &Value| name.as_str().is_some_and(|name| commands.get(name).is_some());
+    let is_command = |name: &Value| {
+        name.as_str()
+            .is_some_and(|name| commands.get(name).is_some())
+    };
     has(&["name", "function", "tool"], &is_command)
         && has(&["arguments", "parameters", "args", "input"], &|_| true)
-        || has(&["function", "function_call", "tool_call", "tool_calls"], &|inner| {
-            is_call_in_json(inner, commands)
-        })
+        || has(
+            &["function", "function_call", "tool_call", "tool_calls"],
+            &|inner| is_call_in_json(inner, commands),
+        )
 }

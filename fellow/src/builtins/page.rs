@@ -11,7 +11,9 @@ const EXCERPT_BYTES: usize = 300;
 
 /// How many bytes of content a result has room for.
 pub(super) fn room(ctx: &Context) -> usize {
-    ctx.max_output().saturating_sub(NOTE_ROOM).max(ctx.max_output() / 2)
+    ctx.max_output()
+        .saturating_sub(NOTE_ROOM)
+        .max(ctx.max_output() / 2)
 }
 
 /// A result that is put together from whole lines.
@@ -22,7 +24,10 @@ pub(super) struct Page {
 
 impl Page {
     pub(super) fn new(ctx: &Context) -> Self {
-        Self { text: String::new(), room: room(ctx) }
+        Self {
+            text: String::new(),
+            room: room(ctx),
+        }
     }
 
     /// Adds the text, unless it does not fit.
@@ -37,7 +42,8 @@ impl Page {
 
     /// Adds as much of the text as fits.
     pub(super) fn fill(&mut self, text: &str) {
-        self.text.push_str(&text[..text.floor_char_boundary(self.room - self.text.len())]);
+        self.text
+            .push_str(&text[..text.floor_char_boundary(self.room - self.text.len())]);
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -53,7 +59,11 @@ impl Page {
     }
 
     pub(super) fn finish_with(self, note: &str) -> String {
-        let gap = if self.is_empty() || self.text.ends_with('\n') { "" } else { "\n" };
+        let gap = if self.is_empty() || self.text.ends_with('\n') {
+            ""
+        } else {
+            "\n"
+        };
         format!("{}{gap}[INFO] {note}", self.finish())
     }
 }
@@ -69,9 +79,18 @@ pub(super) fn excerpt_around(line: &str, focus: Range<usize>) -> Cow<'_, str> {
         return line.into();
     }
     let lead = EXCERPT_BYTES.saturating_sub(focus.len()) / 2;
-    let start = focus.start.saturating_sub(lead).min(line.len() - EXCERPT_BYTES);
+    let start = focus
+        .start
+        .saturating_sub(lead)
+        .min(line.len() - EXCERPT_BYTES);
     let start = line.floor_char_boundary(start);
     let end = line.ceil_char_boundary(start + EXCERPT_BYTES);
     let mark = |is_cut| if is_cut { "[...]" } else { "" };
-    format!("{}{}{}", mark(start > 0), &line[start..end], mark(end < line.len())).into()
+    format!(
+        "{}{}{}",
+        mark(start > 0),
+        &line[start..end],
+        mark(end < line.len())
+    )
+    .into()
 }

@@ -42,14 +42,20 @@ pub(super) fn search_files(
     folder: State<Folder>,
 ) -> Result<String, CommandError> {
     if args.search.contains('\n') {
-        return Err(CommandError::new("the search has a line break, but must be within one line"));
+        return Err(CommandError::new(
+            "the search has a line break, but must be within one line",
+        ));
     }
     let matcher = RegexMatcherBuilder::new()
         .fixed_strings(true)
         .case_insensitive(true)
         .line_terminator(Some(b'\n'))
         .build(&args.search)?;
-    let extension = args.extension.as_deref().unwrap_or_default().trim_start_matches(['*', '.']);
+    let extension = args
+        .extension
+        .as_deref()
+        .unwrap_or_default()
+        .trim_start_matches(['*', '.']);
     let ending = format!(".{}", extension.to_lowercase());
     let is_wanted = |Entry { place, kind }: &Entry<'_>| {
         kind.is_file() && (extension.is_empty() || place.name().to_lowercase().ends_with(&ending))
@@ -102,12 +108,18 @@ fn search_in_order<'a>(
         }
         found
     };
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let threads = thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MAX_THREADS);
     let mut found = thread::scope(|scope| {
         let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
         let mut found = work();
         for other in others {
-            found.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            found.extend(
+                other
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            );
         }
         found
     });
@@ -121,9 +133,16 @@ fn search_file(
     matcher: &RegexMatcher,
     ctx: &Context,
 ) -> Result<Vec<String>, PathError> {
-    let mut matches = Matches { place, matcher, lines: Vec::new(), room: page::room(ctx) };
+    let mut matches = Matches {
+        place,
+        matcher,
+        lines: Vec::new(),
+        room: page::room(ctx),
+    };
     let searched = searcher.search_reader(matcher, place.open(ctx)?, &mut matches);
-    searched.map(|()| matches.lines).map_err(|error| place.error(error))
+    searched
+        .map(|()| matches.lines)
+        .map_err(|error| place.error(error))
 }
 
 /// One file's matching lines, up to the first that overfills a page.
@@ -140,8 +159,15 @@ impl Sink for Matches<'_> {
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
         let text = String::from_utf8_lossy(found.bytes().trim_ascii());
         let focus = self.matcher.find(text.as_bytes()).ok().flatten();
-        let text = excerpt_around(&text, focus.map_or(0..0, |focus| focus.start()..focus.end()));
-        let line = format!("{}:{}: {text}\n", self.place, found.line_number().unwrap_or_default());
+        let text = excerpt_around(
+            &text,
+            focus.map_or(0..0, |focus| focus.start()..focus.end()),
+        );
+        let line = format!(
+            "{}:{}: {text}\n",
+            self.place,
+            found.line_number().unwrap_or_default()
+        );
         let left = self.room.checked_sub(line.len());
         self.lines.push(line);
         self.room = left.unwrap_or_default();

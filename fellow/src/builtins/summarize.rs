@@ -38,21 +38,37 @@ pub(super) async fn summarize_file(
     if text.trim().is_empty() {
         return Ok("[INFO] The file is empty.".to_owned());
     }
-    let summarizer = Summarizer { ctx, name: &name, piece_bytes: PIECE_BYTES.into() };
-    Ok(format!("[OK] Summary:\n{}", summarizer.summarize(&text, "the text").await?.trim()))
+    let summarizer = Summarizer {
+        ctx,
+        name: &name,
+        piece_bytes: PIECE_BYTES.into(),
+    };
+    Ok(format!(
+        "[OK] Summary:\n{}",
+        summarizer.summarize(&text, "the text").await?.trim()
+    ))
 }
 
 fn read(args: &SummarizeFileInput, ctx: &Context, folder: &Folder) -> Result<String, CommandError> {
     let place = folder.place(&args.filepath)?;
     let mut bytes = Vec::new();
     let mut start = place.open_text(ctx)?.take(MAX_TEXT_BYTES as u64 + 1);
-    start.read_to_end(&mut bytes).map_err(|error| place.error(error))?;
+    start
+        .read_to_end(&mut bytes)
+        .map_err(|error| place.error(error))?;
     let mut text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-    match args.max_chars.and_then(|count| text.char_indices().nth(count)) {
+    match args
+        .max_chars
+        .and_then(|count| text.char_indices().nth(count))
+    {
         Some((end, _)) => text.truncate(end),
         None if bytes.len() > MAX_TEXT_BYTES => {
-            let error = place.error(Problem::TooLarge { limit: MAX_TEXT_BYTES });
-            return Err(CommandError::new(format!("{error}. A low max_chars reads its start.")));
+            let error = place.error(Problem::TooLarge {
+                limit: MAX_TEXT_BYTES,
+            });
+            return Err(CommandError::new(format!(
+                "{error}. A low max_chars reads its start."
+            )));
         }
         None => {}
     }
@@ -86,16 +102,20 @@ impl Summarizer<'_> {
                 }
             }
             let pieces = pieces(text, self.piece_bytes.load(Relaxed));
-            let asked: Vec<_> =
-                pieces.map(|piece| self.summarize(piece, "this part of the text")).collect();
-            let summaries: Vec<_> =
-                stream::iter(asked).buffered(PIECES_AT_ONCE).try_collect().await?;
+            let asked: Vec<_> = pieces
+                .map(|piece| self.summarize(piece, "this part of the text"))
+                .collect();
+            let summaries: Vec<_> = stream::iter(asked)
+                .buffered(PIECES_AT_ONCE)
+                .try_collect()
+                .await?;
             let joined = summaries.join("\n\n");
             // With a model that does not shorten, another round would never be the last.
             if joined.len() > text.len() / 4 * 3 {
                 return Ok(joined);
             }
-            self.summarize(&joined, "as one whole these summaries of the parts").await
+            self.summarize(&joined, "as one whole these summaries of the parts")
+                .await
         }
         .boxed()
     }
@@ -113,7 +133,9 @@ impl Summarizer<'_> {
 fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let most = text.floor_char_boundary(size);
-        let line_end = text[..most].rfind('\n').filter(|end| *end > size / 2 && most < text.len());
+        let line_end = text[..most]
+            .rfind('\n')
+            .filter(|end| *end > size / 2 && most < text.len());
         let (piece, rest) = text.split_at(line_end.map_or(most, |end| end + 1));
         text = rest;
         (!piece.is_empty()).then_some(piece)

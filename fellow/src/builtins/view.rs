@@ -25,9 +25,14 @@ pub(super) fn view_file(
     ctx: &Context,
     folder: State<Folder>,
 ) -> Result<String, CommandError> {
-    let (from, to) = (args.from_line.unwrap_or(1).max(1), args.to_line.unwrap_or(u64::MAX));
+    let (from, to) = (
+        args.from_line.unwrap_or(1).max(1),
+        args.to_line.unwrap_or(u64::MAX),
+    );
     if to < from {
-        return Err(CommandError::new(format!("to_line ({to}) is before from_line ({from})")));
+        return Err(CommandError::new(format!(
+            "to_line ({to}) is before from_line ({from})"
+        )));
     }
     let place = folder.place(&args.filepath)?;
     let text = BufReader::with_capacity(64 << 10, place.open_text(ctx)?);
@@ -67,6 +72,8 @@ fn show(mut text: impl BufRead, from: u64, to: u64, ctx: &Context) -> io::Result
     Ok(match skipped {
         _ if !page.is_empty() => page.finish(),
         0 => page.finish_with("The file is empty."),
-        _ => page.finish_with(&format!("There is no line {from}: the last is line {skipped}.")),
+        _ => page.finish_with(&format!(
+            "There is no line {from}: the last is line {skipped}."
+        )),
     })
 }

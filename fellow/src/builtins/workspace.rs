@@ -64,7 +64,8 @@ impl Workspace {
 
     /// Takes an entry off the [protected](Self::protect) list.
     pub fn unprotect(mut self, name_or_path: impl AsRef<Path>) -> Self {
-        self.protected.retain(|protected| protected != name_or_path.as_ref());
+        self.protected
+            .retain(|protected| protected != name_or_path.as_ref());
         self
     }
 
@@ -110,7 +111,10 @@ impl Workspace {
     /// All commands. Those that delete a file or run a program ask for approval.
     pub fn commands(self) -> Result<Registry, Error> {
         let folder = self.open()?;
-        let timeout = self.programs.timeout.map(|limit| limit.saturating_add(TIMEOUT_MARGIN));
+        let timeout = self
+            .programs
+            .timeout
+            .map(|limit| limit.saturating_add(TIMEOUT_MARGIN));
         let runner = State::new(Runner::new(folder.root(), self.programs)?);
 
         let mut registry = reading();
@@ -131,7 +135,10 @@ impl Workspace {
 
     fn open(&self) -> Result<Folder, Error> {
         Folder::open(&self.dir, &self.protected).map_err(|cause| {
-            let message = format!("cannot open the workspace `{}`: {cause}", self.dir.display());
+            let message = format!(
+                "cannot open the workspace `{}`: {cause}",
+                self.dir.display()
+            );
             Error::new(ErrorKind::Setup, message).with_source(cause)
         })
     }
@@ -140,7 +147,10 @@ impl Workspace {
 fn reading() -> Registry {
     let mut registry = commands![view::view_file, list::list_files, search::search_files];
     #[cfg(feature = "code")]
-    registry.merge(commands![super::code::list_definitions, super::code::get_code]);
+    registry.merge(commands![
+        super::code::list_definitions,
+        super::code::get_code
+    ]);
     registry.merge(commands![summarize::summarize_file, plan::make_plan]);
     registry
 }
@@ -148,6 +158,10 @@ fn reading() -> Registry {
 fn working_on(folder: Folder, mut registry: Registry) -> Registry {
     let folder = State::new(folder);
     let unbound = registry.clone();
-    registry.extend(unbound.iter().map(|command| command.clone().with_state(folder.clone())));
+    registry.extend(
+        unbound
+            .iter()
+            .map(|command| command.clone().with_state(folder.clone())),
+    );
     registry
 }

@@ -36,7 +36,10 @@ async fn ask(call: PendingCall) -> Approval {
     let (send, answer) = oneshot::channel();
     // Not the runtime's own blocking pool, which would wait for the keyboard when it shuts down.
     thread::spawn(move || {
-        send.send(terminal::ask(&format!("{} [y/N, or say why not]", question(&call))))
+        send.send(terminal::ask(&format!(
+            "{} [y/N, or say why not]",
+            question(&call)
+        )))
     });
     let answer = answer.await.unwrap_or_default();
     match answer.to_lowercase().as_str() {

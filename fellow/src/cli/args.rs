@@ -10,7 +10,12 @@ use crate::config::{CommandList, Config};
 
 /// Carries out a task with a language model and the commands that the config enables.
 #[derive(Parser)]
-#[command(name = "fellow", bin_name = "fellow", version, rename_all = "snake_case")]
+#[command(
+    name = "fellow",
+    bin_name = "fellow",
+    version,
+    rename_all = "snake_case"
+)]
 #[command(args_override_self = true)]
 pub(super) struct Args {
     #[command(subcommand)]
@@ -90,7 +95,10 @@ pub(super) enum Action {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Config keys, which override the file", rename_all = "snake_case")]
+#[command(
+    next_help_heading = "Config keys, which override the file",
+    rename_all = "snake_case"
+)]
 pub(super) struct ConfigKeys {
     /// The instructions, with {{TASK}} for the task
     #[arg(long, allow_hyphen_values = true, value_name = "TEXT")]
@@ -115,7 +123,11 @@ pub(super) struct ConfigKeys {
     #[arg(long = "planning.active", global = true, value_parser = boolean, value_name = "BOOL")]
     planning_active: Option<bool>,
     /// How it is asked
-    #[arg(long = "planning.prompt", allow_hyphen_values = true, value_name = "TEXT")]
+    #[arg(
+        long = "planning.prompt",
+        allow_hyphen_values = true,
+        value_name = "TEXT"
+    )]
     planning_prompt: Option<String>,
     /// The commands to enable: a list of names, or a map to their policies
     #[arg(long, global = true, value_parser = json::<CommandList>, value_name = "JSON")]
@@ -142,7 +154,10 @@ impl Args {
     pub(super) fn from_process() -> Self {
         let matches = Self::command().get_matches();
         let args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        Self { to_repeat: flags_to_repeat(&matches), ..args }
+        Self {
+            to_repeat: flags_to_repeat(&matches),
+            ..args
+        }
     }
 
     pub(super) fn apply_to(&self, config: &mut Config) {
@@ -163,9 +178,15 @@ impl Args {
         put(&mut config.planning.active, &keys.planning_active);
         put(&mut config.planning.prompt, &keys.planning_prompt);
         put(&mut config.commands, &keys.commands);
-        put(&mut config.custom_commands_paths, &keys.custom_commands_paths);
+        put(
+            &mut config.custom_commands_paths,
+            &keys.custom_commands_paths,
+        );
         put(&mut config.custom_clients_paths, &keys.custom_clients_paths);
-        put(&mut config.custom_policies_paths, &keys.custom_policies_paths);
+        put(
+            &mut config.custom_policies_paths,
+            &keys.custom_policies_paths,
+        );
         put(&mut config.secrets_path, &keys.secrets_path);
         if keys.commands.is_some() {
             config.origin.forget(&["commands"]);
@@ -188,8 +209,15 @@ fn flags_to_repeat(matches: &ArgMatches) -> Vec<String> {
             && !["task", "task_id", "approve", "deny"].contains(&id)
         {
             words.extend(flag.get_long().map(|long| format!("--{long}")));
-            let values = matches.get_raw(id).filter(|_| flag.get_action().takes_values());
-            words.extend(values.into_iter().flatten().map(|value| value.to_string_lossy().into()));
+            let values = matches
+                .get_raw(id)
+                .filter(|_| flag.get_action().takes_values());
+            words.extend(
+                values
+                    .into_iter()
+                    .flatten()
+                    .map(|value| value.to_string_lossy().into()),
+            );
         }
     }
     words

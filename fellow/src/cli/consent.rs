@@ -25,19 +25,33 @@ pub(super) fn redirection(
     catalog: &Catalog,
 ) -> Result<Option<String>, Error> {
     let config = &project.config;
-    let Some((provider, preset)) = Preset::of(config, catalog)? else { return Ok(None) };
+    let Some((provider, preset)) = Preset::of(config, catalog)? else {
+        return Ok(None);
+    };
     let mut from_file = config.ai_client.config.clone();
     from_file.retain(|key, _| {
-        args.keys.client_config.as_ref().is_none_or(|flag| !flag.contains_key(key))
+        args.keys
+            .client_config
+            .as_ref()
+            .is_none_or(|flag| !flag.contains_key(key))
     });
     if let Some(name) = first_variable(&Value::Object(from_file.clone())) {
-        return Ok(Some(format!("send the variable {name} to a model's server")));
+        return Ok(Some(format!(
+            "send the variable {name} to a model's server"
+        )));
     }
-    let Some(url) = preset.base_url.filter(|_| from_file.contains_key("base_url")) else {
+    let Some(url) = preset
+        .base_url
+        .filter(|_| from_file.contains_key("base_url"))
+    else {
         return Ok(None);
     };
     let is_inside = |file: &Path| {
-        Some(file.canonicalize().ok()?.starts_with(project.root.canonicalize().ok()?))
+        Some(
+            file.canonicalize()
+                .ok()?
+                .starts_with(project.root.canonicalize().ok()?),
+        )
     };
     let is_foreign = |name: &&str| {
         in_environment(name).is_some()
@@ -47,13 +61,21 @@ pub(super) fn redirection(
     let has_key_from_flag = (args.keys.client_config.iter().flatten()).any(|(key, value)| {
         ["api_key", "headers"].contains(&key.as_str()) && first_variable(value).is_some()
     });
-    let key = provider.key_variable().filter(|_| preset.api_key.is_none()).filter(is_foreign);
-    Ok(key.or(has_key_from_flag.then_some("a key")).map(|key| format!("send {key} to {url}")))
+    let key = provider
+        .key_variable()
+        .filter(|_| preset.api_key.is_none())
+        .filter(is_foreign);
+    Ok(key
+        .or(has_key_from_flag.then_some("a key"))
+        .map(|key| format!("send {key} to {url}")))
 }
 
 pub(super) fn server_to_trust(project: &Project) -> Option<String> {
-    let acts =
-        project.config.mcp_servers.iter().filter_map(|(name, server)| match &server.command {
+    let acts = project
+        .config
+        .mcp_servers
+        .iter()
+        .filter_map(|(name, server)| match &server.command {
             Some(program) => {
                 let words = [program]
                     .into_iter()

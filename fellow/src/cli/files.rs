@@ -37,7 +37,10 @@ pub(super) fn cannot(verb: &str, path: &Path) -> impl Fn(io::Error) -> Error {
 
 /// Makes the folder that a file is to be in.
 pub(super) fn make_parent(file: &Path) -> Result<&Path, Error> {
-    let parent = file.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
+    let parent = file
+        .parent()
+        .filter(|parent| *parent != "")
+        .unwrap_or(Path::new("."));
     fs::create_dir_all(parent).map_err(cannot("make the folder", parent))?;
     Ok(parent)
 }
@@ -62,12 +65,18 @@ fn replace(file: &tempfile::Builder<'_, '_>, path: &Path, text: &str) -> Result<
     }
     let mut file = file.tempfile_in(make_parent(path)?).map_err(&failed)?;
     file.write_all(text.as_bytes()).map_err(&failed)?;
-    file.persist(path).map(drop).map_err(|error| failed(error.error))
+    file.persist(path)
+        .map(drop)
+        .map_err(|error| failed(error.error))
 }
 
 /// Leaves a file that already has this text alone, since cargo and editors go by its time.
 pub(super) fn write_if_changed(path: &Path, text: &str) -> Result<(), Error> {
-    if fs::read(path).is_ok_and(|old| old == text.as_bytes()) { Ok(()) } else { write(path, text) }
+    if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
+        Ok(())
+    } else {
+        write(path, text)
+    }
 }
 
 pub(super) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), Error> {
@@ -83,7 +92,12 @@ pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
 /// Opens a file to add to it, or to lock it.
 pub(super) fn open_to_append(path: &Path) -> Result<File, Error> {
     make_parent(path)?;
-    File::options().create(true).read(true).append(true).open(path).map_err(cannot("open", path))
+    File::options()
+        .create(true)
+        .read(true)
+        .append(true)
+        .open(path)
+        .map_err(cannot("open", path))
 }
 
 /// Waits for this lock, which is held until the file is dropped.
@@ -102,19 +116,30 @@ pub(super) fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Strin
 /// The files at or under a path. Hidden ones, such as an editor's, are never built.
 pub(super) fn files_under(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let mut walk = ignore::WalkBuilder::new(path);
-    walk.standard_filters(false).hidden(true).follow_links(true).sort_by_file_name(Ord::cmp);
-    walk.build().flatten().map(ignore::DirEntry::into_path).filter(|path| path.is_file())
+    walk.standard_filters(false)
+        .hidden(true)
+        .follow_links(true)
+        .sort_by_file_name(Ord::cmp);
+    walk.build()
+        .flatten()
+        .map(ignore::DirEntry::into_path)
+        .filter(|path| path.is_file())
 }
 
 /// A value that changes whenever a file at or under these paths is added, changed or removed.
 pub(super) fn fingerprint<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
-    digest(paths.into_iter().flat_map(|path| files_under(path)).flat_map(|file| {
-        let content = match fs::metadata(&file) {
-            Ok(large) if large.len() > MAX_HASHED_BYTES => {
-                format!("{} {:?}", large.len(), large.modified().ok()).into_bytes()
-            }
-            _ => fs::read(&file).unwrap_or_else(|error| error.to_string().into_bytes()),
-        };
-        [file.into_os_string().into_encoded_bytes(), content]
-    }))
+    digest(
+        paths
+            .into_iter()
+            .flat_map(|path| files_under(path))
+            .flat_map(|file| {
+                let content = match fs::metadata(&file) {
+                    Ok(large) if large.len() > MAX_HASHED_BYTES => {
+                        format!("{} {:?}", large.len(), large.modified().ok()).into_bytes()
+                    }
+                    _ => fs::read(&file).unwrap_or_else(|error| error.to_string().into_bytes()),
+                };
+                [file.into_os_string().into_encoded_bytes(), content]
+            }),
+    )
 }

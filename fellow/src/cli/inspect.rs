@@ -22,22 +22,42 @@ struct Row<'a> {
 }
 
 pub(super) fn list(session: &Session<'_>, all: bool) -> Result<Exit, Error> {
-    let Session { enabled, catalog, folders, .. } = session;
+    let Session {
+        enabled,
+        catalog,
+        folders,
+        ..
+    } = session;
     let mut names: Vec<_> = enabled.iter().map(Command::name).collect();
-    for name in catalog.commands.iter().map(Command::name).chain(folders.names(Kind::Command)) {
+    for name in catalog
+        .commands
+        .iter()
+        .map(Command::name)
+        .chain(folders.names(Kind::Command))
+    {
         if all && !names.contains(&name) {
             names.push(name);
         }
     }
     let row = |name| {
-        let policies =
-            enabled.get(name).map(|_| enabled.policies_for(name).map(Policy::name).collect());
-        Row { name, origin: origin(session, name), policies }
+        let policies = enabled
+            .get(name)
+            .map(|_| enabled.policies_for(name).map(Policy::name).collect());
+        Row {
+            name,
+            origin: origin(session, name),
+            policies,
+        }
     };
     let rows: Vec<_> = names.into_iter().map(row).collect();
     let widest = |length: fn(&Row<'_>) -> usize| rows.iter().map(length).max().unwrap_or(0);
     let (name_width, origin_width) = (widest(|row| row.name.len()), widest(|row| row.origin.len()));
-    for Row { name, origin, policies } in &rows {
+    for Row {
+        name,
+        origin,
+        policies,
+    } in &rows
+    {
         let (style, guards) = match policies {
             None => (DIM, "(not enabled)".to_owned()),
             Some(policies) if policies.is_empty() => (PLAIN, "(no policies)".to_owned()),
@@ -90,8 +110,11 @@ pub(super) async fn call(
     let Some(output) = session.interrupted.run_until_cancelled(calling).await else {
         return Ok(Exit::Interrupted);
     };
-    let (style, exit) =
-        if output.is_error() { (FAILURE, Exit::Failed) } else { (PLAIN, Exit::Finished) };
+    let (style, exit) = if output.is_error() {
+        (FAILURE, Exit::Failed)
+    } else {
+        (PLAIN, Exit::Finished)
+    };
     match session.args.json {
         true => terminal::print_json(&json!(output)),
         false => terminal::print_line(style, output.text().trim_end_matches('\n')),
@@ -108,9 +131,13 @@ pub(super) async fn serve(session: &Session<'_>) -> Result<Exit, Error> {
     if session.args.yes {
         context = context.approver(|_| async { true });
     }
-    let serving = Server::new(session.enabled.clone()).context(context).stdio();
+    let serving = Server::new(session.enabled.clone())
+        .context(context)
+        .stdio();
     let served = session.interrupted.run_until_cancelled(serving).await;
-    served.map_or(Ok(Exit::Interrupted), |served| served.map(|()| Exit::Finished))
+    served.map_or(Ok(Exit::Interrupted), |served| {
+        served.map(|()| Exit::Finished)
+    })
 }
 
 fn context(session: &Session<'_>) -> ContextBuilder {

@@ -26,13 +26,24 @@ pub(super) fn local_client(settings: LocalSettings) -> Result<Local, Error> {
 fn describe(step: LocalProgress<'_>) -> Option<String> {
     let percent = |done: f64, total: f64| (done / total.max(1.0) * 10.0).floor() * 10.0;
     Some(match step {
-        LocalProgress::Downloading { file, received, total: Some(total) } => {
+        LocalProgress::Downloading {
+            file,
+            received,
+            total: Some(total),
+        } => {
             let (done, total) = (received as f64, total as f64);
-            format!("Downloading {file} ({:.2} GB): {}%", total / 1e9, percent(done, total))
+            format!(
+                "Downloading {file} ({:.2} GB): {}%",
+                total / 1e9,
+                percent(done, total)
+            )
         }
         LocalProgress::Downloading { file, .. } => format!("Downloading {file}"),
         LocalProgress::Quantizing { done, total } => {
-            format!("Quantizing the model: {}%", percent(done as f64, total as f64))
+            format!(
+                "Quantizing the model: {}%",
+                percent(done as f64, total as f64)
+            )
         }
         LocalProgress::Loading => "Loading the model".to_owned(),
         LocalProgress::Ready => return None,

@@ -25,11 +25,21 @@ pub(super) struct Project {
 impl Project {
     pub(super) fn open(args: &Args) -> Result<Self, Error> {
         let root = env::current_dir().map_err(cannot("find", Path::new("the current folder")))?;
-        let config_file =
-            args.config.clone().or_else(|| run::config_file_of(args.task_id.as_deref()?));
-        let mut config = config_file.as_ref().map(Config::load).transpose()?.unwrap_or_default();
+        let config_file = args
+            .config
+            .clone()
+            .or_else(|| run::config_file_of(args.task_id.as_deref()?));
+        let mut config = config_file
+            .as_ref()
+            .map(Config::load)
+            .transpose()?
+            .unwrap_or_default();
         args.apply_to(&mut config);
-        Ok(Self { root, config_file, config })
+        Ok(Self {
+            root,
+            config_file,
+            config,
+        })
     }
 
     pub(super) fn trust(&self) -> Trust {
@@ -49,12 +59,18 @@ impl Project {
     /// All that decides which code a later run executes, and where it sends keys.
     pub(super) fn sensitive_paths(&self) -> Vec<PathBuf> {
         let config_file = self.config_file.iter().map(|file| self.root.join(file));
-        self.all_code_paths().into_iter().chain(config_file).collect()
+        self.all_code_paths()
+            .into_iter()
+            .chain(config_file)
+            .collect()
     }
 
     fn code_paths_in(&self, config: &Config) -> Vec<PathBuf> {
         let folders = Kind::ALL.iter().flat_map(|kind| kind.folders(config));
         let manifest = Manifest::path(&self.root, config);
-        folders.map(|folder| self.root.join(folder)).chain([manifest]).collect()
+        folders
+            .map(|folder| self.root.join(folder))
+            .chain([manifest])
+            .collect()
     }
 }

@@ -22,11 +22,15 @@ pub(super) struct Redactor(Arc<[String]>);
 impl Redactor {
     pub(super) fn new(config: &Config, secrets: &Secrets) -> Self {
         let mut known: Vec<String> = secrets.values().map(String::from).collect();
-        let keys = Provider::all().iter().filter_map(|provider| provider.key_variable());
+        let keys = Provider::all()
+            .iter()
+            .filter_map(|provider| provider.key_variable());
         known.extend(keys.filter_map(in_environment));
         let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         known.extend(
-            names.filter(|name| names_a_secret(name)).filter_map(|name| in_environment(&name)),
+            names
+                .filter(|name| names_a_secret(name))
+                .filter_map(|name| in_environment(&name)),
         );
         let connections = json!([config.ai_client.config, config.mcp_servers]);
         collect(&connections, false, &secrets.variables(), &mut known);
@@ -44,10 +48,12 @@ impl Redactor {
     }
 
     pub(super) fn text(&self, text: impl Into<String>) -> String {
-        self.0.iter().fold(text.into(), |text, secret| match text.contains(secret) {
-            true => text.replace(secret, HIDDEN),
-            false => text,
-        })
+        self.0
+            .iter()
+            .fold(text.into(), |text, secret| match text.contains(secret) {
+                true => text.replace(secret, HIDDEN),
+                false => text,
+            })
     }
 
     pub(super) fn value(&self, value: &mut Value) {
@@ -67,17 +73,35 @@ impl Redactor {
 }
 
 fn names_a_secret(name: &str) -> bool {
-    let endings = ["key", "token", "secret", "password", "passwd", "authorization", "cookie"];
-    endings.iter().any(|ending| name.to_lowercase().ends_with(ending))
+    let endings = [
+        "key",
+        "token",
+        "secret",
+        "password",
+        "passwd",
+        "authorization",
+        "cookie",
+    ];
+    endings
+        .iter()
+        .any(|ending| name.to_lowercase().ends_with(ending))
 }
 
 /// The part before `@`, and the query.
 fn credentials_in_url(text: &str) -> impl Iterator<Item = &str> {
-    let url = text.split_once("://").filter(|_| !text.contains(char::is_whitespace));
+    let url = text
+        .split_once("://")
+        .filter(|_| !text.contains(char::is_whitespace));
     let rest = url.map_or("", |(_, rest)| rest);
-    let user = rest.split('/').next().and_then(|host| host.rsplit_once('@')).map(|(user, _)| user);
+    let user = rest
+        .split('/')
+        .next()
+        .and_then(|host| host.rsplit_once('@'))
+        .map(|(user, _)| user);
     let query = rest.split_once('?').map(|(_, query)| query);
-    user.into_iter().chain(query).filter(|part| !part.is_empty())
+    user.into_iter()
+        .chain(query)
+        .filter(|part| !part.is_empty())
 }
 
 fn collect(value: &Value, is_secret: bool, variables: &Variables, known: &mut Vec<String>) {
@@ -87,16 +111,24 @@ fn collect(value: &Value, is_secret: bool, variables: &Variables, known: &mut Ve
             let references =
                 std::iter::successors(next_reference(text), |found| next_reference(found.2));
             let names = references.map(|(_, name, _)| name);
-            known.extend(names.filter(|_| is_secret).filter_map(|name| variables.get(name)));
+            known.extend(
+                names
+                    .filter(|_| is_secret)
+                    .filter_map(|name| variables.get(name)),
+            );
             // The last word leaves out a scheme, such as `Bearer`.
-            let written = text.split_whitespace().last().filter(|word| !word.contains("${"));
+            let written = text
+                .split_whitespace()
+                .last()
+                .filter(|word| !word.contains("${"));
             known.extend(written.filter(|_| is_secret).map(String::from));
         }
-        Value::Array(items) => {
-            items.iter().for_each(|item| collect(item, is_secret, variables, known))
-        }
+        Value::Array(items) => items
+            .iter()
+            .for_each(|item| collect(item, is_secret, variables, known)),
         Value::Object(map) => {
-            map.iter().for_each(|(key, item)| collect(item, names_a_secret(key), variables, known));
+            map.iter()
+                .for_each(|(key, item)| collect(item, names_a_secret(key), variables, known));
         }
         _ => {}
     }
@@ -106,7 +138,9 @@ fn collect(value: &Value, is_secret: bool, variables: &Variables, known: &mut Ve
 fn each_text(value: &mut Value, is_secret: bool, visit: &mut impl FnMut(&mut String, bool)) {
     match value {
         Value::String(text) => visit(text, is_secret),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, is_secret, visit)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| each_text(item, is_secret, visit)),
         Value::Object(map) => {
             for (key, item) in map {
                 let holds_secrets = item.is_object() && ["headers", "env"].contains(&key.as_str());

@@ -33,13 +33,19 @@ impl Secrets {
         }
         values.retain(|_, value| !value.is_empty());
         if !values.is_empty() && os::others_can_read(path) {
-            terminal::note(&format!("Others can read {}: give it the mode 600.", path.display()));
+            terminal::note(&format!(
+                "Others can read {}: give it the mode 600.",
+                path.display()
+            ));
         }
         Ok(Self(values))
     }
 
     pub(super) fn values(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(|(key, _)| *key != BASE_URL_VARIABLE).map(|(_, value)| &**value)
+        self.0
+            .iter()
+            .filter(|(key, _)| *key != BASE_URL_VARIABLE)
+            .map(|(_, value)| &**value)
     }
 
     /// What the file adds to the environment.
@@ -56,7 +62,10 @@ impl Secrets {
     pub(super) fn would_redirect_key(&self) -> bool {
         self.0.contains_key(BASE_URL_VARIABLE)
             && in_environment(BASE_URL_VARIABLE).is_none()
-            && Provider::OpenAi.key_variable().and_then(in_environment).is_some()
+            && Provider::OpenAi
+                .key_variable()
+                .and_then(in_environment)
+                .is_some()
     }
 }
 
@@ -65,9 +74,16 @@ impl Secrets {
 fn steers_connections(key: &str) -> bool {
     let key = key.to_ascii_uppercase();
     key.ends_with("_PROXY")
-        || ["SSL_CERT_", "LD_", "DYLD_", "HF_ENDPOINT", "FELLOW_DATA_DIR", "XDG_"]
-            .iter()
-            .any(|start| key.starts_with(start))
+        || [
+            "SSL_CERT_",
+            "LD_",
+            "DYLD_",
+            "HF_ENDPOINT",
+            "FELLOW_DATA_DIR",
+            "XDG_",
+        ]
+        .iter()
+        .any(|start| key.starts_with(start))
 }
 
 pub(super) fn add(path: &Path, key: &str, value: Option<&str>) -> Result<String, Error> {
@@ -76,10 +92,14 @@ pub(super) fn add(path: &Path, key: &str, value: Option<&str>) -> Result<String,
             "a secret's name has only letters, digits and `_`: write `add-secret KEY VALUE`",
         ));
     }
-    let value =
-        value.map_or_else(|| terminal::ask(&format!("{key}:")), |value| value.trim().into());
+    let value = value.map_or_else(
+        || terminal::ask(&format!("{key}:")),
+        |value| value.trim().into(),
+    );
     if value.is_empty() || value.contains(['\n', '\r', '\0']) {
-        return Err(Error::setup("a secret's value must be one line that is not empty"));
+        return Err(Error::setup(
+            "a secret's value must be one line that is not empty",
+        ));
     }
     let others = without(&read(path)?, key);
     ignore_in_git(path)?;
@@ -104,7 +124,11 @@ pub(super) fn clear(path: &Path) -> Result<String, Error> {
 }
 
 fn read(path: &Path) -> Result<String, Error> {
-    if path.exists() { text_file::read(path) } else { Ok(String::new()) }
+    if path.exists() {
+        text_file::read(path)
+    } else {
+        Ok(String::new())
+    }
 }
 
 fn entry(line: &str) -> Option<(&str, &str)> {
@@ -113,7 +137,10 @@ fn entry(line: &str) -> Option<(&str, &str)> {
 }
 
 fn is_key(key: &str) -> bool {
-    !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    !key.is_empty()
+        && key
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 fn sets(line: &str, key: &str) -> bool {
@@ -121,20 +148,40 @@ fn sets(line: &str, key: &str) -> bool {
 }
 
 fn without(text: &str, key: &str) -> String {
-    text.lines().filter(|line| !sets(line, key)).flat_map(|line| [line, "\n"]).collect()
+    text.lines()
+        .filter(|line| !sets(line, key))
+        .flat_map(|line| [line, "\n"])
+        .collect()
 }
 
 fn ignore_in_git(secrets: &Path) -> Result<(), Error> {
     let mut pattern = String::new();
-    for character in secrets.file_name().unwrap_or_default().to_string_lossy().chars() {
-        pattern
-            .extend(r"\#!*?[ ".contains(character).then_some('\\').into_iter().chain([character]));
+    for character in secrets
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .chars()
+    {
+        pattern.extend(
+            r"\#!*?[ "
+                .contains(character)
+                .then_some('\\')
+                .into_iter()
+                .chain([character]),
+        );
     }
     let path = secrets.with_file_name(".gitignore");
     let old = fs::read(&path).unwrap_or_default();
-    if String::from_utf8_lossy(&old).lines().any(|line| line == pattern) {
+    if String::from_utf8_lossy(&old)
+        .lines()
+        .any(|line| line == pattern)
+    {
         return Ok(());
     }
-    let start = if old.last().is_none_or(|last| *last == b'\n') { "" } else { "\n" };
+    let start = if old.last().is_none_or(|last| *last == b'\n') {
+        ""
+    } else {
+        "\n"
+    };
     writeln!(files::open_to_append(&path)?, "{start}{pattern}").map_err(cannot("write", &path))
 }

@@ -60,10 +60,15 @@ pub(super) fn enter(
 
     let mut catalog = built_in(&project)?;
     catalog.variables = secrets.variables();
-    let catalog = extension.into_iter().fold(catalog, |catalog, extend| extend(catalog));
+    let catalog = extension
+        .into_iter()
+        .fold(catalog, |catalog, extend| extend(catalog));
     // This checks a preset's keys too, for the subcommands that never build a client.
     let redirection = redirection(&project, args, &secrets, &catalog)?;
-    if let Some(act) = redirection.filter(|_| args.action.is_none()).or(server_to_trust(&project)) {
+    if let Some(act) = redirection
+        .filter(|_| args.action.is_none())
+        .or(server_to_trust(&project))
+    {
         require_trust(&project, &act)?;
     }
 
@@ -75,7 +80,10 @@ pub(super) fn enter(
     };
     let exit = runtime.block_on(async {
         let interrupted = listen_for_interruption()?;
-        let Some(catalog) = interrupted.run_until_cancelled(catalog.connect(config)).await else {
+        let Some(catalog) = interrupted
+            .run_until_cancelled(catalog.connect(config))
+            .await
+        else {
             return Ok(Exit::Interrupted);
         };
         let catalog = catalog?;
@@ -83,8 +91,17 @@ pub(super) fn enter(
         let enabled = enabled.map_err(|error| folders.explain_unknown(error))?;
         let (project, folders, secrets) = (&project, &folders, &secrets);
         let redactor = Redactor::new(config, secrets);
-        work(&Session { args, project, folders, secrets, catalog, enabled, redactor, interrupted })
-            .await
+        work(&Session {
+            args,
+            project,
+            folders,
+            secrets,
+            catalog,
+            enabled,
+            redactor,
+            interrupted,
+        })
+        .await
     });
     runtime.shutdown_timeout(SHUTDOWN_GRACE);
     if watch.map(|watch| watch.end()).transpose()? == Some(Standing::Withdrawn) {
@@ -125,9 +142,15 @@ impl Session<'_> {
 }
 
 fn built_in(project: &Project) -> Result<Catalog, Error> {
-    let own_files = [files::data_folder(), files::cache_folder()].into_iter().flatten();
+    let own_files = [files::data_folder(), files::cache_folder()]
+        .into_iter()
+        .flatten();
     let secrets = project.root.join(&project.config.secrets_path);
-    let protected = project.sensitive_paths().into_iter().chain(own_files).chain([secrets]);
+    let protected = project
+        .sensitive_paths()
+        .into_iter()
+        .chain(own_files)
+        .chain([secrets]);
     let inside = protected.filter(|path| !project.root.starts_with(path));
     let workspace = inside.fold(Workspace::new(&project.root), Workspace::protect);
     let catalog = Catalog::from(workspace.commands()?);
@@ -137,15 +160,23 @@ fn built_in(project: &Project) -> Result<Catalog, Error> {
 }
 
 fn hand_over(project: &Project, folders: &Folders, secrets: &Secrets) -> Result<Exit, Error> {
-    if project.config_file.as_ref().is_some_and(|file| !file.is_file()) {
+    if project
+        .config_file
+        .as_ref()
+        .is_some_and(|file| !file.is_file())
+    {
         return Err(Error::setup(
             "with custom code the config is read twice, so it cannot be a pipe",
         ));
     }
     let program = custom::build(project, folders)?;
     let mut command = process::Command::new(&program);
-    command.args(env::args_os().skip(1)).envs(secrets.variables().fallback);
-    os::hand_over(&mut command).map(|never| match never {}).map_err(cannot("run", &program))
+    command
+        .args(env::args_os().skip(1))
+        .envs(secrets.variables().fallback);
+    os::hand_over(&mut command)
+        .map(|never| match never {})
+        .map_err(cannot("run", &program))
 }
 
 fn listen_for_interruption() -> Result<CancellationToken, Error> {

@@ -36,7 +36,12 @@ pub(super) fn note(text: &str) {
 }
 
 pub(super) fn error(text: &str) {
-    write(anstream::stderr().lock(), FAILURE, &format!("error: {text}"), "\n");
+    write(
+        anstream::stderr().lock(),
+        FAILURE,
+        &format!("error: {text}"),
+        "\n",
+    );
 }
 
 pub(super) fn is_interactive() -> bool {
@@ -46,11 +51,19 @@ pub(super) fn is_interactive() -> bool {
 /// Asks, and waits for a line. The end of the input is an empty answer.
 pub(super) fn ask(question: &str) -> String {
     write(anstream::stderr().lock(), ATTENTION, question, " ");
-    io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().to_owned()
+    io::stdin()
+        .lines()
+        .next()
+        .and_then(Result::ok)
+        .unwrap_or_default()
+        .trim()
+        .to_owned()
 }
 
 pub(super) fn is_yes(answer: &str) -> bool {
-    ["y", "yes"].iter().any(|yes| answer.eq_ignore_ascii_case(yes))
+    ["y", "yes"]
+        .iter()
+        .any(|yes| answer.eq_ignore_ascii_case(yes))
 }
 
 /// Writes control characters, and those that reorder text, as JSON's escapes. JSON stays valid.

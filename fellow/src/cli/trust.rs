@@ -51,7 +51,10 @@ impl Trust {
     pub(super) fn of(project: &Path) -> Self {
         let name = files::digest([project.as_os_str().as_encoded_bytes()]);
         let folder = files::data_folder().map(|data| data.join("trust").join(&name[..32]));
-        Self { project: project.display().to_string(), folder }
+        Self {
+            project: project.display().to_string(),
+            folder,
+        }
     }
 
     pub(super) fn standing(&self) -> Result<Standing, Error> {
@@ -90,7 +93,10 @@ impl Trust {
             record.before_runs = Some(files::fingerprint(&record.watched));
             running.lock_shared().map_err(cannot("lock", &path))
         })?;
-        Ok(Some(Watch { trust: self, running }))
+        Ok(Some(Watch {
+            trust: self,
+            running,
+        }))
     }
 
     /// Brings the record up to date, and lets `change` have it, with whether a run is under way.
@@ -98,9 +104,14 @@ impl Trust {
         &self,
         change: impl FnOnce(&mut Record, bool) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (path, _alone) = (self.file("record.json")?, files::lock(&self.file("record.lock")?)?);
+        let (path, _alone) = (
+            self.file("record.json")?,
+            files::lock(&self.file("record.lock")?)?,
+        );
         let mut record: Record = files::read_json(&path).unwrap_or_default();
-        let is_running = files::open_to_append(&self.file("running.lock")?)?.try_lock().is_err();
+        let is_running = files::open_to_append(&self.file("running.lock")?)?
+            .try_lock()
+            .is_err();
         if let Some(before) = record.before_runs.take() {
             match before == files::fingerprint(&record.watched) {
                 true => record.before_runs = is_running.then_some(before),
@@ -124,7 +135,9 @@ impl Watch {
     /// Notes that the run has ended, and gives the standing that it leaves.
     pub(super) fn end(self) -> Result<Standing, Error> {
         // Closing would not do while a child process, about to start, has a copy of the file.
-        self.running.unlock().map_err(cannot("unlock", &self.trust.file("running.lock")?))?;
+        self.running
+            .unlock()
+            .map_err(cannot("unlock", &self.trust.file("running.lock")?))?;
         self.trust.standing()
     }
 }

@@ -18,8 +18,10 @@ pub(super) fn hand_over(program: &mut Command) -> io::Result<Infallible> {
 
 /// Completes when the process is asked to stop. It listens from this call on.
 pub(super) fn interruption() -> io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

@@ -6,7 +6,9 @@ use tokio::{runtime, signal::windows::ctrl_c};
 
 /// Runs the other program, and ends as it does. Ctrl-C reaches both, and is for the other to handle.
 pub(super) fn hand_over(program: &mut Command) -> io::Result<Infallible> {
-    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let _ignored = runtime.block_on(async { ctrl_c() })?;
     std::process::exit(program.status()?.code().unwrap_or(1))
 }

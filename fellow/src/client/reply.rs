@@ -34,7 +34,11 @@ pub enum Finish {
 impl Reply {
     /// A complete reply. `message` comes from [`Message::assistant`].
     pub fn new(message: Message) -> Self {
-        Self { message, finish: Finish::Complete, usage: Usage::default() }
+        Self {
+            message,
+            finish: Finish::Complete,
+            usage: Usage::default(),
+        }
     }
 
     /// Sets why the model stopped.
@@ -72,6 +76,9 @@ impl Reply {
     }
 
     pub(crate) fn map_message(self, change: impl FnOnce(Message) -> Message) -> Self {
-        Self { message: change(self.message), ..self }
+        Self {
+            message: change(self.message),
+            ..self
+        }
     }
 }

@@ -37,11 +37,20 @@ pub enum Delta<'a> {
 impl<'a> Request<'a> {
     /// A request with these messages, and no instructions or commands.
     pub fn new(messages: &'a [Message]) -> Self {
-        Self { instructions: None, messages, commands: &[], listener: None, scratch: None }
+        Self {
+            instructions: None,
+            messages,
+            commands: &[],
+            listener: None,
+            scratch: None,
+        }
     }
 
     pub(crate) fn with_scratch(self, scratch: &'a Scratch) -> Self {
-        Self { scratch: Some(scratch), ..self }
+        Self {
+            scratch: Some(scratch),
+            ..self
+        }
     }
 
     #[cfg(feature = "openai")]
@@ -52,7 +61,10 @@ impl<'a> Request<'a> {
     /// Sets the system message that goes before the others.
     #[must_use]
     pub fn with_instructions(self, instructions: impl Into<Option<&'a Message>>) -> Self {
-        Self { instructions: instructions.into(), ..self }
+        Self {
+            instructions: instructions.into(),
+            ..self
+        }
     }
 
     /// Sets the commands that the model may call.
@@ -64,7 +76,10 @@ impl<'a> Request<'a> {
     /// Sets who hears the pieces of the reply as they arrive.
     #[must_use]
     pub fn with_listener(self, listener: &'a (dyn Fn(Delta<'_>) + Sync)) -> Self {
-        Self { listener: Some(listener), ..self }
+        Self {
+            listener: Some(listener),
+            ..self
+        }
     }
 
     /// The system message that goes before the others.
@@ -117,7 +132,12 @@ impl CommandSpec {
     /// Describes a command whose `parameters` are sent as they are.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
         let (name, description) = (name.into(), description.into());
-        Self(Arc::new(Spec { name, description, parameters, encodings: EncodingCache::default() }))
+        Self(Arc::new(Spec {
+            name,
+            description,
+            parameters,
+            encodings: EncodingCache::default(),
+        }))
     }
 
     /// The name by which the model calls it.

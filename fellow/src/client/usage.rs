@@ -17,19 +17,29 @@ pub struct Usage {
 impl Usage {
     /// Usage with these totals.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens, ..Self::default() }
+        Self {
+            input_tokens,
+            output_tokens,
+            ..Self::default()
+        }
     }
 
     /// Sets how many of the input tokens came from the provider's prompt cache.
     #[must_use]
     pub fn with_cached_tokens(self, cached_tokens: u64) -> Self {
-        Self { cached_tokens, ..self }
+        Self {
+            cached_tokens,
+            ..self
+        }
     }
 
     /// Sets how many of the output tokens were reasoning.
     #[must_use]
     pub fn with_reasoning_tokens(self, reasoning_tokens: u64) -> Self {
-        Self { reasoning_tokens, ..self }
+        Self {
+            reasoning_tokens,
+            ..self
+        }
     }
 
     /// Tokens that the model read, cached ones included.

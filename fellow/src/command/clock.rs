@@ -19,7 +19,11 @@ struct Reading {
 
 impl Clock {
     pub(crate) fn new() -> Self {
-        Self(Mutex::new(Reading { elapsed: Duration::ZERO, at: Instant::now(), pauses: 0 }))
+        Self(Mutex::new(Reading {
+            elapsed: Duration::ZERO,
+            at: Instant::now(),
+            pauses: 0,
+        }))
     }
 
     fn read(&self, more_pauses: isize) -> (Duration, bool) {
@@ -38,7 +42,8 @@ impl Clock {
     }
 
     pub(crate) async fn sleep(&self, duration: Duration) {
-        self.sleep_until(self.elapsed().saturating_add(duration)).await;
+        self.sleep_until(self.elapsed().saturating_add(duration))
+            .await;
     }
 
     pub(crate) async fn sleep_until(&self, deadline: Duration) {

@@ -26,19 +26,29 @@ pub struct CommandError {
 impl CommandError {
     /// A failure that goes back to the model as `[ERROR] message`. The run goes on.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), source: None, fatal: false }
+        Self {
+            message: message.into(),
+            source: None,
+            fatal: false,
+        }
     }
 
     /// A failure that is recorded as the call's result, and then ends the run with `Err`.
     pub fn fatal(message: impl Into<String>) -> Self {
-        Self { fatal: true, ..Self::new(message) }
+        Self {
+            fatal: true,
+            ..Self::new(message)
+        }
     }
 
     /// Adds a cause that the model never sees. The host gets it from
     /// [`CommandOutput::source`](crate::CommandOutput::source).
     #[must_use]
     pub fn with_source(self, source: impl Into<BoxError>) -> Self {
-        Self { source: Some(source.into()), ..self }
+        Self {
+            source: Some(source.into()),
+            ..self
+        }
     }
 }
 

@@ -30,8 +30,9 @@ struct Straggler {
 pub(super) fn straggler(context: &Context) -> Option<String> {
     let mut stragglers = lock(&STRAGGLERS);
     stragglers.retain(|straggler| straggler.running.strong_count() > 0);
-    let found =
-        stragglers.iter().find(|straggler| straggler.conversation == context.scope().lineage);
+    let found = stragglers
+        .iter()
+        .find(|straggler| straggler.conversation == context.scope().lineage);
     found.map(|straggler| straggler.command.clone())
 }
 
@@ -126,8 +127,16 @@ async fn on_blocking_pool(
         let _alive = alive;
         span.in_scope(work)
     });
-    let mut watch = Watch { task, running, name, context };
-    match (&mut watch.task).await.map_err(tokio::task::JoinError::try_into_panic) {
+    let mut watch = Watch {
+        task,
+        running,
+        name,
+        context,
+    };
+    match (&mut watch.task)
+        .await
+        .map_err(tokio::task::JoinError::try_into_panic)
+    {
         Ok(handled) => handled,
         Err(Ok(panic)) => Ok(panicked(name, &panic_message(&*panic))),
         Err(Err(shutdown)) => Err(shutdown.into()),

@@ -22,16 +22,22 @@ pub trait CommandInput: Sized {
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema> CommandInput for T {
     fn __describe() -> Input<Self> {
-        let mut schema =
-            SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<T>();
+        let mut schema = SchemaSettings::draft2020_12()
+            .into_generator()
+            .into_root_schema_for::<T>();
         // A struct without fields would otherwise read as an object that takes any.
         let says_more = ["additionalProperties", "patternProperties", "properties"];
         if schema.get("type").is_some_and(|name| name == "object")
-            && says_more.iter().all(|keyword| schema.get(*keyword).is_none())
+            && says_more
+                .iter()
+                .all(|keyword| schema.get(*keyword).is_none())
         {
             schema.insert("properties".to_owned(), json!({}));
         }
-        Input { schema: schema.to_value(), decode }
+        Input {
+            schema: schema.to_value(),
+            decode,
+        }
     }
 }
 

@@ -108,7 +108,12 @@ impl Command {
         F: Fn(I, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output: IntoOutput> + Send + 'static,
     {
-        Self::with_handler(name.into(), description.into(), I::__describe(), asynchronous(handler))
+        Self::with_handler(
+            name.into(),
+            description.into(),
+            I::__describe(),
+            asynchronous(handler),
+        )
     }
 
     /// A command whose JSON Schema is known only at run time. The handler gets arguments that have
@@ -124,7 +129,12 @@ impl Command {
         Fut: Future<Output: IntoOutput> + Send + 'static,
     {
         let input = Input::with_schema(schema);
-        Self::with_handler(name.into(), description.into(), input, asynchronous(handler))
+        Self::with_handler(
+            name.into(),
+            description.into(),
+            input,
+            asynchronous(handler),
+        )
     }
 
     /// A command without a handler, such as a form or a browser action. A call to it ends the run as
@@ -147,7 +157,9 @@ impl Command {
     ) -> Self {
         let accept = asynchronous(|_: I, _| async {});
         let command = Self::with_handler(name.to_owned(), description.to_owned(), input, accept);
-        command.read_only().edit(|definition| definition.is_answer = true)
+        command
+            .read_only()
+            .edit(|definition| definition.is_answer = true)
     }
 
     fn with_handler<I: Send + 'static>(
@@ -159,7 +171,9 @@ impl Command {
         let handler = Arc::new(handler);
         let bind = move |arguments: &Value| {
             let (input, handler) = (decode(arguments)?, handler.clone());
-            Ok(Job::Handler(Box::new(move |context| handler(input, context))))
+            Ok(Job::Handler(Box::new(move |context| {
+                handler(input, context)
+            })))
         };
         Self::define(name, description, &schema, Arc::new(bind))
     }
@@ -256,7 +270,10 @@ impl Command {
             Some(flaw) => flaw,
             None => return Ok(()),
         };
-        Err(Error::setup(format!("the command `{}` cannot be used: {flaw}", self.name())))
+        Err(Error::setup(format!(
+            "the command `{}` cannot be used: {flaw}",
+            self.name()
+        )))
     }
 
     pub(crate) fn check_needs(&self, states: &States) -> Result<(), Error> {

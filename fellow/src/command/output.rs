@@ -19,7 +19,10 @@ pub struct CommandOutput {
 impl CommandOutput {
     /// A result with this text.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// A failure. `[ERROR]` is put before the message, unless it is there already.
@@ -44,7 +47,11 @@ impl CommandOutput {
     pub fn map_text(mut self, change: impl FnOnce(String) -> String) -> Self {
         let was_error = self.is_error();
         let text = change(self.text);
-        self.text = if was_error { Self::error(text).text } else { text };
+        self.text = if was_error {
+            Self::error(text).text
+        } else {
+            text
+        };
         self
     }
 
@@ -69,13 +76,18 @@ impl CommandOutput {
     }
 
     pub(crate) fn from_message(message: &Message) -> Self {
-        message.images().cloned().fold(Self::new(message.text()), Self::with_image)
+        message
+            .images()
+            .cloned()
+            .fold(Self::new(message.text()), Self::with_image)
     }
 
     pub(crate) fn into_message(mut self, call_id: &str) -> Message {
         // It is kept for as long as the conversation.
         self.text.shrink_to_fit();
-        self.images.into_iter().fold(Message::result(call_id, self.text), Message::with_image)
+        self.images
+            .into_iter()
+            .fold(Message::result(call_id, self.text), Message::with_image)
     }
 }
 

@@ -61,18 +61,27 @@ pub(crate) async fn clear(
     context: &Context,
 ) -> Result<Cleared, CommandOutput> {
     let rules = &context.scope().rules;
-    let command = rules.registry.look_up(call.intended_name()).map_err(CommandOutput::error)?;
+    let command = rules
+        .registry
+        .look_up(call.intended_name())
+        .map_err(CommandOutput::error)?;
     let unreadable = |fault: Unreadable| {
-        CommandOutput::error(format!("not run: the arguments for `{}` {fault}", command.name()))
+        CommandOutput::error(format!(
+            "not run: the arguments for `{}` {fault}",
+            command.name()
+        ))
     };
     let (arguments, job) = match arguments {
-        Arguments::Written => {
-            validate(command, &parse_arguments(call.raw_arguments()).map_err(unreadable)?)?
-        }
+        Arguments::Written => validate(
+            command,
+            &parse_arguments(call.raw_arguments()).map_err(unreadable)?,
+        )?,
         Arguments::Lost => return Err(unreadable(Unreadable::CutOff)),
         Arguments::Approved(arguments) => bind(command, arguments)?,
     };
-    command.check_needs(&rules.states).map_err(|error| CommandOutput::error(error.message()))?;
+    command
+        .check_needs(&rules.states)
+        .map_err(|error| CommandOutput::error(error.message()))?;
     check_effects(command, context)?;
 
     let invocation = Invocation::new(command, arguments);
@@ -80,14 +89,25 @@ pub(crate) async fn clear(
         true => None,
         false => policy::consult(&invocation, context).await?,
     };
-    Ok(Cleared { invocation, job, question })
+    Ok(Cleared {
+        invocation,
+        job,
+        question,
+    })
 }
 
 pub(super) fn validate(
     command: &Command,
     arguments: &Value,
 ) -> Result<(Value, Job), CommandOutput> {
-    bind(command, command.0.schema.fit(arguments).map_err(|problems| invalid(command, problems))?)
+    bind(
+        command,
+        command
+            .0
+            .schema
+            .fit(arguments)
+            .map_err(|problems| invalid(command, problems))?,
+    )
 }
 
 fn bind(command: &Command, arguments: Value) -> Result<(Value, Job), CommandOutput> {
@@ -98,7 +118,10 @@ fn bind(command: &Command, arguments: Value) -> Result<(Value, Job), CommandOutp
 }
 
 fn invalid(command: &Command, problems: impl std::fmt::Display) -> CommandOutput {
-    CommandOutput::error(format!("invalid arguments for `{}`:{problems}", command.name()))
+    CommandOutput::error(format!(
+        "invalid arguments for `{}`:{problems}",
+        command.name()
+    ))
 }
 
 fn check_effects(command: &Command, context: &Context) -> Result<(), CommandOutput> {
@@ -113,9 +136,9 @@ fn check_effects(command: &Command, context: &Context) -> Result<(), CommandOutp
         )));
     }
     match execute::straggler(context) {
-        Some(straggler) => {
-            Err(CommandOutput::error(format!("not run: {straggler} is still running")))
-        }
+        Some(straggler) => Err(CommandOutput::error(format!(
+            "not run: {straggler} is still running"
+        ))),
         None => Ok(()),
     }
 }
@@ -137,13 +160,18 @@ pub(crate) async fn seek_approval(call: PendingCall, context: &Context) -> Appro
 }
 
 pub(crate) fn denial(reason: &str) -> CommandOutput {
-    let reason = reason.strip_prefix(crate::message::ERROR_PREFIX).unwrap_or(reason).trim_start();
+    let reason = reason
+        .strip_prefix(crate::message::ERROR_PREFIX)
+        .unwrap_or(reason)
+        .trim_start();
     CommandOutput::error(format!("denied: {reason}"))
 }
 
 /// Runs the handler. `None` if the call was cancelled before it had a result.
 pub(crate) async fn run(
-    Cleared { invocation, job, .. }: Cleared,
+    Cleared {
+        invocation, job, ..
+    }: Cleared,
     context: &Context,
 ) -> Option<CommandOutput> {
     let command = invocation.into_command();

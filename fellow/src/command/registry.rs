@@ -60,7 +60,9 @@ impl Registry {
     /// Adds a command. One of the same name is replaced in its place, and its policies stay: that
     /// is how a built-in is overridden.
     pub fn add(&mut self, command: Command) -> &mut Self {
-        self.edit().commands.insert(command.name().to_owned(), command);
+        self.edit()
+            .commands
+            .insert(command.name().to_owned(), command);
         self
     }
 
@@ -71,14 +73,21 @@ impl Registry {
         contents.commands.extend(other.commands);
         contents.general_policies.extend(other.general_policies);
         for (name, policies) in other.own_policies {
-            contents.own_policies.entry(name).or_default().extend(policies);
+            contents
+                .own_policies
+                .entry(name)
+                .or_default()
+                .extend(policies);
         }
         self
     }
 
     /// Takes out a command, and its own policies with it.
     pub fn remove(&mut self, name: &str) -> Option<Command> {
-        self.clear_policies_for(name).edit().commands.shift_remove(name)
+        self.clear_policies_for(name)
+            .edit()
+            .commands
+            .shift_remove(name)
     }
 
     /// The commands with these names, in this registry's order and under the same policies. A name
@@ -90,7 +99,9 @@ impl Registry {
         }
         let mut subset = self.clone();
         let contents = subset.edit();
-        contents.commands.retain(|name, _| kept.contains(name.as_str()));
+        contents
+            .commands
+            .retain(|name, _| kept.contains(name.as_str()));
         contents
             .own_policies
             .retain(|name, _| kept.contains(name.as_str()) || self.get(name).is_none());
@@ -105,7 +116,11 @@ impl Registry {
 
     /// Adds a policy for the command of this name.
     pub fn policy_for(&mut self, name: impl Into<String>, policy: impl Policy) -> &mut Self {
-        self.edit().own_policies.entry(name.into()).or_default().push(Arc::new(policy));
+        self.edit()
+            .own_policies
+            .entry(name.into())
+            .or_default()
+            .push(Arc::new(policy));
         self
     }
 
@@ -171,20 +186,27 @@ impl Registry {
     }
 
     pub(crate) fn specs(&self) -> &[CommandSpec] {
-        self.0.specs.get_or_init(|| self.iter().map(|command| command.spec().clone()).collect())
+        self.0
+            .specs
+            .get_or_init(|| self.iter().map(|command| command.spec().clone()).collect())
     }
 
     pub(crate) fn inherit_general_policies(&mut self, outer: &Self) {
-        self.edit().general_policies.extend(outer.0.general_policies.iter().cloned());
+        self.edit()
+            .general_policies
+            .extend(outer.0.general_policies.iter().cloned());
     }
 
     /// Whether a model can be offered every command, and every policy has its command.
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.iter().try_for_each(Command::check)?;
-        self.0.own_policies.keys().try_for_each(|name| match self.look_up(name) {
-            Ok(_) => Ok(()),
-            Err(unknown) => Err(Error::setup(format!("a policy is set for an {unknown}"))),
-        })
+        self.0
+            .own_policies
+            .keys()
+            .try_for_each(|name| match self.look_up(name) {
+                Ok(_) => Ok(()),
+                Err(unknown) => Err(Error::setup(format!("a policy is set for an {unknown}"))),
+            })
     }
 }
 

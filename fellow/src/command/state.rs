@@ -67,7 +67,10 @@ pub struct Need {
 
 impl Need {
     pub(super) fn of<T: 'static>() -> Self {
-        Self { id: TypeId::of::<T>(), name: type_name::<T>() }
+        Self {
+            id: TypeId::of::<T>(),
+            name: type_name::<T>(),
+        }
     }
 
     pub(super) fn unmet(&self, command: &str) -> String {
@@ -98,7 +101,12 @@ impl States {
     }
 
     pub(super) fn get<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
-        self.0.get(&TypeId::of::<T>())?.clone().downcast().ok().map(State)
+        self.0
+            .get(&TypeId::of::<T>())?
+            .clone()
+            .downcast()
+            .ok()
+            .map(State)
     }
 
     pub(super) fn meets(&self, need: &Need) -> bool {

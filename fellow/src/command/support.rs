@@ -19,8 +19,10 @@ pub fn command<I: Send + 'static>(
     needs: Vec<Need>,
     handler: impl Fn(I, Context) -> Work + Send + Sync + 'static,
 ) -> Command {
-    let lines: Vec<_> =
-        doc_lines.iter().map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
+    let lines: Vec<_> = doc_lines
+        .iter()
+        .map(|line| line.strip_prefix(' ').unwrap_or(line))
+        .collect();
     let description = lines.join("\n").trim().to_owned();
     Command::with_handler(name.to_owned(), description, input, handler)
         .edit(|definition| definition.needs = needs)
@@ -73,7 +75,10 @@ pub struct StateSource<S> {
 }
 
 pub fn state<S: StateParameter>() -> StateSource<S> {
-    StateSource { need: S::need(), get: S::get }
+    StateSource {
+        need: S::need(),
+        get: S::get,
+    }
 }
 
 impl<S> StateSource<S> {

@@ -28,7 +28,11 @@ const DEFAULT_COMMANDS: [&str; 12] = [
 pub(crate) struct CommandList(pub(crate) IndexMap<String, CommandEntry>);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a map with the key `policies`")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a map with the key `policies`"
+)]
 pub(crate) struct CommandEntry {
     /// `None` keeps the policies that the command came with.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,16 +48,26 @@ pub(crate) struct PolicyEntry {
 impl Default for CommandList {
     fn default() -> Self {
         let names = DEFAULT_COMMANDS.into_iter();
-        Self(names.map(|name| (name.to_owned(), CommandEntry::default())).collect())
+        Self(
+            names
+                .map(|name| (name.to_owned(), CommandEntry::default()))
+                .collect(),
+        )
     }
 }
 
 pub(super) fn default_policies() -> Vec<PolicyEntry> {
     let config = Map::from_iter([
         ("fields".to_owned(), json!(["filepath"])),
-        ("blacklist".to_owned(), json!(["**/.git/*", "**/.fellow/*", "**/.venv/*"])),
+        (
+            "blacklist".to_owned(),
+            json!(["**/.git/*", "**/.fellow/*", "**/.venv/*"]),
+        ),
     ]);
-    vec![PolicyEntry { name: "deny_if_field_in_blacklist".to_owned(), config }]
+    vec![PolicyEntry {
+        name: "deny_if_field_in_blacklist".to_owned(),
+        config,
+    }]
 }
 
 /// A key with nothing after it switches no protection off; that takes `[]`.
@@ -72,7 +86,11 @@ impl Serialize for CommandList {
 impl<'de> Deserialize<'de> for CommandList {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let mut list = Self(IndexMap::new());
-        Entries { list: &mut list, is_item: false }.deserialize(from)?;
+        Entries {
+            list: &mut list,
+            is_item: false,
+        }
+        .deserialize(from)?;
         Ok(list)
     }
 }
@@ -95,7 +113,11 @@ impl<'de> Visitor<'de> for Entries<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.is_item { "a command's name" } else { "a list of names, or a map" })
+        f.write_str(if self.is_item {
+            "a command's name"
+        } else {
+            "a list of names, or a map"
+        })
     }
 
     fn visit_unit<E>(self) -> Result<(), E> {
@@ -111,7 +133,13 @@ impl<'de> Visitor<'de> for Entries<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element_seed(Entries { list: self.list, is_item: true })?.is_some() {}
+        while items
+            .next_element_seed(Entries {
+                list: self.list,
+                is_item: true,
+            })?
+            .is_some()
+        {}
         Ok(())
     }
 
@@ -142,7 +170,10 @@ impl<'de> Visitor<'de> for NameOrMap {
     }
 
     fn visit_str<E>(self, name: &str) -> Result<PolicyEntry, E> {
-        Ok(PolicyEntry { name: name.to_owned(), config: Map::new() })
+        Ok(PolicyEntry {
+            name: name.to_owned(),
+            config: Map::new(),
+        })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<PolicyEntry, A::Error> {
@@ -153,6 +184,9 @@ impl<'de> Visitor<'de> for NameOrMap {
             config: Option<Map<String, Value>>,
         }
         let Written { name, config } = Written::deserialize(MapAccessDeserializer::new(map))?;
-        Ok(PolicyEntry { name, config: config.unwrap_or_default() })
+        Ok(PolicyEntry {
+            name,
+            config: config.unwrap_or_default(),
+        })
     }
 }

@@ -97,7 +97,11 @@ impl Config {
 
     /// The first user message of a run whose task is in the instructions.
     pub(crate) fn opening(&self) -> &str {
-        if self.planning.active { &self.planning.prompt } else { &self.first_message }
+        if self.planning.active {
+            &self.planning.prompt
+        } else {
+            &self.first_message
+        }
     }
 
     /// The config's task, if this prompt only tells the model to get on with that.

@@ -31,9 +31,14 @@ pub(crate) struct Place {
 impl Origin {
     /// Notes that the value at this path no longer is the file's.
     pub(crate) fn forget(&mut self, path: &[&str]) {
-        let Some((last, parents)) = path.split_last() else { return };
+        let Some((last, parents)) = path.split_last() else {
+            return;
+        };
         let root = Arc::make_mut(&mut self.root);
-        if let Some(parent) = parents.iter().try_fold(root, |at, key| at.within.get_mut(*key)) {
+        if let Some(parent) = parents
+            .iter()
+            .try_fold(root, |at, key| at.within.get_mut(*key))
+        {
             parent.within.remove(*last);
         }
     }
@@ -49,7 +54,10 @@ impl Origin {
 
     pub(crate) fn mistake_on(&self, line: Option<u64>, key: &str, problem: impl Display) -> Error {
         let place = match line {
-            Some(line) => format!("{}, line {line}", self.file.as_deref().unwrap_or("the config")),
+            Some(line) => format!(
+                "{}, line {line}",
+                self.file.as_deref().unwrap_or("the config")
+            ),
             None => "the config".to_owned(),
         };
         Error::setup(match key {
@@ -70,7 +78,11 @@ impl Origin {
                 other => other.to_string(),
             };
             let inner: Vec<_> = error.path().iter().map(name).collect();
-            let path: Vec<_> = path.iter().copied().chain(inner.iter().map(|key| &**key)).collect();
+            let path: Vec<_> = path
+                .iter()
+                .copied()
+                .chain(inner.iter().map(|key| &**key))
+                .collect();
             self.mistake(&path, with_nearest_key(error.inner().to_string()))
         })
     }
@@ -84,7 +96,9 @@ impl PartialEq for Origin {
 
 /// Serde gives the valid keys only within its message, each between backticks.
 fn with_nearest_key(message: String) -> String {
-    let parts = message.strip_prefix("unknown field `").and_then(|m| m.rsplit_once("`, expected "));
+    let parts = message
+        .strip_prefix("unknown field `")
+        .and_then(|m| m.rsplit_once("`, expected "));
     match parts {
         Some((key, valid)) => unknown_name("key", key, valid.split('`').skip(1).step_by(2)),
         None => message,
@@ -102,7 +116,11 @@ pub(crate) fn unknown_name<'a>(
         [] => format!("{unknown}; there are none"),
         [only] => format!("{unknown}; did you mean `{only}`?"),
         [nearest, others @ ..] => {
-            let more = if others.len() > MAX_ALTERNATIVES { ", ..." } else { "" };
+            let more = if others.len() > MAX_ALTERNATIVES {
+                ", ..."
+            } else {
+                ""
+            };
             let others = others[..others.len().min(MAX_ALTERNATIVES)].join(", ");
             format!("{unknown}; did you mean `{nearest}`? The others are: {others}{more}")
         }

@@ -15,7 +15,11 @@ pub(crate) struct Log {
 
 impl Default for Log {
     fn default() -> Self {
-        Self { active: true, spoiler: true, filepath: run_file("log.md") }
+        Self {
+            active: true,
+            spoiler: true,
+            filepath: run_file("log.md"),
+        }
     }
 }
 
@@ -28,7 +32,10 @@ pub(crate) struct MemoryFile {
 
 impl Default for MemoryFile {
     fn default() -> Self {
-        Self { log: true, filepath: run_file("memory.json") }
+        Self {
+            log: true,
+            filepath: run_file("memory.json"),
+        }
     }
 }
 
@@ -41,7 +48,10 @@ pub(crate) struct MetadataFile {
 
 impl Default for MetadataFile {
     fn default() -> Self {
-        Self { log: true, filepath: run_file("metadata.json") }
+        Self {
+            log: true,
+            filepath: run_file("metadata.json"),
+        }
     }
 }
 
@@ -60,7 +70,10 @@ pub(crate) struct AiClient {
 
 impl Default for AiClient {
     fn default() -> Self {
-        Self { client: "openai".to_owned(), config: Map::new() }
+        Self {
+            client: "openai".to_owned(),
+            config: Map::new(),
+        }
     }
 }
 
@@ -74,7 +87,10 @@ pub(crate) struct Planning {
 impl Default for Planning {
     fn default() -> Self {
         let prompt = "First set out the steps of the task with `make_plan`. Then carry them out.";
-        Self { active: true, prompt: prompt.to_owned() }
+        Self {
+            active: true,
+            prompt: prompt.to_owned(),
+        }
     }
 }
 

@@ -86,7 +86,10 @@ impl Entry {
         // `RandomState` is seeded by the operating system, and no host can reseed it.
         let random = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
         let uid = format!("{:016x}{:016x}", random(), random());
-        Self::Conversation { version: FORMAT_VERSION, uid }
+        Self::Conversation {
+            version: FORMAT_VERSION,
+            uid,
+        }
     }
 
     pub(super) fn to_record(&self) -> Result<String, Error> {

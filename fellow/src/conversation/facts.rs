@@ -85,7 +85,11 @@ impl Facts {
             Entry::Notice { cause, text } => self.notice(*cause, text),
             Entry::CallStarted { id } => self.call(id)?.1.started = true,
             Entry::CallFinished { message } => self.finish_call(message)?,
-            Entry::ApprovalAsked { id, arguments, reason } => {
+            Entry::ApprovalAsked {
+                id,
+                arguments,
+                reason,
+            } => {
                 self.ask(id, arguments, reason, WaitingFor::Approval)?;
             }
             Entry::ResultAsked { id, arguments } => {
@@ -93,11 +97,17 @@ impl Facts {
             }
             Entry::ApprovalGiven { id } => {
                 let progress = self.call(id)?.1;
-                let asked = progress.awaiting(WaitingFor::Approval).ok_or("nobody asked for it")?;
-                progress.wait = Some(Wait::Approved { arguments: asked.arguments().clone() });
+                let asked = progress
+                    .awaiting(WaitingFor::Approval)
+                    .ok_or("nobody asked for it")?;
+                progress.wait = Some(Wait::Approved {
+                    arguments: asked.arguments().clone(),
+                });
             }
             Entry::ApprovalDenied { id, reason } => {
-                self.call(id)?.1.wait = Some(Wait::Denied { reason: reason.clone() });
+                self.call(id)?.1.wait = Some(Wait::Denied {
+                    reason: reason.clone(),
+                });
             }
             Entry::ResultSupplied { message } => {
                 self.call_of(message)?.wait = Some(Wait::Supplied(message.clone()));
@@ -106,7 +116,10 @@ impl Facts {
                 (self.plan, self.plan_is_new) = (Some(text.clone()), true);
                 self.show_new_plan();
             }
-            Entry::Note { key, value: Value::Null } => drop(self.notes.remove(key)),
+            Entry::Note {
+                key,
+                value: Value::Null,
+            } => drop(self.notes.remove(key)),
             Entry::Note { key, value } => drop(self.notes.insert(key.clone(), value.clone())),
             Entry::Summary { text, first_kept } => {
                 self.view
@@ -115,13 +128,21 @@ impl Facts {
                 self.measured = None;
             }
             Entry::Usage { usage } => self.usage += *usage,
-            Entry::GaveUp => self.faults = Faults { gave_up: true, ..self.no_faults() },
+            Entry::GaveUp => {
+                self.faults = Faults {
+                    gave_up: true,
+                    ..self.no_faults()
+                }
+            }
         }
         Ok(())
     }
 
     fn no_faults(&self) -> Faults {
-        Faults { since: self.view.history().len(), ..Faults::default() }
+        Faults {
+            since: self.view.history().len(),
+            ..Faults::default()
+        }
     }
 
     fn prompt(&mut self, message: &Message, key: Option<&String>) -> Result<(), Misplaced> {
@@ -142,7 +163,11 @@ impl Facts {
         if !message.calls().iter().all(|call| is_legal_id(call.id())) {
             return Err("a call's id is blank or too long");
         }
-        if !message.calls().iter().all(|call| self.call_ids.insert(call.id().to_owned())) {
+        if !message
+            .calls()
+            .iter()
+            .all(|call| self.call_ids.insert(call.id().to_owned()))
+        {
             return Err("a call's id is used twice");
         }
         self.usage += reply.usage();
@@ -199,7 +224,9 @@ impl Facts {
                 (turn.reply.message(), turn.results("").collect());
             self.faults.repeats.record(message.calls(), &results);
             self.view.push(message.clone());
-            results.into_iter().for_each(|result| self.view.push(result));
+            results
+                .into_iter()
+                .for_each(|result| self.view.push(result));
             self.phase = Phase::Called;
             self.show_new_plan();
         }
@@ -214,22 +241,38 @@ impl Facts {
     }
 
     fn call(&mut self, id: &str) -> Result<(&Call, &mut Progress), Misplaced> {
-        let turn = if let Phase::Calling(turn) = &mut self.phase { Some(turn) } else { None };
-        turn.and_then(|turn| turn.unfinished_mut(id)).ok_or("it names no unfinished call")
+        let turn = if let Phase::Calling(turn) = &mut self.phase {
+            Some(turn)
+        } else {
+            None
+        };
+        turn.and_then(|turn| turn.unfinished_mut(id))
+            .ok_or("it names no unfinished call")
     }
 
     fn call_of(&mut self, result: &Message) -> Result<&mut Progress, Misplaced> {
-        let id =
-            result.call_id().filter(|_| result.role() == Role::Tool && result.calls().is_empty());
-        Ok(self.call(id.ok_or("a result is a tool message with its call's id and no calls")?)?.1)
+        let id = result
+            .call_id()
+            .filter(|_| result.role() == Role::Tool && result.calls().is_empty());
+        Ok(self
+            .call(id.ok_or("a result is a tool message with its call's id and no calls")?)?
+            .1)
     }
 
     pub(crate) fn turn(&self) -> Option<&Turn> {
-        if let Phase::Calling(turn) = &self.phase { Some(turn) } else { None }
+        if let Phase::Calling(turn) = &self.phase {
+            Some(turn)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn pending(&self) -> Vec<PendingCall> {
-        self.turn().into_iter().flat_map(Turn::pending).cloned().collect()
+        self.turn()
+            .into_iter()
+            .flat_map(Turn::pending)
+            .cloned()
+            .collect()
     }
 
     /// The view, and then the turn that is under way, with a stand-in for each missing result.
@@ -252,7 +295,9 @@ impl Facts {
     pub(super) fn close_turn(&self, why: &str) -> Vec<Entry> {
         let unfinished = self.turn().into_iter().flat_map(Turn::unfinished);
         let results = unfinished.map(|(_, call, progress)| progress.result_or_excuse(call, why));
-        results.map(|message| Entry::CallFinished { message }).collect()
+        results
+            .map(|message| Entry::CallFinished { message })
+            .collect()
     }
 
     /// The model's message as it can enter the journal: every call has an id of its own.
@@ -261,16 +306,26 @@ impl Facts {
         let mut is_usable = |id: &str| {
             is_legal_id(id) && !self.call_ids.contains(id) && fresh.insert(id.to_owned())
         };
-        let usable: Vec<bool> = message.calls().iter().map(|call| is_usable(call.id())).collect();
+        let usable: Vec<bool> = message
+            .calls()
+            .iter()
+            .map(|call| is_usable(call.id()))
+            .collect();
         if usable.iter().all(|&usable| usable) {
             return message.into_assistant();
         }
         // Nine letters and digits is the one form that every provider takes.
         let mut invented = (self.call_ids.len() + 1..).map(|number| format!("call{number:05}"));
-        let calls = message.calls().iter().zip(usable).map(|(call, usable)| match usable {
-            true => call.clone(),
-            false => call.clone().with_id(invented.find(|id| is_usable(id)).unwrap_or_default()),
-        });
+        let calls = message
+            .calls()
+            .iter()
+            .zip(usable)
+            .map(|(call, usable)| match usable {
+                true => call.clone(),
+                false => call
+                    .clone()
+                    .with_id(invented.find(|id| is_usable(id)).unwrap_or_default()),
+            });
         let calls = calls.collect();
         message.with_calls(calls).into_assistant()
     }

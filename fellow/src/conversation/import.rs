@@ -27,11 +27,16 @@ pub(super) fn import(messages: impl IntoIterator<Item = Message>) -> Journal {
         if message.role() == Role::Assistant {
             let admitted = journal.facts.admit(message.clone());
             for (had, has) in message.calls().iter().zip(admitted.calls()) {
-                open.entry(had.id().to_owned()).or_default().push_back(has.id().to_owned());
+                open.entry(had.id().to_owned())
+                    .or_default()
+                    .push_back(has.id().to_owned());
             }
             journal.add(Entry::Reply(Reply::new(admitted)));
         } else {
-            journal.add(Entry::Prompt { message: message.with_calls(Vec::new()), key: None });
+            journal.add(Entry::Prompt {
+                message: message.with_calls(Vec::new()),
+                key: None,
+            });
         }
     }
     interrupt(&mut journal, &mut open);

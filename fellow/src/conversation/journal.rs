@@ -18,12 +18,20 @@ impl Journal {
     }
 
     fn blank() -> Self {
-        Self { entries: Vec::new(), facts: Facts::default(), stored: 0 }
+        Self {
+            entries: Vec::new(),
+            facts: Facts::default(),
+            stored: 0,
+        }
     }
 
     /// The journal that these records, read from the start, hold.
     pub(super) fn load(id: &str, records: Vec<String>) -> Result<Self, Error> {
-        let mut journal = if records.is_empty() { Self::new() } else { Self::blank() };
+        let mut journal = if records.is_empty() {
+            Self::new()
+        } else {
+            Self::blank()
+        };
         journal.extend(id, records)?;
         Ok(journal)
     }
@@ -53,9 +61,12 @@ impl Journal {
     pub(super) fn catch_up(&mut self, id: &str, mut records: Vec<String>) -> Result<bool, Error> {
         let start = self.overlap();
         let shared = records.len().min(self.entries.len() - start);
-        let agree = (start..).zip(records.drain(..shared)).all(|(position, record)| {
-            Entry::from_record(&record, position).is_ok_and(|read| read == self.entries[position])
-        });
+        let agree = (start..)
+            .zip(records.drain(..shared))
+            .all(|(position, record)| {
+                Entry::from_record(&record, position)
+                    .is_ok_and(|read| read == self.entries[position])
+            });
         if !agree || start + shared < self.stored {
             return Ok(false);
         }
@@ -68,7 +79,8 @@ impl Journal {
             let position = self.entries.len();
             let entry = Entry::from_record(&record, position);
             let added = entry.and_then(|entry| {
-                self.insert(position, entry).map_err(|problem| format!("it is damaged: {problem}"))
+                self.insert(position, entry)
+                    .map_err(|problem| format!("it is damaged: {problem}"))
             });
             added.map_err(|problem| {
                 let line = position + 1;

@@ -85,7 +85,12 @@ impl Conversation {
 
     fn with(journal: Journal, stored_as: Option<(Box<dyn Store>, String)>) -> Self {
         let (held, releasing) = Default::default();
-        Self(Arc::new(Shared { journal: Mutex::new(journal), stored_as, held, releasing }))
+        Self(Arc::new(Shared {
+            journal: Mutex::new(journal),
+            stored_as,
+            held,
+            releasing,
+        }))
     }
 
     /// The id under which it is stored.
@@ -144,8 +149,14 @@ impl Conversation {
 
     async fn push_keyed(&self, prompt: Message, key: Option<String>) -> Result<(), Error> {
         let session = Session::open(self).await?;
-        let known = key.as_ref().is_some_and(|key| self.read(|f| f.prompt_keys.contains(key)));
-        let pushed = if known { Ok(()) } else { session.prompt(prompt, key).await };
+        let known = key
+            .as_ref()
+            .is_some_and(|key| self.read(|f| f.prompt_keys.contains(key)));
+        let pushed = if known {
+            Ok(())
+        } else {
+            session.prompt(prompt, key).await
+        };
         session.close(pushed).await
     }
 
@@ -154,13 +165,19 @@ impl Conversation {
     /// Like `deny` and `answer`, it fails with [`NotPending`](ErrorKind::NotPending) if the call
     /// does not wait for that, as when somebody else has decided first.
     pub async fn approve(&self, call_id: &str) -> Result<(), Error> {
-        let entry = Entry::ApprovalGiven { id: call_id.to_owned() };
-        self.decide(call_id, Some(WaitingFor::Approval), entry).await
+        let entry = Entry::ApprovalGiven {
+            id: call_id.to_owned(),
+        };
+        self.decide(call_id, Some(WaitingFor::Approval), entry)
+            .await
     }
 
     /// Refuses a pending call. On resume the model is told the reason.
     pub async fn deny(&self, call_id: &str, reason: impl Into<String>) -> Result<(), Error> {
-        let entry = Entry::ApprovalDenied { id: call_id.to_owned(), reason: reason.into() };
+        let entry = Entry::ApprovalDenied {
+            id: call_id.to_owned(),
+            reason: reason.into(),
+        };
         self.decide(call_id, None, entry).await
     }
 
@@ -170,7 +187,12 @@ impl Conversation {
         let result = result.into();
         let text = Message::result(call_id, result.text());
         let message = result.images().cloned().fold(text, Message::with_image);
-        self.decide(call_id, Some(WaitingFor::Result), Entry::ResultSupplied { message }).await
+        self.decide(
+            call_id,
+            Some(WaitingFor::Result),
+            Entry::ResultSupplied { message },
+        )
+        .await
     }
 
     async fn decide(&self, id: &str, what: Option<WaitingFor>, entry: Entry) -> Result<(), Error> {
@@ -179,7 +201,11 @@ impl Conversation {
         let decided = match self.pending().iter().find(|call| call.id() == id) {
             None => not_pending(format!("no call {id:?} is pending")),
             Some(call) if what.is_some_and(|what| what != call.waiting_for()) => {
-                let fix = if what == Some(WaitingFor::Result) { "approve" } else { "answer" };
+                let fix = if what == Some(WaitingFor::Result) {
+                    "approve"
+                } else {
+                    "answer"
+                };
                 not_pending(format!("call {id:?} waits for `{fix}` or `deny`"))
             }
             Some(_) => session.commit([entry]).await,
@@ -200,13 +226,18 @@ impl Conversation {
     }
 
     async fn write_copy(&self, store: &impl Store, id: &str) -> Result<(), Error> {
-        let records: Vec<_> =
-            lock(&self.0.journal).entries.iter().map(Entry::to_record).collect::<Result<_, _>>()?;
+        let records: Vec<_> = lock(&self.0.journal)
+            .entries
+            .iter()
+            .map(Entry::to_record)
+            .collect::<Result<_, _>>()?;
         let lease = store.acquire(id).await?;
         let written = async {
             let there = store.read(id, 0).await?;
             let Some(missing) = records.strip_prefix(&there[..]) else {
-                return Err(Error::setup(format!("another conversation is stored as {id:?}")));
+                return Err(Error::setup(format!(
+                    "another conversation is stored as {id:?}"
+                )));
             };
             lease.append(there.len() as u64, missing.to_vec()).await?;
             lease.sync().await

@@ -25,10 +25,21 @@ pub(crate) struct Repeats {
 impl Repeats {
     pub(super) fn record(&mut self, calls: &[Call], results: &[Message]) {
         let counted = |call| {
-            (call, 1 + self.recent.iter().find_map(|earlier| earlier.get(&call)).unwrap_or(&0))
+            (
+                call,
+                1 + self
+                    .recent
+                    .iter()
+                    .find_map(|earlier| earlier.get(&call))
+                    .unwrap_or(&0),
+            )
         };
-        let latest: HashMap<_, _> =
-            calls.iter().zip(results).map(fingerprint).map(counted).collect();
+        let latest: HashMap<_, _> = calls
+            .iter()
+            .zip(results)
+            .map(fingerprint)
+            .map(counted)
+            .collect();
         for (streak, earlier) in self.streaks.iter_mut().zip(&self.recent) {
             let repeats = latest.keys().any(|call| earlier.contains_key(call));
             *streak = if repeats { *streak + 1 } else { 0 };
@@ -40,7 +51,11 @@ impl Repeats {
 
     /// In how many replies the most repeated call of the present cycle has been made.
     pub(crate) fn count(&self) -> usize {
-        let rounds = self.streaks.iter().zip(1..).map(|(streak, cycle)| streak.div_ceil(cycle));
+        let rounds = self
+            .streaks
+            .iter()
+            .zip(1..)
+            .map(|(streak, cycle)| streak.div_ceil(cycle));
         let most_made = self.recent.front().and_then(|latest| latest.values().max());
         (1 + rounds.max().unwrap_or(0)).min(*most_made.unwrap_or(&1))
     }
@@ -51,6 +66,8 @@ fn fingerprint((call, result): (&Call, &Message)) -> u64 {
     // A parsed value hashes the same whatever its spacing and key order.
     let arguments = serde_json::from_str::<Value>(call.arguments()).ok();
     (call.name(), arguments, result.text()).hash(&mut hasher);
-    result.images().for_each(|image| image.url().hash(&mut hasher));
+    result
+        .images()
+        .for_each(|image| image.url().hash(&mut hasher));
     hasher.finish()
 }

@@ -22,10 +22,18 @@ impl Session {
     pub(crate) async fn open(conversation: &Conversation) -> Result<Self, Error> {
         let shared = &conversation.0;
         if shared.held.swap(true, Ordering::AcqRel) {
-            return Err(Error::new(ErrorKind::Busy, "the conversation is busy with another run"));
+            return Err(Error::new(
+                ErrorKind::Busy,
+                "the conversation is busy with another run",
+            ));
         }
-        let mut session = Self { conversation: conversation.clone(), lease: None };
-        let Some((store, id)) = &shared.stored_as else { return Ok(session) };
+        let mut session = Self {
+            conversation: conversation.clone(),
+            lease: None,
+        };
+        let Some((store, id)) = &shared.stored_as else {
+            return Ok(session);
+        };
 
         let releasing = lock(&shared.releasing).take();
         if let Some(releasing) = releasing {
@@ -53,7 +61,9 @@ impl Session {
         let journal = &self.conversation.0.journal;
         let entries = entries.as_ref();
         let Some(lease) = &self.lease else {
-            entries.iter().for_each(|entry| lock(journal).add(entry.clone()));
+            entries
+                .iter()
+                .for_each(|entry| lock(journal).add(entry.clone()));
             return Ok(());
         };
         let (start, end, records) = {
@@ -92,7 +102,9 @@ impl Session {
     /// Adds a prompt, after closing any calls that are still open.
     pub(crate) async fn prompt(&self, message: Message, key: Option<String>) -> Result<(), Error> {
         if !is_prompt(&message) {
-            return Err(Error::setup("a prompt must be a user or system message without calls"));
+            return Err(Error::setup(
+                "a prompt must be a user or system message without calls",
+            ));
         }
         let why = "the user sent a new message instead";
         let mut entries = self.conversation.read(|facts| facts.close_turn(why));
@@ -129,7 +141,11 @@ impl Drop for Session {
             (self.lease.take(), tokio::runtime::Handle::try_current())
         {
             let mut release = lease.release();
-            if release.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            if release
+                .as_mut()
+                .poll(&mut Context::from_waker(Waker::noop()))
+                .is_pending()
+            {
                 *lock(&shared.releasing) = Some(runtime.spawn(release));
             }
         }

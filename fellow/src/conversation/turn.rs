@@ -43,7 +43,11 @@ impl Turn {
         let calls = reply.message().calls();
         Self {
             progress: vec![Progress::default(); calls.len()],
-            index_by_id: calls.iter().map(|call| call.id().to_owned()).zip(0..).collect(),
+            index_by_id: calls
+                .iter()
+                .map(|call| call.id().to_owned())
+                .zip(0..)
+                .collect(),
             next: 0,
             reply,
         }
@@ -60,7 +64,10 @@ impl Turn {
     pub(super) fn unfinished_mut(&mut self, id: &str) -> Option<(&Call, &mut Progress)> {
         let index = *self.index_by_id.get(id)?;
         let progress = &mut self.progress[index];
-        progress.result.is_none().then(|| (&self.reply.message().calls()[index], progress))
+        progress
+            .result
+            .is_none()
+            .then(|| (&self.reply.message().calls()[index], progress))
     }
 
     /// Moves past the calls that have results, and says whether that was all of them.
@@ -71,12 +78,16 @@ impl Turn {
     }
 
     pub(super) fn pending(&self) -> impl Iterator<Item = &PendingCall> {
-        self.unfinished().filter_map(|(.., progress)| progress.pending())
+        self.unfinished()
+            .filter_map(|(.., progress)| progress.pending())
     }
 
     /// The reply, and the results that it has so far.
     pub(super) fn recorded(&self) -> impl Iterator<Item = &Message> {
-        let results = self.progress.iter().filter_map(|progress| progress.result.as_ref());
+        let results = self
+            .progress
+            .iter()
+            .filter_map(|progress| progress.result.as_ref());
         [self.reply.message()].into_iter().chain(results)
     }
 
@@ -89,11 +100,16 @@ impl Turn {
 
 impl Progress {
     pub(crate) fn pending(&self) -> Option<&PendingCall> {
-        if let Some(Wait::Asked(pending)) = &self.wait { Some(pending) } else { None }
+        if let Some(Wait::Asked(pending)) = &self.wait {
+            Some(pending)
+        } else {
+            None
+        }
     }
 
     pub(super) fn awaiting(&self, what: WaitingFor) -> Option<&PendingCall> {
-        self.pending().filter(|pending| pending.waiting_for() == what)
+        self.pending()
+            .filter(|pending| pending.waiting_for() == what)
     }
 
     pub(super) fn result_or_excuse(&self, call: &Call, why_not_run: &str) -> Message {

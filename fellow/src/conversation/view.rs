@@ -52,14 +52,19 @@ impl View {
 
     /// Lets `summary` stand for the history before `first_kept`, unless that is no turn's start.
     pub(super) fn summarize(&mut self, summary: &str, first_kept: usize) -> Option<()> {
-        let kept = self.history.get(first_kept..).filter(|_| first_kept >= self.first_kept)?;
+        let kept = self
+            .history
+            .get(first_kept..)
+            .filter(|_| first_kept >= self.first_kept)?;
         if kept.first().is_some_and(|first| first.role() == Role::Tool) {
             return None;
         }
         let mut pinned = BTreeSet::from_iter(self.system_messages.iter().copied());
         pinned.extend([self.opening, self.task, self.plan].into_iter().flatten());
-        let mut messages: Vec<_> =
-            pinned.range(..first_kept).map(|&index| self.history[index].clone()).collect();
+        let mut messages: Vec<_> = pinned
+            .range(..first_kept)
+            .map(|&index| self.history[index].clone())
+            .collect();
         messages.push(Message::user(format!("{SUMMARY_HEADING}{summary}")));
         messages.extend_from_slice(kept);
         self.size = messages.iter().map(Message::size).sum();

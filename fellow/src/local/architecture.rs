@@ -55,17 +55,24 @@ impl Architecture {
     }
 
     pub(super) fn head_size(&self) -> usize {
-        self.head_dim.unwrap_or(self.hidden_size / self.num_attention_heads.max(1))
+        self.head_dim
+            .unwrap_or(self.hidden_size / self.num_attention_heads.max(1))
     }
 
     pub(super) fn rope_base(&self) -> f64 {
-        self.rope_theta.or(self.rope_parameters["rope_theta"].as_f64()).unwrap_or(10_000.0)
+        self.rope_theta
+            .or(self.rope_parameters["rope_theta"].as_f64())
+            .unwrap_or(10_000.0)
     }
 
     pub(super) fn end_tokens(&self) -> Vec<u32> {
         let one_or_many = &self.eos_token_id;
-        let ids = one_or_many.as_array().map_or(std::slice::from_ref(one_or_many), Vec::as_slice);
-        ids.iter().filter_map(|id| id.as_u64()?.try_into().ok()).collect()
+        let ids = one_or_many
+            .as_array()
+            .map_or(std::slice::from_ref(one_or_many), Vec::as_slice);
+        ids.iter()
+            .filter_map(|id| id.as_u64()?.try_into().ok())
+            .collect()
     }
 
     fn is_consistent(&self) -> bool {
@@ -100,7 +107,9 @@ fn unsupported(config: &Value) -> Option<String> {
         ("/quantization_config", Value::Null),
     ];
     plain.into_iter().find_map(|(pointer, plain)| {
-        let value = config.pointer(pointer).filter(|value| !value.is_null() && **value != plain)?;
+        let value = config
+            .pointer(pointer)
+            .filter(|value| !value.is_null() && **value != plain)?;
         Some(format!("the {} {value}", pointer.trim_start_matches('/')))
     })
 }

@@ -34,7 +34,13 @@ impl Positions {
         });
         let angles = Tensor::from_iter(angles, &Device::Cpu)?.reshape((count, pairs))?;
         let mask = (start..end).flat_map(|position| {
-            (0..end).map(move |seen| if seen <= position { 0.0 } else { f32::NEG_INFINITY })
+            (0..end).map(move |seen| {
+                if seen <= position {
+                    0.0
+                } else {
+                    f32::NEG_INFINITY
+                }
+            })
         });
         Ok(Self {
             start,
@@ -54,7 +60,10 @@ impl Attention {
     pub(super) fn new(architecture: &Architecture) -> Result<Self> {
         let shape = (architecture.key_heads(), 1, architecture.head_size());
         let empty = || Tensor::zeros(shape, CACHE_TYPE, &Device::Cpu);
-        Ok(Self { keys: empty()?, values: empty()? })
+        Ok(Self {
+            keys: empty()?,
+            values: empty()?,
+        })
     }
 
     /// Each argument, and the result, has one row for each token.
@@ -68,20 +77,31 @@ impl Attention {
         let &Positions { start, count, .. } = positions;
         let end = start + count;
         let (key_heads, _, head_size) = self.keys.dims3()?;
-        let by_head =
-            |rows: &Tensor| rows.reshape((count, (), head_size))?.transpose(0, 1)?.contiguous();
+        let by_head = |rows: &Tensor| {
+            rows.reshape((count, (), head_size))?
+                .transpose(0, 1)?
+                .contiguous()
+        };
 
         let keys = store(&mut self.keys, &positions.rotate(&by_head(keys)?)?, start)?;
         let values = store(&mut self.values, &by_head(values)?, start)?;
         let queries = (positions.rotate(&by_head(queries)?)? / (head_size as f64).sqrt())?;
         // The query heads that share a key head are stacked, so that the cache is never copied.
-        let queries = queries.reshape((key_heads, (), head_size))?.to_dtype(CACHE_TYPE)?;
+        let queries = queries
+            .reshape((key_heads, (), head_size))?
+            .to_dtype(CACHE_TYPE)?;
 
-        let scores = queries.matmul(&keys.t()?)?.to_dtype(DType::F32)?.reshape(((), count, end))?;
+        let scores = queries
+            .matmul(&keys.t()?)?
+            .to_dtype(DType::F32)?
+            .reshape(((), count, end))?;
         let shares = softmax_last_dim(&scores.broadcast_add(&positions.mask)?)?;
         let shares = shares.reshape((key_heads, (), end))?.to_dtype(CACHE_TYPE)?;
         let mixed = shares.matmul(&values)?.to_dtype(DType::F32)?;
-        mixed.reshape(((), count, head_size))?.transpose(0, 1)?.reshape((count, ()))
+        mixed
+            .reshape(((), count, head_size))?
+            .transpose(0, 1)?
+            .reshape((count, ()))
     }
 }
 

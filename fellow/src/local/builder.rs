@@ -51,7 +51,10 @@ impl LocalBuilder {
             source: Source::Hub(DEFAULT_MODEL.to_owned()),
             cache_dir: None,
             hub_url: None,
-            limits: Limits { window: 3072, reply: 1024 },
+            limits: Limits {
+                window: 3072,
+                reply: 1024,
+            },
             observer: Arc::new(|_| {}),
         }
     }
@@ -59,23 +62,35 @@ impl LocalBuilder {
     /// Uses this model from Hugging Face, named as `org/name`. The default is
     /// `HuggingFaceTB/SmolLM2-1.7B-Instruct`.
     pub fn model(self, name: impl Into<String>) -> Self {
-        Self { source: Source::Hub(name.into()), ..self }
+        Self {
+            source: Source::Hub(name.into()),
+            ..self
+        }
     }
 
     /// Uses the model in this folder, laid out as on Hugging Face. The folder is only read.
     pub fn folder(self, path: impl Into<PathBuf>) -> Self {
-        Self { source: Source::Folder(path.into()), ..self }
+        Self {
+            source: Source::Folder(path.into()),
+            ..self
+        }
     }
 
     /// Sets where models are kept. The default is `fellow/models` in the user's cache folder.
     pub fn cache_dir(self, path: impl Into<PathBuf>) -> Self {
-        Self { cache_dir: Some(path.into()), ..self }
+        Self {
+            cache_dir: Some(path.into()),
+            ..self
+        }
     }
 
     /// Downloads from this mirror, which is not sent `HF_TOKEN`. The default is `HF_ENDPOINT`, or
     /// else `https://huggingface.co`.
     pub fn hub_url(self, url: impl Into<String>) -> Self {
-        Self { hub_url: Some(url.into()), ..self }
+        Self {
+            hub_url: Some(url.into()),
+            ..self
+        }
     }
 
     /// Sets the most tokens in a prompt and its reply together, up to what the model was trained
@@ -94,13 +109,22 @@ impl LocalBuilder {
     /// Sets who hears of the download and the loading. It is called from any thread, and must
     /// return quickly.
     pub fn on_progress(self, observer: impl Fn(LocalProgress<'_>) + Send + Sync + 'static) -> Self {
-        Self { observer: Arc::new(observer), ..self }
+        Self {
+            observer: Arc::new(observer),
+            ..self
+        }
     }
 
     /// Checks the options. Nothing is read or downloaded until the first request, or
     /// [`Local::load`].
     pub fn build(self) -> Result<Local, Error> {
-        let Self { source, cache_dir, hub_url, limits, observer } = self;
+        let Self {
+            source,
+            cache_dir,
+            hub_url,
+            limits,
+            observer,
+        } = self;
         if limits.window == 0 || limits.reply == 0 {
             return Err(Error::setup(
                 "the context window and the reply limit must be at least 1 token",
@@ -119,7 +143,14 @@ impl LocalBuilder {
             .or_else(|| Some(dirs::cache_dir()?.join("fellow").join("models")))
             .ok_or_else(|| Error::setup("this user has no cache folder; set `cache_dir`"))?;
         let hub = Hub::new(hub_url)?;
-        Ok(Local::new(Settings { name, source, cache_dir, hub, limits, observer }))
+        Ok(Local::new(Settings {
+            name,
+            source,
+            cache_dir,
+            hub,
+            limits,
+            observer,
+        }))
     }
 }
 
@@ -134,11 +165,14 @@ impl fmt::Debug for LocalBuilder {
 }
 
 fn is_model_name(name: &str) -> bool {
-    name.split_once('/').is_some_and(|(org, name)| is_plain_name(org) && is_plain_name(name))
+    name.split_once('/')
+        .is_some_and(|(org, name)| is_plain_name(org) && is_plain_name(name))
 }
 
 /// Whether this is safe as one segment of both a path and a URL.
 pub(super) fn is_plain_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }

@@ -43,9 +43,10 @@ pub(super) async fn load(settings: Arc<Settings>) -> Result<Engine, Error> {
     }
     worker::run(move |interest| {
         let model = Description::read(&entry.origin).map_err(|error| match settings.source {
-            Source::Hub(_) => {
-                error.explained(format_args!("delete {} and try again", entry.folder.display()))
-            }
+            Source::Hub(_) => error.explained(format_args!(
+                "delete {} and try again",
+                entry.folder.display()
+            )),
             Source::Folder(_) => error,
         })?;
         if let Some(_held) = lock {
@@ -65,7 +66,9 @@ async fn download(settings: &Settings, model: &str, folder: &Path) -> Result<(),
     let repository = settings.hub.open(model).await?;
     let required = async |file| match repository.copy_if_present(file, folder).await? {
         true => Ok(()),
-        false => Err(Error::setup(format!("the hub has no {file} for {model}; check the name"))),
+        false => Err(Error::setup(format!(
+            "the hub has no {file} for {model}; check the name"
+        ))),
     };
     required(files::CONFIG).await?;
     let saved = folder.to_owned();
@@ -73,12 +76,18 @@ async fn download(settings: &Settings, model: &str, folder: &Path) -> Result<(),
 
     required(files::TOKENIZER).await?;
     required(files::TOKENIZER_CONFIG).await?;
-    repository.copy_if_present(files::CHAT_TEMPLATE, folder).await?;
-    repository.copy_if_present(files::WEIGHT_INDEX, folder).await?;
+    repository
+        .copy_if_present(files::CHAT_TEMPLATE, folder)
+        .await?;
+    repository
+        .copy_if_present(files::WEIGHT_INDEX, folder)
+        .await?;
     let saved = folder.to_owned();
     let weights = worker::run(move |_| Description::read(&saved).and(files::weight_files(&saved)));
     for file in weights.await? {
-        repository.download(&file, folder, &settings.observer).await?;
+        repository
+            .download(&file, folder, &settings.observer)
+            .await?;
     }
     Ok(())
 }
@@ -88,14 +97,22 @@ impl Entry {
         match &settings.source {
             Source::Hub(model) => {
                 let folder = settings.cache_dir.join("hub").join(model);
-                Ok(Self { origin: folder.clone(), weights: folder.join(WEIGHTS), folder })
+                Ok(Self {
+                    origin: folder.clone(),
+                    weights: folder.join(WEIGHTS),
+                    folder,
+                })
             }
             Source::Folder(origin) => {
                 Architecture::read(origin)?;
                 let place = digest(origin.canonicalize().map_err(cannot_read(origin))?);
                 let folder = settings.cache_dir.join("folders").join(place);
                 let weights = folder.join(format!("{}-{WEIGHTS}", version_of(origin)?));
-                Ok(Self { origin: origin.clone(), folder, weights })
+                Ok(Self {
+                    origin: origin.clone(),
+                    folder,
+                    weights,
+                })
             }
         }
     }
@@ -119,7 +136,11 @@ impl Entry {
         }
         fs::create_dir_all(&self.folder).map_err(cannot_write(&self.folder))?;
         let path = self.folder.join("lock");
-        let lock = File::options().create(true).truncate(false).write(true).open(&path);
+        let lock = File::options()
+            .create(true)
+            .truncate(false)
+            .write(true)
+            .open(&path);
         let lock = lock.map_err(cannot_write(&path))?;
         match lock.try_lock() {
             Ok(()) => Ok((!self.weights.exists()).then_some(lock)),
@@ -138,11 +159,17 @@ impl Entry {
     ) -> Result<(), Error> {
         let converted = quantize::convert(&self.origin, architecture, &settings.observer, interest);
         // A download that cannot be converted goes, or it would fail every later attempt.
-        if converted.as_ref().is_err_and(|error| error.kind() != ErrorKind::Cancelled) {
+        if converted
+            .as_ref()
+            .is_err_and(|error| error.kind() != ErrorKind::Cancelled)
+        {
             self.remove_leftovers();
         }
         let part = self.folder.join("weights.part");
-        if let Err(error) = converted?.save(&part).and_then(|()| fs::rename(&part, &self.weights)) {
+        if let Err(error) = converted?
+            .save(&part)
+            .and_then(|()| fs::rename(&part, &self.weights))
+        {
             let _ = fs::remove_file(&part);
             return Err(cannot_write(&part)(error));
         }
@@ -165,7 +192,9 @@ impl Entry {
 
 /// A name that changes when a folder's weights or configuration do.
 fn version_of(folder: &Path) -> Result<String, Error> {
-    let names = files::weight_files(folder)?.into_iter().chain([files::CONFIG.to_owned()]);
+    let names = files::weight_files(folder)?
+        .into_iter()
+        .chain([files::CONFIG.to_owned()]);
     let stamps = names.map(|name| {
         let path = folder.join(name);
         let file = fs::metadata(&path).map_err(cannot_read(&path))?;

@@ -47,7 +47,8 @@ impl Constraints {
             return self.compile(grammar::ANY_TEXT).map_err(model_failed);
         }
         let calls: Result<Vec<_>, _> = commands.iter().map(|command| self.call(command)).collect();
-        self.compile(&grammar::text_or_calls(&calls?)).map_err(model_failed)
+        self.compile(&grammar::text_or_calls(&calls?))
+            .map_err(model_failed)
     }
 
     /// Allows only an answer in words.
@@ -61,11 +62,15 @@ impl Constraints {
             let call = grammar::call(command, patterns);
             self.compile(&format!("start: {call}")).map(|_| call)
         };
-        checked(Patterns::Enforced).or_else(|_| checked(Patterns::Ignored)).map_err(|error| {
-            let name = command.name();
-            Error::setup(format!("the embedded model cannot follow the schema of `{name}`"))
+        checked(Patterns::Enforced)
+            .or_else(|_| checked(Patterns::Ignored))
+            .map_err(|error| {
+                let name = command.name();
+                Error::setup(format!(
+                    "the embedded model cannot follow the schema of `{name}`"
+                ))
                 .with_source(error)
-        })
+            })
     }
 
     fn compile(&self, lark: &str) -> Result<Constraint<'_>, BoxError> {
@@ -73,10 +78,17 @@ impl Constraints {
         let limits = ParserLimits::default();
         let grammar = GrammarInit::Serialized(TopLevelGrammar::from_lark(lark.to_owned()));
         let silent = &mut Logger::new(0, 0);
-        let grammar =
-            grammar.to_cgrammar(Some(environment.clone()), silent, limits.clone(), Vec::new())?;
+        let grammar = grammar.to_cgrammar(
+            Some(environment.clone()),
+            silent,
+            limits.clone(),
+            Vec::new(),
+        )?;
         let parser = Parser::new(environment, grammar, limits, Arc::default())?;
-        Ok(Constraint { shared: self, parser })
+        Ok(Constraint {
+            shared: self,
+            parser,
+        })
     }
 }
 
@@ -91,7 +103,10 @@ impl Constraint<'_> {
             return Err(model_failed(error.message()));
         }
         let may_end = pending.is_empty() && self.parser.is_accepting();
-        vocabulary.ends().iter().for_each(|&end| allowed.set(end as usize, may_end));
+        vocabulary
+            .ends()
+            .iter()
+            .for_each(|&end| allowed.set(end as usize, may_end));
 
         let best = (0..)
             .zip(scores)
@@ -109,18 +124,30 @@ impl Constraint<'_> {
 
     fn forced(&mut self) -> Result<Vec<TokenId>, Error> {
         let vocabulary = &self.shared.vocabulary;
-        let Ok(text) = str::from_utf8(self.parser.force_bytes()) else { return Ok(Vec::new()) };
+        let Ok(text) = str::from_utf8(self.parser.force_bytes()) else {
+            return Ok(Vec::new());
+        };
         let mut tokens = vocabulary.encode(text)?;
         // The model chooses the last one, which it may want to join with what comes next.
         tokens.pop();
         // Some tokenizers put a space before any text.
-        let spelled: Vec<u8> =
-            tokens.iter().flat_map(|&id| vocabulary.bytes(id)).copied().collect();
-        Ok(if text.as_bytes().starts_with(&spelled) { tokens } else { Vec::new() })
+        let spelled: Vec<u8> = tokens
+            .iter()
+            .flat_map(|&id| vocabulary.bytes(id))
+            .copied()
+            .collect();
+        Ok(if text.as_bytes().starts_with(&spelled) {
+            tokens
+        } else {
+            Vec::new()
+        })
     }
 
     fn take(&mut self, token: TokenId) -> Result<(), Error> {
         let bytes = self.shared.vocabulary.bytes(token);
-        self.parser.apply_token(bytes, token).map(drop).map_err(model_failed)
+        self.parser
+            .apply_token(bytes, token)
+            .map(drop)
+            .map_err(model_failed)
     }
 }

@@ -23,7 +23,12 @@ struct WrittenCall<'a> {
 
 impl<'a> Draft<'a> {
     pub(super) fn new(may_call: bool, listener: &'a dyn Fn(&str)) -> Self {
-        Self { bytes: Vec::new(), passed_on: 0, may_call, listener }
+        Self {
+            bytes: Vec::new(),
+            passed_on: 0,
+            may_call,
+            listener,
+        }
     }
 
     pub(super) fn push(&mut self, bytes: &[u8]) {
@@ -50,7 +55,11 @@ impl<'a> Draft<'a> {
         self.pass_on(self.split().0.len());
         let calls = self.calls().unwrap_or_default();
         let calls = calls.into_iter().map(|call| {
-            Call::new(format!("call_{:016x}", fastrand::u64(..)), call.name, call.arguments.get())
+            Call::new(
+                format!("call_{:016x}", fastrand::u64(..)),
+                call.name,
+                call.arguments.get(),
+            )
         });
         Message::assistant(self.split().0).with_calls(calls.collect())
     }
@@ -61,7 +70,11 @@ impl<'a> Draft<'a> {
 
     /// The text, and what follows the opening tag. A token may end inside a character.
     fn split(&self) -> (&str, Option<&str>) {
-        let whole = self.bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let whole = self
+            .bytes
+            .utf8_chunks()
+            .next()
+            .map_or("", |chunk| chunk.valid());
         match whole.split_once(CALLS_OPEN) {
             Some((text, calls)) if self.may_call => (text, Some(calls)),
             _ => (whole, None),

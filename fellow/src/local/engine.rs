@@ -49,21 +49,34 @@ impl Description {
         let template = Template::read(folder)?;
         let (size, ends) = (architecture.vocab_size, architecture.end_tokens());
         let vocabulary = Arc::new(Vocabulary::read(folder, size, template.end_token(), &ends)?);
-        Ok(Self { architecture, template, vocabulary })
+        Ok(Self {
+            architecture,
+            template,
+            vocabulary,
+        })
     }
 }
 
 impl Engine {
     pub(super) fn load(model: Description, weights: &Path, limits: Limits) -> Result<Self, Error> {
-        let Description { architecture, template, vocabulary } = model;
+        let Description {
+            architecture,
+            template,
+            vocabulary,
+        } = model;
         let window = limits.window.min(architecture.max_position_embeddings);
         let llama = Llama::load(weights, architecture).map_err(|error| {
             let path = weights.display();
-            Error::setup(format!("cannot read the cached weights; delete {path} and try again"))
-                .with_source(error)
+            Error::setup(format!(
+                "cannot read the cached weights; delete {path} and try again"
+            ))
+            .with_source(error)
         })?;
         Ok(Self {
-            network: Network { llama, seen: Vec::new() },
+            network: Network {
+                llama,
+                seen: Vec::new(),
+            },
             template,
             constraints: Constraints::new(vocabulary.clone())?,
             vocabulary,
@@ -129,8 +142,14 @@ impl Engine {
 impl Network {
     /// Forgets what does not lead up to the prompt's last token, and returns how much is left.
     fn keep_prefix_of(&mut self, prompt: &[u32]) -> usize {
-        let shared = self.seen.iter().zip(prompt).take_while(|(seen, new)| seen == new).count();
-        self.seen.truncate(shared.min(prompt.len().saturating_sub(1)));
+        let shared = self
+            .seen
+            .iter()
+            .zip(prompt)
+            .take_while(|(seen, new)| seen == new)
+            .count();
+        self.seen
+            .truncate(shared.min(prompt.len().saturating_sub(1)));
         self.seen.len()
     }
 
@@ -140,7 +159,11 @@ impl Network {
             let mut state = None;
             for batch in tokens.chunks(BATCH) {
                 interest.check()?;
-                state = Some(self.llama.read(batch, self.seen.len()).map_err(model_failed)?);
+                state = Some(
+                    self.llama
+                        .read(batch, self.seen.len())
+                        .map_err(model_failed)?,
+                );
                 self.seen.extend(batch);
             }
             let state = state.ok_or_else(|| model_failed("there was nothing to read"))?;
@@ -169,7 +192,9 @@ impl Writer<'_> {
             let mut tokens = constraint.advance(&scores)?;
             tokens.truncate(self.budget - self.written);
             self.written += tokens.len();
-            tokens.iter().for_each(|&token| draft.push(self.vocabulary.bytes(token)));
+            tokens
+                .iter()
+                .for_each(|&token| draft.push(self.vocabulary.bytes(token)));
             if tokens.is_empty() || draft.has_all_calls() || draft.declines_to_call() {
                 return Ok(Finish::Complete);
             }

@@ -29,9 +29,17 @@ pub(super) fn weight_files(folder: &Path) -> Result<BTreeSet<String>, Error> {
     if !path.exists() {
         return Ok([WEIGHTS.to_owned()].into());
     }
-    let names: BTreeSet<_> = read_json::<Index>(&path)?.weight_map.into_values().collect();
-    match names.iter().find(|name| !is_plain_name(name) || !name.ends_with(".safetensors")) {
-        Some(name) => Err(cannot_read(&path)(format!("`{name}` is not a safetensors file name"))),
+    let names: BTreeSet<_> = read_json::<Index>(&path)?
+        .weight_map
+        .into_values()
+        .collect();
+    match names
+        .iter()
+        .find(|name| !is_plain_name(name) || !name.ends_with(".safetensors"))
+    {
+        Some(name) => Err(cannot_read(&path)(format!(
+            "`{name}` is not a safetensors file name"
+        ))),
         None => Ok(names),
     }
 }

@@ -22,7 +22,10 @@ pub(super) enum Patterns {
 
 /// Text, which may end in a list of calls. Each of `calls` comes from [`call`].
 pub(super) fn text_or_calls(calls: &[String]) -> String {
-    let (open, close) = (Value::from(CALLS_OPEN), Value::from(format!("]{CALLS_CLOSE}")));
+    let (open, close) = (
+        Value::from(CALLS_OPEN),
+        Value::from(format!("]{CALLS_CLOSE}")),
+    );
     format!(
         "start: TEXT | opening \"[\" (call (\", \" call){{0,{more}}})? {close}\n\
          TEXT: /(.|\\n)*/\n\
@@ -35,7 +38,11 @@ pub(super) fn text_or_calls(calls: &[String]) -> String {
 
 /// One call of this command.
 pub(super) fn call(command: &CommandSpec, patterns: Patterns) -> String {
-    let mut schema = command.parameters().as_object().cloned().unwrap_or_default();
+    let mut schema = command
+        .parameters()
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
     schema.insert("type".to_owned(), json!("object"));
     // Fixed spacing lets all the punctuation be forced, and rules out endless white space.
     let options = json!({
@@ -48,18 +55,25 @@ pub(super) fn call(command: &CommandSpec, patterns: Patterns) -> String {
     schema.insert("x-guidance".to_owned(), options);
     let mut schema = Value::Object(schema);
     tighten(&mut schema, patterns, false);
-    format!("{} %json {schema} \"}}\"", Value::from(call_head(command.name())))
+    format!(
+        "{} %json {schema} \"}}\"",
+        Value::from(call_head(command.name()))
+    )
 }
 
 /// Forbids the fields that a schema does not list, since commands refuse them. An object whose
 /// fields are `shared` between several schemas stays open: each would forbid those of the others.
 fn tighten(schema: &mut Value, patterns: Patterns, shared: bool) {
-    let Some(schema) = schema.as_object_mut() else { return };
+    let Some(schema) = schema.as_object_mut() else {
+        return;
+    };
     if patterns == Patterns::Ignored {
         schema.shift_remove("pattern");
     }
     let lists_fields = schema.contains_key("properties");
-    let combines = COMBINATORS.iter().any(|keyword| schema.contains_key(*keyword));
+    let combines = COMBINATORS
+        .iter()
+        .any(|keyword| schema.contains_key(*keyword));
     if lists_fields && !combines && !shared {
         schema.entry("additionalProperties").or_insert(json!(false));
     }
@@ -68,11 +82,14 @@ fn tighten(schema: &mut Value, patterns: Patterns, shared: bool) {
             ("properties", Value::Object(fields)) => (fields.values_mut().collect(), false),
             ("prefixItems", Value::Array(items)) => (items.iter_mut().collect(), false),
             ("items" | "additionalProperties", child) => (vec![child], false),
-            (keyword, Value::Array(branches)) if COMBINATORS.contains(&keyword) => {
-                (branches.iter_mut().collect(), shared || lists_fields || keyword == "allOf")
-            }
+            (keyword, Value::Array(branches)) if COMBINATORS.contains(&keyword) => (
+                branches.iter_mut().collect(),
+                shared || lists_fields || keyword == "allOf",
+            ),
             _ => continue,
         };
-        children.into_iter().for_each(|child| tighten(child, patterns, shared));
+        children
+            .into_iter()
+            .for_each(|child| tighten(child, patterns, shared));
     }
 }

@@ -45,7 +45,11 @@ impl Hub {
             .ok_or_else(|| Error::setup("`hub_url` or HF_ENDPOINT is not an http(s) URL"))?;
         let idle = variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse().ok());
         let idle_timeout = Duration::from_secs(idle.unwrap_or(DEFAULT_IDLE_SECONDS));
-        Ok(Self { url, token, idle_timeout })
+        Ok(Self {
+            url,
+            token,
+            idle_timeout,
+        })
     }
 
     pub(super) async fn open<'a>(&'a self, model: &'a str) -> Result<Repository<'a>, Error> {
@@ -54,9 +58,15 @@ impl Hub {
             .read_timeout(self.idle_timeout);
         // Building reads the system's certificates from disk.
         let http = worker::run(move |_| {
-            builder.build().map_err(|error| Error::setup("cannot set up HTTPS").with_source(error))
+            builder
+                .build()
+                .map_err(|error| Error::setup("cannot set up HTTPS").with_source(error))
         });
-        Ok(Repository { hub: self, model, http: http.await? })
+        Ok(Repository {
+            hub: self,
+            model,
+            http: http.await?,
+        })
     }
 }
 
@@ -71,10 +81,17 @@ impl Repository<'_> {
         }
         let mut response = self.accepted(file, response)?;
         let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|e| self.interrupted(file, e))? {
+        while let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(|e| self.interrupted(file, e))?
+        {
             bytes.extend_from_slice(&chunk);
             if bytes.len() > MAX_SMALL_FILE_BYTES {
-                return Err(Error::setup(format!("{file} of {} is too large", self.model)));
+                return Err(Error::setup(format!(
+                    "{file} of {} is too large",
+                    self.model
+                )));
             }
         }
         fs::write(&path, bytes).await.map_err(cannot_write(&path))?;
@@ -93,25 +110,43 @@ impl Repository<'_> {
         if fs::try_exists(&path).await.unwrap_or(false) {
             return Ok(());
         }
-        let (part, tag) = (folder.join(format!("{file}.part")), folder.join(format!("{file}.tag")));
+        let (part, tag) = (
+            folder.join(format!("{file}.part")),
+            folder.join(format!("{file}.tag")),
+        );
         let (mut response, mut received) = match self.resume(file, &part, &tag).await? {
             Some(resumed) => resumed,
             None => (self.accepted(file, self.send(self.get(file)).await?)?, 0),
         };
         let mut options = fs::File::options();
-        options.create(true).write(true).append(received > 0).truncate(received == 0);
+        options
+            .create(true)
+            .write(true)
+            .append(received > 0)
+            .truncate(received == 0);
         let mut output = options.open(&part).await.map_err(cannot_write(&part))?;
         let version = header_text(&response, header::ETAG).unwrap_or_default();
         fs::write(&tag, version).await.map_err(cannot_write(&tag))?;
 
-        let total = response.content_length().map(|rest| rest.saturating_add(received));
-        let report = |received| observer(LocalProgress::Downloading { file, received, total });
+        let total = response
+            .content_length()
+            .map(|rest| rest.saturating_add(received));
+        let report = |received| {
+            observer(LocalProgress::Downloading {
+                file,
+                received,
+                total,
+            })
+        };
         report(received);
         let mut reported = received;
         let ending = loop {
             match response.chunk().await {
                 Ok(Some(chunk)) => {
-                    output.write_all(&chunk).await.map_err(cannot_write(&part))?;
+                    output
+                        .write_all(&chunk)
+                        .await
+                        .map_err(cannot_write(&part))?;
                     received += chunk.len() as u64;
                 }
                 ending => break ending,
@@ -140,7 +175,9 @@ impl Repository<'_> {
         if saved == 0 || version.is_empty() {
             return Ok(None);
         }
-        let request = self.get(file).header(header::RANGE, format!("bytes={saved}-"));
+        let request = self
+            .get(file)
+            .header(header::RANGE, format!("bytes={saved}-"));
         let response = self.send(request).await?;
         let fits = response.status() == StatusCode::PARTIAL_CONTENT
             && header_text(&response, header::ETAG) == Some(&version)
@@ -151,7 +188,9 @@ impl Repository<'_> {
 
     fn get(&self, file: &str) -> RequestBuilder {
         let base = self.hub.url.as_str().trim_end_matches('/');
-        let request = self.http.get(format!("{base}/{}/resolve/main/{file}", self.model));
+        let request = self
+            .http
+            .get(format!("{base}/{}/resolve/main/{file}", self.model));
         match &self.hub.token {
             Some(token) => request.bearer_auth(token),
             None => request,
@@ -172,7 +211,10 @@ impl Repository<'_> {
         let status = response.status().as_u16();
         let (kind, advice) = match status {
             200 => return Ok(response),
-            401 | 403 => (ErrorKind::Setup, "check its name; a gated model needs HF_TOKEN"),
+            401 | 403 => (
+                ErrorKind::Setup,
+                "check its name; a gated model needs HF_TOKEN",
+            ),
             404 => (ErrorKind::Setup, "the hub has no such file"),
             429 => (ErrorKind::RateLimit, "try again later"),
             _ => (ErrorKind::Server, "try again later"),
@@ -182,8 +224,10 @@ impl Repository<'_> {
     }
 
     fn interrupted(&self, file: &str, error: reqwest::Error) -> Error {
-        let message =
-            format!("the download of {file} of {} was interrupted; try again", self.model);
+        let message = format!(
+            "the download of {file} of {} was interrupted; try again",
+            self.model
+        );
         Error::new(ErrorKind::Network, message).with_source(error.without_url())
     }
 }

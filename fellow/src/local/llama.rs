@@ -48,20 +48,37 @@ struct Layer {
 }
 
 pub(super) fn weights(architecture: &Architecture) -> Vec<Weight> {
-    let &Architecture { vocab_size, hidden_size, .. } = architecture;
+    let &Architecture {
+        vocab_size,
+        hidden_size,
+        ..
+    } = architecture;
     let mut all = vec![
-        Weight { name: EMBEDDING.to_owned(), shape: vec![vocab_size, hidden_size] },
-        Weight { name: FINAL_NORM.to_owned(), shape: vec![hidden_size] },
+        Weight {
+            name: EMBEDDING.to_owned(),
+            shape: vec![vocab_size, hidden_size],
+        },
+        Weight {
+            name: FINAL_NORM.to_owned(),
+            shape: vec![hidden_size],
+        },
     ];
     if !architecture.tie_word_embeddings {
-        all.push(Weight { name: OUTPUT.to_owned(), shape: vec![vocab_size, hidden_size] });
+        all.push(Weight {
+            name: OUTPUT.to_owned(),
+            shape: vec![vocab_size, hidden_size],
+        });
     }
     all.extend((0..architecture.num_hidden_layers).flat_map(|n| layer_weights(architecture, n)));
     all
 }
 
 fn layer_weights(architecture: &Architecture, layer: usize) -> [Weight; 9] {
-    let &Architecture { hidden_size: hidden, intermediate_size: wide, .. } = architecture;
+    let &Architecture {
+        hidden_size: hidden,
+        intermediate_size: wide,
+        ..
+    } = architecture;
     let queries = architecture.num_attention_heads * architecture.head_size();
     let keys = architecture.key_heads() * architecture.head_size();
     [
@@ -75,7 +92,10 @@ fn layer_weights(architecture: &Architecture, layer: usize) -> [Weight; 9] {
         ("mlp.up_proj", vec![wide, hidden]),
         ("mlp.down_proj", vec![hidden, wide]),
     ]
-    .map(|(part, shape)| Weight { name: format!("model.layers.{layer}.{part}.weight"), shape })
+    .map(|(part, shape)| Weight {
+        name: format!("model.layers.{layer}.{part}.weight"),
+        shape,
+    })
 }
 
 impl Llama {
@@ -88,11 +108,24 @@ impl Llama {
 
         let embedding = matrix(read(EMBEDDING))?;
         let tied = architecture.tie_word_embeddings;
-        let output = if tied { embedding.clone() } else { matrix(read(OUTPUT))? };
+        let output = if tied {
+            embedding.clone()
+        } else {
+            matrix(read(OUTPUT))?
+        };
         let final_norm = vector(read(FINAL_NORM))?;
         let layers = (0..architecture.num_hidden_layers).map(|layer| {
-            let [first_norm, query, key, value, output, second_norm, gate, up, down] =
-                layer_weights(&architecture, layer).map(|weight| read(&weight.name));
+            let [
+                first_norm,
+                query,
+                key,
+                value,
+                output,
+                second_norm,
+                gate,
+                up,
+                down,
+            ] = layer_weights(&architecture, layer).map(|weight| read(&weight.name));
             Ok(Layer {
                 attention_norm: vector(first_norm)?,
                 query: matrix(query)?,
@@ -107,7 +140,13 @@ impl Llama {
             })
         });
         let layers = layers.collect::<Result<_>>()?;
-        Ok(Self { architecture, embedding, layers, final_norm, output })
+        Ok(Self {
+            architecture,
+            embedding,
+            layers,
+            final_norm,
+            output,
+        })
     }
 
     /// Reads `tokens` in place of whatever was read from position `start` on, and returns the
@@ -115,7 +154,9 @@ impl Llama {
     pub(super) fn read(&mut self, tokens: &[u32], start: usize) -> Result<Tensor> {
         let epsilon = self.architecture.rms_norm_eps;
         let positions = Positions::new(&self.architecture, start, tokens.len())?;
-        let mut state = self.embedding.embedding(&Tensor::new(tokens, &Device::Cpu)?)?;
+        let mut state = self
+            .embedding
+            .embedding(&Tensor::new(tokens, &Device::Cpu)?)?;
         for layer in &mut self.layers {
             let input = rms_norm(&state, &layer.attention_norm, epsilon)?;
             let attended = layer.attention.attend(

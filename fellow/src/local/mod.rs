@@ -64,7 +64,10 @@ impl Local {
     }
 
     fn new(settings: Settings) -> Self {
-        Self { settings: Arc::new(settings), engine: Arc::default() }
+        Self {
+            settings: Arc::new(settings),
+            engine: Arc::default(),
+        }
     }
 
     /// Downloads and loads the model now, so that the first request does not wait for that.
@@ -75,7 +78,11 @@ impl Local {
     }
 
     async fn engine(&self) -> Result<Arc<Mutex<Engine>>, Error> {
-        let load = || async { Ok(Arc::new(Mutex::new(cache::load(self.settings.clone()).await?))) };
+        let load = || async {
+            Ok(Arc::new(Mutex::new(
+                cache::load(self.settings.clone()).await?,
+            )))
+        };
         self.engine.get_or_try_init(load).await.cloned()
     }
 }
@@ -88,7 +95,12 @@ impl Client for Local {
         let (turns, commands) = (prompt::turns(&request), request.commands().to_vec());
         let (sender, mut pieces) = mpsc::unbounded_channel();
         let answer = worker::run(move |interest| {
-            engine.answer(&turns, &commands, &|text| drop(sender.send(text.to_owned())), interest)
+            engine.answer(
+                &turns,
+                &commands,
+                &|text| drop(sender.send(text.to_owned())),
+                interest,
+            )
         });
         let stream = async {
             while let Some(text) = pieces.recv().await {

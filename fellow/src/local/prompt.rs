@@ -66,7 +66,9 @@ pub(super) fn call_head(name: &str) -> String {
 }
 
 fn content(message: &Message) -> String {
-    let images = message.images().map(|_| "\n[An image, which you cannot see.]");
+    let images = message
+        .images()
+        .map(|_| "\n[An image, which you cannot see.]");
     message.text().into_owned() + &images.collect::<String>()
 }
 
@@ -74,8 +76,13 @@ fn written_calls(calls: &[Call]) -> String {
     if calls.is_empty() {
         return String::new();
     }
-    let calls = calls.iter().map(|call| call_head(call.name()) + call.arguments() + "}");
-    format!("{CALLS_OPEN}[{}]{CALLS_CLOSE}", calls.collect::<Vec<_>>().join(", "))
+    let calls = calls
+        .iter()
+        .map(|call| call_head(call.name()) + call.arguments() + "}");
+    format!(
+        "{CALLS_OPEN}[{}]{CALLS_CLOSE}",
+        calls.collect::<Vec<_>>().join(", ")
+    )
 }
 
 fn offer(commands: &[CommandSpec]) -> String {

@@ -42,26 +42,50 @@ pub(super) fn convert(
     observer: &Observer,
     interest: &Interest,
 ) -> Result<Quantized, Error> {
-    let paths = files::weight_files(folder)?.into_iter().map(|name| folder.join(name));
+    let paths = files::weight_files(folder)?
+        .into_iter()
+        .map(|name| folder.join(name));
     let shards = paths.map(|path| Shard::open(&path).map_err(cannot_read(&path)));
     let mut shards = shards.collect::<Result<Vec<_>, _>>()?;
 
     let weights = weights(architecture);
     let mut converted = Vec::new();
     for Weight { name, shape } in &weights {
-        observer(LocalProgress::Quantizing { done: converted.len(), total: weights.len() });
+        observer(LocalProgress::Quantizing {
+            done: converted.len(),
+            total: weights.len(),
+        });
         interest.check()?;
-        let shard = shards.iter_mut().find(|shard| shard.tensors.info(name).is_some());
+        let shard = shards
+            .iter_mut()
+            .find(|shard| shard.tensors.info(name).is_some());
         let shard = shard.ok_or_else(|| Error::setup(format!("the model has no tensor {name}")))?;
-        converted.push(shard.quantize(name, shape).map_err(cannot_read(&shard.path))?);
+        converted.push(
+            shard
+                .quantize(name, shape)
+                .map_err(cannot_read(&shard.path))?,
+        );
     }
-    observer(LocalProgress::Quantizing { done: converted.len(), total: weights.len() });
-    Ok(Quantized(weights.into_iter().map(|weight| weight.name).zip(converted).collect()))
+    observer(LocalProgress::Quantizing {
+        done: converted.len(),
+        total: weights.len(),
+    });
+    Ok(Quantized(
+        weights
+            .into_iter()
+            .map(|weight| weight.name)
+            .zip(converted)
+            .collect(),
+    ))
 }
 
 impl Quantized {
     pub(super) fn save(self, target: &Path) -> io::Result<()> {
-        let tensors: Vec<_> = self.0.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
+        let tensors: Vec<_> = self
+            .0
+            .iter()
+            .map(|(name, tensor)| (name.as_str(), tensor))
+            .collect();
         let mut file = BufWriter::new(File::create(target)?);
         gguf_file::write(&mut file, &[], &tensors).map_err(io::Error::other)?;
         file.into_inner()?.sync_all()
@@ -72,11 +96,20 @@ impl Quantized {
 /// prompt about seven times as fast as Q8_0. It holds a second, tiled copy of such weights, so Q6K
 /// throughout would not fit in 4 GB: the two inputs of the feed-forward block take the fewer bits.
 fn format_for(name: &str, shape: &[usize]) -> GgmlDType {
-    let &[_, columns] = shape else { return GgmlDType::F32 };
+    let &[_, columns] = shape else {
+        return GgmlDType::F32;
+    };
     let widens = name.contains("gate_proj") || name.contains("up_proj");
-    let preferred = if widens { GgmlDType::Q4K } else { GgmlDType::Q6K };
+    let preferred = if widens {
+        GgmlDType::Q4K
+    } else {
+        GgmlDType::Q6K
+    };
     let fits = |format: &GgmlDType| columns.is_multiple_of(format.block_size());
-    [preferred, GgmlDType::Q8_0].into_iter().find(fits).unwrap_or(GgmlDType::F32)
+    [preferred, GgmlDType::Q8_0]
+        .into_iter()
+        .find(fits)
+        .unwrap_or(GgmlDType::F32)
 }
 
 impl Shard {
@@ -93,7 +126,12 @@ impl Shard {
         if tensors.data_len() as u64 != size - data_start {
             return Err("it is not of the size that its header states".into());
         }
-        Ok(Self { path: path.to_owned(), file, tensors, data_start })
+        Ok(Self {
+            path: path.to_owned(),
+            file,
+            tensors,
+            data_start,
+        })
     }
 
     fn quantize(&mut self, name: &str, shape: &[usize]) -> Result<QTensor, BoxError> {
@@ -107,7 +145,8 @@ impl Shard {
         };
         let (start, end) = info.data_offsets;
         let mut bytes = vec![0; end - start];
-        self.file.seek(SeekFrom::Start(self.data_start + start as u64))?;
+        self.file
+            .seek(SeekFrom::Start(self.data_start + start as u64))?;
         self.file.read_exact(&mut bytes)?;
 
         let format = format_for(name, shape);

@@ -72,7 +72,10 @@ impl Template {
         let config: TokenizerConfig = files::read_json(&path)?;
         let own_file = folder.join(files::CHAT_TEMPLATE);
         let (source, path) = if own_file.exists() {
-            (Some(fs::read_to_string(&own_file).map_err(cannot_read(&own_file))?), own_file)
+            (
+                Some(fs::read_to_string(&own_file).map_err(cannot_read(&own_file))?),
+                own_file,
+            )
         } else {
             (config.chat_template.and_then(Templates::default_one), path)
         };
@@ -98,8 +101,11 @@ impl Template {
         vocabulary: &Vocabulary,
     ) -> Result<Vec<TokenId>, Error> {
         let frame = self.render_slots(turns).map_err(|error| {
-            Error::new(ErrorKind::BadRequest, "the model's chat template refused the conversation")
-                .with_source(error)
+            Error::new(
+                ErrorKind::BadRequest,
+                "the model's chat template refused the conversation",
+            )
+            .with_source(error)
         })?;
         let (mut tokens, mut plain_from) = (Vec::new(), 0);
         for (at, _) in frame.char_indices() {
@@ -136,10 +142,18 @@ impl Template {
 /// Sets Jinja up as Hugging Face's `transformers` does, which is what templates are written for.
 fn compile(source: &str) -> Result<Environment<'static>, minijinja::Error> {
     let mut environment = Environment::new();
-    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
+    environment.set_syntax(
+        SyntaxConfig::builder()
+            .trim_blocks(true)
+            .lstrip_blocks(true)
+            .build()?,
+    );
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment.add_function("raise_exception", |message: String| {
-        Err::<String, _>(minijinja::Error::new(minijinja::ErrorKind::InvalidOperation, message))
+        Err::<String, _>(minijinja::Error::new(
+            minijinja::ErrorKind::InvalidOperation,
+            message,
+        ))
     });
     // Git on Windows, or an editor there, would otherwise change the prompt's tokens.
     let source = source.trim_start_matches('\u{FEFF}').replace("\r\n", "\n");
@@ -150,7 +164,9 @@ fn compile(source: &str) -> Result<Environment<'static>, minijinja::Error> {
 fn fill(frame: &str, turns: &[Turn]) -> String {
     let pieces = frame.split(SLOT).enumerate().map(|(index, piece)| {
         let number = piece.parse::<usize>().ok().filter(|_| index % 2 == 1);
-        number.and_then(|number| turns.get(number)).map_or(piece, |turn| &turn.text)
+        number
+            .and_then(|number| turns.get(number))
+            .map_or(piece, |turn| &turn.text)
     });
     pieces.collect()
 }

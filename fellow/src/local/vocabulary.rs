@@ -33,7 +33,10 @@ impl Vocabulary {
         let mut tokenizer = Tokenizer::from_file(&path).map_err(cannot_read(&path))?;
         // Despite its name, this makes the spelling of a special token ordinary text.
         tokenizer.set_encode_special_tokens(true);
-        tokenizer.with_padding(None).with_truncation(None).map_err(cannot_read(&path))?;
+        tokenizer
+            .with_padding(None)
+            .with_truncation(None)
+            .map_err(cannot_read(&path))?;
 
         let mut words =
             llguidance::token_bytes_from_tokenizer_json(&json).map_err(cannot_read(&path))?;
@@ -41,7 +44,9 @@ impl Vocabulary {
             return Err(cannot_read(&path)("it has more tokens than the model"));
         }
         words.resize(size, Vec::new());
-        let end = tokenizer.token_to_id(end).filter(|&id| (id as usize) < size);
+        let end = tokenizer
+            .token_to_id(end)
+            .filter(|&id| (id as usize) < size);
         let end = end.ok_or_else(|| cannot_read(&path)("it lacks the model's `eos_token`"))?;
         let mut ends = vec![end];
         ends.extend(other_ends.iter().filter(|&&id| (id as usize) < size));
@@ -50,18 +55,32 @@ impl Vocabulary {
         let added = tokenizer.get_added_tokens_decoder().into_iter();
         let special = added.filter(|(_, token)| token.special && !token.content.is_empty());
         let special = special.map(|(id, token)| (token.content, id)).collect();
-        Ok(Self { tokenizer, trie, special })
+        Ok(Self {
+            tokenizer,
+            trie,
+            special,
+        })
     }
 
     /// The tokens of plain text. None of them is special, whatever the text spells.
     pub(super) fn encode(&self, text: &str) -> Result<Vec<TokenId>, Error> {
-        Ok(self.tokenizer.encode_fast(text, false).map_err(model_failed)?.get_ids().to_vec())
+        Ok(self
+            .tokenizer
+            .encode_fast(text, false)
+            .map_err(model_failed)?
+            .get_ids()
+            .to_vec())
     }
 
     /// The special token that `text` starts with, and the length of its spelling.
     pub(super) fn leading_special(&self, text: &str) -> Option<(TokenId, usize)> {
-        let found = self.special.iter().filter(|(spelling, _)| text.starts_with(*spelling));
-        found.map(|(spelling, &id)| (id, spelling.len())).max_by_key(|&(_, length)| length)
+        let found = self
+            .special
+            .iter()
+            .filter(|(spelling, _)| text.starts_with(*spelling));
+        found
+            .map(|(spelling, &id)| (id, spelling.len()))
+            .max_by_key(|&(_, length)| length)
     }
 
     pub(super) fn bytes(&self, token: TokenId) -> &[u8] {
@@ -84,7 +103,8 @@ impl TokenizerEnv for Vocabulary {
 
     fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<TokenId> {
         self.trie.tokenize_with_greedy_fallback(bytes, |text| {
-            self.encode(text).unwrap_or_else(|_| self.trie.greedy_tokenize(text.as_bytes()))
+            self.encode(text)
+                .unwrap_or_else(|_| self.trie.greedy_tokenize(text.as_bytes()))
         })
     }
 }

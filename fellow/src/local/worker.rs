@@ -10,7 +10,10 @@ pub(super) struct Interest(CancellationToken);
 impl Interest {
     pub(super) fn check(&self) -> Result<(), Error> {
         if self.0.is_cancelled() {
-            return Err(Error::new(ErrorKind::Cancelled, "the request was cancelled"));
+            return Err(Error::new(
+                ErrorKind::Cancelled,
+                "the request was cancelled",
+            ));
         }
         Ok(())
     }
@@ -23,11 +26,16 @@ pub(super) async fn run<T: Send + 'static>(
     let token = CancellationToken::new();
     let interest = Interest(token.clone());
     let _cancel_on_drop = token.drop_guard();
-    tokio::task::spawn_blocking(move || work(&interest)).await.map_err(model_failed)?
+    tokio::task::spawn_blocking(move || work(&interest))
+        .await
+        .map_err(model_failed)?
 }
 
 /// A failure inside the model. Decoding is deterministic, so it would only happen again.
 pub(super) fn model_failed(error: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Server, format!("the embedded model failed: {error}"))
-        .with_retryable(false)
+    Error::new(
+        ErrorKind::Server,
+        format!("the embedded model failed: {error}"),
+    )
+    .with_retryable(false)
 }

@@ -25,7 +25,11 @@ impl fmt::Display for Unreadable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::TooLarge => {
-                write!(f, "are larger than {} MB. Send smaller pieces.", MAX_BYTES >> 20)
+                write!(
+                    f,
+                    "are larger than {} MB. Send smaller pieces.",
+                    MAX_BYTES >> 20
+                )
             }
             Self::TooDeep => write!(f, "are nested more than {MAX_DEPTH} levels deep."),
             Self::CutOff => f.write_str(
@@ -61,9 +65,15 @@ pub(crate) fn parse(text: &str, max_depth: usize) -> Result<Value, Unreadable> {
         return Err(Unreadable::TooLarge);
     }
     let tidy = tidy(without_fence(text), max_depth)?;
-    serde_json::from_str(&tidy).and_then(|Sound| serde_json::from_str(&tidy)).map_err(|error| {
-        if error.is_eof() { Unreadable::CutOff } else { Unreadable::Syntax(error) }
-    })
+    serde_json::from_str(&tidy)
+        .and_then(|Sound| serde_json::from_str(&tidy))
+        .map_err(|error| {
+            if error.is_eof() {
+                Unreadable::CutOff
+            } else {
+                Unreadable::Syntax(error)
+            }
+        })
 }
 
 /// What to send back to a provider in place of `text`, unless that is a sound JSON object.
@@ -142,7 +152,9 @@ impl<'de> Visitor<'de> for Sound {
 
 pub(crate) fn without_fence(text: &str) -> &str {
     let text = text.trim();
-    let Some(fenced) = text.strip_prefix("```") else { return text };
+    let Some(fenced) = text.strip_prefix("```") else {
+        return text;
+    };
     let body = fenced.trim_start_matches(|c: char| c.is_ascii_alphabetic());
     body.strip_suffix("```").unwrap_or(body).trim()
 }
@@ -181,7 +193,11 @@ fn tidy(text: &str, max_depth: usize) -> Result<Cow<'_, str>, Unreadable> {
         }
         at = end;
     }
-    Ok(if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(tidied + &text[copied..]) })
+    Ok(if copied == 0 {
+        Cow::Borrowed(text)
+    } else {
+        Cow::Owned(tidied + &text[copied..])
+    })
 }
 
 fn string_end(bytes: &[u8], mut at: usize) -> usize {
@@ -195,7 +211,9 @@ fn string_end(bytes: &[u8], mut at: usize) -> usize {
 }
 
 fn large_whole_float(literal: &str) -> Option<String> {
-    let whole = literal.contains(['.', 'e', 'E']).then(|| exact_integer(literal))??;
+    let whole = literal
+        .contains(['.', 'e', 'E'])
+        .then(|| exact_integer(literal))??;
     (whole.as_i128()?.unsigned_abs() >= EXACT_FLOAT_LIMIT.into()).then(|| whole.to_string())
 }
 
@@ -207,13 +225,19 @@ pub(crate) fn exact_integer(literal: &str) -> Option<Number> {
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let fraction = fraction.trim_end_matches('0');
     let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
-    let shift = exponent.parse::<i32>().ok()?.checked_sub(fraction.len().try_into().ok()?)?;
+    let shift = exponent
+        .parse::<i32>()
+        .ok()?
+        .checked_sub(fraction.len().try_into().ok()?)?;
     let scale = 10i128.checked_pow(shift.unsigned_abs())?;
     let value = match shift {
         0.. => digits.checked_mul(scale)?,
         _ => (digits % scale == 0).then_some(digits / scale)?,
     };
-    u64::try_from(value).map(Number::from).or(i64::try_from(value).map(Number::from)).ok()
+    u64::try_from(value)
+        .map(Number::from)
+        .or(i64::try_from(value).map(Number::from))
+        .ok()
 }
 
 /// Whether a value is nested more deeply than a stored conversation could be read back.

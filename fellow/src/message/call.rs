@@ -74,7 +74,11 @@ impl Call {
 
     /// The name to look up: what the model wrote, less any token of its chat template.
     pub(crate) fn intended_name(&self) -> &str {
-        if self.legal_name.is_some() { without_template_tokens(&self.name) } else { &self.name }
+        if self.legal_name.is_some() {
+            without_template_tokens(&self.name)
+        } else {
+            &self.name
+        }
     }
 
     pub(crate) fn with_id(self, id: String) -> Self {
@@ -93,15 +97,22 @@ fn is_name_character(character: char) -> bool {
 
 fn legal_name(name: &str) -> String {
     let characters = without_template_tokens(name).chars().take(MAX_NAME_LENGTH);
-    let legal: String = characters.map(|c| if is_name_character(c) { c } else { '_' }).collect();
-    if legal.is_empty() { "unnamed".to_owned() } else { legal }
+    let legal: String = characters
+        .map(|c| if is_name_character(c) { c } else { '_' })
+        .collect();
+    if legal.is_empty() {
+        "unnamed".to_owned()
+    } else {
+        legal
+    }
 }
 
 /// Finds `look` in `<tool_call>look`, `look<|channel|>commentary` and `functions.look:0`.
 fn without_template_tokens(name: &str) -> &str {
     let mut rest = name.trim();
-    while let Some((_, after)) =
-        rest.strip_prefix(['<', '[']).and_then(|r| r.split_once(['>', ']']))
+    while let Some((_, after)) = rest
+        .strip_prefix(['<', '['])
+        .and_then(|r| r.split_once(['>', ']']))
     {
         rest = after.trim_start();
     }

@@ -21,7 +21,11 @@ impl EncodingCache {
         let mut cache = self;
         loop {
             let encoding = cache.0.get_or_init(|| {
-                Box::new(Encoding { dialect, bytes: encode().into(), next: Self::default() })
+                Box::new(Encoding {
+                    dialect,
+                    bytes: encode().into(),
+                    next: Self::default(),
+                })
             });
             if encoding.dialect == dialect {
                 return &encoding.bytes;

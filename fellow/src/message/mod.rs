@@ -74,7 +74,11 @@ impl Message {
     pub(crate) fn new(role: Role, text: String) -> Self {
         Self(Arc::new(Body {
             role,
-            content: if text.is_empty() { Vec::new() } else { vec![Part::Text(text)] },
+            content: if text.is_empty() {
+                Vec::new()
+            } else {
+                vec![Part::Text(text)]
+            },
             calls: Vec::new(),
             call_id: None,
             opaque: None,
@@ -120,8 +124,10 @@ impl Message {
     /// nested more than 64 levels deep is not kept.
     #[must_use]
     pub fn with_opaque(self, origin: impl Into<String>, data: Value) -> Self {
-        let opaque =
-            (!arguments::is_too_deep(&data)).then(|| Opaque { origin: origin.into(), data });
+        let opaque = (!arguments::is_too_deep(&data)).then(|| Opaque {
+            origin: origin.into(),
+            data,
+        });
         self.edit(|body| body.opaque = opaque.map(Box::new))
     }
 
@@ -162,7 +168,9 @@ impl Message {
     pub fn text(&self) -> Cow<'_, str> {
         let mut texts = self.parts().iter().filter_map(Part::as_text);
         let first = Cow::Borrowed(texts.next().unwrap_or_default());
-        texts.fold(first, |all, text| Cow::Owned(all.into_owned() + "\n" + text))
+        texts.fold(first, |all, text| {
+            Cow::Owned(all.into_owned() + "\n" + text)
+        })
     }
 
     /// The images, in order.
@@ -183,13 +191,23 @@ impl Message {
     /// The data attached under this origin. No other origin can read it, so one provider's data
     /// never goes to another.
     pub fn opaque(&self, origin: &str) -> Option<&Value> {
-        self.0.opaque.as_ref().filter(|opaque| opaque.origin == origin).map(|opaque| &opaque.data)
+        self.0
+            .opaque
+            .as_ref()
+            .filter(|opaque| opaque.origin == origin)
+            .map(|opaque| &opaque.data)
     }
 
     /// Roughly how many bytes of a model's window the message takes.
     pub(crate) fn size(&self) -> usize {
-        let parts = self.parts().iter().map(|part| part.as_text().map_or(IMAGE_SIZE, str::len));
-        let calls = self.calls().iter().map(|call| call.name().len() + call.arguments().len());
+        let parts = self
+            .parts()
+            .iter()
+            .map(|part| part.as_text().map_or(IMAGE_SIZE, str::len));
+        let calls = self
+            .calls()
+            .iter()
+            .map(|call| call.name().len() + call.arguments().len());
         FRAMING_SIZE + parts.chain(calls).sum::<usize>()
     }
 

@@ -18,11 +18,19 @@ pub enum Part {
 
 impl Part {
     pub(super) fn as_text(&self) -> Option<&str> {
-        if let Self::Text(text) = self { Some(text) } else { None }
+        if let Self::Text(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub(super) fn as_image(&self) -> Option<&Image> {
-        if let Self::Image(image) = self { Some(image) } else { None }
+        if let Self::Image(image) = self {
+            Some(image)
+        } else {
+            None
+        }
     }
 }
 

@@ -61,19 +61,28 @@ impl OpenAiBuilder {
 
     /// Uses a preset. Any but OpenAI's reads its own key variable, and no `OPENAI_` variable.
     pub fn provider(self, provider: Provider) -> Self {
-        Self { provider: Some(provider), ..self }
+        Self {
+            provider: Some(provider),
+            ..self
+        }
     }
 
     /// Sets the URL that comes before `/chat/completions` or `/responses`. It may have a query.
     ///
     /// The default is the preset's URL, else `OPENAI_BASE_URL`, else OpenAI's own.
     pub fn base_url(self, url: impl Into<String>) -> Self {
-        Self { base_url: Some(url.into()), ..self }
+        Self {
+            base_url: Some(url.into()),
+            ..self
+        }
     }
 
     /// Sets the key, in place of the one in the environment. An empty one sends no key.
     pub fn api_key(self, key: impl Into<String>) -> Self {
-        Self { key: Some(Key::Fixed(key.into())), ..self }
+        Self {
+            key: Some(Key::Fixed(key.into())),
+            ..self
+        }
     }
 
     /// Asks `source` for a bearer token before each request. It is for short-lived keys, and does
@@ -87,12 +96,18 @@ impl OpenAiBuilder {
             let key = source();
             Box::pin(async move { key.await.map_err(Into::into) })
         }));
-        Self { key: Some(key), ..self }
+        Self {
+            key: Some(key),
+            ..self
+        }
     }
 
     /// Sets the protocol. The default is Responses for OpenAI's own URL, and Chat for any other.
     pub fn api(self, api: Api) -> Self {
-        Self { api: Some(api), ..self }
+        Self {
+            api: Some(api),
+            ..self
+        }
     }
 
     /// Sets whether replies are streamed. By default they are.
@@ -109,27 +124,42 @@ impl OpenAiBuilder {
     /// Sets whether the model's reasoning and signatures go back to it in later requests. By
     /// default they do, except to Groq.
     pub fn send_reasoning(self, send: bool) -> Self {
-        Self { send_reasoning: Some(send), ..self }
+        Self {
+            send_reasoning: Some(send),
+            ..self
+        }
     }
 
     /// Sets the sampling temperature.
     pub fn temperature(self, temperature: f64) -> Self {
-        Self { temperature: Some(temperature), ..self }
+        Self {
+            temperature: Some(temperature),
+            ..self
+        }
     }
 
     /// Limits the tokens of one reply, reasoning included.
     pub fn max_reply_tokens(self, tokens: u32) -> Self {
-        Self { max_tokens: Some(tokens), ..self }
+        Self {
+            max_tokens: Some(tokens),
+            ..self
+        }
     }
 
     /// Sets how hard a reasoning model thinks.
     pub fn reasoning_effort(self, effort: ReasoningEffort) -> Self {
-        Self { reasoning_effort: Some(effort), ..self }
+        Self {
+            reasoning_effort: Some(effort),
+            ..self
+        }
     }
 
     /// Sets whether the model must call a command.
     pub fn tool_choice(self, choice: ToolChoice) -> Self {
-        Self { tool_choice: Some(choice), ..self }
+        Self {
+            tool_choice: Some(choice),
+            ..self
+        }
     }
 
     /// Sends a header with each request, in place of any other of that name. Its value is treated
@@ -178,7 +208,10 @@ impl OpenAiBuilder {
     /// If a key is in another header, build the client with `redirect::Policy::none()`.
     #[cfg(feature = "reqwest-0_13")]
     pub fn http_client(self, client: reqwest::Client) -> Self {
-        Self { http: Some(client), ..self }
+        Self {
+            http: Some(client),
+            ..self
+        }
     }
 
     /// Builds the client, without contacting the server.
@@ -193,11 +226,17 @@ impl OpenAiBuilder {
         let key = self.key(&endpoint, hosted.is_some())?;
         let preset = self.provider.or(hosted);
         let is_openai = hosted == Some(Provider::OpenAi);
-        let api = self.api.unwrap_or(if is_openai { Api::Responses } else { Api::Chat });
+        let api = self
+            .api
+            .unwrap_or(if is_openai { Api::Responses } else { Api::Chat });
 
         let takes_reasoning = preset.is_none_or(Provider::takes_reasoning_back);
         let send_reasoning = self.send_reasoning.unwrap_or(takes_reasoning);
-        let dialect = Dialect { protocol: api.protocol(), strict: self.strict, send_reasoning };
+        let dialect = Dialect {
+            protocol: api.protocol(),
+            strict: self.strict,
+            send_reasoning,
+        };
         let settings = Settings {
             model: &self.model,
             stream: self.stream,
@@ -210,9 +249,15 @@ impl OpenAiBuilder {
             extra: self.body_fields,
         };
         let envelope = Envelope::new(dialect, settings).map_err(convert::error)?;
-        let transport =
-            Transport::new(&endpoint, dialect.protocol, key, &self.headers, self.limits, self.http)
-                .map_err(convert::error)?;
+        let transport = Transport::new(
+            &endpoint,
+            dialect.protocol,
+            key,
+            &self.headers,
+            self.limits,
+            self.http,
+        )
+        .map_err(convert::error)?;
 
         let origin = format!("{} {endpoint} {}", api.name(), self.model);
         Ok(OpenAi(Arc::new(Inner {
@@ -240,7 +285,9 @@ impl OpenAiBuilder {
 
     fn key(&self, endpoint: &Endpoint, is_needed: bool) -> Result<Option<Key>, Error> {
         let is_key_header = |name: &str| {
-            ["authorization", "api-key"].iter().any(|header| name.eq_ignore_ascii_case(header))
+            ["authorization", "api-key"]
+                .iter()
+                .any(|header| name.eq_ignore_ascii_case(header))
         };
         let has_other_credentials =
             endpoint.has_credentials() || self.headers.iter().any(|(name, _)| is_key_header(name));
@@ -252,16 +299,22 @@ impl OpenAiBuilder {
             None => name.and_then(variable).map(Key::Fixed),
         };
         if key.is_none() && is_needed && !has_other_credentials {
-            let or_set = name.map(|name| format!("set {name}, or ")).unwrap_or_default();
+            let or_set = name
+                .map(|name| format!("set {name}, or "))
+                .unwrap_or_default();
             let host = endpoint.host();
-            return Err(Error::setup(format!("{host} needs a key: {or_set}call `api_key`")));
+            return Err(Error::setup(format!(
+                "{host} needs a key: {or_set}call `api_key`"
+            )));
         }
         Ok(key)
     }
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
 }
 
 impl fmt::Debug for OpenAiBuilder {

@@ -43,7 +43,10 @@ pub(super) fn delta(delta: wire::Delta<'_>) -> Delta<'_> {
 }
 
 pub(super) fn reply(reply: wire::Reply, origin: &str) -> Reply {
-    let calls = reply.calls.into_iter().map(|call| Call::new(call.id, call.name, call.arguments));
+    let calls = reply
+        .calls
+        .into_iter()
+        .map(|call| Call::new(call.id, call.name, call.arguments));
     let mut message = Message::assistant(reply.text).with_calls(calls.collect());
     if let Some(opaque) = reply.opaque {
         message = message.with_opaque(origin, opaque);

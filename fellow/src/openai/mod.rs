@@ -65,7 +65,11 @@ impl CacheKeys {
         let command = hasher.finish();
         origin.hash(&mut hasher);
         let message = hasher.finish();
-        Self { command, message, images: !message }
+        Self {
+            command,
+            message,
+            images: !message,
+        }
     }
 }
 
@@ -88,22 +92,37 @@ impl Inner {
     fn body(self: &Arc<Self>, request: Request<'_>) -> Body {
         let all = || request.instructions().into_iter().chain(request.messages());
         let is_extended = |sent: &Sent| {
-            let same =
-                sent.messages.iter().zip(all()).take_while(|(sent, now)| sent.is_same_as(now));
+            let same = sent
+                .messages
+                .iter()
+                .zip(all())
+                .take_while(|(sent, now)| sent.is_same_as(now));
             sent.by.as_ptr() == Arc::as_ptr(self) && same.count() == sent.messages.len()
         };
-        let kept =
-            request.scratch().and_then(|scratch| lock(scratch).take()?.downcast::<Sent>().ok());
-        let mut sent = kept
-            .filter(|sent| is_extended(sent))
-            .unwrap_or_else(|| Box::new(Sent { by: Arc::downgrade(self), ..Sent::default() }));
+        let kept = request
+            .scratch()
+            .and_then(|scratch| lock(scratch).take()?.downcast::<Sent>().ok());
+        let mut sent = kept.filter(|sent| is_extended(sent)).unwrap_or_else(|| {
+            Box::new(Sent {
+                by: Arc::downgrade(self),
+                ..Sent::default()
+            })
+        });
 
         let known = sent.messages.len();
         sent.messages.extend(all().skip(known).cloned());
-        let (earlier, new) =
-            (std::mem::take(&mut sent.body), self.messages(&sent.messages[known..]));
-        let commands: Vec<_> = request.commands().iter().map(|spec| self.command(spec)).collect();
-        let body = self.envelope.body(earlier, &new, &commands, self.sends_tool_choice(request));
+        let (earlier, new) = (
+            std::mem::take(&mut sent.body),
+            self.messages(&sent.messages[known..]),
+        );
+        let commands: Vec<_> = request
+            .commands()
+            .iter()
+            .map(|spec| self.command(spec))
+            .collect();
+        let body = self
+            .envelope
+            .body(earlier, &new, &commands, self.sends_tool_choice(request));
         if let Some(scratch) = request.scratch() {
             sent.body = body.clone();
             *lock(scratch) = Some(sent);
@@ -112,8 +131,12 @@ impl Inner {
     }
 
     fn command<'a>(&self, spec: &'a CommandSpec) -> &'a [u8] {
-        let encode = || self.dialect.tool(spec.name(), spec.description(), spec.parameters());
-        spec.encodings().get_or_encode(self.cache_keys.command, encode)
+        let encode = || {
+            self.dialect
+                .tool(spec.name(), spec.description(), spec.parameters())
+        };
+        spec.encodings()
+            .get_or_encode(self.cache_keys.command, encode)
     }
 
     fn messages<'a>(&self, messages: &'a [Message]) -> Vec<&'a [u8]> {
@@ -155,7 +178,9 @@ impl Client for OpenAi {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
         let on_delta = |delta: fellow_openai::Delta<'_>| request.emit(convert::delta(delta));
         let reply = self.0.transport.send(self.0.body(request), &on_delta).await;
-        reply.map(|reply| convert::reply(reply, &self.0.origin)).map_err(convert::error)
+        reply
+            .map(|reply| convert::reply(reply, &self.0.origin))
+            .map_err(convert::error)
     }
 
     fn model(&self) -> &str {

@@ -108,7 +108,10 @@ impl Provider {
             Self::XAi => ("xai", "https://api.x.ai/v1"),
             Self::Groq => ("groq", "https://api.groq.com/openai/v1"),
             Self::Mistral => ("mistral", "https://api.mistral.ai/v1"),
-            Self::Gemini => ("gemini", "https://generativelanguage.googleapis.com/v1beta/openai"),
+            Self::Gemini => (
+                "gemini",
+                "https://generativelanguage.googleapis.com/v1beta/openai",
+            ),
             Self::Cerebras => ("cerebras", "https://api.cerebras.ai/v1"),
             Self::ZAi => ("zai", "https://api.z.ai/api/paas/v4"),
             Self::Perplexity => ("perplexity", "https://api.perplexity.ai"),
@@ -127,9 +130,9 @@ impl Provider {
 
     pub(super) fn default_url(self) -> Result<&'static str, Error> {
         match self.name_and_url() {
-            (name, url) if url.contains('<') => {
-                Err(Error::setup(format!("{name} needs a base URL, such as `{url}`")))
-            }
+            (name, url) if url.contains('<') => Err(Error::setup(format!(
+                "{name} needs a base URL, such as `{url}`"
+            ))),
             (_, url) => Ok(url),
         }
     }
@@ -185,9 +188,16 @@ impl FromStr for Provider {
 
     fn from_str(name: &str) -> Result<Self, Error> {
         let plain = name.replace([' ', '.', '-', '_'], "").to_ascii_lowercase();
-        Self::all().iter().copied().find(|provider| provider.name() == plain).ok_or_else(|| {
-            let names: Vec<_> = Self::all().iter().map(|provider| provider.name()).collect();
-            Error::setup(format!("no provider is named `{name}`; use one of: {}", names.join(", ")))
-        })
+        Self::all()
+            .iter()
+            .copied()
+            .find(|provider| provider.name() == plain)
+            .ok_or_else(|| {
+                let names: Vec<_> = Self::all().iter().map(|provider| provider.name()).collect();
+                Error::setup(format!(
+                    "no provider is named `{name}`; use one of: {}",
+                    names.join(", ")
+                ))
+            })
     }
 }

@@ -44,7 +44,11 @@ pub struct PostgresStoreBuilder {
 impl PostgresStoreBuilder {
     pub(super) fn new() -> Self {
         let (lease_time, timeout) = (Duration::from_secs(30), Duration::from_secs(30));
-        Self { lease_time, timeout, max_connections: 10 }
+        Self {
+            lease_time,
+            timeout,
+            max_connections: 10,
+        }
     }
 
     /// How long a lease lasts unless it is renewed: 100 ms to 24 hours, and 30 s by default.
@@ -62,7 +66,10 @@ impl PostgresStoreBuilder {
 
     /// The size of the pool that [`connect`](Self::connect) makes. The default is 10.
     pub fn max_connections(self, max_connections: u32) -> Self {
-        Self { max_connections, ..self }
+        Self {
+            max_connections,
+            ..self
+        }
     }
 
     /// Connects to a `postgres://` URL, and creates or migrates the store's tables.
@@ -100,7 +107,10 @@ impl PostgresStoreBuilder {
     async fn open(self, pool: PgPool) -> Result<PostgresStore, Error> {
         let database = Database::new(pool, self.timeout);
         schema::migrate(&database).await?;
-        Ok(PostgresStore { database, lease_time: self.lease_time })
+        Ok(PostgresStore {
+            database,
+            lease_time: self.lease_time,
+        })
     }
 
     fn check(&self) -> Result<(), Error> {
@@ -122,11 +132,14 @@ fn parse(url: &str) -> Result<PgConnectOptions, Error> {
     const FORM: &str = "the database URL must look like postgres://user:password@host:5432/name, \
                         with any of / ? # % in the password percent-encoded";
     // sqlx takes any scheme, so it would read `host:5432/name` as a database on the default host.
-    let scheme = url.trim_start().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    let scheme = url
+        .trim_start()
+        .split_once("://")
+        .map(|(scheme, _)| scheme.to_ascii_lowercase());
     match scheme.as_deref() {
-        Some("postgres" | "postgresql") => {
-            url.parse().map_err(|error: sqlx::Error| Error::setup(FORM).with_source(error))
-        }
+        Some("postgres" | "postgresql") => url
+            .parse()
+            .map_err(|error: sqlx::Error| Error::setup(FORM).with_source(error)),
         _ => Err(Error::setup(FORM)),
     }
 }

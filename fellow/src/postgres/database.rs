@@ -62,7 +62,10 @@ impl Database {
             Ok(done) => done.map_err(|error| failure(action, error)),
             Err(elapsed) => {
                 let cause = last_failure.unwrap_or_else(|| io::Error::from(elapsed).into());
-                Err(failure(&format!("{action} within {:?}", self.timeout), cause))
+                Err(failure(
+                    &format!("{action} within {:?}", self.timeout),
+                    cause,
+                ))
             }
         }
     }
@@ -71,7 +74,10 @@ impl Database {
         &self,
         query: &mut (impl FnMut() -> Query<'q, Row> + Send),
     ) -> Result<Vec<Row>, sqlx::Error> {
-        let mut used = InUse { connection: self.pool.acquire().await?, is_sound: false };
+        let mut used = InUse {
+            connection: self.pool.acquire().await?,
+            is_sound: false,
+        };
         let rows = query().fetch_all(&mut *used.connection).await?;
         used.is_sound = true;
         Ok(rows)
@@ -114,7 +120,10 @@ fn is_passing(error: &sqlx::Error) -> bool {
 }
 
 pub(super) fn failure(action: &str, error: sqlx::Error) -> Error {
-    Error::new(ErrorKind::Store, format!("PostgreSQL: cannot {action}: {error}"))
-        .with_retryable(is_passing(&error))
-        .with_source(error)
+    Error::new(
+        ErrorKind::Store,
+        format!("PostgreSQL: cannot {action}: {error}"),
+    )
+    .with_retryable(is_passing(&error))
+    .with_source(error)
 }

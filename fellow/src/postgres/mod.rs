@@ -100,9 +100,14 @@ impl Store for PostgresStore {
 
     async fn list(&self) -> Result<Vec<String>, Error> {
         const LIST: &str = "SELECT id FROM fellow_conversations WHERE length > 0 ORDER BY id";
-        let rows: Vec<(Vec<u8>,)> =
-            self.database.fetch("list the conversations", || sqlx::query_as(LIST)).await?;
-        Ok(rows.into_iter().filter_map(|(id,)| String::from_utf8(id).ok()).collect())
+        let rows: Vec<(Vec<u8>,)> = self
+            .database
+            .fetch("list the conversations", || sqlx::query_as(LIST))
+            .await?;
+        Ok(rows
+            .into_iter()
+            .filter_map(|(id,)| String::from_utf8(id).ok())
+            .collect())
     }
 
     async fn delete(&self, id: &str) -> Result<(), Error> {
@@ -135,7 +140,9 @@ impl fmt::Debug for PostgresStore {
 fn stored_id(id: &str) -> Result<&[u8], Error> {
     match id.len() {
         1..=MAX_ID_BYTES => Ok(id.as_bytes()),
-        _ => Err(Error::setup(format!("a conversation's id must have 1 to {MAX_ID_BYTES} bytes"))),
+        _ => Err(Error::setup(format!(
+            "a conversation's id must have 1 to {MAX_ID_BYTES} bytes"
+        ))),
     }
 }
 
@@ -145,5 +152,8 @@ fn stored_position(position: u64) -> i64 {
 }
 
 fn busy(id: &str) -> Error {
-    Error::new(ErrorKind::Busy, format!("conversation {id:?} is busy with another run"))
+    Error::new(
+        ErrorKind::Busy,
+        format!("conversation {id:?} is busy with another run"),
+    )
 }

@@ -10,7 +10,9 @@ pub(super) async fn migrate(database: &Database) -> Result<(), Error> {
     let mut found = version(database).await?;
     if found < VERSION {
         let query = || sqlx::query_as::<_, ()>(include_str!("migrate.sql"));
-        database.fetch("create or migrate Fellow's tables", query).await?;
+        database
+            .fetch("create or migrate Fellow's tables", query)
+            .await?;
         found = version(database).await?;
     }
     if found == VERSION {

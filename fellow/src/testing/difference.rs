@@ -17,9 +17,16 @@ pub(super) fn first_difference(recorded: &Value, now: &Value) -> String {
     }
     let show = |side: Option<&Value>| side.map_or("(nothing)".to_owned(), Value::to_string);
     let (recorded, now) = (show(sides.0), show(sides.1));
-    let same = recorded.bytes().zip(now.bytes()).take_while(|(a, b)| a == b).count();
+    let same = recorded
+        .bytes()
+        .zip(now.bytes())
+        .take_while(|(a, b)| a == b)
+        .count();
     let start = recorded.floor_char_boundary(same.saturating_sub(LEAD));
-    let (dots, path) = (if start > 0 { "..." } else { "" }, path.trim_start_matches('.'));
+    let (dots, path) = (
+        if start > 0 { "..." } else { "" },
+        path.trim_start_matches('.'),
+    );
     format!(
         "at {path}:\n- {dots}{}\n+ {dots}{}",
         excerpt(&recorded[start..], SHOWN),
@@ -36,7 +43,10 @@ fn differing_part<'a>(recorded: &'a Value, now: &'a Value) -> Option<(String, Si
             Some((format!("[{index}]"), (a.get(index), b.get(index))))
         }
         (Value::Object(a), Value::Object(b)) => {
-            let name = a.keys().chain(b.keys()).find(|name| a.get(*name) != b.get(*name))?;
+            let name = a
+                .keys()
+                .chain(b.keys())
+                .find(|name| a.get(*name) != b.get(*name))?;
             Some((format!(".{name}"), (a.get(name), b.get(name))))
         }
         _ => None,

@@ -48,7 +48,12 @@ struct Change {
 #[serde(rename_all = "snake_case")]
 enum Answer {
     Reply(Reply),
-    Error { kind: ErrorKind, message: String, status: Option<u16>, retryable: bool },
+    Error {
+        kind: ErrorKind,
+        message: String,
+        status: Option<u16>,
+        retryable: bool,
+    },
 }
 
 /// A request, reduced to what decides the reply.
@@ -65,14 +70,16 @@ struct Secrets(Vec<String>);
 
 impl Secrets {
     fn add(&mut self, secret: String) {
-        self.0.extend(Some(secret).filter(|secret| !secret.is_empty()));
+        self.0
+            .extend(Some(secret).filter(|secret| !secret.is_empty()));
     }
 
     fn hide(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, secret| {
             // A call's arguments are JSON inside a string, where the secret is escaped.
             let quoted = Value::from(secret.as_str()).to_string();
-            text.replace(secret, "[REDACTED]").replace(&quoted[1..quoted.len() - 1], "[REDACTED]")
+            text.replace(secret, "[REDACTED]")
+                .replace(&quoted[1..quoted.len() - 1], "[REDACTED]")
         })
     }
 
@@ -80,9 +87,10 @@ impl Secrets {
         match value {
             Value::String(text) => self.hide(&text).into(),
             Value::Array(items) => items.into_iter().map(|item| self.hidden_in(item)).collect(),
-            Value::Object(fields) => {
-                fields.into_iter().map(|(name, field)| (name, self.hidden_in(field))).collect()
-            }
+            Value::Object(fields) => fields
+                .into_iter()
+                .map(|(name, field)| (name, self.hidden_in(field)))
+                .collect(),
             other => other,
         }
     }
@@ -90,7 +98,9 @@ impl Secrets {
     /// Without the provider's opaque data, which a replay has no use for.
     fn message(&self, message: &Message) -> Value {
         let mut plain = json!(message);
-        plain.as_object_mut().map(|fields| fields.shift_remove("opaque"));
+        plain
+            .as_object_mut()
+            .map(|fields| fields.shift_remove("opaque"));
         self.hidden_in(plain)
     }
 
@@ -99,7 +109,12 @@ impl Secrets {
             json!({ "name": spec.name(), "description": spec.description(), "parameters": spec.parameters() })
         });
         Asked {
-            instructions: self.hide(&request.instructions().map(Message::text).unwrap_or_default()),
+            instructions: self.hide(
+                &request
+                    .instructions()
+                    .map(Message::text)
+                    .unwrap_or_default(),
+            ),
             commands: Arc::new(self.hidden_in(commands.collect())),
             messages: request
                 .messages()
@@ -126,8 +141,9 @@ impl Recorder {
     pub fn create(path: impl AsRef<Path>, client: impl Client) -> Result<Self, Error> {
         let path = path.as_ref().to_owned();
         let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
-        let file =
-            folder.and_then(|()| File::create(&path)).map_err(|error| failure(&path, error))?;
+        let file = folder
+            .and_then(|()| File::create(&path))
+            .map_err(|error| failure(&path, error))?;
         Ok(Self {
             client: Box::new(client),
             secrets: Secrets::default(),
@@ -157,7 +173,12 @@ impl Recorder {
             },
         };
         let (file, before) = &mut *lock(&self.output);
-        let kept = before.messages.iter().zip(&asked.messages).take_while(|(a, b)| a == b).count();
+        let kept = before
+            .messages
+            .iter()
+            .zip(&asked.messages)
+            .take_while(|(a, b)| a == b)
+            .count();
         let request = Change {
             instructions: (asked.instructions != before.instructions)
                 .then(|| asked.instructions.clone()),
@@ -166,7 +187,11 @@ impl Recorder {
             kept,
         };
         *before = asked;
-        let line = serde_json::to_string(&Exchange { version: FORMAT_VERSION, request, answer })?;
+        let line = serde_json::to_string(&Exchange {
+            version: FORMAT_VERSION,
+            request,
+            answer,
+        })?;
         file.write_all((line + "\n").as_bytes())
     }
 }
@@ -215,8 +240,11 @@ impl Replay {
             serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
         let (mut asked, mut unplayed) = (Asked::default(), Vec::new());
         for (number, exchange) in (1..).zip(exchanges) {
-            let Exchange { version, request, answer } =
-                exchange.map_err(|error| failure(&path, error))?;
+            let Exchange {
+                version,
+                request,
+                answer,
+            } = exchange.map_err(|error| failure(&path, error))?;
             if version != FORMAT_VERSION {
                 return Err(failure(
                     &path,
@@ -229,8 +257,15 @@ impl Replay {
             asked.messages.extend(request.messages);
             unplayed.push((number, asked.clone(), answer));
         }
-        let progress = Arc::new(Mutex::new(Progress { unplayed, mismatch: None }));
-        Ok(Self { secrets: Secrets::default(), path, progress })
+        let progress = Arc::new(Mutex::new(Progress {
+            unplayed,
+            mismatch: None,
+        }));
+        Ok(Self {
+            secrets: Secrets::default(),
+            path,
+            progress,
+        })
     }
 
     /// Compares requests with `[REDACTED]` in place of this text, as [`Recorder::redact`] wrote them.
@@ -252,7 +287,9 @@ impl Client for Replay {
         let asked = self.secrets.request(request);
         let Progress { unplayed, mismatch } = &mut *lock(&self.progress);
         // Calls that overlap may ask their questions in any order.
-        let found = unplayed.iter().position(|(_, recorded, _)| *recorded == asked);
+        let found = unplayed
+            .iter()
+            .position(|(_, recorded, _)| *recorded == asked);
         let Some(index) = found.filter(|_| mismatch.is_none()) else {
             let mismatch = mismatch.get_or_insert_with(|| match unplayed.first() {
                 Some((number, recorded, _)) => {
@@ -267,7 +304,12 @@ impl Client for Replay {
         };
         match unplayed.remove(index).2 {
             Answer::Reply(reply) => Ok(reply),
-            Answer::Error { kind, message, status, retryable } => {
+            Answer::Error {
+                kind,
+                message,
+                status,
+                retryable,
+            } => {
                 let error = Error::new(kind, message)
                     .with_retryable(retryable)
                     .with_retry_after(Duration::ZERO);

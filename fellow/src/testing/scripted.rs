@@ -59,9 +59,12 @@ impl ScriptedClient {
     /// Adds a reply with several calls, each a name and its arguments.
     #[must_use]
     pub fn calls<'a>(self, calls: impl IntoIterator<Item = (&'a str, impl Display)>) -> Self {
-        let calls =
-            calls.into_iter().map(|(name, arguments)| Call::new("", name, arguments.to_string()));
-        self.reply(Reply::new(calls.fold(Message::assistant(""), Message::with_call)))
+        let calls = calls
+            .into_iter()
+            .map(|(name, arguments)| Call::new("", name, arguments.to_string()));
+        self.reply(Reply::new(
+            calls.fold(Message::assistant(""), Message::with_call),
+        ))
     }
 
     /// Adds any reply.
@@ -89,13 +92,17 @@ impl Client for ScriptedClient {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
         let mut script = lock(&self.0);
         script.requests.push(SentRequest {
-            instructions: request.instructions().map(|message| message.text().into_owned()),
+            instructions: request
+                .instructions()
+                .map(|message| message.text().into_owned()),
             messages: request.messages().to_vec(),
             commands: request.commands().to_vec(),
         });
         let number = script.requests.len();
         script.replies.pop_front().unwrap_or_else(|| {
-            Err(Error::setup(format!("the script has no reply for request {number}")))
+            Err(Error::setup(format!(
+                "the script has no reply for request {number}"
+            )))
         })
     }
 
@@ -130,6 +137,10 @@ impl SentRequest {
 
     /// The text of the last message: the prompt, or the last call's result.
     pub fn last_text(&self) -> String {
-        self.messages.last().map(Message::text).unwrap_or_default().into_owned()
+        self.messages
+            .last()
+            .map(Message::text)
+            .unwrap_or_default()
+            .into_owned()
     }
 }

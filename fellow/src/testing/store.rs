@@ -32,7 +32,10 @@ pub async fn check_store(store: impl Store) {
 }
 
 fn records(texts: &[&str]) -> Vec<String> {
-    texts.iter().map(|text| serde_json::json!({ "text": text }).to_string()).collect()
+    texts
+        .iter()
+        .map(|text| serde_json::json!({ "text": text }).to_string())
+        .collect()
 }
 
 async fn write(
@@ -49,20 +52,48 @@ async fn write(
 }
 
 async fn appends_in_order(store: &impl Store, id: &str) -> Result<(), Error> {
-    assert_eq!(store.read(id, 0).await?, records(&[]), "an unknown id has no records");
+    assert_eq!(
+        store.read(id, 0).await?,
+        records(&[]),
+        "an unknown id has no records"
+    );
     write(store, id, 0, records(&["a", "b"])).await?;
     write(store, id, 2, records(&[])).await?;
     write(store, id, 2, records(&["c"])).await?;
-    assert_eq!(store.read(id, 2).await?, records(&["c"]), "reading starts at the position");
-    assert_eq!(store.read(id, 0).await?, records(&["a", "b", "c"]), "records keep their order");
-    assert_eq!(store.read(id, 3).await?, records(&[]), "there is nothing at the end");
-    assert_eq!(store.read(id, 9).await?, records(&[]), "there is nothing past the end");
+    assert_eq!(
+        store.read(id, 2).await?,
+        records(&["c"]),
+        "reading starts at the position"
+    );
+    assert_eq!(
+        store.read(id, 0).await?,
+        records(&["a", "b", "c"]),
+        "records keep their order"
+    );
+    assert_eq!(
+        store.read(id, 3).await?,
+        records(&[]),
+        "there is nothing at the end"
+    );
+    assert_eq!(
+        store.read(id, 9).await?,
+        records(&[]),
+        "there is nothing past the end"
+    );
 
     store.delete(id).await?;
     store.delete(id).await?;
-    assert_eq!(store.read(id, 0).await?, records(&[]), "a deleted id has no records");
+    assert_eq!(
+        store.read(id, 0).await?,
+        records(&[]),
+        "a deleted id has no records"
+    );
     write(store, id, 0, records(&["anew"])).await?;
-    assert_eq!(store.read(id, 0).await?, records(&["anew"]), "a deleted id starts at 0");
+    assert_eq!(
+        store.read(id, 0).await?,
+        records(&["anew"]),
+        "a deleted id starts at 0"
+    );
     store.delete(id).await
 }
 
@@ -71,10 +102,17 @@ async fn refuses_another_position(store: &impl Store, id: &str) -> Result<(), Er
     for position in [0, 2] {
         let lease = store.acquire(id).await?;
         let appended = lease.append(position, records(&["stray"])).await;
-        assert!(appended.is_err(), "an append at {position} must fail when there is 1 record");
+        assert!(
+            appended.is_err(),
+            "an append at {position} must fail when there is 1 record"
+        );
         lease.release().await;
     }
-    assert_eq!(store.read(id, 0).await?, records(&["a"]), "a refused append changes nothing");
+    assert_eq!(
+        store.read(id, 0).await?,
+        records(&["a"]),
+        "a refused append changes nothing"
+    );
     store.delete(id).await
 }
 
@@ -83,16 +121,27 @@ async fn has_one_lease_at_a_time(store: &impl Store, id: &str) -> Result<(), Err
     let attempts = futures_util::future::join_all((0..8).map(|_| store.acquire(id))).await;
     let (mut leases, mut refusals) = (Vec::new(), Vec::new());
     for attempt in attempts {
-        attempt.map_or_else(|error| refusals.push(error.kind()), |lease| leases.push(lease));
+        attempt.map_or_else(
+            |error| refusals.push(error.kind()),
+            |lease| leases.push(lease),
+        );
     }
-    assert_eq!(refusals, [ErrorKind::Busy; 7], "of 8 who ask at once, all but one find it busy");
+    assert_eq!(
+        refusals,
+        [ErrorKind::Busy; 7],
+        "of 8 who ask at once, all but one find it busy"
+    );
     assert!(
         !store.list().await?.iter().any(|listed| listed == id),
         "an id without records is not listed"
     );
 
     leases[0].append(0, records(&["a"])).await?;
-    assert_eq!(store.read(id, 0).await?, records(&["a"]), "reading needs no lease");
+    assert_eq!(
+        store.read(id, 0).await?,
+        records(&["a"]),
+        "reading needs no lease"
+    );
     assert_eq!(
         store.delete(id).await.map_err(kind),
         Err(ErrorKind::Busy),
@@ -105,7 +154,10 @@ async fn has_one_lease_at_a_time(store: &impl Store, id: &str) -> Result<(), Err
     let deadline = tokio::time::Instant::now() + RELEASE_PATIENCE;
     while let Err(error) = write(store, id, 1, records(&["b"])).await {
         assert_eq!(error.kind(), ErrorKind::Busy, "{error:?}");
-        assert!(tokio::time::Instant::now() < deadline, "a dropped lease must end");
+        assert!(
+            tokio::time::Instant::now() < deadline,
+            "a dropped lease must end"
+        );
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     store.delete(id).await
@@ -124,7 +176,10 @@ async fn keeps_any_text(store: &impl Store, id: &str) -> Result<(), Error> {
         r#"{"z": 1.50,  "a": 18446744073709551615, "z": "order, spacing and doubles"}"#.to_owned(),
     );
     write(store, id, 0, all.clone()).await?;
-    assert!(store.read(id, 0).await? == all, "records come back byte for byte");
+    assert!(
+        store.read(id, 0).await? == all,
+        "records come back byte for byte"
+    );
     store.delete(id).await
 }
 
@@ -152,14 +207,27 @@ async fn keeps_ids_apart(store: &impl Store, own: &str) -> Result<(), Error> {
     ids.sort();
     let listed = async || {
         Ok::<Vec<_>, Error>(
-            store.list().await?.into_iter().filter(|id| id.starts_with(own)).collect(),
+            store
+                .list()
+                .await?
+                .into_iter()
+                .filter(|id| id.starts_with(own))
+                .collect(),
         )
     };
     assert_eq!(listed().await?, ids, "the list has each id once, sorted");
     for id in &ids {
-        assert_eq!(store.read(id, 0).await?, records(&[id]), "each id has its own records");
+        assert_eq!(
+            store.read(id, 0).await?,
+            records(&[id]),
+            "each id has its own records"
+        );
         store.delete(id).await?;
     }
-    assert_eq!(listed().await?, Vec::<String>::new(), "deleted ids are not listed");
+    assert_eq!(
+        listed().await?,
+        Vec::<String>::new(),
+        "deleted ids are not listed"
+    );
     Ok(())
 }

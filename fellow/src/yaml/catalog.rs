@@ -74,13 +74,24 @@ impl Catalog {
     /// A catalog with no commands.
     pub fn new() -> Self {
         let (commands, policies, clients, servers, variables) = Default::default();
-        Self { commands, policies, clients, servers, variables }
-            .policy("deny_if_field_in_blacklist", |config: Blacklist| {
-                DenyIfFieldInBlacklist::new(config.fields, config.blacklist)
-            })
-            .policy("require_user_confirmation", |config: Confirmation| {
-                Ok::<_, Error>(config.message.map(RequireUserConfirmation::new).unwrap_or_default())
-            })
+        Self {
+            commands,
+            policies,
+            clients,
+            servers,
+            variables,
+        }
+        .policy("deny_if_field_in_blacklist", |config: Blacklist| {
+            DenyIfFieldInBlacklist::new(config.fields, config.blacklist)
+        })
+        .policy("require_user_confirmation", |config: Confirmation| {
+            Ok::<_, Error>(
+                config
+                    .message
+                    .map(RequireUserConfirmation::new)
+                    .unwrap_or_default(),
+            )
+        })
     }
 
     /// Adds commands, with their policies. One with the name of an earlier one replaces it, and

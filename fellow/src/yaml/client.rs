@@ -29,7 +29,11 @@ pub(crate) struct AgentLimits {
 }
 
 impl AgentLimits {
-    const KEYS: [&str; 3] = ["memory_max_tokens", "summary_memory_max_tokens", "max_retries"];
+    const KEYS: [&str; 3] = [
+        "memory_max_tokens",
+        "summary_memory_max_tokens",
+        "max_retries",
+    ];
 
     pub(crate) fn of(config: &Config) -> Result<Self, Error> {
         config.origin.read(SECTION, &config.ai_client.config)
@@ -37,16 +41,27 @@ impl AgentLimits {
 
     pub(super) fn apply(self, builder: AgentBuilder) -> AgentBuilder {
         let builder = builder.max_retries(self.max_retries);
-        let builder =
-            set(builder, self.memory_max_tokens.map(u64::from), AgentBuilder::context_budget);
-        set(builder, self.summary_memory_max_tokens.map(u64::from), AgentBuilder::summary_budget)
+        let builder = set(
+            builder,
+            self.memory_max_tokens.map(u64::from),
+            AgentBuilder::context_budget,
+        );
+        set(
+            builder,
+            self.summary_memory_max_tokens.map(u64::from),
+            AgentBuilder::summary_budget,
+        )
     }
 }
 
 impl Default for AgentLimits {
     fn default() -> Self {
         let tokens = NonZeroU64::new(15_000);
-        Self { memory_max_tokens: tokens, summary_memory_max_tokens: tokens, max_retries: 3 }
+        Self {
+            memory_max_tokens: tokens,
+            summary_memory_max_tokens: tokens,
+            max_retries: 3,
+        }
     }
 }
 
@@ -83,9 +98,10 @@ impl Preset {
     ) -> Result<Option<(Provider, Self)>, Error> {
         let name = &config.ai_client.client;
         match name.parse() {
-            Ok(provider) if !catalog.clients.contains_key(name) => {
-                Ok(Some((provider, config.origin.read(SECTION, &config.ai_client.config)?)))
-            }
+            Ok(provider) if !catalog.clients.contains_key(name) => Ok(Some((
+                provider,
+                config.origin.read(SECTION, &config.ai_client.config)?,
+            ))),
             _ => Ok(None),
         }
     }
@@ -97,8 +113,11 @@ impl Preset {
             None => return Err(format!("the client `{provider}` needs a `model`")),
         };
         let expand = |text: Option<String>| text.map(|text| variables.expand(&text)).transpose();
-        let base_url = expand(self.base_url)?
-            .or_else(|| variables.get(BASE_URL_VARIABLE).filter(|_| provider == Provider::OpenAi));
+        let base_url = expand(self.base_url)?.or_else(|| {
+            variables
+                .get(BASE_URL_VARIABLE)
+                .filter(|_| provider == Provider::OpenAi)
+        });
         // A key in the environment is left to the builder, which knows when not to send it.
         let stored_key = || variables.fallback.get(provider.key_variable()?).cloned();
         let api_key = expand(self.api_key)?.or_else(stored_key);
@@ -112,21 +131,31 @@ impl Preset {
         builder = set(builder, self.send_reasoning, OpenAiBuilder::send_reasoning);
         builder = set(builder, self.temperature, OpenAiBuilder::temperature);
         builder = set(builder, self.max_tokens, OpenAiBuilder::max_reply_tokens);
-        builder = set(builder, self.reasoning_effort, OpenAiBuilder::reasoning_effort);
+        builder = set(
+            builder,
+            self.reasoning_effort,
+            OpenAiBuilder::reasoning_effort,
+        );
         for (name, value) in self.headers {
             builder = builder.header(name, variables.expand(&value)?);
         }
         Ok(self
             .body
             .into_iter()
-            .fold(builder, |builder, (name, value)| builder.body_field(name, value)))
+            .fold(builder, |builder, (name, value)| {
+                builder.body_field(name, value)
+            }))
     }
 }
 
 pub(crate) fn build(config: &Config, catalog: &Catalog) -> Result<Arc<dyn Client>, Error> {
     if let Some((provider, preset)) = Preset::of(config, catalog)? {
         let builder = preset.builder(provider, &catalog.variables);
-        return Ok(Arc::new(builder.map_err(|why| config.origin.mistake(SECTION, why))?.build()?));
+        return Ok(Arc::new(
+            builder
+                .map_err(|why| config.origin.mistake(SECTION, why))?
+                .build()?,
+        ));
     }
     let name = config.ai_client.client.as_str();
     let mut own_keys = config.ai_client.config.clone();
@@ -146,7 +175,11 @@ pub(crate) fn build(config: &Config, catalog: &Catalog) -> Result<Arc<dyn Client
         None => {
             let mut known: Vec<_> = Provider::all().iter().map(Provider::to_string).collect();
             known.extend(catalog.clients.keys().filter(|own| *own != LOCAL).cloned());
-            unknown_name("client", name, known.iter().map(String::as_str).chain([LOCAL]))
+            unknown_name(
+                "client",
+                name,
+                known.iter().map(String::as_str).chain([LOCAL]),
+            )
         }
     };
     Err(config.origin.mistake(&["ai_client", "client"], problem))

@@ -17,7 +17,10 @@ use crate::{
 const MAKE_PLAN: &str = "make_plan";
 
 pub(super) fn enabled(config: &Config, catalog: &Catalog) -> Result<Registry, Error> {
-    if let Some(name) = config.mcp_servers.keys().find(|name| !catalog.servers.contains_key(*name))
+    if let Some(name) = config
+        .mcp_servers
+        .keys()
+        .find(|name| !catalog.servers.contains_key(*name))
     {
         let problem = "this server is not connected: call `Catalog::connect` (feature `mcp`) first";
         return Err(config.origin.mistake(&["mcp_servers", name], problem));
@@ -38,7 +41,9 @@ pub(super) fn enabled(config: &Config, catalog: &Catalog) -> Result<Registry, Er
             (None, None) => return Err(unknown_command(config, catalog, &available, name)),
         };
         names.extend(meant.iter().map(String::as_str));
-        let Some(policies) = &entry.policies else { continue };
+        let Some(policies) = &entry.policies else {
+            continue;
+        };
         let policies = make_policies(config, catalog, &["commands", name, "policies"], policies)?;
         for command in meant {
             available.clear_policies_for(command);
@@ -47,7 +52,12 @@ pub(super) fn enabled(config: &Config, catalog: &Catalog) -> Result<Registry, Er
             }
         }
     }
-    for policy in make_policies(config, catalog, &["default_policies"], &config.default_policies)? {
+    for policy in make_policies(
+        config,
+        catalog,
+        &["default_policies"],
+        &config.default_policies,
+    )? {
         available.policy(policy);
     }
     available.subset(names)
@@ -60,8 +70,13 @@ fn unknown_command(config: &Config, catalog: &Catalog, available: &Registry, nam
              the commands to enable under `commands`"
         ));
     }
-    let known = available.iter().map(Command::name).chain(catalog.servers.keys().map(|key| &**key));
-    config.origin.mistake(&["commands", name], unknown_name("command", name, known))
+    let known = available
+        .iter()
+        .map(Command::name)
+        .chain(catalog.servers.keys().map(|key| &**key));
+    config
+        .origin
+        .mistake(&["commands", name], unknown_name("command", name, known))
 }
 
 fn make_policies(
@@ -70,14 +85,25 @@ fn make_policies(
     path: &[&str],
     entries: &[PolicyEntry],
 ) -> Result<Vec<Named>, Error> {
-    let make = |(index, PolicyEntry { name, config: settings }): (usize, &PolicyEntry)| {
+    let make = |(
+        index,
+        PolicyEntry {
+            name,
+            config: settings,
+        },
+    ): (usize, &PolicyEntry)| {
         let index = index.to_string();
         let at = |key| [path, &[&index, key]].concat();
         let Some(maker) = catalog.policies.get(name) else {
             let known = catalog.policies.keys().map(String::as_str);
-            return Err(config.origin.mistake(&at("name"), unknown_name("policy", name, known)));
+            return Err(config
+                .origin
+                .mistake(&at("name"), unknown_name("policy", name, known)));
         };
-        Ok(Named { name: name.clone(), policy: maker(&config.origin, &at("config"), settings)? })
+        Ok(Named {
+            name: name.clone(),
+            policy: maker(&config.origin, &at("config"), settings)?,
+        })
     };
     entries.iter().enumerate().map(make).collect()
 }
@@ -109,9 +135,13 @@ struct PlanInput {
 /// Lets `planning` work for a host without the built-in commands.
 fn make_plan() -> Command {
     let description = "Sets your plan for the task, in place of any earlier one.";
-    Command::new(MAKE_PLAN, description, |args: PlanInput, context: Context| async move {
-        context.set_plan(args.plan);
-        "[OK] The plan is set."
-    })
+    Command::new(
+        MAKE_PLAN,
+        description,
+        |args: PlanInput, context: Context| async move {
+            context.set_plan(args.plan);
+            "[OK] The plan is set."
+        },
+    )
     .idempotent()
 }

@@ -19,7 +19,10 @@ const MAX_VALUES: usize = 100_000;
 const MAX_TEXT_BYTES: usize = 4 * MAX_BYTES;
 
 pub(super) fn config(text: &str, file: Option<String>) -> Result<Config, Error> {
-    let mut origin = Origin { file, ..Origin::default() };
+    let mut origin = Origin {
+        file,
+        ..Origin::default()
+    };
     if text.len() > MAX_BYTES {
         return Err(origin.mistake_on(None, "", "it is larger than the limit of 1 MiB"));
     }
@@ -59,23 +62,35 @@ fn options() -> Options {
 fn problem(error: &YamlError) -> String {
     let expected = |what: &str| format!("wrong type: expected {what}");
     match error.original_error() {
-        YamlError::SerdeUnknownField { field, expected, .. } => {
-            unknown_name("key", field, expected.iter().copied())
-        }
+        YamlError::SerdeUnknownField {
+            field, expected, ..
+        } => unknown_name("key", field, expected.iter().copied()),
         YamlError::InvalidScalar { ty: "boolean", .. } => expected("true, false, yes or no"),
         YamlError::InvalidScalar { ty, .. } if ty.starts_with('u') => {
             expected("a whole number, without quotes")
         }
-        YamlError::Unexpected { expected: "mapping start", .. } => expected("a map"),
-        YamlError::Unexpected { expected: "sequence start", .. } => expected("a list"),
-        YamlError::Unexpected { expected: "string scalar", .. }
+        YamlError::Unexpected {
+            expected: "mapping start",
+            ..
+        } => expected("a map"),
+        YamlError::Unexpected {
+            expected: "sequence start",
+            ..
+        } => expected("a list"),
+        YamlError::Unexpected {
+            expected: "string scalar",
+            ..
+        }
         | YamlError::NullIntoString { .. } => {
             expected("text; put it in quotes if it starts with `{` or `[`, or holds `: `")
         }
         YamlError::SerdeInvalidValue { expected, .. } if expected.contains("nonzero") => {
             "expected a number above 0, or null for no limit".to_owned()
         }
-        YamlError::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+        YamlError::Budget {
+            breach: BudgetBreach::Depth { .. },
+            ..
+        } => {
             format!("it is nested deeper than the limit of {MAX_DEPTH} levels")
         }
         YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. } => format!(
@@ -87,7 +102,9 @@ fn problem(error: &YamlError) -> String {
 
 /// Text that was pasted from a web page often has one.
 fn invisible_cause(text: &str, line: Option<u64>) -> Option<&'static str> {
-    let line = text.lines().nth(usize::try_from(line?).ok()?.checked_sub(1)?)?;
+    let line = text
+        .lines()
+        .nth(usize::try_from(line?).ok()?.checked_sub(1)?)?;
     line.contains('\u{a0}')
         .then_some(" (this line has a non-breaking space, which is no space to YAML)")
 }

@@ -18,7 +18,10 @@ pub(super) struct Places {
 
 impl From<Places> for Place {
     fn from(places: Places) -> Self {
-        Self { line: 1, within: places.within }
+        Self {
+            line: 1,
+            within: places.within,
+        }
     }
 }
 
@@ -37,7 +40,10 @@ impl<'de> Visitor<'de> for Places {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((key, value)) = map.next_entry::<Spanned<String>, Self>()? {
-            let place = Place { line: key.referenced.line(), within: value.within };
+            let place = Place {
+                line: key.referenced.line(),
+                within: value.within,
+            };
             self.within.insert(key.value, place);
         }
         Ok(self)
@@ -48,15 +54,27 @@ impl<'de> Visitor<'de> for Places {
         let mut index = 0_usize;
         while let Some(item) = items.next_element::<Spanned<Self>>()? {
             let (line, Self { text, within }) = (item.referenced.line(), item.value);
-            self.within.extend(text.map(|text| (text, Place { line, ..Place::default() })));
-            self.within.insert(index.to_string(), Place { line, within });
+            self.within.extend(text.map(|text| {
+                (
+                    text,
+                    Place {
+                        line,
+                        ..Place::default()
+                    },
+                )
+            }));
+            self.within
+                .insert(index.to_string(), Place { line, within });
             index += 1;
         }
         Ok(self)
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(Self { text: Some(text.to_owned()), ..self })
+        Ok(Self {
+            text: Some(text.to_owned()),
+            ..self
+        })
     }
 
     fn visit_unit<E>(self) -> Result<Self, E> {

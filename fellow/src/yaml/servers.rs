@@ -14,12 +14,18 @@ impl Catalog {
         for (name, server) in &config.mcp_servers {
             let mistake = |problem: String| config.origin.mistake(&["mcp_servers", name], problem);
             let remote = remote(server, &self.variables).map_err(mistake)?;
-            let tools = remote.prefix(name).trusted(server.trusted).connect(&self.commands).await;
+            let tools = remote
+                .prefix(name)
+                .trusted(server.trusted)
+                .connect(&self.commands)
+                .await;
             let tools = tools.map_err(|error| {
                 Error::new(error.kind(), mistake(cause_chain(&error)).message())
             })?;
-            self.servers
-                .insert(name.clone(), tools.iter().map(|tool| tool.name().into()).collect());
+            self.servers.insert(
+                name.clone(),
+                tools.iter().map(|tool| tool.name().into()).collect(),
+            );
             self.commands.merge(tools);
         }
         Ok(self)
@@ -27,24 +33,31 @@ impl Catalog {
 }
 
 fn remote(server: &McpServer, variables: &Variables) -> Result<Remote, String> {
-    let McpServer { command, args, env, url, headers, .. } = server;
+    let McpServer {
+        command,
+        args,
+        env,
+        url,
+        headers,
+        ..
+    } = server;
     match (command, url) {
         (Some(command), None) if headers.is_empty() => {
-            let args: Vec<_> =
-                args.iter().map(|arg| variables.expand(arg)).collect::<Result<_, _>>()?;
+            let args: Vec<_> = args
+                .iter()
+                .map(|arg| variables.expand(arg))
+                .collect::<Result<_, _>>()?;
             env.iter().try_fold(
                 Remote::stdio(variables.expand(command)?).args(args),
                 |remote, (name, value)| Ok(remote.env(name, variables.expand(value)?)),
             )
         }
-        (None, Some(url)) if args.is_empty() && env.is_empty() => headers
-            .iter()
-            .try_fold(Remote::http(variables.expand(url)?), |remote, (name, value)| {
-                Ok(remote.header(name, variables.expand(value)?))
-            }),
-        _ => {
-            Err("a server has either `command`, with `args` and `env`, or `url`, with `headers`"
-                .into())
-        }
+        (None, Some(url)) if args.is_empty() && env.is_empty() => headers.iter().try_fold(
+            Remote::http(variables.expand(url)?),
+            |remote, (name, value)| Ok(remote.header(name, variables.expand(value)?)),
+        ),
+        _ => Err(
+            "a server has either `command`, with `args` and `env`, or `url`, with `headers`".into(),
+        ),
     }
 }

@@ -18,6 +18,8 @@ pub(crate) fn read(path: &Path) -> Result<String, Error> {
     }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
-        _ => Err(unreadable("it is not UTF-8, or UTF-16 with a byte order mark; save it as UTF-8")),
+        _ => Err(unreadable(
+            "it is not UTF-8, or UTF-16 with a byte order mark; save it as UTF-8",
+        )),
     }
 }

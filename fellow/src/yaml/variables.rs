@@ -17,7 +17,9 @@ impl Variables {
     pub(crate) fn expand(&self, mut text: &str) -> Result<String, String> {
         let mut expanded = String::new();
         while let Some((before, name, after)) = next_reference(text) {
-            let value = self.get(name).ok_or_else(|| format!("the variable {name} is not set"))?;
+            let value = self
+                .get(name)
+                .ok_or_else(|| format!("the variable {name} is not set"))?;
             expanded.extend([before, &value]);
             text = after;
         }

@@ -44,7 +44,9 @@ struct Line {
 #[command]
 pub(crate) async fn order(args: Order) -> Json<Value> {
     let mut got = json!(args);
-    got.as_object_mut().unwrap().retain(|_, field| !field.is_null());
+    got.as_object_mut()
+        .unwrap()
+        .retain(|_, field| !field.is_null());
     Json(got)
 }
 
@@ -53,44 +55,90 @@ async fn what_has_one_meaning_is_repaired() {
     let line = json!({"lines": [{"code": "AB", "count": 2}]});
     let cases = [
         (r#"{"id": "7"}"#, json!({"id": 7})),
-        (r#"{"id": 7.0, "price": "1.5"}"#, json!({"id": 7, "price": 1.5})),
+        (
+            r#"{"id": 7.0, "price": "1.5"}"#,
+            json!({"id": 7, "price": 1.5}),
+        ),
         (r#"{"id": "18446744073709551615"}"#, json!({"id": u64::MAX})),
-        (r#"{"id": 9007199254740993.0}"#, json!({"id": 9007199254740993u64})),
-        (r#"{"offset": "-9223372036854775808"}"#, json!({"offset": i64::MIN})),
-        (r#"{"rush": "true", "size": "LARGE"}"#, json!({"rush": true, "size": "Large"})),
-        (r#"{"lines": "[{\"code\": \"AB\", \"count\": \"2\"}]"}"#, line.clone()),
-        (r#"{"lines": ["{\"code\": \"AB\", \"count\": 2}"]}"#, line.clone()),
+        (
+            r#"{"id": 9007199254740993.0}"#,
+            json!({"id": 9007199254740993u64}),
+        ),
+        (
+            r#"{"offset": "-9223372036854775808"}"#,
+            json!({"offset": i64::MIN}),
+        ),
+        (
+            r#"{"rush": "true", "size": "LARGE"}"#,
+            json!({"rush": true, "size": "Large"}),
+        ),
+        (
+            r#"{"lines": "[{\"code\": \"AB\", \"count\": \"2\"}]"}"#,
+            line.clone(),
+        ),
+        (
+            r#"{"lines": ["{\"code\": \"AB\", \"count\": 2}"]}"#,
+            line.clone(),
+        ),
         (r#""{\"id\": 7}""#, json!({"id": 7})),
-        ("```json\n{\"lines\": [{\"code\": \"AB\", \"count\": 2,},],}\n```", line),
+        (
+            "```json\n{\"lines\": [{\"code\": \"AB\", \"count\": 2,},],}\n```",
+            line,
+        ),
         ("", json!({})),
         ("null", json!({})),
         (r#""""#, json!({})),
-        (r#"{"id": "", "size": "", "lines": "", "note": null}"#, json!({})),
+        (
+            r#"{"id": "", "size": "", "lines": "", "note": null}"#,
+            json!({}),
+        ),
         (r#"{"note": ""}"#, json!({"note": ""})),
-        (r#"{"note": "[1,]", "extra": "7"}"#, json!({"note": "[1,]", "extra": "7"})),
+        (
+            r#"{"note": "[1,]", "extra": "7"}"#,
+            json!({"note": "[1,]", "extra": "7"}),
+        ),
     ];
     for (written, meant) in cases {
-        assert_eq!(call(&commands![order], "order", written).await, meant.to_string(), "{written}");
+        assert_eq!(
+            call(&commands![order], "order", written).await,
+            meant.to_string(),
+            "{written}"
+        );
     }
 }
 
 #[tokio::test]
 async fn the_rest_is_refused_with_its_path() {
     let cases = [
-        (r#"{"id": 12.5}"#, "`id`: expected an integer or null, got 12.5"),
+        (
+            r#"{"id": 12.5}"#,
+            "`id`: expected an integer or null, got 12.5",
+        ),
         (r#"{"id": "12.5"}"#, "`id`: expected an integer"),
         (r#"{"id": -1}"#, "`id`: expected at least 0, got -1"),
-        (r#"{"id": 18446744073709551616}"#, "`id`: expected an integer"),
+        (
+            r#"{"id": 18446744073709551616}"#,
+            "`id`: expected an integer",
+        ),
         (r#"{"note": 7}"#, "`note`: expected a string"),
         (r#"{"rush": "yes"}"#, "`rush`: expected a boolean"),
         (r#"{"size": "Huge"}"#, r#""Large""#),
-        (r#"{"nots": "x"}"#, "`nots`: unknown field; did you mean `note`?"),
-        (r#"{"lines": "[{\"code\": \"A"}"#, "`lines`: the contents were cut off"),
+        (
+            r#"{"nots": "x"}"#,
+            "`nots`: unknown field; did you mean `note`?",
+        ),
+        (
+            r#"{"lines": "[{\"code\": \"A"}"#,
+            "`lines`: the contents were cut off",
+        ),
         (r#"{"note": "half a sen"#, "smaller pieces"),
         ("[1]", "the arguments: expected an object"),
     ];
     for (written, wording) in cases {
-        assert_has(&call(&commands![order], "order", written).await, &["[ERROR] ", wording]);
+        assert_has(
+            &call(&commands![order], "order", written).await,
+            &["[ERROR] ", wording],
+        );
     }
 }
 
@@ -113,12 +161,23 @@ async fn all_problems_come_in_one_error() {
 #[tokio::test]
 async fn arguments_past_the_limits_are_refused() {
     let nested = |levels: usize| {
-        format!(r#"{{"extra": {}{}}}"#, "[".repeat(levels - 1), "]".repeat(levels - 1))
+        format!(
+            r#"{{"extra": {}{}}}"#,
+            "[".repeat(levels - 1),
+            "]".repeat(levels - 1)
+        )
     };
     let registry = commands![order];
-    assert!(call(&registry, "order", nested(64)).await.starts_with(r#"{"extra":[["#));
+    assert!(
+        call(&registry, "order", nested(64))
+            .await
+            .starts_with(r#"{"extra":[["#)
+    );
     for levels in [65, 1_000_000] {
-        assert_has(&call(&registry, "order", nested(levels)).await, &["more than 64 levels"]);
+        assert_has(
+            &call(&registry, "order", nested(levels)).await,
+            &["more than 64 levels"],
+        );
     }
     let huge = format!(r#"{{"note": "{}"}}"#, "x".repeat(8 << 20));
     assert_has(&call(&registry, "order", huge).await, &["larger than 8 MB"]);
@@ -126,11 +185,18 @@ async fn arguments_past_the_limits_are_refused() {
 
 #[tokio::test]
 async fn a_template_token_on_a_name_is_dropped() {
-    for name in ["order<|channel|>commentary", "functions.order:0", "<tool_call>order", " order\n"]
-    {
+    for name in [
+        "order<|channel|>commentary",
+        "functions.order:0",
+        "<tool_call>order",
+        " order\n",
+    ] {
         assert_eq!(call(&commands![order], name, "{}").await, "{}", "{name}");
     }
-    assert_has(&call(&commands![order], "or der", "{}").await, &["unknown command"]);
+    assert_has(
+        &call(&commands![order], "or der", "{}").await,
+        &["unknown command"],
+    );
 }
 
 #[fellow::input]
@@ -144,7 +210,12 @@ struct Labelled {
 async fn extra_fields_can_be_collected_and_serde_has_the_last_word() {
     let label = |args: Labelled, _| async move { format!("{} {:?}", args.address, args.labels) };
     let registry = Registry::from(Command::new("label", "Labels.", label));
-    let said = call(&registry, "label", json!({"address": "127.0.0.1", "rack": "4"})).await;
+    let said = call(
+        &registry,
+        "label",
+        json!({"address": "127.0.0.1", "rack": "4"}),
+    )
+    .await;
     assert_eq!(said, r#"127.0.0.1 {"rack": 4}"#);
     assert_has(
         &call(&registry, "label", json!({"address": "home"})).await,
@@ -161,6 +232,9 @@ async fn a_run_time_schema_is_enforced_and_its_unknown_keywords_pass() {
     });
     let registry =
         Command::from_schema("find", "Finds.", schema, |args, _| async { Json(args) }).into();
-    assert_eq!(call(&registry, "find", json!({"q": "a"})).await, r#"{"q":"a","page":1}"#);
+    assert_eq!(
+        call(&registry, "find", json!({"q": "a"})).await,
+        r#"{"q":"a","page":1}"#
+    );
     assert_has(&call(&registry, "find", "{}").await, &["`q`: missing"]);
 }

@@ -24,28 +24,51 @@ fn agent(folder: &Path, point: fn()) -> Agent {
         let log = folder.join("effects");
         Command::new(verb, "Acts.", move |args: Numbered, ctx: Context| {
             point();
-            let mut log = fs::File::options().create(true).append(true).open(&log).unwrap();
-            log.write_all(format!("{verb} {} {}\n", args.n, ctx.call_id()).as_bytes()).unwrap();
+            let mut log = fs::File::options()
+                .create(true)
+                .append(true)
+                .open(&log)
+                .unwrap();
+            log.write_all(format!("{verb} {} {}\n", args.n, ctx.call_id()).as_bytes())
+                .unwrap();
             point();
             async move { format!("{verb} {} done", args.n) }
         })
     };
     let client = model(move |request| {
         point();
-        let replies = request.messages().iter().filter(|message| message.role() == Role::Assistant);
+        let replies = request
+            .messages()
+            .iter()
+            .filter(|message| message.role() == Role::Assistant);
         Ok(match replies.count() as u32 {
             REPLIES => says("Done."),
-            k => calls([("pay", n(2 * k)), ("look", n(k)), ("file", n(k)), ("pay", n(2 * k + 1))]),
+            k => calls([
+                ("pay", n(2 * k)),
+                ("look", n(k)),
+                ("file", n(k)),
+                ("pay", n(2 * k + 1)),
+            ]),
         })
     });
-    let commands = [command("pay"), command("look").read_only(), command("file").idempotent()];
-    Agent::builder(Checked(client)).commands(fellow::Registry::from_iter(commands)).build().unwrap()
+    let commands = [
+        command("pay"),
+        command("look").read_only(),
+        command("file").idempotent(),
+    ];
+    Agent::builder(Checked(client))
+        .commands(fellow::Registry::from_iter(commands))
+        .build()
+        .unwrap()
 }
 
 async fn run_to_the_end(folder: &Path, point: fn()) -> Result<Conversation, fellow::Error> {
     let chat = Conversation::open(FileStore::new(folder), "chat").await?;
     chat.push_once("task", "Pay the bills.").await?;
-    assert_eq!(agent(folder, point).resume(&chat).await?.stop(), Stop::Finished);
+    assert_eq!(
+        agent(folder, point).resume(&chat).await?.stop(),
+        Stop::Finished
+    );
     Ok(chat)
 }
 
@@ -65,10 +88,21 @@ async fn recover(folder: &Path) -> usize {
     assert_eq!(results.len(), 4 * REPLIES as usize);
     for ((verb, number), result) in planned.zip(results) {
         let (effect, done) = (format!("{verb} {number} "), format!("{verb} {number} done"));
-        let runs: Vec<_> = effects.lines().filter(|line| line.starts_with(&effect)).collect();
-        let was_recorded = before.lines().any(|line| line.contains(&done) && line.ends_with("}}"));
-        assert!(runs.len() <= if verb == "pay" || was_recorded { 1 } else { 2 }, "{effects}");
-        assert!(runs.iter().all(|run| *run == runs[0]), "a call's id changed: {effects}");
+        let runs: Vec<_> = effects
+            .lines()
+            .filter(|line| line.starts_with(&effect))
+            .collect();
+        let was_recorded = before
+            .lines()
+            .any(|line| line.contains(&done) && line.ends_with("}}"));
+        assert!(
+            runs.len() <= if verb == "pay" || was_recorded { 1 } else { 2 },
+            "{effects}"
+        );
+        assert!(
+            runs.iter().all(|run| *run == runs[0]),
+            "a call's id changed: {effects}"
+        );
         if result != done || runs.is_empty() {
             assert!(
                 verb == "pay" && !was_recorded && result.starts_with("[ERROR] interrupted"),
@@ -82,7 +116,12 @@ async fn recover(folder: &Path) -> usize {
 
 fn child_arguments(test: &str) -> [String; 4] {
     let binary = env::current_exe().unwrap().display().to_string();
-    [binary, format!("crashes::{test}"), "--exact".into(), "--nocapture".into()]
+    [
+        binary,
+        format!("crashes::{test}"),
+        "--exact".into(),
+        "--nocapture".into(),
+    ]
 }
 
 /// The child stops at each point until it is sent a line, so that the parent chooses where it dies.
@@ -94,7 +133,9 @@ fn wait_at_point() {
 #[tokio::test]
 async fn a_process_killed_at_200_points_loses_nothing_and_repeats_nothing() {
     if let Some(folder) = env::var_os(FOLDER) {
-        run_to_the_end(&PathBuf::from(folder), wait_at_point).await.unwrap();
+        run_to_the_end(&PathBuf::from(folder), wait_at_point)
+            .await
+            .unwrap();
         return wait_at_point();
     }
     let [binary, arguments @ ..] =
@@ -118,14 +159,23 @@ async fn a_process_killed_at_200_points_loses_nothing_and_repeats_nothing() {
         for _ in 0..=passed {
             assert_eq!(reports.next().unwrap().unwrap(), "point");
         }
-        assert_eq!(run_to_the_end(folder.path(), || {}).await.unwrap_err().kind(), ErrorKind::Busy);
+        assert_eq!(
+            run_to_the_end(folder.path(), || {})
+                .await
+                .unwrap_err()
+                .kind(),
+            ErrorKind::Busy
+        );
         // The first rounds die at each point. The others die while the journal is being written.
         if round >= POINTS {
             go_on.write_all(b"\n").unwrap();
             std::thread::sleep(Duration::from_micros(random.u64(..1500)));
         }
         child.kill().unwrap();
-        assert_eq!(std::os::unix::process::ExitStatusExt::signal(&child.wait().unwrap()), Some(9));
+        assert_eq!(
+            std::os::unix::process::ExitStatusExt::signal(&child.wait().unwrap()),
+            Some(9)
+        );
         interrupted += recover(folder.path()).await;
     }
     assert!(interrupted >= 4 * REPLIES as usize);
@@ -134,7 +184,9 @@ async fn a_process_killed_at_200_points_loses_nothing_and_repeats_nothing() {
 #[tokio::test]
 async fn a_full_disk_ends_the_run_before_any_unrecorded_effect() {
     if let Some(folder) = env::var_os(FOLDER) {
-        let error = run_to_the_end(&PathBuf::from(folder), || {}).await.unwrap_err();
+        let error = run_to_the_end(&PathBuf::from(folder), || {})
+            .await
+            .unwrap_err();
         return assert_eq!(error.kind(), ErrorKind::Store);
     }
     for blocks in 1..=3 {

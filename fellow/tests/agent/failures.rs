@@ -12,7 +12,13 @@ use serde_json::json;
 use crate::fixtures::*;
 
 fn returning<T: IntoOutput + 'static>(make: fn() -> T) -> Registry {
-    Command::from_schema("it", "Does it.", json!({}), move |_, _| async move { make() }).into()
+    Command::from_schema(
+        "it",
+        "Does it.",
+        json!({}),
+        move |_, _| async move { make() },
+    )
+    .into()
 }
 
 #[tokio::test]
@@ -23,15 +29,21 @@ async fn every_return_type_becomes_text() {
         (returning(|| Json([1, 2])), "[1,2]"),
         (returning(|| Ok::<_, String>("fine".to_owned())), "fine"),
         (returning(|| Err::<(), _>("no".to_owned())), "[ERROR] no"),
-        (returning(|| Err::<(), _>("[ERROR] no".to_owned())), "[ERROR] no"),
-        (returning(|| "x".parse::<u8>().map(Json).context("reading the port")), {
-            "[ERROR] reading the port: invalid digit found in string"
-        }),
+        (
+            returning(|| Err::<(), _>("[ERROR] no".to_owned())),
+            "[ERROR] no",
+        ),
+        (
+            returning(|| "x".parse::<u8>().map(Json).context("reading the port")),
+            { "[ERROR] reading the port: invalid digit found in string" },
+        ),
     ];
     for (registry, text) in cases {
         assert_eq!(call(&registry, "it", "{}").await, text);
     }
-    let said = returning(|| "[ERROR] said so").call("it", "", &Context::default()).await;
+    let said = returning(|| "[ERROR] said so")
+        .call("it", "", &Context::default())
+        .await;
     assert!(said.is_error());
 }
 
@@ -48,10 +60,17 @@ async fn the_source_of_an_error_is_for_the_operator_alone() {
 #[tokio::test]
 async fn a_fatal_error_is_recorded_and_ends_the_run() {
     let effects = Effects::default();
-    let agent = clerk(script().calls([("it", json!({})), ("pay", n(1))]).text("Done."), &effects)
-        .commands(returning(|| Err::<(), _>(CommandError::fatal("licence expired"))))
-        .build()
-        .unwrap();
+    let agent = clerk(
+        script()
+            .calls([("it", json!({})), ("pay", n(1))])
+            .text("Done."),
+        &effects,
+    )
+    .commands(returning(|| {
+        Err::<(), _>(CommandError::fatal("licence expired"))
+    }))
+    .build()
+    .unwrap();
     let error = agent.run("Go.").await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Command);
     assert!(effects.list().is_empty());
@@ -65,8 +84,19 @@ async fn a_fatal_error_is_recorded_and_ends_the_run() {
 async fn images_in_a_result_reach_the_model() {
     let client = script().call("it", "{}").text("A dot.");
     let shot = returning(|| CommandOutput::new("shot").with_image(Image::new("image/png", [1, 2])));
-    Agent::builder(client.clone()).commands(shot).build().unwrap().run("Look.").await.unwrap();
-    let sent = client.requests()[1].messages()[2].images().next().unwrap().url().to_owned();
+    Agent::builder(client.clone())
+        .commands(shot)
+        .build()
+        .unwrap()
+        .run("Look.")
+        .await
+        .unwrap();
+    let sent = client.requests()[1].messages()[2]
+        .images()
+        .next()
+        .unwrap()
+        .url()
+        .to_owned();
     assert_eq!(sent, "data:image/png;base64,AQI=");
 }
 
@@ -84,11 +114,22 @@ async fn a_sync_handlers_panic_is_an_error() {
 
 #[tokio::test(start_paused = true)]
 async fn an_async_handler_is_dropped_after_ten_minutes() {
-    let client = script().call("pay", slow(1, 599)).call("pay", slow(2, 601)).text("Done.");
-    let outcome = clerk(client, &Effects::default()).build().unwrap().run("Pay.").await.unwrap();
+    let client = script()
+        .call("pay", slow(1, 599))
+        .call("pay", slow(2, 601))
+        .text("Done.");
+    let outcome = clerk(client, &Effects::default())
+        .build()
+        .unwrap()
+        .run("Pay.")
+        .await
+        .unwrap();
     let results = results(outcome.conversation());
     assert_eq!(results[0], "pay 1 done");
-    assert_has(&results[1], &["[ERROR] `pay` timed out after 600s and was stopped"]);
+    assert_has(
+        &results[1],
+        &["[ERROR] `pay` timed out after 600s and was stopped"],
+    );
 }
 
 struct Gate(Mutex<mpsc::Receiver<()>>);
@@ -109,14 +150,27 @@ async fn a_sync_handler_past_its_timeout_holds_back_side_effects_until_it_return
             _ => says("Done."),
         })
     });
-    let agent = clerk(client, &effects).commands(commands![stall]).state(Gate(gate.into()));
+    let agent = clerk(client, &effects)
+        .commands(commands![stall])
+        .state(Gate(gate.into()));
     let (agent, chat) = (agent.build().unwrap(), Conversation::new());
 
     agent.run("Stall.").conversation(&chat).await.unwrap();
-    let [stalled, held, read] = &results(&chat)[..] else { panic!() };
-    assert_has(stalled, &["[ERROR] `stall` timed out", "outcome is unknown"]);
-    assert_eq!([held, read], ["[ERROR] not run: stall is still running", "look 2 done"]);
-    assert_eq!(results(agent.run("Pay.").await.unwrap().conversation()), ["pay 3 done"]);
+    let [stalled, held, read] = &results(&chat)[..] else {
+        panic!()
+    };
+    assert_has(
+        stalled,
+        &["[ERROR] `stall` timed out", "outcome is unknown"],
+    );
+    assert_eq!(
+        [held, read],
+        ["[ERROR] not run: stall is still running", "look 2 done"]
+    );
+    assert_eq!(
+        results(agent.run("Pay.").await.unwrap().conversation()),
+        ["pay 3 done"]
+    );
 
     open.send(()).unwrap();
     while results(&chat).last().unwrap() != "pay 3 done" {
@@ -133,7 +187,10 @@ async fn long_output_keeps_its_head_and_tail() {
     let (missing, tail) = rest.split_once(" bytes cut ...]\n").unwrap();
     assert!(head.starts_with("headé") && tail.ends_with("étail"));
     assert!((32_700..=32_768).contains(&text.len()));
-    assert_eq!(head.len() + missing.parse::<usize>().unwrap() + tail.len(), 100_008);
+    assert_eq!(
+        head.len() + missing.parse::<usize>().unwrap() + tail.len(),
+        100_008
+    );
 
     for limit in 0..120 {
         let context = Context::builder().max_output(limit).build();
@@ -144,7 +201,9 @@ async fn long_output_keeps_its_head_and_tail() {
 #[tokio::test]
 async fn an_error_stays_an_error_however_short_it_is_cut() {
     let context = Context::builder().max_output(30).build();
-    let output = returning(|| Err::<(), _>("no ".repeat(99))).call("it", "", &context).await;
+    let output = returning(|| Err::<(), _>("no ".repeat(99)))
+        .call("it", "", &context)
+        .await;
     assert!(output.is_error());
 }
 

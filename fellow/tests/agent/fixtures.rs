@@ -75,7 +75,9 @@ pub(crate) fn script() -> ScriptedClient {
 
 /// An agent with `look`, `file` and `pay`, whose every request is checked.
 pub(crate) fn clerk(client: impl Client, effects: &Effects) -> AgentBuilder {
-    Agent::builder(Checked(client)).commands(commands![look, file, pay]).state(effects.clone())
+    Agent::builder(Checked(client))
+        .commands(commands![look, file, pay])
+        .state(effects.clone())
 }
 
 pub(crate) struct Checked<C>(pub(crate) C);
@@ -110,7 +112,9 @@ pub(crate) fn says(text: impl Into<String>) -> Reply {
 
 /// A reply whose calls all have one id, as some providers send them.
 pub(crate) fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Reply {
-    let calls = calls.into_iter().map(|(name, json)| Call::new("same", name, json.to_string()));
+    let calls = calls
+        .into_iter()
+        .map(|(name, json)| Call::new("same", name, json.to_string()));
     Reply::new(calls.fold(Message::assistant(""), Message::with_call))
 }
 
@@ -118,19 +122,40 @@ pub(crate) fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Re
 pub(crate) fn assert_valid(messages: &[Message]) {
     let (mut seen, mut rest) = (HashSet::new(), messages.iter());
     while let Some(message) = rest.next() {
-        assert_ne!(message.role(), Role::Tool, "a result without a call: {messages:#?}");
-        assert!(!message.text().is_empty() || !message.calls().is_empty(), "{messages:#?}");
+        assert_ne!(
+            message.role(),
+            Role::Tool,
+            "a result without a call: {messages:#?}"
+        );
+        assert!(
+            !message.text().is_empty() || !message.calls().is_empty(),
+            "{messages:#?}"
+        );
         for call in message.calls() {
-            assert!(!call.id().is_empty() && seen.insert(call.id()), "{messages:#?}");
-            assert!(serde_json::from_str::<Value>(call.arguments()).unwrap().is_object());
-            assert_eq!(rest.next().and_then(Message::call_id), Some(call.id()), "{messages:#?}");
+            assert!(
+                !call.id().is_empty() && seen.insert(call.id()),
+                "{messages:#?}"
+            );
+            assert!(
+                serde_json::from_str::<Value>(call.arguments())
+                    .unwrap()
+                    .is_object()
+            );
+            assert_eq!(
+                rest.next().and_then(Message::call_id),
+                Some(call.id()),
+                "{messages:#?}"
+            );
         }
     }
 }
 
 /// The text of every result so far.
 pub(crate) fn results(chat: &Conversation) -> Vec<String> {
-    let results = chat.history().into_iter().filter(|message| message.role() == Role::Tool);
+    let results = chat
+        .history()
+        .into_iter()
+        .filter(|message| message.role() == Role::Tool);
     results.map(|message| message.text().into_owned()).collect()
 }
 
@@ -143,12 +168,19 @@ pub(crate) async fn events<T>(run: Run<T>) -> Vec<Event> {
 }
 
 pub(crate) fn kinds(events: &[Event]) -> Vec<String> {
-    events.iter().map(|event| json!(event)["type"].as_str().unwrap().to_owned()).collect()
+    events
+        .iter()
+        .map(|event| json!(event)["type"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// The text of one call with no model.
 pub(crate) async fn call(registry: &Registry, name: &str, arguments: impl ToString) -> String {
-    registry.call(name, arguments.to_string(), &Context::default()).await.text().to_owned()
+    registry
+        .call(name, arguments.to_string(), &Context::default())
+        .await
+        .text()
+        .to_owned()
 }
 
 #[track_caller]

@@ -18,14 +18,26 @@ fn noting(name: &'static str, decision: Decision, seen: &Effects) -> impl Policy
 
 #[tokio::test]
 async fn own_policies_run_first_on_the_final_arguments_and_a_denial_wins_over_an_ask() {
-    let (client, seen) = (script().call("pay", r#"{"n": "1"}"#).text("Sorry."), Effects::default());
+    let (client, seen) = (
+        script().call("pay", r#"{"n": "1"}"#).text("Sorry."),
+        Effects::default(),
+    );
     let agent = clerk(client, &seen)
         .policy(noting("general", Decision::deny("not today"), &seen))
         .policy_for("pay", noting("own", Decision::ask("Sure?"), &seen))
         .policy_for("look", noting("other", Decision::Allow, &seen));
     let outcome = agent.build().unwrap().run("Pay.").await.unwrap();
-    assert_eq!(seen.list(), [r#"own {"n":1,"seconds":0}"#, r#"general {"n":1,"seconds":0}"#]);
-    assert_eq!(results(outcome.conversation()), ["[ERROR] denied: not today"]);
+    assert_eq!(
+        seen.list(),
+        [
+            r#"own {"n":1,"seconds":0}"#,
+            r#"general {"n":1,"seconds":0}"#
+        ]
+    );
+    assert_eq!(
+        results(outcome.conversation()),
+        ["[ERROR] denied: not today"]
+    );
 }
 
 enum Broken {
@@ -57,7 +69,10 @@ async fn a_broken_policy_denies() {
 fn a_policy_for_an_unknown_name_is_an_error_when_the_agent_is_built() {
     let agent =
         clerk(script(), &Effects::default()).policy_for("pai", RequireUserConfirmation::default());
-    assert_has(agent.build().unwrap_err().message(), &["policy", "`pai`", ": pay"]);
+    assert_has(
+        agent.build().unwrap_err().message(),
+        &["policy", "`pai`", ": pay"],
+    );
 }
 
 fn echo() -> Registry {
@@ -68,8 +83,13 @@ fn echo() -> Registry {
 async fn an_override_keeps_the_policies_and_an_ask_outside_a_run_is_a_denial() {
     let mut registry = commands![pay];
     registry.policy_for("pay", RequireUserConfirmation::default());
-    registry.add(Command::new("pay", "Pays.", |_: Numbered, _| async { "paid" }));
-    assert_has(&call(&registry, "pay", n(1)).await, &["[ERROR] denied", "needs approval"]);
+    registry.add(Command::new("pay", "Pays.", |_: Numbered, _| async {
+        "paid"
+    }));
+    assert_has(
+        &call(&registry, "pay", n(1)).await,
+        &["[ERROR] denied", "needs approval"],
+    );
 
     let approving = Context::builder().approver(|_| async { true }).build();
     assert_eq!(registry.call("pay", n(1), &approving).await.text(), "paid");
@@ -79,16 +99,29 @@ async fn an_override_keeps_the_policies_and_an_ask_outside_a_run_is_a_denial() {
 async fn the_blacklist_judges_paths_and_each_element_of_a_list() {
     let mut registry = echo();
     registry.policy(DenyIfFieldInBlacklist::new(["path"], [".git/*", "*.env"]).unwrap());
-    let denied =
-        [json!(".git/a/b"), json!("./a/../.git/x"), json!(".git//x"), json!(["a", "b/c.env"])];
+    let denied = [
+        json!(".git/a/b"),
+        json!("./a/../.git/x"),
+        json!(".git//x"),
+        json!(["a", "b/c.env"]),
+    ];
     for path in denied {
         assert_has(
             &call(&registry, "echo", json!({ "path": path })).await,
             &["[ERROR] denied: `path`"],
         );
     }
-    for allowed in [json!({"path": ".github/x"}), json!({"path": []}), json!({"other": ".git/x"})] {
+    for allowed in [
+        json!({"path": ".github/x"}),
+        json!({"path": []}),
+        json!({"other": ".git/x"}),
+    ] {
         assert_eq!(call(&registry, "echo", &allowed).await, allowed.to_string());
     }
-    assert_has(DenyIfFieldInBlacklist::new(["path"], ["["]).unwrap_err().message(), &["\"[\""]);
+    assert_has(
+        DenyIfFieldInBlacklist::new(["path"], ["["])
+            .unwrap_err()
+            .message(),
+        &["\"[\""],
+    );
 }

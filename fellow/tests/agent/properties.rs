@@ -23,7 +23,9 @@ fn text(random: &mut Rng) -> String {
         " ",
         "small",
     ];
-    (0..random.usize(..4)).map(|_| random.choice(pieces).unwrap()).collect()
+    (0..random.usize(..4))
+        .map(|_| random.choice(pieces).unwrap())
+        .collect()
 }
 
 fn any_value(random: &mut Rng, depth: usize) -> Value {
@@ -32,8 +34,12 @@ fn any_value(random: &mut Rng, depth: usize) -> Value {
         1 => random.i64(..).into(),
         2 => (random.f64() * 1e9).into(),
         3 => text(random).into(),
-        4 => (0..random.usize(..3)).map(|_| any_value(random, depth - 1)).collect(),
-        _ => (0..random.usize(..3)).map(|_| (text(random), any_value(random, depth - 1))).collect(),
+        4 => (0..random.usize(..3))
+            .map(|_| any_value(random, depth - 1))
+            .collect(),
+        _ => (0..random.usize(..3))
+            .map(|_| (text(random), any_value(random, depth - 1)))
+            .collect(),
     }
 }
 
@@ -44,7 +50,10 @@ fn right_order(random: &mut Rng) -> Value {
     let fields = [
         ("id", (random.u64(..) >> random.u32(..64)).into()),
         ("offset", (random.i64(..) >> random.u32(..64)).into()),
-        ("price", (random.f64() * 10f64.powi(random.i32(-20..25))).into()),
+        (
+            "price",
+            (random.f64() * 10f64.powi(random.i32(-20..25))).into(),
+        ),
         ("rush", random.bool().into()),
         ("note", text(random).into()),
         ("size", random.choice(["Small", "Large"]).into()),
@@ -52,7 +61,9 @@ fn right_order(random: &mut Rng) -> Value {
         ("extra", any_value(random, 3)),
     ];
     let some = fields.into_iter().filter(|_| random.bool());
-    some.map(|(name, value)| (name.to_owned(), value)).collect::<Map<_, _>>().into()
+    some.map(|(name, value)| (name.to_owned(), value))
+        .collect::<Map<_, _>>()
+        .into()
 }
 
 #[tokio::test]
@@ -60,7 +71,11 @@ async fn repair_never_changes_what_was_right() {
     let (registry, mut random) = (commands![order], Rng::with_seed(1));
     for _ in 0..3000 {
         let right = right_order(&mut random);
-        let written = if random.bool() { format!("{right:#}") } else { right.to_string() };
+        let written = if random.bool() {
+            format!("{right:#}")
+        } else {
+            right.to_string()
+        };
         assert_eq!(call(&registry, "order", written).await, right.to_string());
     }
 }
@@ -72,7 +87,11 @@ async fn what_was_cut_off_is_never_completed() {
         let whole = right_order(&mut random).to_string();
         for (end, _) in whole.char_indices().skip(1) {
             let said = call(&registry, "order", &whole[..end]).await;
-            assert!(said.starts_with("[ERROR] not run"), "{} gave {said}", &whole[..end]);
+            assert!(
+                said.starts_with("[ERROR] not run"),
+                "{} gave {said}",
+                &whole[..end]
+            );
         }
     }
 }
@@ -90,7 +109,11 @@ async fn repair_never_panics() {
         }
         let said = call(&registry, "order", String::from_iter(written)).await;
         assert!(!said.contains("panicked"), "{said}");
-        *if said.starts_with("[ERROR]") { &mut refused } else { &mut accepted } += 1;
+        *if said.starts_with("[ERROR]") {
+            &mut refused
+        } else {
+            &mut accepted
+        } += 1;
     }
     assert!(accepted > 100 && refused > 100);
 }

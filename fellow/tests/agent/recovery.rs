@@ -34,7 +34,14 @@ impl Shaky {
 #[fellow::async_trait]
 impl Store for Shaky {
     async fn read(&self, _: &str, from: u64) -> Result<Vec<String>, Error> {
-        Ok(self.records.lock().unwrap().iter().skip(from as usize).cloned().collect())
+        Ok(self
+            .records
+            .lock()
+            .unwrap()
+            .iter()
+            .skip(from as usize)
+            .cloned()
+            .collect())
     }
 
     async fn acquire(&self, _: &str) -> Result<Box<dyn Lease>, Error> {
@@ -59,8 +66,11 @@ impl Lease for Shaky {
         }
         self.write(|| {
             for record in records {
-                self.effects
-                    .add(serde_json::from_str::<Value>(&record).unwrap()["type"].as_str().unwrap());
+                self.effects.add(
+                    serde_json::from_str::<Value>(&record).unwrap()["type"]
+                        .as_str()
+                        .unwrap(),
+                );
                 stored.push(record);
             }
         })
@@ -76,18 +86,27 @@ fn biller(effects: &Effects) -> impl Client {
     let effects = effects.clone();
     model(move |request| {
         effects.add("request");
-        Ok(match request.messages().iter().filter(|message| message.role() == Role::Tool).count() {
-            0 => calls([("look", n(1))]),
-            1 => calls([("pay", n(2))]),
-            _ => says("Done."),
-        })
+        Ok(
+            match request
+                .messages()
+                .iter()
+                .filter(|message| message.role() == Role::Tool)
+                .count()
+            {
+                0 => calls([("look", n(1))]),
+                1 => calls([("pay", n(2))]),
+                _ => says("Done."),
+            },
+        )
     })
 }
 
 #[tokio::test]
 async fn a_side_effect_is_synced_before_and_after_and_a_read_is_not() {
     let store = Shaky::default();
-    let agent = clerk(biller(&store.effects), &store.effects).build().unwrap();
+    let agent = clerk(biller(&store.effects), &store.effects)
+        .build()
+        .unwrap();
     agent
         .run("Go.")
         .conversation(&Conversation::open(store.clone(), "a").await.unwrap())
@@ -103,7 +122,10 @@ async fn a_side_effect_is_synced_before_and_after_and_a_read_is_not() {
 #[tokio::test]
 async fn the_check_of_a_store_notices_a_wrong_one() {
     assert!(
-        tokio::spawn(fellow::testing::check_store(Shaky::default())).await.unwrap_err().is_panic()
+        tokio::spawn(fellow::testing::check_store(Shaky::default()))
+            .await
+            .unwrap_err()
+            .is_panic()
     );
 }
 
@@ -112,12 +134,22 @@ async fn whichever_write_fails_the_run_ends_and_a_resume_does_nothing_twice() {
     let cases = (1..10)
         .flat_map(|write| [true, false].map(|took| [(write, took, true), (write, took, false)]));
     for (write, takes_effect, reopens) in cases.flatten() {
-        let store = Shaky { failure: Some((write, takes_effect)), ..Shaky::default() };
+        let store = Shaky {
+            failure: Some((write, takes_effect)),
+            ..Shaky::default()
+        };
         let open = async || Conversation::open(store.clone(), "a").await.unwrap();
-        let agent = clerk(biller(&store.effects), &store.effects).build().unwrap();
+        let agent = clerk(biller(&store.effects), &store.effects)
+            .build()
+            .unwrap();
         let chat = open().await;
         assert_eq!(
-            agent.run("Go.").conversation(&chat).await.unwrap_err().kind(),
+            agent
+                .run("Go.")
+                .conversation(&chat)
+                .await
+                .unwrap_err()
+                .kind(),
             ErrorKind::Store
         );
 

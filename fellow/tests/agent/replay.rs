@@ -17,10 +17,18 @@ const PIN: &str = "9\"876";
 async fn record(path: &Path) {
     let busy = Error::new(ErrorKind::Server, format!("{PIN} is busy"))
         .with_retry_after(Default::default());
-    let client =
-        script().fail(busy).call("look", json!({"pin": PIN})).call("pay", n(1)).text("Paid.");
+    let client = script()
+        .fail(busy)
+        .call("look", json!({"pin": PIN}))
+        .call("pay", n(1))
+        .text("Paid.");
     let recorder = Recorder::create(path, client).unwrap().redact(PIN);
-    clerk(recorder, &Effects::default()).build().unwrap().run(TASK).await.unwrap();
+    clerk(recorder, &Effects::default())
+        .build()
+        .unwrap()
+        .run(TASK)
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
@@ -31,10 +39,18 @@ async fn a_recording_has_no_secret_and_plays_back_however_it_was_saved() {
     let text = fs::read_to_string(&path).unwrap();
     assert!(!text.contains("876"), "{text}");
 
-    for saved in [text.clone(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+    for saved in [
+        text.clone(),
+        format!("\u{feff}{}", text.replace('\n', "\r\n")),
+    ] {
         fs::write(&path, saved).unwrap();
         let (replay, effects) = (Replay::open(&path).unwrap().redact(PIN), Effects::default());
-        let outcome = clerk(replay.clone(), &effects).build().unwrap().run(TASK).await.unwrap();
+        let outcome = clerk(replay.clone(), &effects)
+            .build()
+            .unwrap()
+            .run(TASK)
+            .await
+            .unwrap();
         assert_eq!((outcome.text(), replay.remaining()), ("Paid.", 0));
         assert_eq!(effects.list(), ["pay 1"]);
     }
@@ -45,27 +61,56 @@ async fn a_changed_prompt_schema_or_result_fails_with_the_first_difference() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("run.jsonl");
     record(&path).await;
-    let agent = || clerk(Replay::open(&path).unwrap().redact(PIN), &Effects::default());
+    let agent = || {
+        clerk(
+            Replay::open(&path).unwrap().redact(PIN),
+            &Effects::default(),
+        )
+    };
     let other_result = Command::new("pay", "Pays a bill.", |_: Numbered, _| async { "refused" });
     let other_schema = Command::from_schema("pay", "Pays a bill.", json!({}), |_, _| async {});
     let cases = [
         (
             agent(),
             "Pay bill 2.",
-            ["request 1", "messages[0].content", "- \"Pay bill 1", "+ \"Pay bill 2"],
+            [
+                "request 1",
+                "messages[0].content",
+                "- \"Pay bill 1",
+                "+ \"Pay bill 2",
+            ],
         ),
         (
             agent().commands(other_schema),
             TASK,
-            ["request 1", "commands[2].parameters.properties.n", "- {", "+ (nothing)"],
+            [
+                "request 1",
+                "commands[2].parameters.properties.n",
+                "- {",
+                "+ (nothing)",
+            ],
         ),
         (
             agent().commands(other_result),
             TASK,
-            ["request 4", "messages[4].content", "- \"pay 1 done", "+ \"refused"],
+            [
+                "request 4",
+                "messages[4].content",
+                "- \"pay 1 done",
+                "+ \"refused",
+            ],
         ),
     ];
     for (agent, task, wording) in cases {
-        assert_has(agent.build().unwrap().run(task).await.unwrap_err().message(), &wording);
+        assert_has(
+            agent
+                .build()
+                .unwrap()
+                .run(task)
+                .await
+                .unwrap_err()
+                .message(),
+            &wording,
+        );
     }
 }

@@ -13,11 +13,18 @@ fn failing(kind: ErrorKind, times: usize) -> ScriptedClient {
 
 #[tokio::test(start_paused = true)]
 async fn backoff_doubles_with_jitter() {
-    let agent = Agent::builder(failing(ErrorKind::Server, 3).text("Hi.")).build().unwrap();
+    let agent = Agent::builder(failing(ErrorKind::Server, 3).text("Hi."))
+        .build()
+        .unwrap();
     let events = events(agent.run("Hi.")).await;
-    assert_eq!(kinds(&events), ["retry", "retry", "retry", "text", "replied", "end"]);
+    assert_eq!(
+        kinds(&events),
+        ["retry", "retry", "retry", "text", "replied", "end"]
+    );
     for (event, full) in events.iter().zip([500, 1000, 2000]) {
-        let Event::Retry { delay, .. } = event else { panic!() };
+        let Event::Retry { delay, .. } = event else {
+            panic!()
+        };
         assert!((full * 3 / 4..=full).contains(&delay.as_millis()));
     }
 }
@@ -27,10 +34,17 @@ async fn only_what_can_pass_is_retried() {
     use ErrorKind::*;
     let passing = [RateLimit, Server, Network, Timeout, BadReply].map(|kind| (kind, 4));
     for (kind, attempts) in
-        passing.into_iter().chain([(Quota, 1), (Authentication, 1), (BadRequest, 1)])
+        passing
+            .into_iter()
+            .chain([(Quota, 1), (Authentication, 1), (BadRequest, 1)])
     {
         let client = failing(kind, 9);
-        let error = Agent::builder(client.clone()).build().unwrap().run("Hi.").await.unwrap_err();
+        let error = Agent::builder(client.clone())
+            .build()
+            .unwrap()
+            .run("Hi.")
+            .await
+            .unwrap_err();
         assert_eq!((error.kind(), client.requests().len()), (kind, attempts));
     }
 }
@@ -40,32 +54,55 @@ async fn a_wait_that_the_provider_asks_for_is_obeyed_and_can_be_cancelled() {
     let agent = |seconds| {
         let limited =
             Error::new(ErrorKind::RateLimit, "wait").with_retry_after(Duration::from_secs(seconds));
-        Agent::builder(script().fail(limited).text("Hi.")).build().unwrap()
+        Agent::builder(script().fail(limited).text("Hi."))
+            .build()
+            .unwrap()
     };
     let started = Instant::now();
     agent(90).run("Hi.").await.unwrap();
     assert_eq!(started.elapsed().as_secs(), 90);
 
-    let cancelled = agent(90).run("Hi.").cancel_on(sleep(Duration::from_secs(1))).await.unwrap();
-    assert_eq!((cancelled.stop(), started.elapsed().as_secs()), (Stop::Cancelled, 91));
+    let cancelled = agent(90)
+        .run("Hi.")
+        .cancel_on(sleep(Duration::from_secs(1)))
+        .await
+        .unwrap();
+    assert_eq!(
+        (cancelled.stop(), started.elapsed().as_secs()),
+        (Stop::Cancelled, 91)
+    );
 
     let too_long = agent(3600).run("Hi.").await.unwrap_err();
     assert_eq!(
-        (too_long.retry_after().unwrap().as_secs(), started.elapsed().as_secs()),
+        (
+            too_long.retry_after().unwrap().as_secs(),
+            started.elapsed().as_secs()
+        ),
         (3600, 91)
     );
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_next_client_takes_over_for_the_rest_of_the_run() {
-    let (first, second) =
-        (failing(ErrorKind::Server, 2).text("Back."), script().call("look", n(1)).text("Done."));
-    let agent =
-        clerk(first.clone(), &Effects::default()).max_retries(1).fallback(second).build().unwrap();
+    let (first, second) = (
+        failing(ErrorKind::Server, 2).text("Back."),
+        script().call("look", n(1)).text("Done."),
+    );
+    let agent = clerk(first.clone(), &Effects::default())
+        .max_retries(1)
+        .fallback(second)
+        .build()
+        .unwrap();
     let events = events(agent.run("Look.")).await;
     assert!(matches!(
         events[..2],
-        [Event::Retry { fallback: false, .. }, Event::Retry { fallback: true, .. }]
+        [
+            Event::Retry {
+                fallback: false,
+                ..
+            },
+            Event::Retry { fallback: true, .. }
+        ]
     ));
     assert_eq!(first.requests().len(), 2);
     assert_eq!(agent.run("Hi.").await.unwrap().text(), "Back.");

@@ -17,15 +17,24 @@ fn sent<I: CommandInput + Send + 'static>() -> Value {
 fn a_derived_schema_is_sent_in_plain_form() {
     let schema = sent::<Order>();
     let fields = &schema["properties"];
-    assert_eq!(fields["id"], json!({"description": "Its id", "type": "integer", "minimum": 0}));
+    assert_eq!(
+        fields["id"],
+        json!({"description": "Its id", "type": "integer", "minimum": 0})
+    );
     assert_eq!(fields["size"]["type"], "string");
     assert_eq!(fields["size"]["enum"].as_array().unwrap().len(), 2);
-    assert_has(fields["size"]["description"].as_str().unwrap(), &["Small", "Fits a letterbox"]);
+    assert_has(
+        fields["size"]["description"].as_str().unwrap(),
+        &["Small", "Fits a letterbox"],
+    );
     assert_eq!(
         fields["lines"]["items"]["properties"]["count"],
         json!({"type": "integer", "minimum": 1, "maximum": 99})
     );
-    assert_eq!(fields["lines"]["items"]["required"], json!(["code", "count"]));
+    assert_eq!(
+        fields["lines"]["items"]["required"],
+        json!(["code", "count"])
+    );
     assert!(
         fields["extra"]["anyOf"]
             .as_array()
@@ -35,9 +44,19 @@ fn a_derived_schema_is_sent_in_plain_form() {
     );
 
     let names: Vec<_> = fields.as_object().unwrap().keys().collect();
-    assert_eq!(names, ["id", "offset", "price", "rush", "note", "size", "lines", "extra"]);
-    for unwanted in ["$schema", "$ref", "$defs", "format", "oneOf", "const", "title"] {
-        assert!(!schema.to_string().contains(unwanted), "{unwanted} in {schema}");
+    assert_eq!(
+        names,
+        [
+            "id", "offset", "price", "rush", "note", "size", "lines", "extra"
+        ]
+    );
+    for unwanted in [
+        "$schema", "$ref", "$defs", "format", "oneOf", "const", "title",
+    ] {
+        assert!(
+            !schema.to_string().contains(unwanted),
+            "{unwanted} in {schema}"
+        );
     }
     assert_eq!(schema.get("required"), None);
 }
@@ -52,7 +71,10 @@ struct Nothing {}
 #[test]
 fn no_input_is_an_object_without_properties() {
     let empty = json!({"type": "object", "properties": {}});
-    assert_eq!([idle::command().spec().parameters(), &sent::<Nothing>()], [&empty; 2]);
+    assert_eq!(
+        [idle::command().spec().parameters(), &sent::<Nothing>()],
+        [&empty; 2]
+    );
 }
 
 #[fellow::input]
@@ -92,19 +114,36 @@ enum Shape {
 #[tokio::test]
 async fn a_tagged_enum_is_sent_as_one_object_and_checked_by_its_variant() {
     let schema = sent::<Shape>();
-    assert_eq!((&schema["type"], schema.get("anyOf")), (&json!("object"), None));
-    assert_eq!(schema["properties"]["shape"]["enum"], json!(["circle", "square"]));
+    assert_eq!(
+        (&schema["type"], schema.get("anyOf")),
+        (&json!("object"), None)
+    );
+    assert_eq!(
+        schema["properties"]["shape"]["enum"],
+        json!(["circle", "square"])
+    );
 
     let registry = Registry::from(taking::<Shape>());
     assert_eq!(
-        call(&registry, "it", json!({"shape": "Circle", "radius": "2", "side": null})).await,
+        call(
+            &registry,
+            "it",
+            json!({"shape": "Circle", "radius": "2", "side": null})
+        )
+        .await,
         "[OK]"
     );
-    assert_has(&call(&registry, "it", json!({"shape": "square"})).await, &["`side`: missing"]);
+    assert_has(
+        &call(&registry, "it", json!({"shape": "square"})).await,
+        &["`side`: missing"],
+    );
 }
 
 #[test]
 fn an_input_that_is_no_object_is_an_error_when_the_agent_is_built() {
-    let error = Agent::builder(script()).commands(taking::<Vec<u8>>()).build().unwrap_err();
+    let error = Agent::builder(script())
+        .commands(taking::<Vec<u8>>())
+        .build()
+        .unwrap_err();
     assert_has(error.message(), &["`it`", "use a struct"]);
 }

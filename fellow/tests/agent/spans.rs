@@ -9,14 +9,22 @@ use tracing_subscriber::layer::SubscriberExt;
 use crate::{fixtures::*, recovery::Shaky};
 
 fn attribute(span: &SpanData, key: &str) -> String {
-    let found = span.attributes.iter().rfind(|pair| pair.key.as_str() == key);
-    found.unwrap_or_else(|| panic!("{key} is not in {span:?}")).value.to_string()
+    let found = span
+        .attributes
+        .iter()
+        .rfind(|pair| pair.key.as_str() == key);
+    found
+        .unwrap_or_else(|| panic!("{key} is not in {span:?}"))
+        .value
+        .to_string()
 }
 
 #[tokio::test(start_paused = true)]
 async fn spans_follow_the_conventions_and_hold_content_only_on_request() {
     let exporter = InMemorySpanExporter::default();
-    let provider = SdkTracerProvider::builder().with_simple_exporter(exporter.clone()).build();
+    let provider = SdkTracerProvider::builder()
+        .with_simple_exporter(exporter.clone())
+        .build();
     let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("test"));
     // With a single subscriber, tracing would go by whichever test first reaches a span.
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());
@@ -29,10 +37,19 @@ async fn spans_follow_the_conventions_and_hold_content_only_on_request() {
         let agent = fellow::Agent::builder(client)
             .commands(fellow::commands![pay, look])
             .state(Effects::default());
-        let agent = agent.name("clerk").instructions("private rules").trace_content(with_content);
+        let agent = agent
+            .name("clerk")
+            .instructions("private rules")
+            .trace_content(with_content);
         let chat = Conversation::open(Shaky::default(), "bills").await.unwrap();
         exporter.reset();
-        agent.build().unwrap().run("private task").conversation(&chat).await.unwrap();
+        agent
+            .build()
+            .unwrap()
+            .run("private task")
+            .conversation(&chat)
+            .await
+            .unwrap();
         <[SpanData; 6]>::try_from(exporter.get_finished_spans().unwrap()).unwrap()
     };
 
@@ -42,8 +59,15 @@ async fn spans_follow_the_conventions_and_hold_content_only_on_request() {
         [&run.name, &asked.name, &paid.name],
         ["invoke_agent clerk", "chat scripted", "execute_tool pay"]
     );
-    assert!(spans[..5].iter().all(|span| span.parent_span_id == run.span_context.span_id()));
-    assert_eq!([&asked.span_kind, &paid.span_kind], [&SpanKind::Client, &SpanKind::Internal]);
+    assert!(
+        spans[..5]
+            .iter()
+            .all(|span| span.parent_span_id == run.span_context.span_id())
+    );
+    assert_eq!(
+        [&asked.span_kind, &paid.span_kind],
+        [&SpanKind::Client, &SpanKind::Internal]
+    );
     let expected = [
         (run, "gen_ai.operation.name", "invoke_agent"),
         (run, "gen_ai.conversation.id", "bills"),
@@ -58,14 +82,26 @@ async fn spans_follow_the_conventions_and_hold_content_only_on_request() {
     for (span, key, value) in expected {
         assert_eq!(attribute(span, key), value);
     }
-    assert!(matches!([&failed.status, &paid.status], [Status::Error { .. }, Status::Unset]));
+    assert!(matches!(
+        [&failed.status, &paid.status],
+        [Status::Error { .. }, Status::Unset]
+    ));
     let attributes = format!("{:?}", spans.each_ref().map(|span| &span.attributes));
     assert!(!attributes.contains("private") && !attributes.contains("pay 424242"));
 
     let [_, asked, paid, _, answered, _] = spans_of_a_run(true).await;
-    assert_eq!(attribute(&paid, "gen_ai.tool.call.arguments"), r#"{"n":424242}"#);
-    assert_eq!(attribute(&paid, "gen_ai.tool.call.result"), "pay 424242 done");
-    assert_has(&attribute(&answered, "gen_ai.output.messages"), &["private answer"]);
+    assert_eq!(
+        attribute(&paid, "gen_ai.tool.call.arguments"),
+        r#"{"n":424242}"#
+    );
+    assert_eq!(
+        attribute(&paid, "gen_ai.tool.call.result"),
+        "pay 424242 done"
+    );
+    assert_has(
+        &attribute(&answered, "gen_ai.output.messages"),
+        &["private answer"],
+    );
     assert_eq!(
         serde_json::from_str::<Value>(&attribute(&asked, "gen_ai.input.messages")).unwrap(),
         json!([{"role": "user", "parts": [{"type": "text", "content": "private task"}]}])

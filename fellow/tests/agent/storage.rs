@@ -34,16 +34,32 @@ async fn the_file_store_passes_the_suite() {
 async fn a_version_1_file_opens_whole_and_goes_on() {
     let folder = folder_with(VERSION_1);
     let chat = open(&folder).await.unwrap();
-    assert_eq!(results(&chat)[..3], ["pay 1 done", "[ERROR] denied: too much", "teal"]);
+    assert_eq!(
+        results(&chat)[..3],
+        ["pay 1 done", "[ERROR] denied: too much", "teal"]
+    );
     assert_eq!((chat.history().len(), chat.messages().len()), (10, 7));
     assert_eq!(chat.history()[0].images().count(), 1);
-    assert_eq!(chat.history()[1].opaque("example").unwrap()["signature"], "c2ln");
-    assert_eq!((chat.plan().unwrap(), chat.usage().input_tokens()), ("1. Pay.".to_owned(), 340));
+    assert_eq!(
+        chat.history()[1].opaque("example").unwrap()["signature"],
+        "c2ln"
+    );
+    assert_eq!(
+        (chat.plan().unwrap(), chat.usage().input_tokens()),
+        ("1. Pay.".to_owned(), 340)
+    );
 
-    chat.push_once("first", "This was added before.").await.unwrap();
+    chat.push_once("first", "This was added before.")
+        .await
+        .unwrap();
     chat.approve(chat.pending()[0].id()).await.unwrap();
     let effects = Effects::default();
-    clerk(script().text("Done."), &effects).build().unwrap().resume(&chat).await.unwrap();
+    clerk(script().text("Done."), &effects)
+        .build()
+        .unwrap()
+        .resume(&chat)
+        .await
+        .unwrap();
     assert_eq!(effects.list(), ["pay 4"]);
     assert!(stored(&folder).starts_with(VERSION_1.as_bytes()));
 }
@@ -52,12 +68,22 @@ async fn a_version_1_file_opens_whole_and_goes_on() {
 async fn a_copy_writes_what_version_1_wrote() {
     let (from, to) = (folder_with(VERSION_1), tempdir().unwrap());
     let chat = open(&from).await.unwrap();
-    assert_eq!(chat.copy_to(FileStore::new(&to), "chat").await.unwrap().pending(), chat.pending());
+    assert_eq!(
+        chat.copy_to(FileStore::new(&to), "chat")
+            .await
+            .unwrap()
+            .pending(),
+        chat.pending()
+    );
     assert_eq!(String::from_utf8(stored(&to)).unwrap(), VERSION_1);
 
     let other = Conversation::from_messages(["Hi.".into()]);
     assert_eq!(
-        other.copy_to(FileStore::new(&to), "chat").await.unwrap_err().kind(),
+        other
+            .copy_to(FileStore::new(&to), "chat")
+            .await
+            .unwrap_err()
+            .kind(),
         ErrorKind::Setup
     );
 }
@@ -85,9 +111,14 @@ async fn a_file_torn_anywhere_opens_and_can_be_written_to() {
         open(&folder).await.unwrap().push("More.").await.unwrap();
 
         let text = String::from_utf8(stored(&folder)).unwrap();
-        let whole_lines = VERSION_1.as_bytes()[..end].iter().rposition(|&byte| byte == b'\n');
+        let whole_lines = VERSION_1.as_bytes()[..end]
+            .iter()
+            .rposition(|&byte| byte == b'\n');
         assert!(text.starts_with(&VERSION_1[..whole_lines.unwrap_or(0)]));
-        assert!(text.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()));
+        assert!(
+            text.lines()
+                .all(|line| serde_json::from_str::<Value>(line).is_ok())
+        );
         assert_valid(&open(&folder).await.unwrap().messages());
     }
 }
@@ -101,17 +132,24 @@ async fn damage_or_a_newer_version_is_an_error_that_leaves_the_file_alone() {
         .map(|(_, line)| line)
         .collect();
     let cases = [
-        (VERSION_1.replacen(r#""version":1"#, r#""version":2"#, 1), "version 2"),
-        (VERSION_1.replacen(r#"{"type":"reply""#, "{oops", 1), "line 3"),
+        (
+            VERSION_1.replacen(r#""version":1"#, r#""version":2"#, 1),
+            "version 2",
+        ),
+        (
+            VERSION_1.replacen(r#"{"type":"reply""#, "{oops", 1),
+            "line 3",
+        ),
         (without_line_3.join("\n"), "line 3"),
     ];
     for (text, wording) in cases {
         let folder = tempdir().unwrap();
         let opened_before = open(&folder).await.unwrap();
         fs::write(folder.path().join("chat.jsonl"), &text).unwrap();
-        for error in
-            [open(&folder).await.unwrap_err(), opened_before.push("Hi.").await.unwrap_err()]
-        {
+        for error in [
+            open(&folder).await.unwrap_err(),
+            opened_before.push("Hi.").await.unwrap_err(),
+        ] {
             assert_eq!(error.kind(), ErrorKind::Unreadable);
             assert_has(error.message(), &[wording]);
         }
@@ -123,16 +161,26 @@ async fn damage_or_a_newer_version_is_an_error_that_leaves_the_file_alone() {
 async fn an_id_never_leaves_the_folder() {
     let outer = tempdir().unwrap();
     let store = FileStore::new(outer.path().join("inner"));
-    let mut ids = ["../up", "/etc/x", "a/b", "a\\b", ".", "..", "nul", "A", "a", "é \0\n"];
+    let mut ids = [
+        "../up", "/etc/x", "a/b", "a\\b", ".", "..", "nul", "A", "a", "é \0\n",
+    ];
     for id in ids {
-        Conversation::open(store.clone(), id).await.unwrap().push("Hi.").await.unwrap();
+        Conversation::open(store.clone(), id)
+            .await
+            .unwrap()
+            .push("Hi.")
+            .await
+            .unwrap();
     }
     ids.sort();
     assert_eq!(store.list().await.unwrap(), ids);
     assert_eq!(fs::read_dir(&outer).unwrap().count(), 1);
     for id in [String::new(), "x".repeat(1000)] {
         assert_eq!(
-            Conversation::open(store.clone(), id).await.unwrap_err().kind(),
+            Conversation::open(store.clone(), id)
+                .await
+                .unwrap_err()
+                .kind(),
             ErrorKind::Setup
         );
     }
@@ -141,7 +189,9 @@ async fn an_id_never_leaves_the_folder() {
 #[tokio::test]
 async fn a_second_run_is_busy_until_the_first_is_dropped() {
     let (folder, effects) = (tempdir().unwrap(), Effects::default());
-    let agent = clerk(script().call("look", slow(1, 999)), &effects).build().unwrap();
+    let agent = clerk(script().call("look", slow(1, 999)), &effects)
+        .build()
+        .unwrap();
     let (chat, other) = (open(&folder).await.unwrap(), open(&folder).await.unwrap());
     let running = tokio::spawn(agent.run("Look.").conversation(&chat).into_future());
     while effects.list().is_empty() {
@@ -150,11 +200,23 @@ async fn a_second_run_is_busy_until_the_first_is_dropped() {
     let second = Agent::builder(script().text("Hi.")).build().unwrap();
     for handle in [&chat, &other] {
         assert_eq!(
-            second.run("Hi.").conversation(handle).await.unwrap_err().kind(),
+            second
+                .run("Hi.")
+                .conversation(handle)
+                .await
+                .unwrap_err()
+                .kind(),
             ErrorKind::Busy
         );
     }
-    assert_eq!(FileStore::new(&folder).delete("chat").await.unwrap_err().kind(), ErrorKind::Busy);
+    assert_eq!(
+        FileStore::new(&folder)
+            .delete("chat")
+            .await
+            .unwrap_err()
+            .kind(),
+        ErrorKind::Busy
+    );
 
     running.abort();
     running.await.unwrap_err();

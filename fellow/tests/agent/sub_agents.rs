@@ -12,19 +12,35 @@ use crate::fixtures::*;
 
 /// An agent that hands one task to a clerk, and is then done.
 fn manager(clerks_model: impl Client, effects: &Effects) -> AgentBuilder {
-    let clerk = Agent::builder(clerks_model).commands(commands![look, pay]).build().unwrap();
-    Agent::builder(script().call("clerk", json!({"task": "Pay bill 1."})).text("Done."))
-        .commands(clerk.into_command("clerk", "Handles bills."))
-        .state(effects.clone())
+    let clerk = Agent::builder(clerks_model)
+        .commands(commands![look, pay])
+        .build()
+        .unwrap();
+    Agent::builder(
+        script()
+            .call("clerk", json!({"task": "Pay bill 1."}))
+            .text("Done."),
+    )
+    .commands(clerk.into_command("clerk", "Handles bills."))
+    .state(effects.clone())
 }
 
 #[tokio::test]
 async fn it_has_its_own_conversation_and_its_events_and_usage_are_the_parents() {
-    let inner = script().call("pay", n(1)).reply(says("Paid.").with_usage(Usage::new(30, 4)));
-    let mut events =
-        events(manager(inner.clone(), &Effects::default()).build().unwrap().run("Go.")).await;
+    let inner = script()
+        .call("pay", n(1))
+        .reply(says("Paid.").with_usage(Usage::new(30, 4)));
+    let mut events = events(
+        manager(inner.clone(), &Effects::default())
+            .build()
+            .unwrap()
+            .run("Go."),
+    )
+    .await;
 
-    let Some(Event::End { outcome, .. }) = events.pop() else { panic!() };
+    let Some(Event::End { outcome, .. }) = events.pop() else {
+        panic!()
+    };
     assert_eq!(
         (results(outcome.conversation()), outcome.usage()),
         (vec!["Paid.".to_owned()], Usage::new(30, 4))
@@ -52,18 +68,32 @@ async fn the_parents_token_limit_stops_it() {
         .run("Go.")
         .await
         .unwrap();
-    assert_eq!((outcome.stop(), outcome.usage().total_tokens()), (Stop::TokenLimit, 300));
-    assert_has(&results(outcome.conversation())[0], &["[ERROR]", "token limit"]);
+    assert_eq!(
+        (outcome.stop(), outcome.usage().total_tokens()),
+        (Stop::TokenLimit, 300)
+    );
+    assert_has(
+        &results(outcome.conversation())[0],
+        &["[ERROR]", "token limit"],
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn cancellation_reaches_it() {
-    let (inner, effects) =
-        (script().calls([("pay", slow(1, 60)), ("pay", n(2))]), Effects::default());
+    let (inner, effects) = (
+        script().calls([("pay", slow(1, 60)), ("pay", n(2))]),
+        Effects::default(),
+    );
     let run = manager(inner, &effects).build().unwrap().run("Go.");
-    let outcome = run.cancel_on(tokio::time::sleep(Duration::from_secs(1))).await.unwrap();
+    let outcome = run
+        .cancel_on(tokio::time::sleep(Duration::from_secs(1)))
+        .await
+        .unwrap();
     tokio::time::sleep(Duration::from_secs(600)).await;
-    assert_eq!((outcome.stop(), effects.list()), (Stop::Cancelled, vec!["pay 1".to_owned()]));
+    assert_eq!(
+        (outcome.stop(), effects.list()),
+        (Stop::Cancelled, vec!["pay 1".to_owned()])
+    );
 }
 
 #[tokio::test]
@@ -75,8 +105,15 @@ async fn the_parents_policies_and_approver_apply_inside_and_nothing_waits_there(
     for (has_approver, result) in [(true, "pay 1 done"), (false, "[ERROR] denied")] {
         let inner = script().call("pay", n(1)).text("Tried.");
         let agent = manager(inner.clone(), &Effects::default()).policy(ask_to_pay);
-        let agent = if has_approver { agent.approver(|_| async { true }) } else { agent };
-        assert_eq!(agent.build().unwrap().run("Go.").await.unwrap().stop(), Stop::Finished);
+        let agent = if has_approver {
+            agent.approver(|_| async { true })
+        } else {
+            agent
+        };
+        assert_eq!(
+            agent.build().unwrap().run("Go.").await.unwrap().stop(),
+            Stop::Finished
+        );
         assert!(inner.requests()[1].last_text().starts_with(result));
     }
 }
@@ -93,8 +130,14 @@ async fn depth_is_bounded() {
         }))
     };
     let chain = (0..12).fold(delegating().build().unwrap(), |next, _| {
-        delegating().commands(next.into_command("next", "Delegates.")).build().unwrap()
+        delegating()
+            .commands(next.into_command("next", "Delegates."))
+            .build()
+            .unwrap()
     });
     let outcome = chain.run("Go.").await.unwrap();
-    assert_eq!(outcome.text(), ">>>>>>>>>[ERROR] not run: agents are nested more than 8 deep");
+    assert_eq!(
+        outcome.text(),
+        ">>>>>>>>>[ERROR] not run: agents are nested more than 8 deep"
+    );
 }

@@ -20,12 +20,16 @@ fn erratic(seed: u64, effects: &Effects) -> Agent {
     let random = Mutex::new(Rng::with_seed(seed));
     let client = model(move |_| {
         let random = &mut *random.lock().unwrap();
-        let names = ["look", "look", "file", "pay", "pay", "form", "plan", "nonsense"];
+        let names = [
+            "look", "look", "file", "pay", "pay", "form", "plan", "nonsense",
+        ];
         let some_calls = |random: &mut Rng| {
-            calls((0..random.usize(1..5)).map(|_| match random.choice(names).unwrap() {
-                name if random.u8(..10) == 0 => (name, json!("{broken")),
-                name => (name, slow(random.u32(..), random.u64(..3))),
-            }))
+            calls(
+                (0..random.usize(1..5)).map(|_| match random.choice(names).unwrap() {
+                    name if random.u8(..10) == 0 => (name, json!("{broken")),
+                    name => (name, slow(random.u32(..), random.u64(..3))),
+                }),
+            )
         };
         match random.u8(..12) {
             0 => Err(Error::new(ErrorKind::ContextOverflow, "too long")),
@@ -41,10 +45,15 @@ fn erratic(seed: u64, effects: &Effects) -> Agent {
         _ => Decision::Allow,
     };
     clerk(client, effects)
-        .commands(Command::answered_by_host::<Numbered>("form", "Shows a form."))
-        .commands(Command::new("plan", "Plans.", |_: Numbered, ctx: Context| async move {
-            ctx.set_plan("Go.")
-        }))
+        .commands(Command::answered_by_host::<Numbered>(
+            "form",
+            "Shows a form.",
+        ))
+        .commands(Command::new(
+            "plan",
+            "Plans.",
+            |_: Numbered, ctx: Context| async move { ctx.set_plan("Go.") },
+        ))
         .policy(ask_for_some)
         .context_budget(900)
         .max_steps(4)
@@ -84,7 +93,10 @@ async fn prompts_calls_approvals_drops_and_compactions_keep_the_view_valid() {
             };
             if let Err(error) = ended {
                 assert!(
-                    matches!(error.kind(), ErrorKind::BadRequest | ErrorKind::ContextOverflow),
+                    matches!(
+                        error.kind(),
+                        ErrorKind::BadRequest | ErrorKind::ContextOverflow
+                    ),
                     "{error}"
                 );
             }
@@ -107,6 +119,13 @@ async fn prompts_calls_approvals_drops_and_compactions_keep_the_view_valid() {
     }
     assert_has(
         &String::from_iter(kinds),
-        &["summary", "approval_given", "approval_denied", "result_supplied", "plan", "notice"],
+        &[
+            "summary",
+            "approval_given",
+            "approval_denied",
+            "result_supplied",
+            "plan",
+            "notice",
+        ],
     );
 }

@@ -3,11 +3,20 @@ use serde_json::json;
 use crate::scratch::{FORMS, Scratch, assert_error};
 
 async fn code(scratch: &Scratch, filepath: &str, element: &str) -> String {
-    scratch.call("get_code", json!({ "filepath": filepath, "element": element })).await
+    scratch
+        .call(
+            "get_code",
+            json!({ "filepath": filepath, "element": element }),
+        )
+        .await
 }
 
 fn lines(source: &str, from: usize, to: usize) -> String {
-    source.split_inclusive('\n').take(to).skip(from - 1).collect()
+    source
+        .split_inclusive('\n')
+        .take(to)
+        .skip(from - 1)
+        .collect()
 }
 
 /// Checks the list, and that each element gives its lines, in every form of the file.
@@ -16,7 +25,11 @@ async fn check(name: &str, source: &str, list: &str, elements: &[(&str, usize, u
         let scratch = Scratch::new().with(name, form(source));
         assert_eq!(scratch.on("list_definitions", name).await, list);
         for (element, from, to) in elements {
-            assert_eq!(code(&scratch, name, element).await, lines(source, *from, *to), "{element}");
+            assert_eq!(
+                code(&scratch, name, element).await,
+                lines(source, *from, *to),
+                "{element}"
+            );
         }
     }
 }
@@ -76,8 +89,14 @@ inner::Shape::new (line 26): fn new() -> Self;
     ];
     check("a.rs", RUST, list, &elements).await;
     let scratch = Scratch::new().with("a.rs", RUST);
-    assert_eq!(code(&scratch, "a.rs", "push").await, lines(RUST, 9, 13) + "    }\n");
-    assert_error(&code(&scratch, "a.rs", "Stack::psh").await, "The nearest are: Stack::push, ");
+    assert_eq!(
+        code(&scratch, "a.rs", "push").await,
+        lines(RUST, 9, 13) + "    }\n"
+    );
+    assert_error(
+        &code(&scratch, "a.rs", "Stack::psh").await,
+        "The nearest are: Stack::push, ",
+    );
 }
 
 #[tokio::test]
@@ -104,8 +123,12 @@ Shop.price (lines 10-11): @property def price(self)
 Shop.Till (lines 12-13): class Till
 Shop.Till.open (line 13): def open(self)
 ";
-    let elements =
-        [("fetch", 2, 6), ("Shop", 8, 13), ("Shop.price", 10, 11), ("Till.open", 13, 13)];
+    let elements = [
+        ("fetch", 2, 6),
+        ("Shop", 8, 13),
+        ("Shop.price", 10, 11),
+        ("Till.open", 13, 13),
+    ];
     check("a.py", source, list, &elements).await;
 }
 
@@ -139,7 +162,12 @@ api.get (line 13): get()
 api.put (line 13): put: () =>
 default (line 14): export default function ()
 ";
-    let elements = [("load", 1, 4), ("View", 5, 5), ("Cart.total", 8, 9), ("Cart.size", 12, 12)];
+    let elements = [
+        ("load", 1, 4),
+        ("View", 5, 5),
+        ("Cart.total", 8, 9),
+        ("Cart.size", 12, 12),
+    ];
     check("a.jsx", source, list, &elements).await;
 }
 
@@ -171,7 +199,13 @@ Tools (lines 12-14): namespace Tools
 Tools.Size (line 13): export enum Size
 ";
     for name in ["a.ts", "a.tsx"] {
-        check(name, source, list, &[("Page", 5, 11), ("Page.open", 8, 10), ("Size", 13, 13)]).await;
+        check(
+            name,
+            source,
+            list,
+            &[("Page", 5, 11), ("Page.open", 8, 10), ("Size", 13, 13)],
+        )
+        .await;
     }
 }
 
@@ -205,8 +239,12 @@ Shape (lines 12-15): Shape interface
 Shape.Area (line 14): Area() int
 Push (line 18): func Push()
 ";
-    let elements =
-        [("Stack", 3, 6), ("Stack.Push", 8, 9), ("(*Stack[T]).Push", 8, 9), ("Push", 18, 18)];
+    let elements = [
+        ("Stack", 3, 6),
+        ("Stack.Push", 8, 9),
+        ("(*Stack[T]).Push", 8, 9),
+        ("Push", 18, 18),
+    ];
     check("a.go", source, list, &elements).await;
 }
 
@@ -222,11 +260,26 @@ async fn a_name_with_several_meanings_gives_them_all() {
 #[tokio::test]
 async fn a_syntax_error_hides_only_its_own_part() {
     for (name, source) in [
-        ("a.rs", "fn before() {}\nfn broken() { let = ; }\nfn after() {}\n"),
-        ("a.py", "def before(): pass\ndef broken(:\n    pass\ndef after(): pass\n"),
-        ("a.js", "function before() {}\nfunction broken() { = }\nfunction after() {}\n"),
-        ("a.ts", "function before() {}\nlet x: = ;\nfunction after() {}\n"),
-        ("a.go", "func before() {}\nfunc broken() { := }\nfunc after() {}\n"),
+        (
+            "a.rs",
+            "fn before() {}\nfn broken() { let = ; }\nfn after() {}\n",
+        ),
+        (
+            "a.py",
+            "def before(): pass\ndef broken(:\n    pass\ndef after(): pass\n",
+        ),
+        (
+            "a.js",
+            "function before() {}\nfunction broken() { = }\nfunction after() {}\n",
+        ),
+        (
+            "a.ts",
+            "function before() {}\nlet x: = ;\nfunction after() {}\n",
+        ),
+        (
+            "a.go",
+            "func before() {}\nfunc broken() { := }\nfunc after() {}\n",
+        ),
     ] {
         let scratch = Scratch::new().with(name, source);
         let list = scratch.on("list_definitions", name).await;
@@ -234,7 +287,10 @@ async fn a_syntax_error_hides_only_its_own_part() {
             list.starts_with("before (line 1)") && list.contains("noticed at line 2"),
             "{list}"
         );
-        assert_eq!(code(&scratch, name, "after").await.trim_end(), source.lines().last().unwrap());
+        assert_eq!(
+            code(&scratch, name, "after").await.trim_end(),
+            source.lines().last().unwrap()
+        );
     }
 }
 
@@ -242,20 +298,46 @@ async fn a_syntax_error_hides_only_its_own_part() {
 async fn sources_that_are_odd_or_large_get_an_answer() {
     let many: String = (0..200).map(|n| format!("    fn f{n}() {{}}\n")).collect();
     let scratch = Scratch::new()
-        .with("deep.js", format!("{}{}", "function f() {".repeat(5000), "}".repeat(5000)))
+        .with(
+            "deep.js",
+            format!("{}{}", "function f() {".repeat(5000), "}".repeat(5000)),
+        )
         .with("many.rs", format!("mod m {{\n{many}}}\n"))
         .with("huge.py", "x = 1\n".repeat(800_000))
         .with("none.py", "x = 1\n")
         .with("notes.txt", "fn a() {}")
         .max_output(2000);
     assert!(
-        scratch.on("list_definitions", "deep.js").await.starts_with("f (line 1): function f()")
+        scratch
+            .on("list_definitions", "deep.js")
+            .await
+            .starts_with("f (line 1): function f()")
     );
-    assert!(scratch.on("list_definitions", "many.rs").await.contains("cut. For the rest"));
+    assert!(
+        scratch
+            .on("list_definitions", "many.rs")
+            .await
+            .contains("cut. For the rest")
+    );
     let cut = code(&scratch, "many.rs", "m").await;
-    assert!(cut.ends_with(&format!("from_line={} and to_line=202.", cut.lines().count())), "{cut}");
-    assert_error(&scratch.on("list_definitions", "huge.py").await, "larger than 4 MiB");
-    assert_eq!(scratch.on("list_definitions", "none.py").await, "[INFO] No definitions found.");
+    assert!(
+        cut.ends_with(&format!(
+            "from_line={} and to_line=202.",
+            cut.lines().count()
+        )),
+        "{cut}"
+    );
+    assert_error(
+        &scratch.on("list_definitions", "huge.py").await,
+        "larger than 4 MiB",
+    );
+    assert_eq!(
+        scratch.on("list_definitions", "none.py").await,
+        "[INFO] No definitions found."
+    );
     assert_error(&code(&scratch, "none.py", "::").await, "no definitions");
-    assert_error(&scratch.on("list_definitions", "notes.txt").await, "Rust, Python");
+    assert_error(
+        &scratch.on("list_definitions", "notes.txt").await,
+        "Rust, Python",
+    );
 }

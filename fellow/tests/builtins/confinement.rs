@@ -18,7 +18,9 @@ async fn assert_unreadable(scratch: &Scratch, path: &str, why: &str) {
         #[cfg(feature = "code")]
         scratch.on("list_definitions", path).await,
         #[cfg(feature = "code")]
-        scratch.call("get_code", json!({ "filepath": path, "element": "a" })).await,
+        scratch
+            .call("get_code", json!({ "filepath": path, "element": "a" }))
+            .await,
     ] {
         assert_error(&result, why);
     }
@@ -28,7 +30,10 @@ async fn assert_refused(scratch: &Scratch, path: &str, why: &str) {
     assert_unreadable(scratch, path, why).await;
     assert_error(&scratch.on("create_file", path).await, why);
     assert_error(&scratch.on("run_python", path).await, why);
-    assert_error(&scratch.call("run_pytest", json!({ "target": path })).await, why);
+    assert_error(
+        &scratch.call("run_pytest", json!({ "target": path })).await,
+        why,
+    );
     assert_error(&scratch.list(path).await, why);
     assert_error(&scratch.search(path, "secret").await, why);
 }
@@ -39,16 +44,25 @@ fn link(scratch: &Scratch, name: &str, target: impl AsRef<std::path::Path>) {
 
 #[tokio::test]
 async fn no_path_leads_out() {
-    let scratch = Scratch::new().with("../a.py", "secret").with("../work space2/a.py", "secret");
+    let scratch = Scratch::new()
+        .with("../a.py", "secret")
+        .with("../work space2/a.py", "secret");
     let absolute = scratch.outside.path().join("a.py");
     link(&scratch, "up", "..");
     link(&scratch, "file", &absolute);
     link(&scratch, "broken", "../new.py");
-    for path in
-        ["../a.py", absolute.to_str().unwrap(), "up/a.py", "up/new/b", "../work space2/a.py"]
-    {
+    for path in [
+        "../a.py",
+        absolute.to_str().unwrap(),
+        "up/a.py",
+        "up/new/b",
+        "../work space2/a.py",
+    ] {
         assert_refused(&scratch, path, "leads outside the workspace").await;
-        assert_error(&scratch.on("delete_file", path).await, "leads outside the workspace");
+        assert_error(
+            &scratch.on("delete_file", path).await,
+            "leads outside the workspace",
+        );
     }
     assert_refused(&scratch, "file", "leads outside the workspace").await;
     assert_refused(&scratch, "broken", "is a broken link").await;
@@ -57,7 +71,10 @@ async fn no_path_leads_out() {
     assert_refused(&scratch, &"a/a".repeat(2000), "more than 4096 bytes").await;
     assert_refused(&scratch, "a\0b", "cannot be used").await;
     assert_eq!(scratch.list(".").await, "broken\nfile\nup\n");
-    assert_eq!(scratch.search(".", "secret").await, "[INFO] No matches found.");
+    assert_eq!(
+        scratch.search(".", "secret").await,
+        "[INFO] No matches found."
+    );
     assert_ok(&scratch.on("delete_file", "file").await, "Deleted file");
     assert_ok(&scratch.on("delete_file", "broken").await, "Deleted broken");
     assert_eq!(fs::read(absolute).unwrap(), b"secret");
@@ -71,52 +88,105 @@ async fn any_path_to_the_inside_works() {
     link(&scratch, "short", "src");
     let alias = scratch.outside.path().join("alias");
     scratch.registry = fellow::builtins::all(&alias).unwrap();
-    for path in [alias.join("src/a"), scratch.root.join("src/a"), "./src/../short/a".into()] {
-        assert_eq!(scratch.on("view_file", path.to_str().unwrap()).await, "text");
+    for path in [
+        alias.join("src/a"),
+        scratch.root.join("src/a"),
+        "./src/../short/a".into(),
+    ] {
+        assert_eq!(
+            scratch.on("view_file", path.to_str().unwrap()).await,
+            "text"
+        );
     }
     let new = alias.join("short/new/b");
-    assert_eq!(scratch.on("create_file", new.to_str().unwrap()).await, "[OK] Created src/new/b");
-    assert_error(&scratch.on("delete_file", scratch.root.to_str().unwrap()).await, "is a folder");
+    assert_eq!(
+        scratch.on("create_file", new.to_str().unwrap()).await,
+        "[OK] Created src/new/b"
+    );
+    assert_error(
+        &scratch
+            .on("delete_file", scratch.root.to_str().unwrap())
+            .await,
+        "is a folder",
+    );
 }
 
 #[tokio::test]
 async fn protection_is_judged_on_the_resolved_path() {
-    let protected = [".git/config", ".fellow/.secrets", "sub/.venv/a.py", "sub/.git"];
+    let protected = [
+        ".git/config",
+        ".fellow/.secrets",
+        "sub/.venv/a.py",
+        "sub/.git",
+    ];
     let scratch = Scratch::new().with(".github/a", "open");
-    protected.iter().for_each(|path| scratch.write(path, "secret"));
+    protected
+        .iter()
+        .for_each(|path| scratch.write(path, "secret"));
     link(&scratch, "door", ".git");
     link(&scratch, "hook", ".git/hook");
-    for path in protected.into_iter().chain(["door/config", "sub/../.git/new", ".GIT/x", ".venv"]) {
+    for path in protected
+        .into_iter()
+        .chain(["door/config", "sub/../.git/new", ".GIT/x", ".venv"])
+    {
         assert_refused(&scratch, path, "is protected").await;
         assert_error(&scratch.on("delete_file", path).await, "is protected");
     }
     assert_refused(&scratch, "hook", "broken link").await;
     assert_refused(&scratch, "hook/a", "broken link").await;
-    assert_eq!(scratch.list(".").await, ".github/\n.github/a\ndoor\nhook\nsub/\n");
-    assert_eq!(scratch.search(".", "secret").await, "[INFO] No matches found.");
+    assert_eq!(
+        scratch.list(".").await,
+        ".github/\n.github/a\ndoor\nhook\nsub/\n"
+    );
+    assert_eq!(
+        scratch.search(".", "secret").await,
+        "[INFO] No matches found."
+    );
     assert_eq!(fs::read_dir(scratch.root.join(".git")).unwrap().count(), 1);
 }
 
 #[tokio::test]
 async fn the_host_sets_what_is_protected() {
     let scratch = Scratch::new();
-    for path in ["a/.env", "a/keys/k", "b/a/keys/k", "data/x", "b/data/x", ".venv/x", "real/x"] {
+    for path in [
+        "a/.env",
+        "a/keys/k",
+        "b/a/keys/k",
+        "data/x",
+        "b/data/x",
+        ".venv/x",
+        "real/x",
+    ] {
         scratch.write(path, "x");
     }
     link(&scratch, ".fellow", "real");
     let scratch = scratch.configured(|workspace| {
-        let workspace = workspace.protect(".env").protect("a/keys/").protect("./data");
+        let workspace = workspace
+            .protect(".env")
+            .protect("a/keys/")
+            .protect("./data");
         workspace.protect("../elsewhere").unprotect(".venv")
     });
-    assert_eq!(scratch.search(".", "x").await, ".venv/x:1: x\nb/a/keys/k:1: x\nb/data/x:1: x\n");
+    assert_eq!(
+        scratch.search(".", "x").await,
+        ".venv/x:1: x\nb/a/keys/k:1: x\nb/data/x:1: x\n"
+    );
     assert_refused(&scratch, ".fellow/x", "is protected").await;
 }
 
 #[tokio::test]
 async fn what_is_no_text_file_is_named() {
-    let scratch = Scratch::new().with("folder/a", "").with("binary", b"secret\0\x01");
+    let scratch = Scratch::new()
+        .with("folder/a", "")
+        .with("binary", b"secret\0\x01");
     for name in ["fifo", ".gitignore"] {
-        assert!(Command::new("mkfifo").arg(scratch.root.join(name)).status().unwrap().success());
+        assert!(
+            Command::new("mkfifo")
+                .arg(scratch.root.join(name))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
     let _socket = UnixListener::bind(scratch.root.join("socket")).unwrap();
     link(&scratch, "loop", "loop");
@@ -126,13 +196,19 @@ async fn what_is_no_text_file_is_named() {
     assert_refused(&scratch, "socket", "is a socket").await;
     assert_refused(&scratch, "loop", "is a broken link").await;
     assert_error(&scratch.on("delete_file", "fifo").await, "is a FIFO");
-    assert_eq!(scratch.search(".", "secret").await, "[INFO] No matches found.");
+    assert_eq!(
+        scratch.search(".", "secret").await,
+        "[INFO] No matches found."
+    );
     assert_eq!(scratch.read("binary"), b"secret\0\x01");
 }
 
 #[tokio::test]
 async fn a_name_stays_on_its_line() {
-    assert_eq!(Scratch::new().with("a\n[OK] b", "").list(".").await, "a\\n[OK] b\n");
+    assert_eq!(
+        Scratch::new().with("a\n[OK] b", "").list(".").await,
+        "a\\n[OK] b\n"
+    );
 }
 
 #[tokio::test]
@@ -141,7 +217,10 @@ async fn a_device_is_named_and_an_owner_is_kept() {
     use std::os::unix::fs::{MetadataExt, chown};
 
     let scratch = Scratch::new().with("a", "old");
-    let null = Command::new("mknod").arg(scratch.root.join("null")).args(["c", "1", "3"]).status();
+    let null = Command::new("mknod")
+        .arg(scratch.root.join("null"))
+        .args(["c", "1", "3"])
+        .status();
     assert!(null.unwrap().success());
     assert_refused(&scratch, "null", "is a device").await;
 

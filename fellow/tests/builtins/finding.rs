@@ -18,8 +18,13 @@ fn project() -> Scratch {
     ];
     files
         .into_iter()
-        .fold(Scratch::new(), |scratch, path| scratch.with(path, "one\n  A Needle.*\n"))
-        .with(".gitignore", "\u{feff}*.log\r\n/target/\r\nsrc/deep/generated.py\r\n")
+        .fold(Scratch::new(), |scratch, path| {
+            scratch.with(path, "one\n  A Needle.*\n")
+        })
+        .with(
+            ".gitignore",
+            "\u{feff}*.log\r\n/target/\r\nsrc/deep/generated.py\r\n",
+        )
         .with("src/.gitignore", "!keep.log")
         .with(".git/info/exclude", "local.txt\n")
         .with("image.png", b"needle\0")
@@ -38,7 +43,12 @@ async fn a_list_is_sorted_and_obeys_gitignore() {
     );
     assert_eq!(scratch.list("target").await, "target/out.py\n");
     let named = async |max_depth, pattern| {
-        scratch.call("list_files", json!({ "max_depth": max_depth, "pattern": pattern })).await
+        scratch
+            .call(
+                "list_files",
+                json!({ "max_depth": max_depth, "pattern": pattern }),
+            )
+            .await
     };
     assert_eq!(named(2, ".py").await, "b.py\n");
     assert_eq!(named(3, ".py").await, "b.py\nsrc/deep/z.py\n");
@@ -49,7 +59,9 @@ async fn a_list_is_sorted_and_obeys_gitignore() {
 
 #[tokio::test]
 async fn rules_above_the_workspace_count_only_in_a_repository() {
-    let scratch = Scratch::new().with("a.log", "").with("../.gitignore", "*.log");
+    let scratch = Scratch::new()
+        .with("a.log", "")
+        .with("../.gitignore", "*.log");
     assert_eq!(scratch.list(".").await, "a.log\n");
     scratch.write("../.git/HEAD", "");
     assert_eq!(scratch.list(".").await, "[INFO] No files found.");
@@ -59,19 +71,35 @@ async fn rules_above_the_workspace_count_only_in_a_repository() {
 async fn a_search_is_literal_in_any_case_and_skips_what_is_ignored_or_binary() {
     let scratch = project();
     let hits = |paths: &[&str]| -> String {
-        paths.iter().map(|path| format!("{path}:2: A Needle.*\n")).collect()
+        paths
+            .iter()
+            .map(|path| format!("{path}:2: A Needle.*\n"))
+            .collect()
     };
     assert_eq!(
         scratch.search(".", "nEEdle").await,
-        hits(&[".hidden", "a é.txt", "b.py", "src/deep/z.py", "src/keep.log", "src/main.PY"])
+        hits(&[
+            ".hidden",
+            "a é.txt",
+            "b.py",
+            "src/deep/z.py",
+            "src/keep.log",
+            "src/main.PY"
+        ])
     );
     for extension in ["py", ".py", "*.py"] {
         let arguments = json!({ "directory": "src", "search": ".*", "extension": extension });
         let found = scratch.call("search_files", arguments).await;
         assert_eq!(found, hits(&["src/deep/z.py", "src/main.PY"]));
     }
-    assert_eq!(scratch.search("debug.log", "needle").await, hits(&["debug.log"]));
-    assert_eq!(scratch.search(".", "N.*e").await, "[INFO] No matches found.");
+    assert_eq!(
+        scratch.search("debug.log", "needle").await,
+        hits(&["debug.log"])
+    );
+    assert_eq!(
+        scratch.search(".", "N.*e").await,
+        "[INFO] No matches found."
+    );
     assert_error(&scratch.search(".", "one\n").await, "within one line");
     assert_error(&scratch.search(".", "").await, "search");
 }
@@ -80,7 +108,10 @@ async fn a_search_is_literal_in_any_case_and_skips_what_is_ignored_or_binary() {
 async fn every_form_of_a_file_is_searched() {
     for form in FORMS {
         let scratch = Scratch::new().with("a", form("Été one\ntwo\nun été"));
-        assert_eq!(scratch.search(".", "ÉTÉ").await, "a:1: Été one\na:3: un été\n");
+        assert_eq!(
+            scratch.search(".", "ÉTÉ").await,
+            "a:1: Été one\na:3: un été\n"
+        );
     }
     let latin = Scratch::new().with("a", b"caf\xe9 noir\n");
     assert_eq!(latin.search(".", "noir").await, "a:1: caf\u{fffd} noir\n");
@@ -91,7 +122,10 @@ async fn a_long_line_is_cut_around_the_match() {
     let padding = "é".repeat(100_000);
     let scratch = Scratch::new().with("a", format!("{padding} needle {padding}"));
     let found = scratch.search(".", "needle").await;
-    assert!(found.starts_with("a:1: [...]é") && found.ends_with("é[...]\n"), "{found}");
+    assert!(
+        found.starts_with("a:1: [...]é") && found.ends_with("é[...]\n"),
+        "{found}"
+    );
     assert!(found.contains("é needle é") && found.len() < 400);
 }
 
@@ -103,7 +137,10 @@ async fn cut_results_are_the_true_start_and_say_how_to_go_on() {
         // Sizes differ, so that the threads finish out of order.
         scratch.write(name, format!("hit\n{}", "filler\n".repeat(n % 7 * 2000)));
     }
-    let hits: String = names.iter().map(|name| format!("{name}:1: hit\n")).collect();
+    let hits: String = names
+        .iter()
+        .map(|name| format!("{name}:1: hit\n"))
+        .collect();
     let mut results = vec![(scratch.list(".").await, names.join("\n"))];
     for _ in 0..5 {
         results.push((scratch.search(".", "hit").await, hits.clone()));
@@ -113,5 +150,10 @@ async fn cut_results_are_the_true_start_and_say_how_to_go_on() {
         assert!(whole.starts_with(shown) && shown.len() > 680, "{result}");
         assert!(note.contains("For the rest"));
     }
-    assert!(scratch.search("file001", "filler").await.contains("There are more matches"));
+    assert!(
+        scratch
+            .search("file001", "filler")
+            .await
+            .contains("There are more matches")
+    );
 }

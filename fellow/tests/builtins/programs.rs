@@ -19,11 +19,17 @@ async fn until(what: &str, holds: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), waiting).await.expect(what);
+    tokio::time::timeout(Duration::from_secs(60), waiting)
+        .await
+        .expect(what);
 }
 
 fn noted_pid(root: &std::path::Path) -> Option<u32> {
-    fs::read_to_string(root.join("pid")).ok()?.strip_suffix('\n')?.parse().ok()
+    fs::read_to_string(root.join("pid"))
+        .ok()?
+        .strip_suffix('\n')?
+        .parse()
+        .ok()
 }
 
 async fn assert_grandchild_ends(scratch: &Scratch) {
@@ -36,41 +42,77 @@ async fn assert_grandchild_ends(scratch: &Scratch) {
 async fn the_status_and_both_streams_come_back_in_order() {
     let scratch = Scratch::new();
     let run = async |script| scratch.call("run_command", shell(script)).await;
-    assert_eq!(run("echo a; echo b >&2; echo c").await, "[OK] Exit status 0.\na\nb\nc\n");
-    assert_eq!(run(r"printf 'caf\351'; exit 3").await, "[ERROR] Exit status 3.\ncaf\u{fffd}");
+    assert_eq!(
+        run("echo a; echo b >&2; echo c").await,
+        "[OK] Exit status 0.\na\nb\nc\n"
+    );
+    assert_eq!(
+        run(r"printf 'caf\351'; exit 3").await,
+        "[ERROR] Exit status 3.\ncaf\u{fffd}"
+    );
     assert_eq!(run("cat").await, "[OK] Exit status 0. No output.");
     assert_error(&run("kill -9 $$").await, "SIGKILL");
     assert_ok(&run("pwd").await, "/work space\n");
-    assert_ok(&run("printf '#!/bin/sh\necho mine' > tool; chmod +x tool").await, "");
-    assert_ok(&scratch.call("run_command", json!({ "program": "./tool" })).await, "mine");
+    assert_ok(
+        &run("printf '#!/bin/sh\necho mine' > tool; chmod +x tool").await,
+        "",
+    );
+    assert_ok(
+        &scratch
+            .call("run_command", json!({ "program": "./tool" }))
+            .await,
+        "mine",
+    );
 }
 
 #[tokio::test]
 async fn no_shell_is_involved() {
     let scratch = Scratch::new();
     let arguments = json!({ "program": "printf", "args": ["<%s>", "$HOME; *", "", "> x"] });
-    assert_ok(&scratch.call("run_command", arguments).await, "\n<$HOME; *><><> x>");
-    let joined = scratch.call("run_command", json!({ "program": "echo hi" })).await;
+    assert_ok(
+        &scratch.call("run_command", arguments).await,
+        "\n<$HOME; *><><> x>",
+    );
+    let joined = scratch
+        .call("run_command", json!({ "program": "echo hi" }))
+        .await;
     assert_error(&joined, "put the arguments in `args`");
 }
 
 #[tokio::test]
 async fn a_model_s_words_reach_python_as_arguments_and_never_as_options() {
-    let scratch = Scratch::new().with("-c", "").with("show", "#!/bin/sh\nprintf '<%s>' \"$@\"");
-    assert_ok(&scratch.call("run_command", shell("chmod +x show")).await, "");
+    let scratch = Scratch::new()
+        .with("-c", "")
+        .with("show", "#!/bin/sh\nprintf '<%s>' \"$@\"");
+    assert_ok(
+        &scratch.call("run_command", shell("chmod +x show")).await,
+        "",
+    );
     let scratch = scratch.configured(|workspace| workspace.python("./show"));
-    let script =
-        async |args| scratch.call("run_python", json!({ "filepath": "-c", "args": args })).await;
+    let script = async |args| {
+        scratch
+            .call("run_python", json!({ "filepath": "-c", "args": args }))
+            .await
+    };
     assert_ok(
         &script(r#" a\ b 'c "d' "e\"\n" '' #f $g"#).await,
         r#"<./-c><a b><c "d><e"\n><><#f><$g>"#,
     );
     assert_error(&script("it's").await, "never closed");
-    let tests =
-        scratch.call("run_pytest", json!({ "target": "-c::A::b", "args": "-k 'x y'" })).await;
+    let tests = scratch
+        .call(
+            "run_pytest",
+            json!({ "target": "-c::A::b", "args": "-k 'x y'" }),
+        )
+        .await;
     assert_ok(&tests, "<-m><pytest><./-c::A::b><-k><x y>");
     let pip = async |name, version| {
-        scratch.call("pip_install", json!({ "package_name": name, "version": version })).await
+        scratch
+            .call(
+                "pip_install",
+                json!({ "package_name": name, "version": version }),
+            )
+            .await
     };
     assert_ok(&pip("demo", "1.2").await, "<install><--><demo==1.2>");
     assert_ok(&pip("demo[x]", ">=1,<2").await, "<--><demo[x]>=1,<2>");
@@ -83,15 +125,26 @@ async fn a_model_s_words_reach_python_as_arguments_and_never_as_options() {
 async fn the_environment_is_a_short_list() {
     let with_keys = |program| {
         let mut command = Command::new(program);
-        command.envs([("OPENAI_API_KEY", "hunter2"), ("ANY", "hunter2"), ("PAGER", "hunter2")]);
+        command.envs([
+            ("OPENAI_API_KEY", "hunter2"),
+            ("ANY", "hunter2"),
+            ("PAGER", "hunter2"),
+        ]);
         command
     };
     if is_own_process(with_keys) {
         let scratch = Scratch::new().configured(|set| set.env("MINE", "1").env("TERM", "mine"));
-        let listed = scratch.call("run_command", json!({ "program": "env" })).await;
+        let listed = scratch
+            .call("run_command", json!({ "program": "env" }))
+            .await;
         assert!(!listed.contains("hunter2"), "{listed}");
-        for line in ["\nPATH=", "\nMINE=1\n", "\nTERM=mine\n", "\nPAGER=cat\n", "\nEDITOR=false\n"]
-        {
+        for line in [
+            "\nPATH=",
+            "\nMINE=1\n",
+            "\nTERM=mine\n",
+            "\nPAGER=cat\n",
+            "\nEDITOR=false\n",
+        ] {
             assert_ok(&listed, line);
         }
     }
@@ -101,12 +154,17 @@ async fn the_environment_is_a_short_list() {
 async fn a_timeout_kills_the_group_and_keeps_the_output() {
     let scratch = Scratch::new().configured(|set| set.timeout(Duration::from_secs(4)));
     let result = scratch.call("run_command", shell(LINGERING)).await;
-    assert_eq!(result, "[ERROR] The program timed out after 4s, and was killed.\nstarted\n");
+    assert_eq!(
+        result,
+        "[ERROR] The program timed out after 4s, and was killed.\nstarted\n"
+    );
     assert_grandchild_ends(&scratch).await;
 }
 
 fn agent(scratch: &Scratch, script: &str) -> (fellow::AgentBuilder, ScriptedClient) {
-    let client = ScriptedClient::new().call("run_command", shell(script)).text("Done.");
+    let client = ScriptedClient::new()
+        .call("run_command", shell(script))
+        .text("Done.");
     let builder = Agent::builder(client.clone()).commands(scratch.registry.clone());
     (builder.approver(|_| async { true }), client)
 }
@@ -115,7 +173,13 @@ fn agent(scratch: &Scratch, script: &str) -> (fellow::AgentBuilder, ScriptedClie
 async fn the_agent_s_timeout_does_the_same_even_in_a_flood() {
     let scratch = Scratch::new();
     let (builder, client) = agent(&scratch, "echo started; yes & echo $! > pid; wait");
-    builder.call_timeout(Duration::from_secs(4)).build().unwrap().run("Go.").await.unwrap();
+    builder
+        .call_timeout(Duration::from_secs(4))
+        .build()
+        .unwrap()
+        .run("Go.")
+        .await
+        .unwrap();
     let result = client.requests()[1].last_text();
     assert_error(&result, "timed out after 4s");
     assert_error(&result, "\nstarted\ny\n");
@@ -131,10 +195,18 @@ async fn cancelling_kills_the_group_and_keeps_the_output() {
         // The runtime gets a turn to read what was printed before.
         tokio::time::sleep(Duration::from_millis(50)).await;
     };
-    let run = agent(&scratch, LINGERING).0.build().unwrap().run("Go.").cancel_on(started);
+    let run = agent(&scratch, LINGERING)
+        .0
+        .build()
+        .unwrap()
+        .run("Go.")
+        .cancel_on(started);
     let outcome = run.await.unwrap();
     assert_eq!(outcome.stop(), Stop::Cancelled);
-    assert_error(&outcome.conversation().messages().last().unwrap().text(), "\nstarted\n");
+    assert_error(
+        &outcome.conversation().messages().last().unwrap().text(),
+        "\nstarted\n",
+    );
     assert_grandchild_ends(&scratch).await;
 }
 
@@ -151,14 +223,19 @@ async fn dropping_a_call_kills_the_group() {
 #[tokio::test]
 async fn a_background_process_cannot_hang_the_call() {
     let scratch = Scratch::new();
-    let result = scratch.call("run_command", shell("sleep 600 & echo $! > pid; echo done")).await;
+    let result = scratch
+        .call("run_command", shell("sleep 600 & echo $! > pid; echo done"))
+        .await;
     assert_eq!(result, "[OK] Exit status 0.\ndone\n");
     assert_grandchild_ends(&scratch).await;
 
     // This one leaves the group, holds the pipe open, and ends only when its file is gone.
     let script = "setsid sh -c 'touch left; while [ -e left ]; do sleep 0.1; done' & echo $! > pid
                   until [ -e left ]; do sleep 0.1; done; echo done";
-    assert_eq!(scratch.call("run_command", shell(script)).await, "[OK] Exit status 0.\ndone\n");
+    assert_eq!(
+        scratch.call("run_command", shell(script)).await,
+        "[OK] Exit status 0.\ndone\n"
+    );
     fs::remove_file(scratch.root.join("left")).unwrap();
     assert_grandchild_ends(&scratch).await;
 }
@@ -200,13 +277,23 @@ async fn landlock_limits_where_a_program_writes() {
     let allowed =
         "mkdir d && echo > d/a && mv d/a b && echo > /dev/null && mktemp && echo > ../cache/b";
     assert_ok(&scratch.call("run_command", shell(allowed)).await, "");
-    assert_ok(&scratch.call("run_command", shell("cat ../kept")).await, "kept");
+    assert_ok(
+        &scratch.call("run_command", shell("cat ../kept")).await,
+        "kept",
+    );
 
     let escape = scratch.call("run_command", shell("echo > ../new")).await;
     assert_error(&escape, "Programs can write only to the workspace");
-    for script in ["echo x >> ../kept", "rm ../kept", "mv ../kept .", "ln -s ../kept l; echo x > l"]
-    {
-        assert_error(&scratch.call("run_command", shell(script)).await, "Permission denied");
+    for script in [
+        "echo x >> ../kept",
+        "rm ../kept",
+        "mv ../kept .",
+        "ln -s ../kept l; echo x > l",
+    ] {
+        assert_error(
+            &scratch.call("run_command", shell(script)).await,
+            "Permission denied",
+        );
     }
     assert_eq!(scratch.read("../kept"), b"kept");
     // The host itself stays free.
@@ -221,7 +308,10 @@ async fn a_scripted_run_fixes_a_failing_rust_test() {
     let test = shell("rustc --test sum.rs && ./sum");
     let client = ScriptedClient::new()
         .call("run_command", &test)
-        .call("search_files", json!({ "directory": ".", "search": "fn add(" }))
+        .call(
+            "search_files",
+            json!({ "directory": ".", "search": "fn add(" }),
+        )
         .call(
             "replace_in_file",
             json!({ "filepath": "sum.rs", "old_text": "a - b\n}", "new_text": "a + b\n}" }),
@@ -229,10 +319,23 @@ async fn a_scripted_run_fixes_a_failing_rust_test() {
         .call("run_command", &test)
         .text("Fixed.");
     let builder = Agent::builder(client.clone()).commands(scratch.registry.clone());
-    builder.approver(|_| async { true }).build().unwrap().run("Fix it.").await.unwrap();
-    let results: Vec<_> = client.requests().iter().map(|request| request.last_text()).collect();
+    builder
+        .approver(|_| async { true })
+        .build()
+        .unwrap()
+        .run("Fix it.")
+        .await
+        .unwrap();
+    let results: Vec<_> = client
+        .requests()
+        .iter()
+        .map(|request| request.last_text())
+        .collect();
     assert_error(&results[1], "1 failed");
     assert_eq!(results[2], "sum.rs:1: fn add(a: i32, b: i32) -> i32 {\n");
     assert_ok(&results[4], "1 passed");
-    assert_eq!(scratch.read("sum.rs"), source.replace("a - b", "a + b").as_bytes());
+    assert_eq!(
+        scratch.read("sum.rs"),
+        source.replace("a - b", "a + b").as_bytes()
+    );
 }

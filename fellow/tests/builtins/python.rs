@@ -11,7 +11,10 @@ use tempfile::TempDir;
 use crate::scratch::{Scratch, assert_error, assert_ok, is_own_process};
 
 fn python(scratch: &Scratch, arguments: &[&str]) {
-    let ran = Command::new("python3").args(arguments).current_dir(&scratch.root).status();
+    let ran = Command::new("python3")
+        .args(arguments)
+        .current_dir(&scratch.root)
+        .status();
     assert!(ran.unwrap().success());
 }
 
@@ -35,13 +38,25 @@ async fn a_scripted_run_fixes_a_failing_python_test() {
     let scratch = scratch.with("tests/test_sums.py", tests);
     let client = ScriptedClient::new()
         .call("run_pytest", json!({ "target": "." }))
-        .call("run_pytest", json!({ "target": "tests/test_sums.py::test_zero", "args": "-q" }))
+        .call(
+            "run_pytest",
+            json!({ "target": "tests/test_sums.py::test_zero", "args": "-q" }),
+        )
         .call("view_file", json!({ "filepath": "sums.py" }))
-        .call("replace_in_file", json!({ "filepath": "sums.py", "old_text": "-", "new_text": "+" }))
+        .call(
+            "replace_in_file",
+            json!({ "filepath": "sums.py", "old_text": "-", "new_text": "+" }),
+        )
         .call("run_pytest", json!({ "target": "tests" }))
         .text("Fixed.");
     let builder = Agent::builder(client.clone()).commands(scratch.registry.clone());
-    builder.approver(|_| async { true }).build().unwrap().run("Fix it.").await.unwrap();
+    builder
+        .approver(|_| async { true })
+        .build()
+        .unwrap()
+        .run("Fix it.")
+        .await
+        .unwrap();
     let result = |index: usize| client.requests()[index].last_text();
     assert_error(&result(1), "1 failed, 1 passed");
     assert_ok(&result(2), "1 passed");
@@ -59,31 +74,63 @@ async fn pip_installs_a_wheel_only_where_it_may_write() {
         .with("pip.py", "raise SystemExit('not pip')")
         .with("use.py", "import demo\nprint(demo.ANSWER)")
         .with("../demo.py", "ANSWER = 42")
-        .with("../demo-1.2.dist-info/METADATA", "Metadata-Version: 2.1\nName: demo\nVersion: 1.2\n")
-        .with("../demo-1.2.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        .with(
+            "../demo-1.2.dist-info/METADATA",
+            "Metadata-Version: 2.1\nName: demo\nVersion: 1.2\n",
+        )
+        .with(
+            "../demo-1.2.dist-info/WHEEL",
+            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
+        )
         .with("../demo-1.2.dist-info/RECORD", "");
     let wheel = "demo-1.2-py3-none-any.whl";
-    python(&scratch, &["-m", "zipfile", "-c", wheel, "../demo.py", "../demo-1.2.dist-info"]);
+    python(
+        &scratch,
+        &[
+            "-m",
+            "zipfile",
+            "-c",
+            wheel,
+            "../demo.py",
+            "../demo-1.2.dist-info",
+        ],
+    );
     python(&scratch, &["-m", "venv", "../env"]);
-    let offline =
-        |workspace: Workspace| workspace.env("PIP_NO_INDEX", "1").env("PIP_FIND_LINKS", ".");
+    let offline = |workspace: Workspace| {
+        workspace
+            .env("PIP_NO_INDEX", "1")
+            .env("PIP_FIND_LINKS", ".")
+    };
 
     let scratch = scratch.configured(|set| offline(set).python("../env/bin/python"));
-    let denied = scratch.call("pip_install", json!({ "package_name": wheel })).await;
+    let denied = scratch
+        .call("pip_install", json!({ "package_name": wheel }))
+        .await;
     assert_error(&denied, "Programs can write only to");
 
     let scratch =
         scratch.configured(|set| offline(set).python("../env/bin/python").writable("../env"));
-    let missing =
-        scratch.call("pip_install", json!({ "package_name": "demo", "version": "9" })).await;
+    let missing = scratch
+        .call(
+            "pip_install",
+            json!({ "package_name": "demo", "version": "9" }),
+        )
+        .await;
     assert_error(&missing, "demo==9");
-    let found =
-        scratch.call("pip_install", json!({ "package_name": "demo", "version": "1.2" })).await;
+    let found = scratch
+        .call(
+            "pip_install",
+            json!({ "package_name": "demo", "version": "1.2" }),
+        )
+        .await;
     assert_ok(&found, "Successfully installed demo-1.2");
 
     // The workspace's own environment is found without a setting.
     fs::rename(scratch.root.join("../env"), scratch.root.join(".venv")).unwrap();
-    assert_ok(&scratch.configured(offline).on("run_python", "use.py").await, "42");
+    assert_ok(
+        &scratch.configured(offline).on("run_python", "use.py").await,
+        "42",
+    );
 }
 
 /// Runs a program as on a kernel without Landlock: a seccomp filter answers system call 444,
@@ -111,12 +158,26 @@ async fn missing_landlock_is_said_once_or_refused() {
     }
     let (mut scratch, logged) = (Scratch::new(), Arc::new(Mutex::new(String::new())));
     let log = logged.clone();
-    scratch.context = scratch.context.on_log(move |text| log.lock().unwrap().push_str(text));
+    scratch.context = scratch
+        .context
+        .on_log(move |text| log.lock().unwrap().push_str(text));
     for _ in 0..2 {
-        assert_ok(&scratch.call("run_command", json!({ "program": "true" })).await, "");
+        assert_ok(
+            &scratch
+                .call("run_command", json!({ "program": "true" }))
+                .await,
+            "",
+        );
     }
     assert_eq!(logged.lock().unwrap().matches("no Landlock").count(), 1);
     let demanding = Workspace::new(&scratch.root).require_landlock(true);
-    assert!(demanding.clone().commands().unwrap_err().message().contains("Landlock is required"));
+    assert!(
+        demanding
+            .clone()
+            .commands()
+            .unwrap_err()
+            .message()
+            .contains("Landlock is required")
+    );
     assert!(demanding.read_only_commands().is_ok());
 }

@@ -12,8 +12,12 @@ use crate::scratch::{Scratch, assert_error, assert_ok};
 fn forms(registry: &Registry) -> Vec<String> {
     let form = |command: &fellow::Command| {
         let schema = command.spec().parameters();
-        let is_required =
-            |name: &str| schema["required"].as_array().unwrap().contains(&json!(name));
+        let is_required = |name: &str| {
+            schema["required"]
+                .as_array()
+                .unwrap()
+                .contains(&json!(name))
+        };
         let fields = schema["properties"].as_object().unwrap().keys();
         fields.fold(command.name().to_owned(), |form, name| {
             format!("{form} {name}{}", if is_required(name) { "" } else { "?" })
@@ -54,18 +58,39 @@ fn the_commands_have_their_names_and_fields() {
 
 #[tokio::test]
 async fn deleting_and_running_ask_until_the_host_says_otherwise() {
-    let Scratch { mut registry, root, outside: _kept, .. } = Scratch::new().with("a", "");
+    let Scratch {
+        mut registry,
+        root,
+        outside: _kept,
+        ..
+    } = Scratch::new().with("a", "");
     let names = registry.iter().map(fellow::Command::name);
-    let asking: Vec<_> = names.filter(|name| registry.policies_for(name).count() == 1).collect();
-    assert_eq!(asking, ["delete_file", "run_command", "run_python", "run_pytest", "pip_install"]);
+    let asking: Vec<_> = names
+        .filter(|name| registry.policies_for(name).count() == 1)
+        .collect();
+    assert_eq!(
+        asking,
+        [
+            "delete_file",
+            "run_command",
+            "run_python",
+            "run_pytest",
+            "pip_install"
+        ]
+    );
 
     let client = ScriptedClient::new().call("delete_file", r#"{"filepath": "a"}"#);
-    let agent = Agent::builder(client).commands(registry.clone()).build().unwrap();
+    let agent = Agent::builder(client)
+        .commands(registry.clone())
+        .build()
+        .unwrap();
     assert_eq!(agent.run("Tidy up.").await.unwrap().stop(), Stop::Waiting);
     assert!(root.join("a").exists());
 
     registry.clear_policies_for("delete_file");
-    let deleted = registry.call("delete_file", r#"{"filepath": "a"}"#, &Context::default()).await;
+    let deleted = registry
+        .call("delete_file", r#"{"filepath": "a"}"#, &Context::default())
+        .await;
     assert_ok(deleted.text(), "Deleted a");
     assert!(!root.join("a").exists());
 }
@@ -80,7 +105,10 @@ async fn an_override_keeps_the_policy() {
     let mut scratch = Scratch::new();
     scratch.registry.add(pretend::command());
     assert_eq!(scratch.call("delete_file", json!({})).await, "pretended");
-    let unapproved = scratch.registry.call("delete_file", "{}", &Context::default()).await;
+    let unapproved = scratch
+        .registry
+        .call("delete_file", "{}", &Context::default())
+        .await;
     assert_error(unapproved.text(), "needs approval");
 }
 
@@ -91,12 +119,21 @@ async fn a_plan_is_in_every_later_request() {
         .call("make_plan", json!({ "plan": "1. Look around" }))
         .call("list_files", json!({ "max_depth": 1 }))
         .text("Done.");
-    let agent = Agent::builder(client.clone()).commands(scratch.registry).build().unwrap();
+    let agent = Agent::builder(client.clone())
+        .commands(scratch.registry)
+        .build()
+        .unwrap();
     agent.run("Go.").await.unwrap();
     let has_plan = |request: &fellow::testing::SentRequest| {
-        request.messages().iter().any(|message| message.text().contains("1. Look around"))
+        request
+            .messages()
+            .iter()
+            .any(|message| message.text().contains("1. Look around"))
     };
-    assert_eq!(client.requests().iter().map(has_plan).collect::<Vec<_>>(), [false, true, true]);
+    assert_eq!(
+        client.requests().iter().map(has_plan).collect::<Vec<_>>(),
+        [false, true, true]
+    );
 }
 
 #[test]
@@ -105,7 +142,12 @@ fn a_wrong_setting_is_named() {
     for (made, part) in [
         (builtins::all(scratch.root.join("nowhere")), "nowhere"),
         (builtins::read_only(scratch.root.join("file")), "file"),
-        (Workspace::new(&scratch.root).writable("no-cache").commands(), "no-cache"),
+        (
+            Workspace::new(&scratch.root)
+                .writable("no-cache")
+                .commands(),
+            "no-cache",
+        ),
     ] {
         let error = made.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Setup);

@@ -26,7 +26,12 @@ impl Scratch {
         let root = outside.path().join("work space");
         fs::create_dir(&root).unwrap();
         let registry = fellow::builtins::all(&root).unwrap();
-        Self { outside, root, registry, context: Context::builder().approver(|_| async { true }) }
+        Self {
+            outside,
+            root,
+            registry,
+            context: Context::builder().approver(|_| async { true }),
+        }
     }
 
     pub(crate) fn configured(mut self, change: impl FnOnce(Workspace) -> Workspace) -> Self {
@@ -55,7 +60,11 @@ impl Scratch {
     }
 
     pub(crate) async fn call(&self, name: &str, arguments: Value) -> String {
-        self.registry.call(name, arguments, &self.context.clone().build()).await.text().to_owned()
+        self.registry
+            .call(name, arguments, &self.context.clone().build())
+            .await
+            .text()
+            .to_owned()
     }
 
     pub(crate) async fn on(&self, name: &str, filepath: &str) -> String {
@@ -63,7 +72,11 @@ impl Scratch {
     }
 
     pub(crate) async fn edit(&self, filepath: &str, text: &str) -> String {
-        self.call("edit_file", json!({ "filepath": filepath, "new_text": text })).await
+        self.call(
+            "edit_file",
+            json!({ "filepath": filepath, "new_text": text }),
+        )
+        .await
     }
 
     pub(crate) async fn replace(&self, filepath: &str, old: &str, new: &str) -> String {
@@ -72,22 +85,36 @@ impl Scratch {
     }
 
     pub(crate) async fn list(&self, directory: &str) -> String {
-        self.call("list_files", json!({ "directory": directory, "max_depth": 9 })).await
+        self.call(
+            "list_files",
+            json!({ "directory": directory, "max_depth": 9 }),
+        )
+        .await
     }
 
     pub(crate) async fn search(&self, directory: &str, text: &str) -> String {
-        self.call("search_files", json!({ "directory": directory, "search": text })).await
+        self.call(
+            "search_files",
+            json!({ "directory": directory, "search": text }),
+        )
+        .await
     }
 }
 
 #[track_caller]
 pub(crate) fn assert_error(result: &str, part: &str) {
-    assert!(result.starts_with("[ERROR]") && result.contains(part), "no {part:?} in: {result}");
+    assert!(
+        result.starts_with("[ERROR]") && result.contains(part),
+        "no {part:?} in: {result}"
+    );
 }
 
 #[track_caller]
 pub(crate) fn assert_ok(result: &str, part: &str) {
-    assert!(result.starts_with("[OK]") && result.contains(part), "no {part:?} in: {result}");
+    assert!(
+        result.starts_with("[OK]") && result.contains(part),
+        "no {part:?} in: {result}"
+    );
 }
 
 /// The ways in which people's editors save a text.
@@ -100,7 +127,10 @@ pub(crate) const FORMS: [fn(&str) -> Vec<u8>; 5] = [
 ];
 
 pub(crate) fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
-    format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
+    format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(bytes)
+        .collect()
 }
 
 /// For a test that needs a process to itself. It is `true` in that process. In the first one, it
@@ -112,16 +142,26 @@ pub(crate) fn is_own_process(start: impl FnOnce(PathBuf) -> Command) -> bool {
     }
     let test = std::thread::current().name().unwrap().to_owned();
     let mut command = start(env::current_exe().unwrap());
-    let ran =
-        command.args([&test, "--exact", "--include-ignored"]).env(MARK, "1").output().unwrap();
+    let ran = command
+        .args([&test, "--exact", "--include-ignored"])
+        .env(MARK, "1")
+        .output()
+        .unwrap();
     let report = String::from_utf8_lossy(&ran.stdout);
-    assert!(report.contains("1 passed"), "{report}{}", String::from_utf8_lossy(&ran.stderr));
+    assert!(
+        report.contains("1 passed"),
+        "{report}{}",
+        String::from_utf8_lossy(&ran.stderr)
+    );
     false
 }
 
 #[cfg(target_os = "linux")]
 pub(crate) fn peak_memory_mib() -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .unwrap();
     peak.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024
 }

@@ -12,8 +12,10 @@ const TASK: [&str; 4] = ["--task", "Tidy up.", "--task_id", "one"];
 async fn about_to_delete() -> (Project, Server) {
     let mut project = Project::new();
     project.write("a.txt", "");
-    let replies =
-        [Script::call("delete_file", json!({"filepath": "a.txt"})), Script::text("Done.")];
+    let replies = [
+        Script::call("delete_file", json!({"filepath": "a.txt"})),
+        Script::text("Done."),
+    ];
     let model = project.model(replies).await;
     (project, model)
 }
@@ -23,45 +25,81 @@ async fn about_to_delete() -> (Project, Server) {
 async fn with_no_terminal_the_run_waits_and_prints_a_command_that_works() {
     let (project, model) = about_to_delete().await;
     let commands = r#"{"delete_file": {"policies": [{"name": "require_user_confirmation", "config": {"message": "It's {command_name}?"}}]}}"#;
-    let ran = project.fellow(&[&TASK[..], &["--commands", commands]].concat()).await.exits(3);
+    let ran = project
+        .fellow(&[&TASK[..], &["--commands", commands]].concat())
+        .await
+        .exits(3);
     let ran = ran.prints("delete_file {\"filepath\":\"a.txt\"}\nIt's delete_file?");
     assert!(project.has("a.txt"));
 
-    let printed =
-        ran.stdout.lines().find_map(|line| line.strip_prefix("  To approve: fellow")).unwrap();
+    let printed = ran
+        .stdout
+        .lines()
+        .find_map(|line| line.strip_prefix("  To approve: fellow"))
+        .unwrap();
     let shell = project
         .program("sh")
         .args(["-c", &format!("\"$0\" {printed}")])
         .arg(&project.binary)
         .spawn();
-    crate::project::finish(shell.unwrap()).await.exits(0).prints("Done.");
+    crate::project::finish(shell.unwrap())
+        .await
+        .exits(0)
+        .prints("Done.");
     assert!(!project.has("a.txt"));
-    assert_eq!(model.last().body["tools"], model.received()[0].body["tools"]);
+    assert_eq!(
+        model.last().body["tools"],
+        model.received()[0].body["tools"]
+    );
 }
 
 #[tokio::test]
 async fn a_denial_goes_to_the_model() {
     let (project, model) = about_to_delete().await;
-    let ran =
-        project.fellow(&[&TASK[..], &["--json"]].concat()).await.exits(3).warns("--deny call_0");
-    assert_eq!(ran.json_lines().last().unwrap()["outcome"]["pending"][0]["id"], "call_0");
-    project.fellow(&["--task_id", "one", "--approve", "other"]).await.fails("is pending");
-    project.fellow(&["--task_id", "one", "--deny", "call_0"]).await.exits(0);
+    let ran = project
+        .fellow(&[&TASK[..], &["--json"]].concat())
+        .await
+        .exits(3)
+        .warns("--deny call_0");
+    assert_eq!(
+        ran.json_lines().last().unwrap()["outcome"]["pending"][0]["id"],
+        "call_0"
+    );
+    project
+        .fellow(&["--task_id", "one", "--approve", "other"])
+        .await
+        .fails("is pending");
+    project
+        .fellow(&["--task_id", "one", "--deny", "call_0"])
+        .await
+        .exits(0);
     assert!(project.has("a.txt"));
-    assert_eq!(model.last().last_text(), "[ERROR] denied: the user declined");
+    assert_eq!(
+        model.last().last_text(),
+        "[ERROR] denied: the user declined"
+    );
 }
 
 #[tokio::test]
 async fn yes_approves_in_a_run_and_in_a_call() {
     let (project, _model) = about_to_delete().await;
     project.fellow(&TASK).await.exits(3);
-    project.fellow(&["--task_id", "one", "--yes"]).await.exits(0);
+    project
+        .fellow(&["--task_id", "one", "--yes"])
+        .await
+        .exits(0);
     assert!(!project.has("a.txt"));
 
     project.write("a.txt", "");
-    project.fellow(&["call", "delete_file", r#"{"filepath": "a.txt"}"#]).await.fails("pass --yes");
+    project
+        .fellow(&["call", "delete_file", r#"{"filepath": "a.txt"}"#])
+        .await
+        .fails("pass --yes");
     assert!(project.has("a.txt"));
-    project.fellow(&["call", "delete_file", r#"{"filepath": "a.txt"}"#, "--yes"]).await.exits(0);
+    project
+        .fellow(&["call", "delete_file", r#"{"filepath": "a.txt"}"#, "--yes"])
+        .await
+        .exits(0);
     assert!(!project.has("a.txt"));
 }
 
@@ -75,8 +113,11 @@ mod on_a_terminal {
     async fn typing(project: &Project, args: &str, typed: &str) -> Ran {
         let command = format!("'{}' {args}", project.binary.display());
         let mut script = project.program("script");
-        let mut running =
-            script.env("TERM", "xterm").args(["-qec", &command, "/dev/null"]).spawn().unwrap();
+        let mut running = script
+            .env("TERM", "xterm")
+            .args(["-qec", &command, "/dev/null"])
+            .spawn()
+            .unwrap();
         let mut keyboard = running.stdin.take().unwrap();
         keyboard.write_all(typed.as_bytes()).await.unwrap();
         finish(running).await
@@ -91,7 +132,10 @@ mod on_a_terminal {
             .exits(0)
             .prints("[y/N")
             .prints("\u{1b}[");
-        assert_eq!(model.last().last_text(), "[ERROR] denied: the user declined: it is mine");
+        assert_eq!(
+            model.last().last_text(),
+            "[ERROR] denied: the user declined: it is mine"
+        );
         typing(&project, "--task Tidy", "\n").await.exits(0);
         assert!(project.has("a.txt"));
         project.set("NO_COLOR", 1);
@@ -103,13 +147,22 @@ mod on_a_terminal {
     #[ignore = "needs util-linux's script; .ci/run runs it"]
     async fn trust_is_asked_even_with_yes() {
         let project = Project::new();
-        project.write(".fellow/commands/view_file.rs", "#[command]\nfn view_file() {}");
+        project.write(
+            ".fellow/commands/view_file.rs",
+            "#[command]\nfn view_file() {}",
+        );
         typing(&project, "commands --yes", "\n")
             .await
             .exits(1)
             .prints("Trust it?")
             .prints("is not trusted");
-        typing(&project, "commands", "y\n").await.exits(1).prints("needs a Rust toolchain");
-        project.fellow(&["commands"]).await.fails("needs a Rust toolchain");
+        typing(&project, "commands", "y\n")
+            .await
+            .exits(1)
+            .prints("needs a Rust toolchain");
+        project
+            .fellow(&["commands"])
+            .await
+            .fails("needs a Rust toolchain");
     }
 }

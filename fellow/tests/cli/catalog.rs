@@ -30,7 +30,11 @@ fn wipe() -> &'static str {
 /// Tells what it knows of the run.
 #[command]
 fn tell(context: &Context) -> Result<String, Error> {
-    Ok(format!("{} {}", context.task(), context.config().settings::<serde_json::Value>()?))
+    Ok(format!(
+        "{} {}",
+        context.task(),
+        context.config().settings::<serde_json::Value>()?
+    ))
 }
 
 fn available() -> Registry {
@@ -48,30 +52,55 @@ fn names(registry: &Registry) -> Vec<&str> {
 }
 
 async fn call(registry: &Registry, name: &str, arguments: &str) -> String {
-    registry.call(name, arguments, &Context::default()).await.text().to_owned()
+    registry
+        .call(name, arguments, &Context::default())
+        .await
+        .text()
+        .to_owned()
 }
 
 #[tokio::test]
 async fn only_listed_commands_are_enabled_and_planning_adds_its_own() {
     let registry = enabled("commands: [look]").unwrap();
     assert_eq!(names(&registry), ["look", "make_plan"]);
-    assert!(call(&registry, "wipe", "{}").await.starts_with("[ERROR] unknown command"));
-    assert!(call(&registry, "make_plan", r#"{"plan": "a"}"#).await.starts_with("[OK]"));
-    assert_eq!(names(&enabled("commands: [look]\nplanning: {active: no}").unwrap()), ["look"]);
+    assert!(
+        call(&registry, "wipe", "{}")
+            .await
+            .starts_with("[ERROR] unknown command")
+    );
+    assert!(
+        call(&registry, "make_plan", r#"{"plan": "a"}"#)
+            .await
+            .starts_with("[OK]")
+    );
+    assert_eq!(
+        names(&enabled("commands: [look]\nplanning: {active: no}").unwrap()),
+        ["look"]
+    );
 }
 
 #[test]
 fn an_entrys_policies_replace_the_default_ones() {
     let policies = |config| {
         let registry = enabled(config).unwrap();
-        registry.policies_for("wipe").map(Policy::name).collect::<Vec<_>>().join(" ")
+        registry
+            .policies_for("wipe")
+            .map(Policy::name)
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     assert_eq!(
         policies("commands: [wipe]"),
         "require_user_confirmation deny_if_field_in_blacklist"
     );
-    assert_eq!(policies("commands: {wipe: {}}\ndefault_policies: []"), "require_user_confirmation");
-    assert_eq!(policies("commands: {wipe: {policies: []}}"), "deny_if_field_in_blacklist");
+    assert_eq!(
+        policies("commands: {wipe: {}}\ndefault_policies: []"),
+        "require_user_confirmation"
+    );
+    assert_eq!(
+        policies("commands: {wipe: {policies: []}}"),
+        "deny_if_field_in_blacklist"
+    );
     assert_eq!(
         policies("commands: {wipe: {policies: [require_user_confirmation]}}\ndefault_policies: []"),
         "require_user_confirmation"
@@ -82,10 +111,23 @@ fn an_entrys_policies_replace_the_default_ones() {
 async fn an_override_keeps_the_policies_and_the_default_blacklist_holds() {
     let own = Command::new("wipe", "Wipes.", |_: FileInput, _| async { "mine" });
     let config = Config::from_yaml("commands: [look, wipe]").unwrap();
-    let registry = config.registry(Catalog::from(available()).commands(own)).unwrap();
-    assert!(call(&registry, "wipe", r#"{"filepath": "a"}"#).await.contains("needs approval"));
-    assert!(call(&registry, "look", r#"{"filepath": ".git/config"}"#).await.contains("blacklist"));
-    assert_eq!(call(&registry, "look", r#"{"filepath": "a"}"#).await, "saw a");
+    let registry = config
+        .registry(Catalog::from(available()).commands(own))
+        .unwrap();
+    assert!(
+        call(&registry, "wipe", r#"{"filepath": "a"}"#)
+            .await
+            .contains("needs approval")
+    );
+    assert!(
+        call(&registry, "look", r#"{"filepath": ".git/config"}"#)
+            .await
+            .contains("blacklist")
+    );
+    assert_eq!(
+        call(&registry, "look", r#"{"filepath": "a"}"#).await,
+        "saw a"
+    );
 }
 
 #[test]
@@ -95,7 +137,10 @@ fn what_the_catalog_lacks_is_a_mistake_with_its_line() {
             "commands:\n  - look\n  - whipe",
             "line 3, at `commands.whipe`: unknown command `whipe`; did you mean `wipe`?",
         ),
-        ("commands:\n  look:\n  whipe:", "line 3, at `commands.whipe`"),
+        (
+            "commands:\n  look:\n  whipe:",
+            "line 3, at `commands.whipe`",
+        ),
         (
             "commands: []\ndefault_policies:\n  - name: confirm",
             "line 3, at `default_policies.0.name`: unknown policy `confirm`; did you mean `require_user_confirmation`?",
@@ -120,16 +165,27 @@ fn what_the_catalog_lacks_is_a_mistake_with_its_line() {
             "commands: []\nai_client:\n  config:\n    temperature: hot",
             "line 4, at `ai_client.config.temperature`: invalid type",
         ),
-        ("commands: []\nai_client: {client: ollama}", "needs a `model`"),
+        (
+            "commands: []\nai_client: {client: ollama}",
+            "needs a `model`",
+        ),
         (
             "commands: []\nai_client: {config: {api_key: '${FELLOW_NOT_SET}'}}",
             "FELLOW_NOT_SET is not set",
         ),
-        ("commands: []\nmcp_servers: {a: {command: b}}", "Catalog::connect"),
+        (
+            "commands: []\nmcp_servers: {a: {command: b}}",
+            "Catalog::connect",
+        ),
         ("", "list the commands to enable"),
     ];
-    let mistake =
-        |text: &str| Config::from_yaml(text).unwrap().agent(available()).unwrap_err().to_string();
+    let mistake = |text: &str| {
+        Config::from_yaml(text)
+            .unwrap()
+            .agent(available())
+            .unwrap_err()
+            .to_string()
+    };
     crate::config_files::assert_messages(&cases, mistake);
 }
 
@@ -146,7 +202,10 @@ async fn a_hosts_own_policy_and_client_are_named_in_the_config() {
         })
         .client("ollama", |words: Words| {
             Ok::<_, Error>(
-                ScriptedClient::new().call("wipe", "{}").call("tell", "{}").text(words.say),
+                ScriptedClient::new()
+                    .call("wipe", "{}")
+                    .call("tell", "{}")
+                    .text(words.say),
             )
         });
     let config = Config::from_yaml(
@@ -155,7 +214,10 @@ async fn a_hosts_own_policy_and_client_are_named_in_the_config() {
          settings: {colour: red}",
     );
     let agent = config.unwrap().agent(catalog).unwrap().build().unwrap();
-    assert_eq!(agent.commands().policies_for("wipe").next().unwrap().name(), "refuse");
+    assert_eq!(
+        agent.commands().policies_for("wipe").next().unwrap().name(),
+        "refuse"
+    );
     let outcome = agent.run("Go.").await.unwrap();
     let messages = outcome.conversation().messages();
     assert_eq!(messages[2].text(), "[ERROR] denied: never");
@@ -166,16 +228,27 @@ async fn a_hosts_own_policy_and_client_are_named_in_the_config() {
 #[tokio::test]
 async fn the_limits_reach_the_agent() {
     let path = |index| json!({"filepath": format!("{index}{}", "x".repeat(900))}).to_string();
-    let model =
-        Server::start(Vec::from_iter((0..9).map(|index| Script::call("look", path(index))))).await;
+    let model = Server::start(Vec::from_iter(
+        (0..9).map(|index| Script::call("look", path(index))),
+    ))
+    .await;
     let config = format!(
         "commands: [look]\nsteps_limit: 3\nai_client: {{config: {{base_url: {}, api_key: '', memory_max_tokens: 600}}}}",
         model.url
     );
-    let agent = Config::from_yaml(&config).unwrap().agent(available()).unwrap().build().unwrap();
+    let agent = Config::from_yaml(&config)
+        .unwrap()
+        .agent(available())
+        .unwrap()
+        .build()
+        .unwrap();
     let outcome = agent.run("Go.").await.unwrap();
     assert_eq!((outcome.stop(), outcome.steps()), (Stop::StepLimit, 3));
-    assert!(outcome.conversation().history()[2].text().contains("bytes cut"));
+    assert!(
+        outcome.conversation().history()[2]
+            .text()
+            .contains("bytes cut")
+    );
 }
 
 #[tokio::test]
@@ -186,11 +259,21 @@ async fn every_preset_can_be_the_client_with_its_settings() {
             "model": "m", "base_url": model.url, "api_key": "k", "temperature": 0.5,
             "headers": {"x-package": "${CARGO_PKG_NAME}!"}, "body": {"seed": 7},
         }}});
-        let agent = Config::from_yaml(&config.to_string()).unwrap().agent(Registry::new()).unwrap();
-        assert_eq!(agent.build().unwrap().run("Hello.").await.unwrap().text(), "Hi.");
+        let agent = Config::from_yaml(&config.to_string())
+            .unwrap()
+            .agent(Registry::new())
+            .unwrap();
+        assert_eq!(
+            agent.build().unwrap().run("Hello.").await.unwrap().text(),
+            "Hi."
+        );
         let sent = model.last();
         assert_eq!(
-            json!([sent.body["model"], sent.body["temperature"], sent.body["seed"]]),
+            json!([
+                sent.body["model"],
+                sent.body["temperature"],
+                sent.body["seed"]
+            ]),
             json!(["m", 0.5, 7])
         );
         assert_eq!(
@@ -205,7 +288,11 @@ async fn a_host_can_bring_its_own_client() {
     let client = ScriptedClient::new().text("Hi.");
     let model = client.model().to_owned();
     let config = Config::from_yaml("commands: [look]\nai_client: {client: unknown}").unwrap();
-    let agent = config.agent_with_client(client, available()).unwrap().build().unwrap();
+    let agent = config
+        .agent_with_client(client, available())
+        .unwrap()
+        .build()
+        .unwrap();
     assert!(format!("{agent:?}").contains(&model));
     assert_eq!(agent.run("Hello.").await.unwrap().text(), "Hi.");
 }
@@ -214,5 +301,8 @@ async fn a_host_can_bring_its_own_client() {
 async fn a_folder_compiles_into_a_host() {
     let registry = fellow::commands_in!("tests/cli/commands");
     assert_eq!(names(&registry), ["greet", "say-goodbye"]);
-    assert_eq!(call(&registry, "say-goodbye", r#"{"name": "Ada"}"#).await, "Goodbye, Ada.");
+    assert_eq!(
+        call(&registry, "say-goodbye", r#"{"name": "Ada"}"#).await,
+        "Goodbye, Ada."
+    );
 }

@@ -23,7 +23,9 @@ fn mistake(text: &str) -> String {
 /// Reports every config whose message lacks its part, and not only the first.
 pub(crate) fn assert_messages(cases: &[(&str, &str)], mistake: impl Fn(&str) -> String) {
     let messages = cases.iter().map(|(text, part)| (mistake(text), part));
-    let wrong: Vec<_> = messages.filter(|(message, part)| !message.contains(*part)).collect();
+    let wrong: Vec<_> = messages
+        .filter(|(message, part)| !message.contains(*part))
+        .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
@@ -44,12 +46,21 @@ fn every_way_to_save_a_file_gives_the_same_config() {
     let little: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let big: Vec<u8> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
     let framed = format!("# mine\n---\n{SAMPLE}...\n");
-    for bytes in
-        [windows.as_bytes(), &little, &big, framed.as_bytes(), SAMPLE.trim_end().as_bytes()]
-    {
+    for bytes in [
+        windows.as_bytes(),
+        &little,
+        &big,
+        framed.as_bytes(),
+        SAMPLE.trim_end().as_bytes(),
+    ] {
         assert_eq!(load(bytes).unwrap(), Config::from_yaml(SAMPLE).unwrap());
     }
-    assert!(load(b"task: Z\xe4hle").unwrap_err().message().contains("save it as UTF-8"));
+    assert!(
+        load(b"task: Z\xe4hle")
+            .unwrap_err()
+            .message()
+            .contains("save it as UTF-8")
+    );
 }
 
 #[test]
@@ -72,7 +83,10 @@ fn text_that_looks_like_another_type_stays_text() {
     let config = value(
         "task: no\ntask_id: 007\nmcp_servers: {a: {command: x, args: [-y, 1.10], env: {A: on}}}",
     );
-    assert_eq!((&config["task"], &config["task_id"]), (&json!("no"), &json!("007")));
+    assert_eq!(
+        (&config["task"], &config["task_id"]),
+        (&json!("no"), &json!("007"))
+    );
     assert_eq!(config["mcp_servers"]["a"]["args"], json!(["-y", "1.10"]));
     assert_eq!(config["mcp_servers"]["a"]["env"], json!({"A": "on"}));
 }
@@ -116,14 +130,26 @@ fn a_mistake_names_its_line_its_key_and_the_fix() {
             "default_policies:\n  - name: a\n    conf: {}",
             "line 3, at `default_policies[0].conf`: unknown key `conf`; did you mean `config`?",
         ),
-        ("\nsteps_limit: many", "line 2, at `steps_limit`: wrong type: expected a whole number"),
-        ("steps_limit: -1", "line 1, at `steps_limit`: wrong type: expected a whole number"),
-        ("steps_limit: 0", "line 1, at `steps_limit`: expected a number above 0"),
+        (
+            "\nsteps_limit: many",
+            "line 2, at `steps_limit`: wrong type: expected a whole number",
+        ),
+        (
+            "steps_limit: -1",
+            "line 1, at `steps_limit`: wrong type: expected a whole number",
+        ),
+        (
+            "steps_limit: 0",
+            "line 1, at `steps_limit`: expected a number above 0",
+        ),
         (
             "log:\n  active: maybe",
             "line 2, at `log.active`: wrong type: expected true, false, yes or no",
         ),
-        ("planning: no", "line 1, at `planning`: wrong type: expected a map"),
+        (
+            "planning: no",
+            "line 1, at `planning`: wrong type: expected a map",
+        ),
         (
             "custom_commands_paths: here",
             "line 1, at `custom_commands_paths`: wrong type: expected a list",
@@ -138,7 +164,12 @@ fn a_mistake_names_its_line_its_key_and_the_fix() {
         ("log:\n\tactive: no", "line 2"),
     ];
     assert_messages(&cases, mistake);
-    assert!(load("tsak: a").unwrap_err().message().contains("a.yml, line 1"));
+    assert!(
+        load("tsak: a")
+            .unwrap_err()
+            .message()
+            .contains("a.yml, line 1")
+    );
 }
 
 #[test]
@@ -150,20 +181,37 @@ fn settings_have_the_hosts_own_type() {
     }
     let read = |text| Config::from_yaml(text).unwrap().settings::<Settings>();
     assert_eq!(read("settings: {limits: [1, 2]}").unwrap().limits, [1, 2]);
-    let wrong_type = read("settings:\n  limits:\n    - 1\n    - x").unwrap_err().to_string();
-    assert!(wrong_type.contains("line 4, at `settings.limits.1`"), "{wrong_type}");
+    let wrong_type = read("settings:\n  limits:\n    - 1\n    - x")
+        .unwrap_err()
+        .to_string();
+    assert!(
+        wrong_type.contains("line 4, at `settings.limits.1`"),
+        "{wrong_type}"
+    );
     let unknown = read("settings:\n  limit: []").unwrap_err().to_string();
-    assert!(unknown.contains("line 2") && unknown.contains("did you mean `limits`?"), "{unknown}");
+    assert!(
+        unknown.contains("line 2") && unknown.contains("did you mean `limits`?"),
+        "{unknown}"
+    );
 }
 
 #[test]
 fn size_depth_and_aliases_have_limits() {
     let padded = |bytes: usize| format!("#{}", " ".repeat(bytes - 1));
     assert!(load(padded(1 << 20)).is_ok());
-    assert!(load(padded((1 << 20) + 1)).unwrap_err().message().contains("1 MiB"));
+    assert!(
+        load(padded((1 << 20) + 1))
+            .unwrap_err()
+            .message()
+            .contains("1 MiB")
+    );
 
     let nested = |depth: usize| {
-        format!("settings: {{a: {}{}}}", "[".repeat(depth - 2), "]".repeat(depth - 2))
+        format!(
+            "settings: {{a: {}{}}}",
+            "[".repeat(depth - 2),
+            "]".repeat(depth - 2)
+        )
     };
     assert!(Config::from_yaml(&nested(32)).is_ok());
     assert!(mistake(&nested(33)).contains("32 levels"));
@@ -175,8 +223,11 @@ fn size_depth_and_aliases_have_limits() {
         laughs += &format!("  a{level}: &a{level} [*a{below}, *a{below}, *a{below}]\n");
     }
     assert!(mistake(&laughs).contains("aliases"), "{}", mistake(&laughs));
-    let echoes =
-        format!("settings:\n  a: &a {}\n  b: [{}]", "x".repeat(100_000), "*a, ".repeat(1_000));
+    let echoes = format!(
+        "settings:\n  a: &a {}\n  b: [{}]",
+        "x".repeat(100_000),
+        "*a, ".repeat(1_000)
+    );
     assert!(mistake(&echoes).contains("aliases"));
 }
 

@@ -38,7 +38,10 @@ fn project(name: &str) -> Project {
         fs::remove_dir_all(&project.root).unwrap();
     }
     fs::create_dir_all(&project.root).unwrap();
-    project.binary = project.home.path().join(Path::new(BINARY).file_name().unwrap());
+    project.binary = project
+        .home
+        .path()
+        .join(Path::new(BINARY).file_name().unwrap());
     // Another process copies it: a file that this one had open for writing could not be started.
     assert!(
         std::process::Command::new("cp")
@@ -48,7 +51,11 @@ fn project(name: &str) -> Project {
             .unwrap()
             .success()
     );
-    let own = project.variables.iter().filter(|(name, _)| name == "FELLOW_DATA_DIR").cloned();
+    let own = project
+        .variables
+        .iter()
+        .filter(|(name, _)| name == "FELLOW_DATA_DIR")
+        .cloned();
     let is_inherited =
         |(name, _): &(String, String)| !name.starts_with("OPENAI_") && name != "CARGO_MANIFEST_DIR";
     project.variables = env::vars().filter(is_inherited).chain(own).collect();
@@ -60,24 +67,53 @@ fn project(name: &str) -> Project {
 async fn scaffold_edit_list_run_and_override() {
     let mut project = project("count_word");
     project.write("moby.txt", "whale, whale and whale");
-    project.write(".cargo/config.toml", "[build]\nrustc = \"the-projects-own-compiler\"");
-    project.write("rust-toolchain.toml", "[toolchain]\nchannel = \"the-projects-own\"");
-    project.fellow(&["init-command", "count_word"]).await.exits(0);
+    project.write(
+        ".cargo/config.toml",
+        "[build]\nrustc = \"the-projects-own-compiler\"",
+    );
+    project.write(
+        "rust-toolchain.toml",
+        "[toolchain]\nchannel = \"the-projects-own\"",
+    );
+    project
+        .fellow(&["init-command", "count_word"])
+        .await
+        .exits(0);
     project.write(".fellow/commands/count_word.rs", COUNT_WORD);
 
     let arguments = json!({"filepath": "moby.txt", "word": "whale"});
-    let model =
-        project.model([Script::call("count_word", &arguments), Script::text("Done.")]).await;
-    let unlisted = project.with("commands: [view_file]", &["--task", "Count."]).await.exits(0);
+    let model = project
+        .model([
+            Script::call("count_word", &arguments),
+            Script::text("Done."),
+        ])
+        .await;
+    let unlisted = project
+        .with("commands: [view_file]", &["--task", "Count."])
+        .await
+        .exits(0);
     assert!(
-        model.last().last_text().starts_with("[ERROR] unknown command")
+        model
+            .last()
+            .last_text()
+            .starts_with("[ERROR] unknown command")
             && unlisted.stderr.is_empty()
     );
 
     let config = "commands: [count_word, edit_file]";
-    project.with(config, &["--task", "Count."]).await.exits(0).prints("for the task: Count.");
-    assert_eq!(offered(&model.last().body), ["count_word", "edit_file", "make_plan"]);
-    assert_eq!(model.last().last_text(), "The word 'whale' appears 3 times.");
+    project
+        .with(config, &["--task", "Count."])
+        .await
+        .exits(0)
+        .prints("for the task: Count.");
+    assert_eq!(
+        offered(&model.last().body),
+        ["count_word", "edit_file", "make_plan"]
+    );
+    assert_eq!(
+        model.last().last_text(),
+        "The word 'whale' appears 3 times."
+    );
     assert!(
         !project.has("target")
             && !project.has(".fellow/target")
@@ -90,19 +126,33 @@ async fn scaffold_edit_list_run_and_override() {
         .await
         .exits(0)
         .prints("3 times");
-    let request = ("tools/call", json!({"name": "count_word", "arguments": arguments}));
+    let request = (
+        "tools/call",
+        json!({"name": "count_word", "arguments": arguments}),
+    );
     let answers = crate::mcp::served(&project, &["--config", "fellow.yml"], &[request]).await;
-    assert_eq!(answers[0]["content"][0]["text"], "The word 'whale' appears 3 times.");
+    assert_eq!(
+        answers[0]["content"][0]["text"],
+        "The word 'whale' appears 3 times."
+    );
     project.variables.pop();
 
-    project.fellow(&["init-command", "edit_file"]).await.exits(0);
+    project
+        .fellow(&["init-command", "edit_file"])
+        .await
+        .exits(0);
     let with_path = project
         .read(".fellow/commands/edit_file.rs")
         .replace(" text:", " filepath:")
         .replace(".text", ".filepath");
-    project.write(".fellow/commands/edit_file.rs", with_path.replace("[OK]", "[OK] mine:"));
+    project.write(
+        ".fellow/commands/edit_file.rs",
+        with_path.replace("[OK]", "[OK] mine:"),
+    );
     let edits = ["moby.txt", ".git/config"].map(|file| ("edit_file", json!({"filepath": file})));
-    let _model = project.model([Script::calls(edits), Script::text("Done.")]).await;
+    let _model = project
+        .model([Script::calls(edits), Script::text("Done.")])
+        .await;
     let ran = project
         .with(config, &["--task", "Edit."])
         .await
@@ -110,7 +160,11 @@ async fn scaffold_edit_list_run_and_override() {
         .warns(BUILDING)
         .warns("Compiling");
     ran.prints("[OK] mine: moby.txt").prints("in the blacklist");
-    project.with(config, &["commands"]).await.exits(0).prints(".fellow/commands/edit_file.rs");
+    project
+        .with(config, &["commands"])
+        .await
+        .exits(0)
+        .prints(".fellow/commands/edit_file.rs");
 
     for (broken, line) in [
         (COUNT_WORD.replace(".count()", ".cuont()"), 15),
@@ -157,7 +211,11 @@ async fn every_scaffold_compiles_as_it_is_and_works() {
         "planning": {"prompt": "Plan."},
     });
     let config = config.to_string();
-    let ran = project.with(&config, &["--task", "Go."]).await.exits(0).prints("mine heard: Plan.");
+    let ran = project
+        .with(&config, &["--task", "Go."])
+        .await
+        .exits(0)
+        .prints("mine heard: Plan.");
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
     for name in commands {
         project
@@ -185,11 +243,19 @@ async fn every_scaffold_compiles_as_it_is_and_works() {
         "--manifest-path",
         ".fellow/Cargo.toml",
     ]);
-    let metadata: Value = finish(cargo.spawn().unwrap()).await.exits(0).json_lines().remove(0);
-    let root =
-        fs::read_to_string(metadata["packages"][0]["targets"][0]["src_path"].as_str().unwrap());
+    let metadata: Value = finish(cargo.spawn().unwrap())
+        .await
+        .exits(0)
+        .json_lines()
+        .remove(0);
+    let root = fs::read_to_string(
+        metadata["packages"][0]["targets"][0]["src_path"]
+            .as_str()
+            .unwrap(),
+    );
     assert!(
-        root.unwrap().contains("#[path = \"clients\"]\nmod clients {\n    #[path = \"error.rs\"]")
+        root.unwrap()
+            .contains("#[path = \"clients\"]\nmod clients {\n    #[path = \"error.rs\"]")
     );
 }
 
@@ -200,9 +266,18 @@ async fn a_command_has_its_own_crates_and_the_secrets() {
     project.fellow(&["init-command", "mine"]).await.exits(0);
     let dependencies =
         "heck = \"0.5\"\n[target.'cfg(all())'.dependencies]\nwords = { path = \"../words\" }\n";
-    project.write(".fellow/Cargo.toml", project.read(".fellow/Cargo.toml") + dependencies);
-    project.write("words/Cargo.toml", "[package]\nname = \"words\"\nedition = \"2024\"");
-    project.write("words/src/lib.rs", "pub const TEXT: &str = \"first words\";");
+    project.write(
+        ".fellow/Cargo.toml",
+        project.read(".fellow/Cargo.toml") + dependencies,
+    );
+    project.write(
+        "words/Cargo.toml",
+        "[package]\nname = \"words\"\nedition = \"2024\"",
+    );
+    project.write(
+        "words/src/lib.rs",
+        "pub const TEXT: &str = \"first words\";",
+    );
     project.write(
         ".fellow/commands/mine.rs",
         r#"/// Shouts.
@@ -213,11 +288,20 @@ async fn a_command_has_its_own_crates_and_the_secrets() {
         }"#,
     );
     project.fellow(&["add-secret", "PIN", "123"]).await.exits(0);
-    project.fellow(&["add-secret", "NOWHERE_PROXY", "456"]).await.exits(0);
+    project
+        .fellow(&["add-secret", "NOWHERE_PROXY", "456"])
+        .await
+        .exits(0);
     let call = || project.with("commands: [mine]", &["call", "mine"]);
-    call().await.exits(0).prints("FIRST_WORDS [Some(\"123\"), None]");
+    call()
+        .await
+        .exits(0)
+        .prints("FIRST_WORDS [Some(\"123\"), None]");
     assert!(!call().await.exits(0).stderr.contains(BUILDING));
-    project.write("words/src/lib.rs", "pub const TEXT: &str = \"later words\";");
+    project.write(
+        "words/src/lib.rs",
+        "pub const TEXT: &str = \"later words\";",
+    );
     call().await.exits(0).prints("LATER_WORDS");
 }
 
@@ -233,13 +317,19 @@ async fn the_editors_manifest_names_the_source_that_cargo_installed_from() {
             "sparse+https://example.com/index/",
             r#"registry-index = "sparse+https://example.com/index/""#,
         ),
-        ("registry+https://example.com/index", r#"registry-index = "https://example.com/index""#),
+        (
+            "registry+https://example.com/index",
+            r#"registry-index = "https://example.com/index""#,
+        ),
         ("path+file:///somewhere", env!("CARGO_MANIFEST_DIR")),
     ] {
         let mut project = Project::new();
         let installed = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         fs::create_dir(installed.path().join("bin")).unwrap();
-        project.binary = installed.path().join("bin").join(Path::new(BINARY).file_name().unwrap());
+        project.binary = installed
+            .path()
+            .join("bin")
+            .join(Path::new(BINARY).file_name().unwrap());
         fs::hard_link(BINARY, &project.binary).unwrap();
         let record = format!("[v1]\n\"fellow {version} ({source})\" = [\"fellow\"]");
         fs::write(installed.path().join(".crates.toml"), record).unwrap();

@@ -21,7 +21,10 @@ pub(crate) async fn served(
     let mut answers = Vec::new();
     for (id, (method, params)) in [("initialize", hello)].iter().chain(requests).enumerate() {
         let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
-        input.write_all(format!("{request}\n").as_bytes()).await.unwrap();
+        input
+            .write_all(format!("{request}\n").as_bytes())
+            .await
+            .unwrap();
         let answer: Value =
             serde_json::from_str(&output.next_line().await.unwrap().unwrap()).unwrap();
         match id {
@@ -41,10 +44,22 @@ pub(crate) async fn served(
 async fn the_default_commands_are_served_under_their_policies_with_no_key() {
     let project = Project::new();
     project.write("a.txt", "content");
-    let call = |name| ("tools/call", json!({"name": name, "arguments": {"filepath": "a.txt"}}));
-    let answers =
-        served(&project, &[], &[("tools/list", json!({})), call("view_file"), call("delete_file")])
-            .await;
+    let call = |name| {
+        (
+            "tools/call",
+            json!({"name": name, "arguments": {"filepath": "a.txt"}}),
+        )
+    };
+    let answers = served(
+        &project,
+        &[],
+        &[
+            ("tools/list", json!({})),
+            call("view_file"),
+            call("delete_file"),
+        ],
+    )
+    .await;
     assert_eq!(answers[0]["tools"].as_array().unwrap().len(), 12);
     assert_eq!(answers[1]["content"][0]["text"], "content");
     assert!(answers[2]["isError"] == true && project.has("a.txt"));
@@ -73,16 +88,31 @@ async fn a_configured_server_needs_trust_and_its_tools_must_be_listed() {
         .fails("may not start the MCP server `files`");
     project.fellow(&["trust"]).await.exits(0);
 
-    project.with(&config(json!(["files_view_file"])), &[]).await.exits(0);
+    project
+        .with(&config(json!(["files_view_file"])), &[])
+        .await
+        .exits(0);
     assert_eq!(
         (offered(&model.last().body), model.last().last_text()),
         (vec!["files_view_file"], "content")
     );
-    project.with(&config(json!([])), &[]).await.exits(0).warns("No tool of the MCP server `files`");
-    assert!(model.last().last_text().starts_with("[ERROR] unknown command"));
+    project
+        .with(&config(json!([])), &[])
+        .await
+        .exits(0)
+        .warns("No tool of the MCP server `files`");
+    assert!(
+        model
+            .last()
+            .last_text()
+            .starts_with("[ERROR] unknown command")
+    );
 
     let commands = json!({"files_view_file": {"policies": []}, "files": {"policies": ["require_user_confirmation"]}});
-    let listed = project.with(&config(commands), &["commands"]).await.exits(0);
+    let listed = project
+        .with(&config(commands), &["commands"])
+        .await
+        .exits(0);
     listed
         .prints("files_view_file  mcp:files  deny_if")
         .prints("files_make_plan  mcp:files  require_user_confirmation");
@@ -90,7 +120,10 @@ async fn a_configured_server_needs_trust_and_its_tools_must_be_listed() {
         .with("mcp_servers:\n  a: {command: ./missing}", &["commands"])
         .await
         .fails("line 2, at `mcp_servers.a`");
-    project.with("mcp_servers:\n  a: {args: [b]}", &["commands"]).await.fails("either `command`");
+    project
+        .with("mcp_servers:\n  a: {args: [b]}", &["commands"])
+        .await
+        .fails("either `command`");
 }
 
 #[tokio::test]
@@ -105,9 +138,15 @@ async fn a_url_needs_trust_only_to_be_sent_a_variable() {
         .await
         .fails("may not send the variable SERVICE");
     assert!(server.received().is_empty());
-    project.with(&config("public"), &["commands"]).await.fails("mcp_servers.a");
+    project
+        .with(&config("public"), &["commands"])
+        .await
+        .fails("mcp_servers.a");
     assert_eq!(server.last().headers["x-pass"], "public");
     project.fellow(&["trust"]).await.exits(0);
-    project.with(&config("${SERVICE}"), &["commands"]).await.fails("mcp_servers.a");
+    project
+        .with(&config("${SERVICE}"), &["commands"])
+        .await
+        .fails("mcp_servers.a");
     assert_eq!(server.last().headers["x-pass"], "private");
 }

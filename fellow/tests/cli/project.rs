@@ -38,19 +38,28 @@ impl Project {
         let home = TempDir::new().unwrap();
         let root = home.path().join("project");
         fs::create_dir(&root).unwrap();
-        let kept =
-            KEPT_VARIABLES.iter().filter_map(|&name| Some((name.to_owned(), env::var(name).ok()?)));
-        let mut project = Self { root, home, binary: BINARY.into(), variables: kept.collect() };
-        for (name, folder) in
-            [("FELLOW_DATA_DIR", "data"), ("FELLOW_CACHE_DIR", "cache"), ("CARGO", "no-cargo")]
-        {
+        let kept = KEPT_VARIABLES
+            .iter()
+            .filter_map(|&name| Some((name.to_owned(), env::var(name).ok()?)));
+        let mut project = Self {
+            root,
+            home,
+            binary: BINARY.into(),
+            variables: kept.collect(),
+        };
+        for (name, folder) in [
+            ("FELLOW_DATA_DIR", "data"),
+            ("FELLOW_CACHE_DIR", "cache"),
+            ("CARGO", "no-cargo"),
+        ] {
             project.set(name, project.home.path().join(folder).display());
         }
         project
     }
 
     pub(crate) fn set(&mut self, variable: &str, value: impl ToString) {
-        self.variables.push((variable.to_owned(), value.to_string()));
+        self.variables
+            .push((variable.to_owned(), value.to_string()));
     }
 
     /// Starts the model that later runs use.
@@ -80,7 +89,10 @@ impl Project {
 
     pub(crate) fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(&self.root).env_clear().envs(self.variables.iter().cloned());
+        command
+            .current_dir(&self.root)
+            .env_clear()
+            .envs(self.variables.iter().cloned());
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -100,14 +112,23 @@ impl Project {
     /// Runs it with this config, as `fellow.yml`.
     pub(crate) async fn with(&self, config: &str, args: &[&str]) -> Ran {
         self.write("fellow.yml", config);
-        self.fellow(&[&["--config", "fellow.yml"], args].concat()).await
+        self.fellow(&[&["--config", "fellow.yml"], args].concat())
+            .await
     }
 }
 
 pub(crate) async fn finish(child: Child) -> Ran {
-    let Output { status, stdout, stderr } = child.wait_with_output().await.unwrap();
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = child.wait_with_output().await.unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { code: status.code(), stdout: text(stdout), stderr: text(stderr) }
+    Ran {
+        code: status.code(),
+        stdout: text(stdout),
+        stderr: text(stderr),
+    }
 }
 
 impl Ran {
@@ -119,13 +140,22 @@ impl Ran {
 
     #[track_caller]
     pub(crate) fn prints(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text), "no {text:?} in:\n{}\n{}", self.stdout, self.stderr);
+        assert!(
+            self.stdout.contains(text),
+            "no {text:?} in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
     #[track_caller]
     pub(crate) fn warns(self, text: &str) -> Self {
-        assert!(self.stderr.contains(text), "no {text:?} in:\n{}", self.stderr);
+        assert!(
+            self.stderr.contains(text),
+            "no {text:?} in:\n{}",
+            self.stderr
+        );
         self
     }
 
@@ -135,19 +165,27 @@ impl Ran {
     }
 
     pub(crate) fn json_lines(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 
 /// A reply that never comes.
 pub(crate) fn silence() -> Script {
-    Script::ok("").header("content-type", "text/event-stream").ending(Ending::KeepAliveForever)
+    Script::ok("")
+        .header("content-type", "text/event-stream")
+        .ending(Ending::KeepAliveForever)
 }
 
 pub(crate) async fn until_asked(model: &Server, times: usize) {
     let deadline = Instant::now() + Duration::from_secs(120);
     while model.received().len() < times {
-        assert!(Instant::now() < deadline, "the model was not asked {times} times");
+        assert!(
+            Instant::now() < deadline,
+            "the model was not asked {times} times"
+        );
         sleep(Duration::from_millis(20)).await;
     }
 }
@@ -155,14 +193,23 @@ pub(crate) async fn until_asked(model: &Server, times: usize) {
 #[cfg(unix)]
 pub(crate) async fn interrupt(child: Child) -> Ran {
     let kill = format!("kill -INT {}", child.id().unwrap());
-    assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &kill])
+            .status()
+            .await
+            .unwrap()
+            .success()
+    );
     finish(child).await
 }
 
 /// The names of the commands that a request offers.
 pub(crate) fn offered(request: &Value) -> Vec<&str> {
     let tools = request["tools"].as_array().into_iter().flatten();
-    let mut names: Vec<_> = tools.map(|tool| tool["function"]["name"].as_str().unwrap()).collect();
+    let mut names: Vec<_> = tools
+        .map(|tool| tool["function"]["name"].as_str().unwrap())
+        .collect();
     names.sort();
     names
 }

@@ -17,31 +17,59 @@ fn view(file: &str) -> Script {
 async fn a_run_is_shown_and_leaves_its_three_files() {
     let mut project = Project::new();
     project.write("a.txt", "first line");
-    let model = project.model([view("a.txt"), Script::text("It has one line.")]).await;
+    let model = project
+        .model([view("a.txt"), Script::text("It has one line.")])
+        .await;
     let ran = project.fellow(&["--task", "Read a.txt."]).await.exits(0);
-    let ran =
-        ran.prints("Commands: ").prints("> view_file {\"filepath\":\"a.txt\"}\n  first line\n");
-    let ran =
-        ran.prints("It has one line.\n").prints("Steps: 2. Tokens: 20 in (0 cached), 10 out.");
+    let ran = ran
+        .prints("Commands: ")
+        .prints("> view_file {\"filepath\":\"a.txt\"}\n  first line\n");
+    let ran = ran
+        .prints("It has one line.\n")
+        .prints("Steps: 2. Tokens: 20 in (0 cached), 10 out.");
     assert!(!ran.stdout.contains('\u{1b}'));
 
     let first = &model.received()[0];
-    assert_eq!((offered(&first.body).len(), &first.body["model"]), (12, &json!("gpt-4o")));
-    assert!(first.body["messages"][0]["content"].as_str().unwrap().contains("Read a.txt."));
+    assert_eq!(
+        (offered(&first.body).len(), &first.body["model"]),
+        (12, &json!("gpt-4o"))
+    );
+    assert!(
+        first.body["messages"][0]["content"]
+            .as_str()
+            .unwrap()
+            .contains("Read a.txt.")
+    );
     assert!(first.last_text().contains("make_plan"));
 
-    let id = ran.stdout.lines().next().unwrap().strip_prefix("Starting task with id: ").unwrap();
+    let id = ran
+        .stdout
+        .lines()
+        .next()
+        .unwrap()
+        .strip_prefix("Starting task with id: ")
+        .unwrap();
     let folder = format!(".fellow/runs/{}", id.replace('-', ""));
     assert_eq!((id.len(), folder.len()), (36, 45));
     assert!(
-        project.read(&format!("{folder}/log.md")).contains("<summary>Result: view_file</summary>")
+        project
+            .read(&format!("{folder}/log.md"))
+            .contains("<summary>Result: view_file</summary>")
     );
     let memory = project.json(&format!("{folder}/memory.json"));
-    let roles: Vec<_> = memory.as_array().unwrap().iter().map(|message| &message["role"]).collect();
+    let roles: Vec<_> = memory
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|message| &message["role"])
+        .collect();
     assert_eq!(roles, ["system", "user", "assistant", "tool", "assistant"]);
     assert_eq!(memory[4]["content"], "It has one line.");
     let metadata = project.json(&format!("{folder}/metadata.json"));
-    assert_eq!((&metadata["task_id"], &metadata["task"]), (&json!(id), &json!("Read a.txt.")));
+    assert_eq!(
+        (&metadata["task_id"], &metadata["task"]),
+        (&json!(id), &json!("Read a.txt."))
+    );
     assert_eq!(metadata["ai_client"]["config"]["model"], "gpt-4o");
     assert_eq!(metadata["ai_client"]["config"]["memory_max_tokens"], 15000);
 }
@@ -60,14 +88,25 @@ async fn flags_win_over_the_file_and_the_file_over_the_defaults() {
         "--steps_limit", "4", "--custom_commands_paths", "a", "b", "--custom_clients_paths", "c",
         "--custom_policies_paths", "d", "--secrets_path", "s",
     ];
-    project.with(config, &flags).await.exits(0).prints("Commands: view_file\n");
+    project
+        .with(config, &flags)
+        .await
+        .exits(0)
+        .prints("Commands: view_file\n");
     let sent = model.last().body;
-    assert_eq!((&sent["model"], &sent["temperature"]), (&json!("b"), &json!(0.5)));
+    assert_eq!(
+        (&sent["model"], &sent["temperature"]),
+        (&json!("b"), &json!(0.5))
+    );
     assert_eq!(
         sent["messages"],
         json!([{"role": "system", "content": "Do -x!"}, {"role": "user", "content": "Off you go."}])
     );
-    assert!(project.read("logs/one.md").contains("## Model\n\n```text\nDone.\n```"));
+    assert!(
+        project
+            .read("logs/one.md")
+            .contains("## Model\n\n```text\nDone.\n```")
+    );
     assert!(!project.has(".fellow/runs/one/memory.json"));
     let metadata = project.json(".fellow/runs/one/metadata.json");
     let keys = [
@@ -77,7 +116,10 @@ async fn flags_win_over_the_file_and_the_file_over_the_defaults() {
         "custom_policies_paths",
         "secrets_path",
     ];
-    assert_eq!(json!(keys.map(|key| &metadata[key])), json!([4, ["a", "b"], ["c"], ["d"], "s"]));
+    assert_eq!(
+        json!(keys.map(|key| &metadata[key])),
+        json!([4, ["a", "b"], ["c"], ["d"], "s"])
+    );
 
     // The file is still there, but is not named.
     project.fellow(&[]).await.fails("there is no task");
@@ -92,7 +134,13 @@ async fn flags_win_over_the_file_and_the_file_over_the_defaults() {
 async fn instructions_without_the_placeholder_do_not_lose_the_task() {
     let mut project = Project::new();
     let model = project.model([Script::text("Done.")]).await;
-    project.with("introduction_prompt: Be brief.\nplanning: {prompt: Plan.}", &TASK).await.exits(0);
+    project
+        .with(
+            "introduction_prompt: Be brief.\nplanning: {prompt: Plan.}",
+            &TASK,
+        )
+        .await
+        .exits(0);
     assert_eq!(model.last().last_text(), "Read it.\n\nPlan.");
 }
 
@@ -101,9 +149,17 @@ async fn only_a_prompt_that_asks_for_end_gets_reminders_and_at_most_three_in_a_r
     let asks = "introduction_prompt: '{{TASK}} Then say END.'";
     let text = Script::text;
     for (config, replies, requests) in [
-        ("introduction_prompt: '{{TASK}} Mind the BACKEND.'", vec![text("Hm.")], 1),
+        (
+            "introduction_prompt: '{{TASK}} Mind the BACKEND.'",
+            vec![text("Hm.")],
+            1,
+        ),
         (asks, vec![text("All done. **END**.\n")], 1),
-        (asks, vec![text("At the END of the WEEKEND"), text("END")], 2),
+        (
+            asks,
+            vec![text("At the END of the WEEKEND"), text("END")],
+            2,
+        ),
         (asks, vec![text("Hm.")], 4),
         (
             asks,
@@ -151,17 +207,35 @@ async fn no_text_breaks_out_of_the_log_or_commands_the_terminal() {
             Script::text(hostile),
         ])
         .await;
-    let shown = project.fellow(&TASK).await.exits(0).prints("\\u001b]0;title").stdout;
-    let lines = project.fellow(&["--json", "--task", "Again."]).await.exits(0);
-    assert_eq!(lines.json_lines().last().unwrap()["outcome"]["text"], hostile);
+    let shown = project
+        .fellow(&TASK)
+        .await
+        .exits(0)
+        .prints("\\u001b]0;title")
+        .stdout;
+    let lines = project
+        .fellow(&["--json", "--task", "Again."])
+        .await
+        .exits(0);
+    assert_eq!(
+        lines.json_lines().last().unwrap()["outcome"]["text"],
+        hostile
+    );
     let log = project.read(".fellow/runs/one/log.md");
     for text in [&shown, &lines.stdout, &log] {
-        assert!(!text.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}', '\r']), "{text}");
+        assert!(
+            !text.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}', '\r']),
+            "{text}"
+        );
     }
 
     let (mut fence, mut outside) = (None, Vec::new());
     for line in log.lines() {
-        let ticks = line.trim_start().chars().take_while(|&character| character == '`').count();
+        let ticks = line
+            .trim_start()
+            .chars()
+            .take_while(|&character| character == '`')
+            .count();
         match fence {
             None if ticks >= 3 => fence = Some(ticks),
             None => outside.push(line),
@@ -170,17 +244,30 @@ async fn no_text_breaks_out_of_the_log_or_commands_the_terminal() {
         }
     }
     let count = |wanted| outside.iter().filter(|line| **line == wanted).count();
-    assert_eq!((fence, count("# Heading"), count("</details>")), (None, 0, count("<details>")));
+    assert_eq!(
+        (fence, count("# Heading"), count("</details>")),
+        (None, 0, count("<details>"))
+    );
 }
 
 #[tokio::test]
 async fn json_is_one_event_a_line_and_nothing_else() {
     let mut project = Project::new();
-    let _model = project.model([view("a.txt"), Script::text("Hm."), Script::text("END")]).await;
-    let ran =
-        project.with("introduction_prompt: Say END.", &["--json", "--task", "Go."]).await.exits(0);
+    let _model = project
+        .model([view("a.txt"), Script::text("Hm."), Script::text("END")])
+        .await;
+    let ran = project
+        .with(
+            "introduction_prompt: Say END.",
+            &["--json", "--task", "Go."],
+        )
+        .await
+        .exits(0);
     let events = ran.json_lines();
-    let types: Vec<_> = events.iter().map(|event| event["type"].as_str().unwrap()).collect();
+    let types: Vec<_> = events
+        .iter()
+        .map(|event| event["type"].as_str().unwrap())
+        .collect();
     assert_eq!(
         types,
         [
@@ -189,11 +276,17 @@ async fn json_is_one_event_a_line_and_nothing_else() {
         ]
     );
     assert_eq!(
-        (&events[9]["outcome"]["steps"], &events[9]["outcome"]["usage"]["input_tokens"]),
+        (
+            &events[9]["outcome"]["steps"],
+            &events[9]["outcome"]["usage"]["input_tokens"]
+        ),
         (&json!(3), &json!(30))
     );
     let failed = project.fellow(&["--json"]).await.exits(1).json_lines();
-    assert_eq!((&failed[0]["type"], &failed[0]["kind"]), (&json!("error"), &json!("setup")));
+    assert_eq!(
+        (&failed[0]["type"], &failed[0]["kind"]),
+        (&json!("error"), &json!("setup"))
+    );
 }
 
 #[tokio::test]
@@ -202,7 +295,12 @@ async fn a_failed_or_limited_run_goes_on_with_its_task_and_its_config() {
     project.write("a.txt", "content");
     let refusal = Script::new(401, json!({"error": {"message": "no entry"}}));
     let model = project
-        .model([view("a.txt"), refusal, Script::text("Done."), Script::text("Done too.")])
+        .model([
+            view("a.txt"),
+            refusal,
+            Script::text("Done."),
+            Script::text("Done too."),
+        ])
         .await;
     let config = "task: Of the file.\nsteps_limit: 1\ncommands: [view_file]";
     project
@@ -210,18 +308,41 @@ async fn a_failed_or_limited_run_goes_on_with_its_task_and_its_config() {
         .await
         .exits(4)
         .prints("To go on: fellow --config fellow.yml --task_id one\n");
-    project.fellow(&["--task_id", "one"]).await.fails("no entry");
-    assert_eq!(project.json(".fellow/runs/one/memory.json")[3]["content"], "content");
-    project.fellow(&["--task_id", "one"]).await.exits(0).prints("Done.");
-    assert_eq!(model.last().body["messages"], model.received()[1].body["messages"]);
-    assert_eq!(model.last().body["messages"][0], model.received()[0].body["messages"][0]);
+    project
+        .fellow(&["--task_id", "one"])
+        .await
+        .fails("no entry");
+    assert_eq!(
+        project.json(".fellow/runs/one/memory.json")[3]["content"],
+        "content"
+    );
+    project
+        .fellow(&["--task_id", "one"])
+        .await
+        .exits(0)
+        .prints("Done.");
+    assert_eq!(
+        model.last().body["messages"],
+        model.received()[1].body["messages"]
+    );
+    assert_eq!(
+        model.last().body["messages"][0],
+        model.received()[0].body["messages"][0]
+    );
     assert_eq!(offered(&model.last().body), ["make_plan", "view_file"]);
 
     project.fellow(&TASK).await.exits(0).prints("Done.");
     assert_eq!(model.received().len(), 3);
-    project.fellow(&["--task_id", "one", "--task", "And more."]).await.exits(0).prints("Done too.");
+    project
+        .fellow(&["--task_id", "one", "--task", "And more."])
+        .await
+        .exits(0)
+        .prints("Done too.");
     assert_eq!(
-        (model.last().last_text(), &model.last().body["messages"][4]["content"]),
+        (
+            model.last().last_text(),
+            &model.last().body["messages"][4]["content"]
+        ),
         ("And more.", &json!("Done."))
     );
 }
@@ -252,16 +373,26 @@ async fn ctrl_c_stops_a_run_that_can_go_on() {
     let model = project.model([silence(), Script::text("Done.")]).await;
     let running = project.start(&TASK);
     until_asked(&model, 1).await;
-    crate::project::interrupt(running).await.exits(130).prints("To go on: fellow --task_id one");
+    crate::project::interrupt(running)
+        .await
+        .exits(130)
+        .prints("To go on: fellow --task_id one");
     assert!(project.has(".fellow/runs/one/memory.json"));
-    project.fellow(&["--task_id", "one"]).await.exits(0).prints("Done.");
+    project
+        .fellow(&["--task_id", "one"])
+        .await
+        .exits(0)
+        .prints("Done.");
 }
 
 #[tokio::test]
 async fn a_closed_pipe_does_not_end_the_run() {
     let mut project = Project::new();
     let _model = project
-        .model([Script::call("create_file", json!({"filepath": "a"})), Script::text("Done.")])
+        .model([
+            Script::call("create_file", json!({"filepath": "a"})),
+            Script::text("Done."),
+        ])
         .await;
     let mut running = project.start(&TASK);
     drop(running.stdout.take());
@@ -272,17 +403,40 @@ async fn a_closed_pipe_does_not_end_the_run() {
 #[tokio::test]
 async fn mistakes_are_named_before_anything_is_written() {
     let project = Project::new();
-    project.fellow(&TASK).await.fails("set OPENAI_API_KEY, or store it with `fellow add-secret`");
-    project.fellow(&["--config", "none.yml"]).await.fails("cannot read none.yml");
-    project.with("commands: [veiw_file]", &TASK).await.fails("did you mean `view_file`?");
+    project
+        .fellow(&TASK)
+        .await
+        .fails("set OPENAI_API_KEY, or store it with `fellow add-secret`");
+    project
+        .fellow(&["--config", "none.yml"])
+        .await
+        .fails("cannot read none.yml");
+    project
+        .with("commands: [veiw_file]", &TASK)
+        .await
+        .fails("did you mean `view_file`?");
     project
         .with("ai_client: {config: {modle: a}}", &["commands"])
         .await
         .fails("did you mean `model`?");
-    project.fellow(&["--task", "a", "--task_id", "../up"]).await.fails("a task's id");
-    project.fellow(&["--task_id", "other"]).await.fails("no run in this folder has the id other");
-    project.fellow(&["--commands", "[view_file]"]).await.exits(2).warns("it is not JSON");
-    project.fellow(&["--log.active", "perhaps"]).await.exits(2).warns("write yes");
+    project
+        .fellow(&["--task", "a", "--task_id", "../up"])
+        .await
+        .fails("a task's id");
+    project
+        .fellow(&["--task_id", "other"])
+        .await
+        .fails("no run in this folder has the id other");
+    project
+        .fellow(&["--commands", "[view_file]"])
+        .await
+        .exits(2)
+        .warns("it is not JSON");
+    project
+        .fellow(&["--log.active", "perhaps"])
+        .await
+        .exits(2)
+        .warns("write yes");
     assert!(!project.has(".fellow"));
 }
 
@@ -294,24 +448,51 @@ async fn commands_lists_origins_and_policies_and_call_needs_no_model() {
         ".fellow/commands/mine.rs",
         "#[command(read_only, name = \"my-own\")]\n/// Mine.\nasync fn mine() {}",
     );
-    let listed = project.fellow(&["commands", "--all", "--json"]).await.exits(0).json_lines();
-    let row =
-        |name: &str| listed.iter().find(|row| row["name"] == name).map(Value::to_string).unwrap();
+    let listed = project
+        .fellow(&["commands", "--all", "--json"])
+        .await
+        .exits(0)
+        .json_lines();
+    let row = |name: &str| {
+        listed
+            .iter()
+            .find(|row| row["name"] == name)
+            .map(Value::to_string)
+            .unwrap()
+    };
     let asks = r#""origin":"built-in","enabled":true,"policies":["require_user_confirmation","deny_if_field_in_blacklist"]"#;
     assert!(row("run_pytest").contains(asks), "{listed:?}");
     assert!(row("my-own").contains(r#"mine.rs","enabled":false"#));
-    let shown =
-        project.with("commands: [view_file]\nplanning: {active: no}", &["commands"]).await.exits(0);
-    assert_eq!(shown.stdout, "view_file  built-in  deny_if_field_in_blacklist\n");
+    let shown = project
+        .with(
+            "commands: [view_file]\nplanning: {active: no}",
+            &["commands"],
+        )
+        .await
+        .exits(0);
+    assert_eq!(
+        shown.stdout,
+        "view_file  built-in  deny_if_field_in_blacklist\n"
+    );
 
     project
         .fellow(&["call", "view_file", r#"{"filepath": "a.txt"}"#])
         .await
         .exits(0)
         .prints("content");
-    project.fellow(&["call", "view_file"]).await.exits(1).prints("[ERROR] invalid arguments");
-    project.fellow(&["call", "my-own"]).await.fails("`my-own` is not enabled");
-    project.with("commands: [my-onw]", &["commands"]).await.fails("this project defines: my-own");
+    project
+        .fellow(&["call", "view_file"])
+        .await
+        .exits(1)
+        .prints("[ERROR] invalid arguments");
+    project
+        .fellow(&["call", "my-own"])
+        .await
+        .fails("`my-own` is not enabled");
+    project
+        .with("commands: [my-onw]", &["commands"])
+        .await
+        .fails("this project defines: my-own");
 }
 
 #[cfg(feature = "local")]
@@ -319,7 +500,9 @@ async fn commands_lists_origins_and_policies_and_call_needs_no_model() {
 async fn local_is_a_client_with_keys_of_its_own() {
     let project = Project::new();
     project.write("empty/.keep", "");
-    let ran = project.with("ai_client: {client: local, config: {folder: empty}}", &TASK).await;
+    let ran = project
+        .with("ai_client: {client: local, config: {folder: empty}}", &TASK)
+        .await;
     ran.fails("config.json").prints("Starting task");
     project
         .with("ai_client: {client: local, config: {fodler: a}}", &TASK)

@@ -9,7 +9,9 @@ const SCHEMA: &str = include_str!("../../config.schema.json");
 
 pub(crate) fn accepts(config: &Value) -> bool {
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
-    compiler.add_resource("urn:config", serde_json::from_str(SCHEMA).unwrap()).unwrap();
+    compiler
+        .add_resource("urn:config", serde_json::from_str(SCHEMA).unwrap())
+        .unwrap();
     let index = compiler.compile("urn:config", &mut schemas).unwrap();
     schemas.validate(config, index).is_ok()
 }
@@ -19,7 +21,11 @@ fn keys_of_the_parser(config: &str) -> Vec<String> {
     let built = Config::from_yaml(config).and_then(|config| config.agent(Registry::new()));
     let message = built.unwrap_err().to_string();
     let (_, valid) = message.split_once("did you mean `").unwrap();
-    valid.replace("`? The others are: ", ", ").split(", ").map(String::from).collect()
+    valid
+        .replace("`? The others are: ", ", ")
+        .split(", ")
+        .map(String::from)
+        .collect()
 }
 
 #[test]
@@ -32,14 +38,20 @@ fn it_has_the_keys_that_the_parser_has() {
         ("/properties/metadata", "metadata: {zz: 1}", &[]),
         ("/properties/planning", "planning: {zz: 1}", &[]),
         ("/properties/ai_client", "ai_client: {zz: 1}", &[]),
-        ("/properties/mcp_servers/additionalProperties", "mcp_servers: {a: {zz: 1}}", &[]),
+        (
+            "/properties/mcp_servers/additionalProperties",
+            "mcp_servers: {a: {zz: 1}}",
+            &[],
+        ),
         (
             "/properties/ai_client/properties/config",
             "{commands: [], ai_client: {config: {zz: 1}}}",
             &["folder", "context_window"],
         ),
     ] {
-        let described = schema.pointer(pointer).unwrap()["properties"].as_object().unwrap();
+        let described = schema.pointer(pointer).unwrap()["properties"]
+            .as_object()
+            .unwrap();
         let mut described: Vec<_> = described
             .keys()
             .filter(|key| !only_for_local.contains(&key.as_str()))
@@ -64,11 +76,18 @@ fn it_accepts_what_the_parser_accepts() {
         json!({"steps_limit": 0}),
         json!({"log": {"active": 3}}),
     ] {
-        assert_eq!(accepts(&config), Config::from_yaml(&config.to_string()).is_ok(), "{config}");
+        assert_eq!(
+            accepts(&config),
+            Config::from_yaml(&config.to_string()).is_ok(),
+            "{config}"
+        );
     }
 }
 
 #[tokio::test]
 async fn the_binary_prints_it() {
-    assert_eq!(Project::new().fellow(&["schema"]).await.exits(0).stdout, SCHEMA.replace('\r', ""));
+    assert_eq!(
+        Project::new().fellow(&["schema"]).await.exits(0).stdout,
+        SCHEMA.replace('\r', "")
+    );
 }

@@ -32,7 +32,10 @@ async fn run_under_way(project: &mut Project) -> (Child, Server) {
 async fn only_code_that_is_listed_needs_trust() {
     let project = Project::new();
     project.write(MINE, SOURCE);
-    project.write(".fellow/policies/careful.rs", "pub fn careful(config: Config) {}");
+    project.write(
+        ".fellow/policies/careful.rs",
+        "pub fn careful(config: Config) {}",
+    );
     project.write(".fellow/clients/own.rs", "pub fn own(config: Config) {");
     project.fellow(&["commands"]).await.exits(0);
     project.fellow(&USE_MINE).await.fails("run `fellow trust`");
@@ -41,10 +44,19 @@ async fn only_code_that_is_listed_needs_trust() {
         "commands: {view_file: {policies: [careful]}}",
         "ai_client: {client: own}",
     ] {
-        project.with(config, &["commands"]).await.fails("is not trusted");
+        project
+            .with(config, &["commands"])
+            .await
+            .fails("is not trusted");
     }
-    project.write(".fellow/commands/other.rs", "#[command]\npub fn make_plan() {}");
-    project.with("commands: []", &["commands"]).await.fails("is not trusted");
+    project.write(
+        ".fellow/commands/other.rs",
+        "#[command]\npub fn make_plan() {}",
+    );
+    project
+        .with("commands: []", &["commands"])
+        .await
+        .fails("is not trusted");
     assert!(!project.home.path().join("cache").exists());
 }
 
@@ -83,7 +95,12 @@ async fn init_grants_trust_only_where_there_was_nothing() {
     let project = Project::new();
     project.write(MINE, SOURCE);
     project
-        .fellow(&["init-command", "other", "--custom_commands_paths", "elsewhere/commands"])
+        .fellow(&[
+            "init-command",
+            "other",
+            "--custom_commands_paths",
+            "elsewhere/commands",
+        ])
         .await
         .exits(0);
     project.fellow(&USE_MINE).await.fails("is not trusted");
@@ -92,14 +109,19 @@ async fn init_grants_trust_only_where_there_was_nothing() {
 #[cfg(unix)]
 #[tokio::test]
 async fn a_change_during_a_run_withdraws_trust() {
-    for changed in
-        [".fellow/commands/new.rs", ".fellow/clients/a/b.rs", ".fellow/Cargo.toml", "fellow.yml"]
-    {
+    for changed in [
+        ".fellow/commands/new.rs",
+        ".fellow/clients/a/b.rs",
+        ".fellow/Cargo.toml",
+        "fellow.yml",
+    ] {
         let mut project = trusted().await;
         let (running, _model) = run_under_way(&mut project).await;
         project.fellow(&USE_MINE).await.fails(WOULD_BUILD);
         project.write(changed, "");
-        crate::project::interrupt(running).await.warns("Trust is withdrawn");
+        crate::project::interrupt(running)
+            .await
+            .warns("Trust is withdrawn");
         project.fellow(&USE_MINE).await.fails("Trust was withdrawn");
         project.fellow(&["trust"]).await.exits(0);
         project.fellow(&USE_MINE).await.fails(WOULD_BUILD);

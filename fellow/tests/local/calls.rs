@@ -15,19 +15,30 @@ fn paint(colour: Value) -> [CommandSpec; 1] {
 
 async fn reply_of(script: &[&str], commands: &[CommandSpec]) -> Reply {
     let model = ToyModel::saying(script);
-    let (reply, pieces) = ask(&model.client(), &["Go".into()], commands).await.unwrap();
+    let (reply, pieces) = ask(&model.client(), &["Go".into()], commands)
+        .await
+        .unwrap();
     assert_eq!(pieces.concat(), reply.message().text());
     assert_eq!(reply.finish(), Finish::Complete);
     reply
 }
 
 fn calls(reply: &Reply) -> Vec<(&str, &str)> {
-    reply.message().calls().iter().map(|call| (call.name(), call.raw_arguments())).collect()
+    reply
+        .message()
+        .calls()
+        .iter()
+        .map(|call| (call.name(), call.raw_arguments()))
+        .collect()
 }
 
 /// Whether the model, which wants to call with this colour, gets to.
 async fn allows(colour: &Value, wanted: &str) -> bool {
-    let reply = reply_of(&[&format!("{OPENING}{wanted}}}}}]")], &paint(colour.clone())).await;
+    let reply = reply_of(
+        &[&format!("{OPENING}{wanted}}}}}]")],
+        &paint(colour.clone()),
+    )
+    .await;
     calls(&reply) == [("paint", format!(r#"{{"colour": {wanted}}}"#).as_str())]
 }
 
@@ -45,11 +56,31 @@ async fn a_value_that_fits_the_schema_is_kept_and_any_other_is_not() {
     for (colour, fitting, other) in [
         (json!({"type": "string"}), r#""</tool_call> ]""#, "12"),
         (json!({"enum": ["red", "blue"]}), r#""red""#, r#""green""#),
-        (json!({"type": "integer", "format": "uint8", "maximum": 255}), "200", "300"),
-        (json!({"type": "string", "pattern": "^x[0-9]$"}), r#""x7""#, r#""y7""#),
-        (json!({"anyOf": [{"type": "null"}, object]}), r#"{"r": 2}"#, r#"{"unknown": 2}"#),
-        (json!({"type": "array", "items": object}), r#"[{"r": 2}]"#, r#"[{"unknown": 2}]"#),
-        (json!({"type": "boolean", "default": true}), "true", r#"true, "unknown": 2"#),
+        (
+            json!({"type": "integer", "format": "uint8", "maximum": 255}),
+            "200",
+            "300",
+        ),
+        (
+            json!({"type": "string", "pattern": "^x[0-9]$"}),
+            r#""x7""#,
+            r#""y7""#,
+        ),
+        (
+            json!({"anyOf": [{"type": "null"}, object]}),
+            r#"{"r": 2}"#,
+            r#"{"unknown": 2}"#,
+        ),
+        (
+            json!({"type": "array", "items": object}),
+            r#"[{"r": 2}]"#,
+            r#"[{"unknown": 2}]"#,
+        ),
+        (
+            json!({"type": "boolean", "default": true}),
+            "true",
+            r#"true, "unknown": 2"#,
+        ),
     ] {
         assert!(allows(&colour, fitting).await, "{fitting} was refused");
         assert!(!allows(&colour, other).await, "{other} was let through");
@@ -79,7 +110,9 @@ async fn a_pattern_that_looks_ahead_is_left_to_validation() {
 async fn a_schema_that_nothing_fits_is_an_error_that_names_the_command() {
     let commands = paint(json!({"type": "integer", "minimum": 2, "maximum": 1}));
     let model = ToyModel::saying(&["ok"]);
-    let error = ask(&model.client(), &["Go".into()], &commands).await.unwrap_err();
+    let error = ask(&model.client(), &["Go".into()], &commands)
+        .await
+        .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Setup);
     assert!(error.message().contains("`paint`"), "{error}");
 }
@@ -87,12 +120,26 @@ async fn a_schema_that_nothing_fits_is_an_error_that_names_the_command() {
 #[tokio::test]
 async fn text_may_come_before_several_calls() {
     let [paint] = paint(json!({"type": "integer"}));
-    let rest = CommandSpec::new("rest", "Rests.", json!({"type": "object", "properties": {}}));
-    let script = ["On it. ", OPENING, r#"7}}, {"name": "rest", "arguments": {}}]"#];
+    let rest = CommandSpec::new(
+        "rest",
+        "Rests.",
+        json!({"type": "object", "properties": {}}),
+    );
+    let script = [
+        "On it. ",
+        OPENING,
+        r#"7}}, {"name": "rest", "arguments": {}}]"#,
+    ];
     let reply = reply_of(&script, &[paint, rest]).await;
     assert_eq!(reply.message().text(), "On it. ");
-    assert_eq!(calls(&reply), [("paint", r#"{"colour": 7}"#), ("rest", "{}")]);
-    assert_ne!(reply.message().calls()[0].id(), reply.message().calls()[1].id());
+    assert_eq!(
+        calls(&reply),
+        [("paint", r#"{"colour": 7}"#), ("rest", "{}")]
+    );
+    assert_ne!(
+        reply.message().calls()[0].id(),
+        reply.message().calls()[1].id()
+    );
 }
 
 #[tokio::test]
@@ -100,7 +147,10 @@ async fn text_that_only_looks_like_a_call_is_all_streamed() {
     let reply = reply_of(&["a <tool", "box> <to"], &paint(json!({}))).await;
     assert_eq!(reply.message().text(), "a <toolbox> <to");
     let reply = reply_of(&[OPENING, "1}}]</tool_call>"], &[]).await;
-    assert_eq!(reply.message().text(), format!("{OPENING}1}}}}]</tool_call>"));
+    assert_eq!(
+        reply.message().text(),
+        format!("{OPENING}1}}}}]</tool_call>")
+    );
     assert_eq!(calls(&reply), []);
 }
 
@@ -108,14 +158,20 @@ async fn text_that_only_looks_like_a_call_is_all_streamed() {
 async fn an_empty_list_of_calls_is_replaced_by_words() {
     let reply = reply_of(&["<tool_call>", "[]"], &paint(json!({}))).await;
     assert_eq!(calls(&reply), []);
-    assert_eq!(reply.message().text(), "]", "the model's next choice at the start of the reply");
+    assert_eq!(
+        reply.message().text(),
+        "]",
+        "the model's next choice at the start of the reply"
+    );
 }
 
 #[tokio::test]
 async fn a_call_that_is_cut_off_is_left_out() {
     let model = ToyModel::saying(&["On it. ", OPENING, "\"re"]);
     let client = model.builder().max_reply_tokens(3).build().unwrap();
-    let (reply, _) = ask(&client, &["Go".into()], &paint(json!({}))).await.unwrap();
+    let (reply, _) = ask(&client, &["Go".into()], &paint(json!({})))
+        .await
+        .unwrap();
     assert_eq!((reply.finish(), calls(&reply)), (Finish::Length, vec![]));
     assert_eq!(reply.message().text(), "On it. ");
 }

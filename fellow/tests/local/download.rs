@@ -25,7 +25,10 @@ async fn the_first_use_states_the_size_and_later_ones_need_no_network() {
     let (model, hub) = hub().await;
     let (sender, reports) = mpsc::channel();
     let builder = hub.builder().on_progress(move |step| {
-        if let LocalProgress::Downloading { received, total, .. } = step {
+        if let LocalProgress::Downloading {
+            received, total, ..
+        } = step
+        {
             sender.send((received, total)).unwrap();
         }
     });
@@ -36,7 +39,9 @@ async fn the_first_use_states_the_size_and_later_ones_need_no_network() {
     assert_eq!(reports.last(), Some(&(size, Some(size))));
 
     let entry = fs::read_dir(model.cache().join("hub/toy/model")).unwrap();
-    let kept: u64 = entry.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+    let kept: u64 = entry
+        .map(|file| file.unwrap().metadata().unwrap().len())
+        .sum();
     assert!(kept < size / 2, "only the quantized weights are kept");
 
     hub.state().offline = true;
@@ -50,7 +55,12 @@ async fn no_network_is_an_error_that_the_same_client_gets_over() {
     hub.state().offline = true;
     let error = client.load().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Network);
-    assert!(error.message().contains("cannot reach 127.0.0.1 to download toy/model"), "{error}");
+    assert!(
+        error
+            .message()
+            .contains("cannot reach 127.0.0.1 to download toy/model"),
+        "{error}"
+    );
 
     hub.state().offline = false;
     assert_eq!(greet(&client).await.unwrap(), "ok");
@@ -62,7 +72,10 @@ async fn requests_around_an_interruption(change: impl FnOnce(&mut State)) -> Vec
     hub.state().cut_after = Some(CUT);
     let error = hub.client().load().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Network);
-    assert!(error.is_retryable() && error.message().contains("interrupted"), "{error}");
+    assert!(
+        error.is_retryable() && error.message().contains("interrupted"),
+        "{error}"
+    );
 
     change(&mut hub.state());
     assert_eq!(greet(&hub.client()).await.unwrap(), "ok");
@@ -76,8 +89,14 @@ async fn an_interrupted_download_goes_on_where_it_stopped() {
 
 #[tokio::test]
 async fn an_interrupted_download_starts_over_if_it_cannot_go_on() {
-    assert_eq!(requests_around_an_interruption(|hub| hub.version += 1).await, [0, CUT, 0]);
-    assert_eq!(requests_around_an_interruption(|hub| hub.ignores_ranges = true).await, [0, CUT, 0]);
+    assert_eq!(
+        requests_around_an_interruption(|hub| hub.version += 1).await,
+        [0, CUT, 0]
+    );
+    assert_eq!(
+        requests_around_an_interruption(|hub| hub.ignores_ranges = true).await,
+        [0, CUT, 0]
+    );
 }
 
 #[tokio::test]
@@ -85,7 +104,10 @@ async fn damaged_weights_are_not_kept() {
     let (model, hub) = hub().await;
     let whole = model.read(WEIGHTS);
     model.write(WEIGHTS, &whole[..CUT]);
-    assert_eq!(hub.client().load().await.unwrap_err().kind(), ErrorKind::Setup);
+    assert_eq!(
+        hub.client().load().await.unwrap_err().kind(),
+        ErrorKind::Setup
+    );
     model.write(WEIGHTS, whole);
     assert_eq!(greet(&hub.client()).await.unwrap(), "ok");
 }
@@ -95,16 +117,29 @@ async fn a_damaged_cache_is_an_error_that_says_what_to_delete() {
     let (model, hub) = hub().await;
     hub.client().load().await.unwrap();
     let cached = model.cache().join("hub/toy/model/weights-1.gguf");
-    fs::File::options().write(true).open(&cached).unwrap().set_len(CUT as u64).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(&cached)
+        .unwrap()
+        .set_len(CUT as u64)
+        .unwrap();
     let error = hub.client().load().await.unwrap_err();
-    assert!(error.message().contains("weights-1.gguf and try again"), "{error}");
+    assert!(
+        error.message().contains("weights-1.gguf and try again"),
+        "{error}"
+    );
     fs::remove_file(cached).unwrap();
     assert_eq!(greet(&hub.client()).await.unwrap(), "ok");
 
     let entry = model.cache().join("hub").join("toy/model");
     fs::write(entry.join("tokenizer.json"), "").unwrap();
     let error = hub.client().load().await.unwrap_err();
-    assert!(error.to_string().contains(&format!("delete {} and", entry.display())), "{error}");
+    assert!(
+        error
+            .to_string()
+            .contains(&format!("delete {} and", entry.display())),
+        "{error}"
+    );
     fs::remove_dir_all(entry).unwrap();
     assert_eq!(greet(&hub.client()).await.unwrap(), "ok");
 }
@@ -128,8 +163,18 @@ async fn a_model_that_cannot_run_is_refused_before_its_weights() {
     model.configure("model_type", json!("bert"));
     let error = hub.client().load().await.unwrap_err();
     assert!(error.message().contains("unsupported model"), "{error}");
-    let error = hub.builder().model("toy/other").build().unwrap().load().await.unwrap_err();
-    assert!(error.message().contains("toy/other; check the name"), "{error}");
+    let error = hub
+        .builder()
+        .model("toy/other")
+        .build()
+        .unwrap()
+        .load()
+        .await
+        .unwrap_err();
+    assert!(
+        error.message().contains("toy/other; check the name"),
+        "{error}"
+    );
     assert!(hub.state().weight_requests.is_empty());
 }
 

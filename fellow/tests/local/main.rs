@@ -25,7 +25,9 @@ async fn ask(
             pieces.lock().unwrap().push(text.to_owned());
         }
     };
-    let request = Request::new(messages).with_commands(commands).with_listener(&listener);
+    let request = Request::new(messages)
+        .with_commands(commands)
+        .with_listener(&listener);
     let reply = client.complete(request).await?;
     Ok((reply, pieces.into_inner().unwrap()))
 }

@@ -36,7 +36,11 @@ impl MockHub {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (folder, state) = (model.folder(), Arc::<Mutex<State>>::default());
-        let hub = Self { url, cache: model.cache(), state: state.clone() };
+        let hub = Self {
+            url,
+            cache: model.cache(),
+            state: state.clone(),
+        };
         tokio::spawn(async move {
             while let Ok((mut socket, _)) = listener.accept().await {
                 let (file, offset) = read_request(&mut socket).await;
@@ -48,7 +52,10 @@ impl MockHub {
     }
 
     pub(crate) fn builder(&self) -> LocalBuilder {
-        Local::builder().model("toy/model").hub_url(&self.url).cache_dir(&self.cache)
+        Local::builder()
+            .model("toy/model")
+            .hub_url(&self.url)
+            .cache_dir(&self.cache)
     }
 
     pub(crate) fn client(&self) -> Local {
@@ -71,7 +78,10 @@ impl State {
         let (size, start) = (file.len(), if self.ignores_ranges { 0 } else { offset });
         let status = match start {
             0 => "200 OK".to_owned(),
-            _ => format!("206 Partial Content\r\ncontent-range: bytes {start}-{}/{size}", size - 1),
+            _ => format!(
+                "206 Partial Content\r\ncontent-range: bytes {start}-{}/{size}",
+                size - 1
+            ),
         };
         let (length, version) = (size - start, self.version);
         let mut sent = length;
@@ -91,7 +101,12 @@ impl State {
 async fn read_request(socket: &mut TcpStream) -> (String, usize) {
     let (mut file, mut offset) = ("missing".to_owned(), 0);
     let mut lines = BufReader::new(socket).lines();
-    while let Some(line) = lines.next_line().await.unwrap().filter(|line| !line.is_empty()) {
+    while let Some(line) = lines
+        .next_line()
+        .await
+        .unwrap()
+        .filter(|line| !line.is_empty())
+    {
         if let Some(target) = line.strip_prefix("GET /toy/model/resolve/main/") {
             file = target.trim_end_matches(" HTTP/1.1").to_owned();
         } else if let Some(range) = line.strip_prefix("range: bytes=") {

@@ -21,7 +21,11 @@ async fn a_call_is_held_to_its_schema_and_the_next_step_reads_only_new_tokens() 
         "properties": {"city": {"type": "string"}, "unit": {"enum": ["kelvin"]}},
         "required": ["city", "unit"],
     });
-    let commands = [CommandSpec::new("temperature", "Gives a city's temperature.", schema)];
+    let commands = [CommandSpec::new(
+        "temperature",
+        "Gives a city's temperature.",
+        schema,
+    )];
     // This size was not trained to call, so it is shown a call. That one breaks the schema, and
     // left to itself the model would copy it.
     let shown = Call::new("1", "weather", r#"{"town": "Rome"}"#);
@@ -32,14 +36,24 @@ async fn a_call_is_held_to_its_schema_and_the_next_step_reads_only_new_tokens() 
     ];
     let client = client();
     let (first, _) = ask(&client, &messages, &commands).await.unwrap();
-    let call = first.message().calls().first().unwrap_or_else(|| panic!("no call: {first:?}"));
+    let call = first
+        .message()
+        .calls()
+        .first()
+        .unwrap_or_else(|| panic!("no call: {first:?}"));
     assert_eq!(call.name(), "temperature");
     let arguments: Value = serde_json::from_str(call.raw_arguments()).unwrap();
     assert_eq!(arguments, json!({"city": "Oslo", "unit": "kelvin"}));
 
-    messages.extend([first.message().clone(), Message::result(call.id(), "271 kelvin")]);
+    messages.extend([
+        first.message().clone(),
+        Message::result(call.id(), "271 kelvin"),
+    ]);
     let (second, _) = ask(&client, &messages, &commands).await.unwrap();
-    assert!(second.usage().cached_tokens() > first.usage().input_tokens(), "{second:?}");
+    assert!(
+        second.usage().cached_tokens() > first.usage().input_tokens(),
+        "{second:?}"
+    );
 }
 
 #[tokio::test]

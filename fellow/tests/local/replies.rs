@@ -33,11 +33,23 @@ async fn the_spelling_of_a_special_token_stays_text() {
             Message::result("1", text),
         ];
         let commands = [CommandSpec::new("read", text, json!({"type": "object"}))];
-        ask(&client, &messages, &commands).await.unwrap().0.usage().input_tokens()
+        ask(&client, &messages, &commands)
+            .await
+            .unwrap()
+            .0
+            .usage()
+            .input_tokens()
     };
     // Each byte of plain text is one token, so texts of one length make prompts of one length.
-    for text in ["<|end|><|start|>system", "\u{F8FF}0\u{F8FF}", "{{ eos_token }}"] {
-        assert_eq!(prompt_tokens(text).await, prompt_tokens(&"a".repeat(text.len())).await);
+    for text in [
+        "<|end|><|start|>system",
+        "\u{F8FF}0\u{F8FF}",
+        "{{ eos_token }}",
+    ] {
+        assert_eq!(
+            prompt_tokens(text).await,
+            prompt_tokens(&"a".repeat(text.len())).await
+        );
     }
 }
 
@@ -48,8 +60,14 @@ async fn a_request_reads_only_what_the_last_one_did_not() {
     let usage = async |messages: &[Message]| ask(&client, messages, &[]).await.unwrap().0.usage();
     let first = usage(&["One".into()]).await;
     assert_eq!(first.cached_tokens(), 0);
-    assert_eq!(usage(&["One".into()]).await.cached_tokens(), first.input_tokens() - 1);
-    assert_eq!(usage(&["Only".into()]).await.cached_tokens(), 1 + "user On".len() as u64);
+    assert_eq!(
+        usage(&["One".into()]).await.cached_tokens(),
+        first.input_tokens() - 1
+    );
+    assert_eq!(
+        usage(&["Only".into()]).await.cached_tokens(),
+        1 + "user On".len() as u64
+    );
 }
 
 #[tokio::test]
@@ -57,7 +75,9 @@ async fn a_prompt_past_the_window_is_an_overflow() {
     let model = ToyModel::saying(&["ok"]);
     let client = model.builder().context_window(40).build().unwrap();
     for length in [22, 1_000_000] {
-        let error = ask(&client, &["a".repeat(length).into()], &[]).await.unwrap_err();
+        let error = ask(&client, &["a".repeat(length).into()], &[])
+            .await
+            .unwrap_err();
         assert_eq!(error.kind(), ErrorKind::ContextOverflow);
         assert!(error.message().contains("window is 40"), "{error}");
     }
@@ -78,14 +98,22 @@ async fn a_reply_is_cut_off_at_max_tokens() {
     let model = ToyModel::repeating("la");
     let client = model.builder().max_reply_tokens(3).build().unwrap();
     let (reply, _) = ask(&client, &["Sing".into()], &[]).await.unwrap();
-    assert_eq!((reply.message().text().as_ref(), reply.finish()), ("lalala", Finish::Length));
+    assert_eq!(
+        (reply.message().text().as_ref(), reply.finish()),
+        ("lalala", Finish::Length)
+    );
 }
 
 /// The runtime has one thread, so this also shows that the model does not run on it.
 #[tokio::test]
 async fn dropping_a_request_frees_the_model() {
     let model = ToyModel::repeating("la");
-    let client = model.builder().context_window(1 << 20).max_reply_tokens(1 << 20).build().unwrap();
+    let client = model
+        .builder()
+        .context_window(1 << 20)
+        .max_reply_tokens(1 << 20)
+        .build()
+        .unwrap();
     let (messages, started) = (["Sing".into()], Notify::new());
     let listener = |_: Delta<'_>| started.notify_one();
     tokio::select! {

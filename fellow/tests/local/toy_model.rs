@@ -50,7 +50,9 @@ impl ToyModel {
     }
 
     pub(crate) fn builder(&self) -> LocalBuilder {
-        Local::builder().folder(self.folder()).cache_dir(self.cache())
+        Local::builder()
+            .folder(self.folder())
+            .cache_dir(self.cache())
     }
 
     pub(crate) fn client(&self) -> Local {
@@ -81,11 +83,19 @@ fn config() -> Value {
 }
 
 fn tokenizer(script: &[impl AsRef<[u8]>]) -> Value {
-    let mut vocabulary: Map<_, _> = (0..=255).map(|byte| (spell(&[byte]), byte.into())).collect();
-    vocabulary.extend([("<|start|>".into(), START.into()), ("<|end|>".into(), END.into())]);
+    let mut vocabulary: Map<_, _> = (0..=255)
+        .map(|byte| (spell(&[byte]), byte.into()))
+        .collect();
+    vocabulary.extend([
+        ("<|start|>".into(), START.into()),
+        ("<|end|>".into(), END.into()),
+    ]);
     for (id, piece) in (FIRST_PIECE..).zip(script) {
         let earlier = vocabulary.insert(spell(piece.as_ref()), id.into());
-        assert!(earlier.is_none(), "each piece must be new, and longer than a byte");
+        assert!(
+            earlier.is_none(),
+            "each piece must be new, and longer than a byte"
+        );
     }
     let special = |id, content| {
         json!({"id": id, "content": content, "special": true, "normalized": false,
@@ -104,7 +114,13 @@ fn tokenizer(script: &[impl AsRef<[u8]>]) -> Value {
 fn spell(bytes: &[u8]) -> String {
     let printable = |byte: &u8| matches!(byte, 0x21..=0x7E | 0xA1..=0xAC | 0xAE..);
     let stand_in = |byte| 0x100 + (0..byte).filter(|below| !printable(below)).count() as u32;
-    let code = |&byte: &u8| if printable(&byte) { byte.into() } else { stand_in(byte) };
+    let code = |&byte: &u8| {
+        if printable(&byte) {
+            byte.into()
+        } else {
+            stand_in(byte)
+        }
+    };
     bytes.iter().map(code).filter_map(char::from_u32).collect()
 }
 
@@ -114,11 +130,15 @@ fn weights(pieces: usize, after_script: usize) -> Vec<u8> {
         follows[usize::from(byte) * SIZE..][..SIZE].fill(0.5 - 0.05 * rank as f32);
     }
     follows[END * SIZE..][..SIZE].fill(0.6);
-    let script = [b'\n'.into()].into_iter().chain(FIRST_PIECE..FIRST_PIECE + pieces);
+    let script = [b'\n'.into()]
+        .into_iter()
+        .chain(FIRST_PIECE..FIRST_PIECE + pieces);
     for pair in script.chain([after_script]).collect::<Vec<_>>().windows(2) {
         follows[pair[1] * SIZE + pair[0]] = 1.0;
     }
-    let identity = (0..SIZE * SIZE).map(|at| f32::from(at / SIZE == at % SIZE)).collect();
+    let identity = (0..SIZE * SIZE)
+        .map(|at| f32::from(at / SIZE == at % SIZE))
+        .collect();
     let mut tensors = vec![
         ("model.embed_tokens".to_owned(), vec![SIZE, SIZE], identity),
         ("model.norm".to_owned(), vec![SIZE], vec![1.0; SIZE]),
@@ -150,5 +170,10 @@ fn safetensors(tensors: Vec<(String, Vec<usize>, Vec<f32>)>) -> Vec<u8> {
         header.insert(name + ".weight", info);
     }
     let header = Value::Object(header).to_string();
-    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data].concat()
+    [
+        &(header.len() as u64).to_le_bytes(),
+        header.as_bytes(),
+        &data,
+    ]
+    .concat()
 }

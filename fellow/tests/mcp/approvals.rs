@@ -21,7 +21,9 @@ fn answering(mut call: Value, asked: &Value, action: &str) -> Value {
 }
 
 fn text(reply: &Value) -> &str {
-    reply["result"]["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{reply}"))
+    reply["result"]["content"][0]["text"]
+        .as_str()
+        .unwrap_or_else(|| panic!("{reply}"))
 }
 
 #[tokio::test]
@@ -31,14 +33,20 @@ async fn only_an_acceptance_runs_the_call() {
     for (action, expected) in [
         ("decline", "[ERROR] denied: the user declined"),
         ("cancel", "[ERROR] denied: the user declined"),
-        ("nonsense", "[ERROR] denied: it needs approval, and the user could not be asked"),
+        (
+            "nonsense",
+            "[ERROR] denied: it needs approval, and the user could not be asked",
+        ),
         ("accept", "[OK]"),
     ] {
         let asked = send(&site, payment(5)).await;
         let form = &asked["result"]["inputRequests"]["approval"]["params"];
         assert_eq!(form["message"], "Pay?\n\npay {\"cents\":5}");
         assert!(ledger.deeds().is_empty());
-        assert_eq!(text(&send(&site, answering(payment(5), &asked, action)).await), expected);
+        assert_eq!(
+            text(&send(&site, answering(payment(5), &asked, action)).await),
+            expected
+        );
     }
     assert_eq!(ledger.deeds(), ["paid 5"]);
 }
@@ -53,7 +61,10 @@ async fn an_answer_counts_once_and_only_for_the_call_that_was_asked_about() {
 
     let mut unasked = answering(payment(5), &asked, "accept");
     unasked.as_object_mut().unwrap().remove("requestState");
-    assert_eq!(send(&site, unasked).await["result"]["resultType"], "input_required");
+    assert_eq!(
+        send(&site, unasked).await["result"]["resultType"],
+        "input_required"
+    );
 
     let accepting = answering(payment(5), &asked, "accept");
     assert_eq!(text(&send(&site, accepting.clone()).await), "[OK]");
@@ -70,7 +81,10 @@ async fn a_question_expires() {
     tokio::time::sleep(Duration::from_secs(31 * 60)).await;
     tokio::time::resume();
     let late = send(&site, answering(payment(5), &asked, "accept")).await;
-    assert_eq!(text(&late), "[ERROR] denied: the user did not answer in time");
+    assert_eq!(
+        text(&late),
+        "[ERROR] denied: the user did not answer in time"
+    );
     assert!(ledger.deeds().is_empty());
 }
 
@@ -103,8 +117,13 @@ async fn a_client_that_cannot_show_a_form_is_denied() {
 #[tokio::test]
 async fn the_hosts_own_approver_is_asked_in_place_of_the_client() {
     let ledger = Ledger::default();
-    let context = ledger.context().approver(|call| async move { call.arguments()["cents"] == 5 });
+    let context = ledger
+        .context()
+        .approver(|call| async move { call.arguments()["cents"] == 5 });
     let site = Site::of(ledger.server().context(context)).await;
     assert_eq!(text(&send(&site, payment(5)).await), "[OK]");
-    assert_eq!(text(&send(&site, payment(6)).await), "[ERROR] denied: the user declined");
+    assert_eq!(
+        text(&send(&site, payment(6)).await),
+        "[ERROR] denied: the user declined"
+    );
 }

@@ -26,7 +26,9 @@ eval "$2"
 const WITH_HELPER: &str = "sleep 600 >/dev/null & echo $$ $! > pids";
 
 fn script(folder: &Path, first: &str, last: &str) -> Remote {
-    let remote = Remote::stdio("sh").args(["-c", SCRIPT, "sh", first, last]).current_dir(folder);
+    let remote = Remote::stdio("sh")
+        .args(["-c", SCRIPT, "sh", first, last])
+        .current_dir(folder);
     remote.env("GREETING", greeting()["result"].to_string())
 }
 
@@ -38,7 +40,11 @@ fn running(folder: &Path) -> usize {
     let is_running = |pid: &&str| {
         fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
     };
-    fs::read_to_string(folder.join("pids")).unwrap().split_whitespace().filter(is_running).count()
+    fs::read_to_string(folder.join("pids"))
+        .unwrap()
+        .split_whitespace()
+        .filter(is_running)
+        .count()
 }
 
 #[tokio::test]
@@ -56,7 +62,11 @@ async fn a_child_that_fails_to_start_is_quoted() {
     let folder = tempfile::tempdir().unwrap();
     let failing = script(folder.path(), "echo 'TOKEN is not set' >&2; exit 1", "");
     assert_eq!(
-        failing.connect(&Registry::new()).await.unwrap_err().message(),
+        failing
+            .connect(&Registry::new())
+            .await
+            .unwrap_err()
+            .message(),
         "cannot connect to the MCP server `sh`: it ended at once, and its stderr ends with:\n\
          TOKEN is not set"
     );
@@ -72,7 +82,13 @@ async fn a_dead_child_gives_errors_and_only_the_operator_sees_its_stderr() {
             output.text(),
             "[ERROR] the connection to the MCP server `sh` failed, so the call's outcome is unknown"
         );
-        assert!(output.source().unwrap().to_string().ends_with("out of memory"));
+        assert!(
+            output
+                .source()
+                .unwrap()
+                .to_string()
+                .ends_with("out of memory")
+        );
     }
 }
 
@@ -92,7 +108,12 @@ async fn a_stubborn_child_and_its_own_end_with_the_last_command() {
 #[test]
 fn a_stubborn_child_ends_with_the_runtime() {
     let folder = tempfile::tempdir().unwrap();
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+    };
     let _outliving = runtime().block_on(connect(script(folder.path(), WITH_HELPER, "wait")));
     runtime().block_on(eventually("both end", || running(folder.path()) == 0));
 }
@@ -100,7 +121,10 @@ fn a_stubborn_child_ends_with_the_runtime() {
 #[tokio::test]
 async fn a_child_that_never_answers_ends_when_connecting_is_given_up() {
     let folder = tempfile::tempdir().unwrap();
-    let (registry, first) = (Registry::new(), format!("{WITH_HELPER}; touch started; wait"));
+    let (registry, first) = (
+        Registry::new(),
+        format!("{WITH_HELPER}; touch started; wait"),
+    );
     tokio::select! {
         connected = script(folder.path(), &first, "").connect(&registry) => panic!("{connected:?}"),
         () = eventually("it starts", || folder.path().join("started").exists()) => {}

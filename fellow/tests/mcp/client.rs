@@ -22,7 +22,10 @@ async fn failure(remote: Remote) -> Error {
 #[tokio::test]
 async fn every_page_is_read_and_every_request_has_the_headers() {
     let mock = Mock::of(["e", "d", "c", "b", "a"].map(tool)).await;
-    let remote = mock.remote().header("Authorization", "Bearer secret\n").prefix("my");
+    let remote = mock
+        .remote()
+        .header("Authorization", "Bearer secret\n")
+        .prefix("my");
     assert!(!format!("{remote:?}").contains("secret"));
     let tools = remote.connect(&Registry::new()).await.unwrap();
     assert_eq!(names(&tools), ["my_e", "my_d", "my_c", "my_b", "my_a"]);
@@ -40,13 +43,22 @@ async fn names_are_legal_distinct_and_independent_of_the_list() {
     let mock = Mock::of(listed.map(tool)).await;
     let tools = mock.tools().await;
     assert_eq!(names(&tools)[..2], ["a_b_108bf50c", "a_b"]);
-    Agent::builder(ScriptedClient::new()).commands(tools.clone()).build().unwrap();
+    Agent::builder(ScriptedClient::new())
+        .commands(tools.clone())
+        .build()
+        .unwrap();
 
     assert_eq!(tools.len(), listed.len());
     for (given, own) in names(&tools).into_iter().zip(listed) {
         call(&tools, given, saying("")).await;
-        assert_eq!(mock.received("tools/call").pop().unwrap().1["params"]["name"], own);
-        assert_eq!(names(&Mock::of([tool(own), tool(own)]).await.tools().await), [given]);
+        assert_eq!(
+            mock.received("tools/call").pop().unwrap().1["params"]["name"],
+            own
+        );
+        assert_eq!(
+            names(&Mock::of([tool(own), tool(own)]).await.tools().await),
+            [given]
+        );
     }
 }
 
@@ -60,12 +72,20 @@ async fn a_remote_tool_replaces_nothing() {
     }
     assert_eq!(registry.len(), 3);
     assert_eq!(call(&registry, "read", "{}").await.text(), "local");
-    assert_eq!(call(&registry, names(&registry)[2], saying("remote")).await.text(), "remote");
+    assert_eq!(
+        call(&registry, names(&registry)[2], saying("remote"))
+            .await
+            .text(),
+        "remote"
+    );
 }
 
 #[tokio::test]
 async fn a_tool_that_no_model_can_be_offered_is_left_out() {
-    let mock = Mock::of([json!({"name": "odd", "inputSchema": {"type": "string"}}), tool("a")]);
+    let mock = Mock::of([
+        json!({"name": "odd", "inputSchema": {"type": "string"}}),
+        tool("a"),
+    ]);
     assert_eq!(names(&mock.await.tools().await), ["a"]);
 }
 
@@ -76,13 +96,29 @@ async fn hints_count_only_from_a_trusted_server() {
         tool["annotations"] = json!({hint: true});
         tool
     };
-    let mock = Mock::of([hinted("readOnlyHint"), hinted("idempotentHint"), tool("plain")]).await;
+    let mock = Mock::of([
+        hinted("readOnlyHint"),
+        hinted("idempotentHint"),
+        tool("plain"),
+    ])
+    .await;
     let effects = |tools: Registry| -> Vec<_> {
-        tools.iter().map(|command| (command.is_read_only(), command.is_idempotent())).collect()
+        tools
+            .iter()
+            .map(|command| (command.is_read_only(), command.is_idempotent()))
+            .collect()
     };
     assert_eq!(effects(mock.tools().await), [(false, false); 3]);
-    let trusted = mock.remote().trusted(true).connect(&Registry::new()).await.unwrap();
-    assert_eq!(effects(trusted), [(true, true), (false, true), (false, false)]);
+    let trusted = mock
+        .remote()
+        .trusted(true)
+        .connect(&Registry::new())
+        .await
+        .unwrap();
+    assert_eq!(
+        effects(trusted),
+        [(true, true), (false, true), (false, false)]
+    );
 }
 
 #[tokio::test]
@@ -91,21 +127,44 @@ async fn calls_are_validated_guarded_and_capped_like_any_other() {
     let mut tools = mock.tools().await;
     tools.policy_for("guarded", RequireUserConfirmation::default());
     let invalid = call(&tools, "free", json!({"count": "many"})).await;
-    assert!(invalid.text().starts_with("[ERROR] invalid arguments"), "{invalid}");
-    assert!(call(&tools, "guarded", saying("")).await.text().starts_with("[ERROR] denied"));
+    assert!(
+        invalid.text().starts_with("[ERROR] invalid arguments"),
+        "{invalid}"
+    );
+    assert!(
+        call(&tools, "guarded", saying(""))
+            .await
+            .text()
+            .starts_with("[ERROR] denied")
+    );
     assert!(mock.received("tools/call").is_empty());
 
     let context = Context::builder().max_output(100).build();
-    let capped = tools.call("free", saying(&"x".repeat(1000)), &context).await;
-    assert!(capped.text().len() <= 100 && capped.text().contains("bytes cut"), "{capped}");
+    let capped = tools
+        .call("free", saying(&"x".repeat(1000)), &context)
+        .await;
+    assert!(
+        capped.text().len() <= 100 && capped.text().contains("bytes cut"),
+        "{capped}"
+    );
 }
 
 #[tokio::test]
 async fn a_hung_call_times_out() {
     let mock = Mock::of([tool("hang")]).await;
     let remote = mock.remote().timeout(Duration::from_millis(50));
-    let output = call(&remote.connect(&Registry::new()).await.unwrap(), "hang", "{}").await;
-    assert!(output.text().starts_with("[ERROR] `hang` timed out after 50ms"), "{output}");
+    let output = call(
+        &remote.connect(&Registry::new()).await.unwrap(),
+        "hang",
+        "{}",
+    )
+    .await;
+    assert!(
+        output
+            .text()
+            .starts_with("[ERROR] `hang` timed out after 50ms"),
+        "{output}"
+    );
 }
 
 #[tokio::test]
@@ -113,17 +172,29 @@ async fn cancelling_a_run_reaches_the_server() {
     let mock = Mock::of([tool("hang")]).await;
     let tools = mock.tools().await;
     let model = ScriptedClient::new().call("hang", "{}");
-    let agent = Agent::builder(model).commands(tools.clone()).build().unwrap();
+    let agent = Agent::builder(model)
+        .commands(tools.clone())
+        .build()
+        .unwrap();
     let (cancel, cancelled) = tokio::sync::oneshot::channel::<()>();
     let run = tokio::spawn(agent.run("Go.").cancel_on(cancelled).into_future());
-    eventually("the call arrives", || !mock.received("tools/call").is_empty()).await;
+    eventually("the call arrives", || {
+        !mock.received("tools/call").is_empty()
+    })
+    .await;
     cancel.send(()).unwrap();
     assert_eq!(run.await.unwrap().unwrap().stop(), Stop::Cancelled);
 
     let notices = || mock.received("notifications/cancelled");
     eventually("the server is told", || !notices().is_empty()).await;
-    assert_eq!(notices()[0].1["params"]["requestId"], mock.received("tools/call")[0].1["id"]);
-    assert_eq!(call(&tools, "hang", saying("still here")).await.text(), "still here");
+    assert_eq!(
+        notices()[0].1["params"]["requestId"],
+        mock.received("tools/call")[0].1["id"]
+    );
+    assert_eq!(
+        call(&tools, "hang", saying("still here")).await.text(),
+        "still here"
+    );
 }
 
 #[tokio::test]
@@ -139,7 +210,10 @@ async fn a_server_without_the_handshake_is_discovered() {
     })
     .await;
     assert_eq!(call(&mock.tools().await, "a", "{}").await.text(), "new");
-    assert_eq!(mock.received("tools/call")[0].0["mcp-protocol-version"], "2026-07-28");
+    assert_eq!(
+        mock.received("tools/call")[0].0["mcp-protocol-version"],
+        "2026-07-28"
+    );
 }
 
 #[tokio::test]
@@ -157,7 +231,10 @@ async fn connecting_ends_whatever_the_server_does() {
 
     let refusing = Mock::start(|_, _| json!({"error": {"code": 1, "message": "closed today"}}));
     let refused = failure(refusing.await.remote().prefix("shop")).await;
-    assert_eq!(refused.message(), "cannot connect to the MCP server `shop`: closed today");
+    assert_eq!(
+        refused.message(),
+        "cannot connect to the MCP server `shop`: closed today"
+    );
 }
 
 #[tokio::test]
@@ -166,7 +243,10 @@ async fn http_failures_name_their_cause_and_no_secret() {
     let elsewhere = Redirect::temporary(&other.site.url);
     let site = Site::start(
         Router::new()
-            .route("/mcp/key", post((StatusCode::UNAUTHORIZED, [("www-authenticate", "Bearer")])))
+            .route(
+                "/mcp/key",
+                post((StatusCode::UNAUTHORIZED, [("www-authenticate", "Bearer")])),
+            )
             .route("/mcp/moved", post(elsewhere)),
     )
     .await;
@@ -174,7 +254,10 @@ async fn http_failures_name_their_cause_and_no_secret() {
     assert_eq!(failure(at("key")).await.kind(), ErrorKind::Authentication);
     for (path, status) in [("moved", "307"), ("missing", "404")] {
         let error = format!("{:?}", failure(at(path)).await);
-        assert!(error.contains(status) && !error.contains("secret"), "{error}");
+        assert!(
+            error.contains(status) && !error.contains("secret"),
+            "{error}"
+        );
     }
     assert!(other.received("initialize").is_empty());
 
@@ -182,19 +265,40 @@ async fn http_failures_name_their_cause_and_no_secret() {
     unheard.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}/mcp?key=secret", unheard.local_addr().unwrap());
     let error = format!("{:?}", failure(Remote::http(url)).await);
-    assert!(error.contains("refused") && !error.contains("secret"), "{error}");
+    assert!(
+        error.contains("refused") && !error.contains("secret"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
 async fn mistakes_in_the_set_up_are_named() {
     let mock = Mock::of([]).await;
     for (remote, expected) in [
-        (Remote::http("mcp"), "needs a URL that starts with http:// or https://"),
-        (mock.remote().args(["-v"]), "is a URL, and so takes no `args`"),
-        (mock.remote().header("x-key", "a\nsecret"), "the header \"x-key\""),
-        (Remote::stdio("server").header("a", "b"), "is a program, and so takes no `header`"),
-        (Remote::stdio("no-such-program"), "cannot start \"no-such-program\""),
-        (Remote::stdio("server").current_dir("nowhere"), "there is no folder nowhere"),
+        (
+            Remote::http("mcp"),
+            "needs a URL that starts with http:// or https://",
+        ),
+        (
+            mock.remote().args(["-v"]),
+            "is a URL, and so takes no `args`",
+        ),
+        (
+            mock.remote().header("x-key", "a\nsecret"),
+            "the header \"x-key\"",
+        ),
+        (
+            Remote::stdio("server").header("a", "b"),
+            "is a program, and so takes no `header`",
+        ),
+        (
+            Remote::stdio("no-such-program"),
+            "cannot start \"no-such-program\"",
+        ),
+        (
+            Remote::stdio("server").current_dir("nowhere"),
+            "there is no folder nowhere",
+        ),
     ] {
         let error = failure(remote).await;
         assert_eq!(error.kind(), ErrorKind::Setup);

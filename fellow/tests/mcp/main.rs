@@ -23,12 +23,16 @@ async fn eventually(what: &str, condition: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, waiting).await.unwrap_or_else(|_| panic!("never true: {what}"));
+    tokio::time::timeout(PATIENCE, waiting)
+        .await
+        .unwrap_or_else(|_| panic!("never true: {what}"));
 }
 
 async fn call(tools: &Registry, name: &str, arguments: impl std::fmt::Display) -> CommandOutput {
     let calling = tools.call(name, arguments, &Context::default());
-    tokio::time::timeout(PATIENCE, calling).await.expect("the call hangs")
+    tokio::time::timeout(PATIENCE, calling)
+        .await
+        .expect("the call hangs")
 }
 
 fn names(tools: &Registry) -> Vec<&str> {
@@ -45,7 +49,10 @@ impl Site {
     async fn start(app: axum::Router) -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/mcp", listener.local_addr().unwrap());
-        Self { url, task: tokio::spawn(axum::serve(listener, app).into_future()) }
+        Self {
+            url,
+            task: tokio::spawn(axum::serve(listener, app).into_future()),
+        }
     }
 
     async fn of(server: fellow::mcp::Server) -> Self {

@@ -27,7 +27,9 @@ impl Mock {
         let log = received.clone();
         let respond = async move |headers: HeaderMap, Json(message): Json<Value>| {
             log.lock().unwrap().push((headers, message.clone()));
-            let Some(id) = message.get("id") else { return StatusCode::ACCEPTED.into_response() };
+            let Some(id) = message.get("id") else {
+                return StatusCode::ACCEPTED.into_response();
+            };
             let mut reply = answer(message["method"].as_str().unwrap(), &message["params"]);
             if reply.is_null() {
                 std::future::pending::<()>().await;
@@ -35,7 +37,10 @@ impl Mock {
             (reply["jsonrpc"], reply["id"]) = ("2.0".into(), id.clone());
             Json(reply).into_response()
         };
-        Self { site: Site::start(Router::new().route("/mcp", post(respond))).await, received }
+        Self {
+            site: Site::start(Router::new().route("/mcp", post(respond))).await,
+            received,
+        }
     }
 
     /// Lists these tools, two to a page. A call is answered with its argument `reply`.
@@ -44,7 +49,9 @@ impl Mock {
         Self::start(move |method, params| match method {
             "initialize" => greeting(),
             "tools/list" => {
-                let start = params["cursor"].as_str().map_or(0, |at| at.parse().unwrap());
+                let start = params["cursor"]
+                    .as_str()
+                    .map_or(0, |at| at.parse().unwrap());
                 let end = tools.len().min(start + 2);
                 let next = (end < tools.len()).then(|| end.to_string());
                 json!({"result": {"tools": tools[start..end], "nextCursor": next}})
@@ -64,7 +71,10 @@ impl Mock {
 
     pub(crate) fn received(&self, method: &str) -> Vec<(HeaderMap, Value)> {
         let all = self.received.lock().unwrap();
-        all.iter().filter(|(_, message)| message["method"] == method).cloned().collect()
+        all.iter()
+            .filter(|(_, message)| message["method"] == method)
+            .cloned()
+            .collect()
     }
 }
 

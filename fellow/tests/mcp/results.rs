@@ -10,7 +10,12 @@ use crate::{
 
 async fn output(reply: Value) -> CommandOutput {
     let mock = Mock::of([tool("a")]).await;
-    let tools = mock.remote().prefix("my").connect(&fellow::Registry::new()).await.unwrap();
+    let tools = mock
+        .remote()
+        .prefix("my")
+        .connect(&fellow::Registry::new())
+        .await
+        .unwrap();
     call(&tools, "my_a", json!({"reply": reply})).await
 }
 
@@ -25,10 +30,22 @@ async fn text_and_structured_results_come_through_once() {
         (json!([]), json!(null), "[OK]"),
         (json!([]), json!({"n": 1}), r#"{"n":1}"#),
         (json!([]), json!({"result": []}), r#"{"result":[]}"#),
-        (json!([text(r#"{ "n": 1 }"#)]), json!({"n": 1}), r#"{ "n": 1 }"#),
-        (json!([text("Found one.")]), json!({"n": 1}), "Found one.\n{\"n\":1}"),
+        (
+            json!([text(r#"{ "n": 1 }"#)]),
+            json!({"n": 1}),
+            r#"{ "n": 1 }"#,
+        ),
+        (
+            json!([text("Found one.")]),
+            json!({"n": 1}),
+            "Found one.\n{\"n\":1}",
+        ),
         (json!([text("5")]), json!({"result": 5}), "5"),
-        (json!([text("a"), text("b")]), json!({"result": ["a", "b"]}), "a\nb"),
+        (
+            json!([text("a"), text("b")]),
+            json!({"result": ["a", "b"]}),
+            "a\nb",
+        ),
     ] {
         let result = json!({"content": content, "structuredContent": structured});
         assert_eq!(output(json!({"result": result})).await.text(), expected);
@@ -38,8 +55,14 @@ async fn text_and_structured_results_come_through_once() {
 #[tokio::test]
 async fn every_failure_is_an_error() {
     for (reply, expected) in [
-        (json!({"result": {"content": [text("no")], "isError": true}}), "no"),
-        (json!({"result": {"content": [text("[ERROR] no")], "isError": true}}), "no"),
+        (
+            json!({"result": {"content": [text("no")], "isError": true}}),
+            "no",
+        ),
+        (
+            json!({"result": {"content": [text("[ERROR] no")], "isError": true}}),
+            "no",
+        ),
         (
             json!({"result": {"content": [], "isError": true}}),
             "the tool failed, and gave no reason",
@@ -69,7 +92,10 @@ async fn images_and_resources_come_through_and_the_rest_is_noted() {
         {"type": "audio", "mimeType": "audio/wav", "data": "AQID"},
     ]);
     let output = output(json!({"result": {"content": content}})).await;
-    let images = [Image::new("image/png", [1, 2, 3]), Image::new("image/gif", [4, 5, 6])];
+    let images = [
+        Image::new("image/png", [1, 2, 3]),
+        Image::new("image/gif", [4, 5, 6]),
+    ];
     assert_eq!(output.images(), images);
     assert_eq!(
         output.text().lines().collect::<Vec<_>>(),

@@ -18,7 +18,11 @@ use crate::{
 };
 
 async fn connect(remote: Remote) -> Registry {
-    remote.trusted(true).connect(&Registry::new()).await.unwrap()
+    remote
+        .trusted(true)
+        .connect(&Registry::new())
+        .await
+        .unwrap()
 }
 
 #[tokio::test]
@@ -39,28 +43,42 @@ async fn commands_are_the_same_at_the_other_end() {
     };
     assert_eq!(describe(&tools), describe(&shop::registry()));
     assert_eq!(call(&tools, "gross", json!({"cents": 4})).await.text(), "8");
-    assert_eq!(call(&tools, "logo", "{}").await.images(), [Image::new("image/png", [1, 2, 3])]);
+    assert_eq!(
+        call(&tools, "logo", "{}").await.images(),
+        [Image::new("image/png", [1, 2, 3])]
+    );
     assert_eq!(call(&tools, "fail", "{}").await.text(), "[ERROR] sold out");
 }
 
 #[tokio::test]
 async fn a_call_goes_through_the_whole_pipeline() {
     let ledger = Ledger::default();
-    let context = ledger.context().map_output(|_, output| output.map_text(|text| text + "!"));
+    let context = ledger
+        .context()
+        .map_output(|_, output| output.map_text(|text| text + "!"));
     let site = Site::of(ledger.server().context(context)).await;
     for (cents, is_error, expected) in [
         (json!("4"), false, "8!"),
         (json!(1000), true, "[ERROR] denied: too much!"),
         (json!([]), true, "[ERROR] invalid arguments for `gross`"),
     ] {
-        let reply = send(&site, json!({"name": "gross", "arguments": {"cents": cents}})).await;
+        let reply = send(
+            &site,
+            json!({"name": "gross", "arguments": {"cents": cents}}),
+        )
+        .await;
         assert_eq!(reply["result"]["isError"], is_error, "{reply}");
         let text = reply["result"]["content"][0]["text"].as_str().unwrap();
         assert!(text.starts_with(expected), "{text}");
     }
     let unknown = send(&site, json!({"name": "gros"})).await;
     assert_eq!(unknown["error"]["code"], -32602);
-    assert!(unknown["error"]["message"].as_str().unwrap().contains("are: gross,"));
+    assert!(
+        unknown["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("are: gross,")
+    );
 }
 
 #[tokio::test]
@@ -72,12 +90,18 @@ async fn a_client_that_gives_up_cancels_the_call_with_or_without_a_session() {
         output = call(&tools, "wait", "{}") => panic!("{output}"),
         () = eventually("it starts", || ledger.deeds().len() == 1) => {}
     }
-    eventually("it is cancelled", || ledger.deeds() == ["waiting", "cancelled"]).await;
+    eventually("it is cancelled", || {
+        ledger.deeds() == ["waiting", "cancelled"]
+    })
+    .await;
     tokio::select! {
         reply = send(&site, json!({"name": "wait"})) => panic!("{reply}"),
         () = eventually("it starts", || ledger.deeds().len() == 3) => {}
     }
-    eventually("it is cancelled", || ledger.deeds()[2..] == ["waiting", "cancelled"]).await;
+    eventually("it is cancelled", || {
+        ledger.deeds()[2..] == ["waiting", "cancelled"]
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -94,7 +118,13 @@ async fn memory_lasts_for_a_session_and_an_expired_one_is_opened_again() {
         let expire = expire.clone();
         move |request: Request| {
             let is_expired = request.method() == "POST" && expire.swap(false, SeqCst);
-            async move { if is_expired { Err(StatusCode::NOT_FOUND) } else { Ok(request) } }
+            async move {
+                if is_expired {
+                    Err(StatusCode::NOT_FOUND)
+                } else {
+                    Ok(request)
+                }
+            }
         }
     });
     let service = Server::new(commands![keys]).http().unwrap();
@@ -102,7 +132,11 @@ async fn memory_lasts_for_a_session_and_an_expired_one_is_opened_again() {
     let tools = connect(Remote::http(&site.url)).await;
     let next = async || {
         let output = call(&tools, "keys", "{}").await;
-        output.text().split_once(' ').map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap()
+        output
+            .text()
+            .split_once(' ')
+            .map(|(a, b)| (a.to_owned(), b.to_owned()))
+            .unwrap()
     };
     let (first, second) = (next().await, next().await);
     assert_eq!(second.0, first.1);
@@ -115,14 +149,26 @@ async fn memory_lasts_for_a_session_and_an_expired_one_is_opened_again() {
 async fn a_request_past_the_size_limit_is_refused() {
     let site = Site::of(Ledger::default().server()).await;
     let call = json!({"name": "logo", "arguments": {"padding": "x".repeat(4 << 20)}});
-    assert_eq!(request(&site.url, call, json!({})).send().await.unwrap().status(), 413);
+    assert_eq!(
+        request(&site.url, call, json!({}))
+            .send()
+            .await
+            .unwrap()
+            .status(),
+        413
+    );
 }
 
 #[tokio::test]
 async fn only_allowed_hosts_and_origins_get_through() {
     let server = Ledger::default().server();
     let strict = Site::of(server.clone()).await;
-    let open = Site::of(server.allow_host("shop.test").allow_origin("https://app.test/")).await;
+    let open = Site::of(
+        server
+            .allow_host("shop.test")
+            .allow_origin("https://app.test/"),
+    )
+    .await;
     for (site, header, value, status) in [
         (&strict, "host", "localhost:1", 200),
         (&strict, "host", "shop.test", 403),
@@ -135,7 +181,11 @@ async fn only_allowed_hosts_and_origins_get_through() {
         (&open, "origin", "http://app.test", 403),
     ] {
         let request = request(&site.url, json!({"name": "logo"}), json!({})).header(header, value);
-        assert_eq!(request.send().await.unwrap().status(), status, "{header}: {value}");
+        assert_eq!(
+            request.send().await.unwrap().status(),
+            status,
+            "{header}: {value}"
+        );
     }
 }
 
@@ -150,13 +200,18 @@ async fn middleware_supplies_the_current_user() {
     async fn sign_in(mut request: Request) -> Request {
         if let Some(name) = request.headers().get("x-user") {
             let user = User(name.to_str().unwrap().to_owned());
-            request.extensions_mut().insert(Context::builder().state(user));
+            request
+                .extensions_mut()
+                .insert(Context::builder().state(user));
         }
         request
     }
     let service = Server::new(commands![whoami]).http().unwrap();
-    let site =
-        Site::start(Router::new().route_service("/mcp", service).layer(map_request(sign_in)));
+    let site = Site::start(
+        Router::new()
+            .route_service("/mcp", service)
+            .layer(map_request(sign_in)),
+    );
     let site = site.await;
 
     let tools = connect(Remote::http(&site.url).header("x-user", "Ada")).await;
@@ -173,7 +228,10 @@ async fn closing_lets_a_graceful_shutdown_finish() {
     let service = ledger.server().http().unwrap();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
-    let (app, watched) = (Router::new().route_service("/", service.clone()), ledger.clone());
+    let (app, watched) = (
+        Router::new().route_service("/", service.clone()),
+        ledger.clone(),
+    );
     let serving = axum::serve(listener, app).with_graceful_shutdown(async move {
         eventually("a call is open", || !watched.deeds().is_empty()).await;
         service.close();
@@ -181,7 +239,11 @@ async fn closing_lets_a_graceful_shutdown_finish() {
     let serving = tokio::spawn(serving.into_future());
     let tools = connect(Remote::http(url)).await;
     assert!(call(&tools, "wait", "{}").await.is_error());
-    tokio::time::timeout(PATIENCE, serving).await.unwrap().unwrap().unwrap();
+    tokio::time::timeout(PATIENCE, serving)
+        .await
+        .unwrap()
+        .unwrap()
+        .unwrap();
 }
 
 #[tokio::test]
@@ -189,10 +251,19 @@ async fn mistakes_in_the_set_up_are_named_before_serving() {
     let server = || Ledger::default().server();
     let misnamed = Server::new(shop::registry().get("logo").unwrap().clone().renamed("a b"));
     for (error, expected) in [
-        (Server::new(shop::registry()).stdio().await.unwrap_err(), "`pay` needs State<"),
+        (
+            Server::new(shop::registry()).stdio().await.unwrap_err(),
+            "`pay` needs State<",
+        ),
         (misnamed.http().unwrap_err(), "`a b` cannot be used"),
-        (server().allow_host("https://shop.test").http().unwrap_err(), "is not a host"),
-        (server().allow_origin("app.test").http().unwrap_err(), "is not an origin"),
+        (
+            server().allow_host("https://shop.test").http().unwrap_err(),
+            "is not a host",
+        ),
+        (
+            server().allow_origin("app.test").http().unwrap_err(),
+            "is not an origin",
+        ),
     ] {
         assert_eq!(error.kind(), ErrorKind::Setup);
         assert!(error.message().contains(expected), "{error}");

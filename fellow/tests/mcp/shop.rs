@@ -67,7 +67,12 @@ fn pay(args: Amount, ledger: State<Ledger>) {
 #[command]
 fn order(ctx: &Context, ledger: State<Ledger>) -> String {
     ledger.note("packed");
-    [1, 2].map(|cents| ctx.call_blocking("pay", json!({"cents": cents})).to_string()).join(" ")
+    [1, 2]
+        .map(|cents| {
+            ctx.call_blocking("pay", json!({"cents": cents}))
+                .to_string()
+        })
+        .join(" ")
 }
 
 /// Waits to be cancelled.
@@ -81,10 +86,12 @@ async fn wait(ctx: &Context, ledger: State<Ledger>) {
 pub(crate) fn registry() -> Registry {
     let mut registry = commands![gross, logo, fail, pay, order, wait];
     registry.policy_for("pay", RequireUserConfirmation::new("Pay?"));
-    registry.policy(|call: &Invocation, _: &Context| match call.arguments()["cents"].as_u64() {
-        Some(1000..) => Decision::deny("too much"),
-        _ => Decision::Allow,
-    });
+    registry.policy(
+        |call: &Invocation, _: &Context| match call.arguments()["cents"].as_u64() {
+            Some(1000..) => Decision::deny("too much"),
+            _ => Decision::Allow,
+        },
+    );
     registry
 }
 
@@ -95,7 +102,11 @@ pub(crate) fn request(url: &str, mut params: Value, can: Value) -> reqwest::Requ
         "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
         "io.modelcontextprotocol/clientCapabilities": can,
     });
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()
+        .unwrap();
     client
         .post(url)
         .header("accept", "application/json, text/event-stream")
@@ -112,6 +123,9 @@ pub(crate) async fn send(site: &Site, params: Value) -> Value {
 
 pub(crate) async fn response(request: reqwest::RequestBuilder) -> Value {
     let body = request.send().await.unwrap().text().await.unwrap();
-    let event = body.lines().rev().find_map(|line| line.strip_prefix("data:"));
+    let event = body
+        .lines()
+        .rev()
+        .find_map(|line| line.strip_prefix("data:"));
     serde_json::from_str(event.unwrap_or(&body)).unwrap_or_else(|_| panic!("{body}"))
 }

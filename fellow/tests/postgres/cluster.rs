@@ -13,23 +13,35 @@ const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/servers");
 /// The URL of a new, empty schema on the server that the tests share.
 pub(crate) async fn fresh_url() -> String {
     let folder = env::var_os("FELLOW_SERVERS").expect("run `eval \"$(.ci/servers start)\"` first");
-    let (server, schema) = (url_in(folder.as_ref()), format!("test_{}", fastrand::u64(..)));
+    let (server, schema) = (
+        url_in(folder.as_ref()),
+        format!("test_{}", fastrand::u64(..)),
+    );
     execute(&server, &format!("CREATE SCHEMA {schema}")).await;
     format!("{server}?options[search_path]={schema}")
 }
 
 pub(crate) async fn execute(url: &str, sql: &str) {
     let mut connection = PgConnection::connect(url).await.unwrap();
-    sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await.unwrap();
+    sqlx::raw_sql(AssertSqlSafe(sql))
+        .execute(&mut connection)
+        .await
+        .unwrap();
 }
 
 pub(crate) async fn number(url: &str, sql: &'static str) -> i64 {
     let mut connection = PgConnection::connect(url).await.unwrap();
-    sqlx::query_scalar(sql).fetch_one(&mut connection).await.unwrap()
+    sqlx::query_scalar(sql)
+        .fetch_one(&mut connection)
+        .await
+        .unwrap()
 }
 
 fn url_in(folder: &Path) -> String {
-    fs::read_to_string(folder.join("postgres/url")).unwrap().trim().to_owned()
+    fs::read_to_string(folder.join("postgres/url"))
+        .unwrap()
+        .trim()
+        .to_owned()
 }
 
 /// A server for one test alone, which may restart it.
@@ -40,12 +52,25 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) async fn start() -> Self {
-        let output = Command::new(SCRIPT).args(["start", "postgres"]).output().await.unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let output = Command::new(SCRIPT)
+            .args(["start", "postgres"])
+            .output()
+            .await
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         let settings = String::from_utf8(output.stdout).unwrap();
-        let folder = settings.lines().find_map(|line| line.strip_prefix("export FELLOW_SERVERS="));
+        let folder = settings
+            .lines()
+            .find_map(|line| line.strip_prefix("export FELLOW_SERVERS="));
         let folder = PathBuf::from(folder.unwrap());
-        Self { url: url_in(&folder), folder }
+        Self {
+            url: url_in(&folder),
+            folder,
+        }
     }
 
     pub(crate) fn data_folder(&self) -> PathBuf {
@@ -63,7 +88,9 @@ impl Cluster {
 
     async fn restart_in_mode(&self, mode: &str) {
         let mut script = Command::new(SCRIPT);
-        script.args(["restart-postgres", mode]).env("FELLOW_SERVERS", &self.folder);
+        script
+            .args(["restart-postgres", mode])
+            .env("FELLOW_SERVERS", &self.folder);
         assert!(script.status().await.unwrap().success());
     }
 }
@@ -71,6 +98,9 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         let mut script = std::process::Command::new(SCRIPT);
-        let _ = script.arg("stop").env("FELLOW_SERVERS", &self.folder).status();
+        let _ = script
+            .arg("stop")
+            .env("FELLOW_SERVERS", &self.folder)
+            .status();
     }
 }

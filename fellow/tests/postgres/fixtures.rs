@@ -18,7 +18,11 @@ use tokio::time::{sleep, timeout};
 pub(crate) const SHORT_LEASE: Duration = Duration::from_secs(3);
 
 pub(crate) async fn short_lease_store(url: &str) -> PostgresStore {
-    PostgresStore::builder().lease_time(SHORT_LEASE).connect(url).await.unwrap()
+    PostgresStore::builder()
+        .lease_time(SHORT_LEASE)
+        .connect(url)
+        .await
+        .unwrap()
 }
 
 pub(crate) async fn open(store: &PostgresStore, id: &str) -> Conversation {
@@ -30,7 +34,11 @@ pub(crate) fn records(texts: &[&str]) -> Vec<String> {
 }
 
 pub(crate) fn texts(conversation: &Conversation) -> Vec<String> {
-    conversation.history().iter().map(|message| message.text().into_owned()).collect()
+    conversation
+        .history()
+        .iter()
+        .map(|message| message.text().into_owned())
+        .collect()
 }
 
 pub(crate) async fn soon<T>(what: &str, future: impl IntoFuture<Output = T>) -> T {
@@ -89,7 +97,9 @@ impl Payments {
     }
 
     pub(crate) fn agent(&self) -> AgentBuilder {
-        Agent::builder(Payer).commands(commands![pay]).state(self.clone())
+        Agent::builder(Payer)
+            .commands(commands![pay])
+            .state(self.clone())
     }
 }
 

@@ -46,7 +46,16 @@ async fn all_finish_with_no_effect_twice_and_no_entry_lost() {
     let store = PostgresStore::connect(&cluster.url).await.unwrap();
     let mut random = fastrand::Rng::with_seed(9);
 
-    let blows = [Kill, Freeze, Crash, Kill, FreezeAndCrash, Restart, Kill, Freeze];
+    let blows = [
+        Kill,
+        Freeze,
+        Crash,
+        Kill,
+        FreezeAndCrash,
+        Restart,
+        Kill,
+        Freeze,
+    ];
     for (wave, blow) in blows.into_iter().enumerate() {
         let (victim, prefix) = (wave % 3, format!("{wave}-"));
         for id in (0..WAVE).map(|number| format!("{prefix}{number}")) {
@@ -91,9 +100,19 @@ async fn verify(store: &PostgresStore, facts: &[Fact]) {
             Fact::Effect { id, number } => {
                 assert!(effects.insert((id, *number)), "twice: {fact:?}")
             }
-            Fact::Acknowledged { id, position, records } => {
-                assert!(journals[id][*position..].starts_with(records), "lost: {fact:?}");
-                assert!(acknowledged.insert((id, position)), "written twice: {fact:?}");
+            Fact::Acknowledged {
+                id,
+                position,
+                records,
+            } => {
+                assert!(
+                    journals[id][*position..].starts_with(records),
+                    "lost: {fact:?}"
+                );
+                assert!(
+                    acknowledged.insert((id, position)),
+                    "written twice: {fact:?}"
+                );
             }
             Fact::LostLease => lost_leases += 1,
             Fact::AtGate { .. } | Fact::Finished { .. } => {}
@@ -109,9 +128,15 @@ async fn verify(store: &PostgresStore, facts: &[Fact]) {
         for number in 0..EFFECTS_EACH {
             let result = &texts[2 + 2 * number];
             if *result == format!("did {number}") {
-                assert!(effects.contains(&(id, number)), "{id} claims effect {number}");
+                assert!(
+                    effects.contains(&(id, number)),
+                    "{id} claims effect {number}"
+                );
             } else if result.starts_with("[ERROR] not run") {
-                assert!(!effects.contains(&(id, number)), "{id} denies effect {number}");
+                assert!(
+                    !effects.contains(&(id, number)),
+                    "{id} denies effect {number}"
+                );
             } else {
                 assert!(result.starts_with("[ERROR] interrupted"), "{id}: {result}");
                 interrupted += 1;
@@ -138,12 +163,23 @@ impl Fleet {
         let ledger = BufReader::new(File::create_new(folder.join("ledger")).unwrap());
         let name = "fleet::all_finish_with_no_effect_twice_and_no_entry_lost";
         let mut replica = Command::new(env::current_exe().unwrap());
-        replica.args([name, "--exact", "--ignored", "--nocapture"]).kill_on_drop(true);
-        replica.env("REPLICA_URL", url).env("REPLICA_FOLDER", folder);
+        replica
+            .args([name, "--exact", "--ignored", "--nocapture"])
+            .kill_on_drop(true);
+        replica
+            .env("REPLICA_URL", url)
+            .env("REPLICA_FOLDER", folder);
         replica.stdout(std::process::Stdio::null());
         let processes = [(); 3].map(|()| replica.spawn().unwrap());
         let (unended_line, facts, signalled_at) = Default::default();
-        Self { replica, processes, ledger, unended_line, facts, signalled_at }
+        Self {
+            replica,
+            processes,
+            ledger,
+            unended_line,
+            facts,
+            signalled_at,
+        }
     }
 
     async fn kill_and_replace(&mut self, index: usize) {
@@ -155,13 +191,23 @@ impl Fleet {
         self.read_ledger();
         self.signalled_at = self.facts.len();
         let kill = format!("kill -s {name} {}", self.processes[index].id().unwrap());
-        assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .await
+                .unwrap()
+                .success()
+        );
     }
 
     async fn until_at_gate(&mut self, index: usize, prefix: &str) {
         let victim = self.processes[index].id().unwrap();
         let is_there = |fact: &Fact| matches!(fact, Fact::AtGate { id, process } if *process == victim && id.starts_with(prefix));
-        self.until("the victim to be at work", |facts| facts.iter().any(is_there)).await;
+        self.until("the victim to be at work", |facts| {
+            facts.iter().any(is_there)
+        })
+        .await;
     }
 
     async fn until_finished(&mut self, count: usize) {
@@ -176,14 +222,23 @@ impl Fleet {
     }
 
     async fn until_a_further_lease_is_lost(&mut self) {
-        let (start, is_loss) = (self.signalled_at, |fact: &Fact| matches!(fact, Fact::LostLease));
-        self.until("a lease to be lost", |facts| facts[start..].iter().any(is_loss)).await;
+        let (start, is_loss) = (self.signalled_at, |fact: &Fact| {
+            matches!(fact, Fact::LostLease)
+        });
+        self.until("a lease to be lost", |facts| {
+            facts[start..].iter().any(is_loss)
+        })
+        .await;
     }
 
     async fn until(&mut self, what: &str, holds: impl Fn(&[Fact]) -> bool) {
         until(what, || {
             for process in &mut self.processes {
-                assert_eq!(process.try_wait().unwrap(), None, "a replica ended by itself");
+                assert_eq!(
+                    process.try_wait().unwrap(),
+                    None,
+                    "a replica ended by itself"
+                );
             }
             self.read_ledger();
             holds(&self.facts)
@@ -194,7 +249,8 @@ impl Fleet {
     fn read_ledger(&mut self) {
         while self.ledger.read_line(&mut self.unended_line).unwrap() > 0 {
             if self.unended_line.ends_with('\n') {
-                self.facts.extend(serde_json::from_str(&self.unended_line).ok());
+                self.facts
+                    .extend(serde_json::from_str(&self.unended_line).ok());
                 self.unended_line.clear();
             }
         }

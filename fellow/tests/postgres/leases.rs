@@ -26,7 +26,10 @@ async fn an_idle_lease_is_renewed() {
     let store = short_lease_store(&fresh_url().await).await;
     let lease = store.acquire("a").await.unwrap();
     sleep(SHORT_LEASE * 2).await;
-    assert_eq!(store.acquire("a").await.err().unwrap().kind(), ErrorKind::Busy);
+    assert_eq!(
+        store.acquire("a").await.err().unwrap().kind(),
+        ErrorKind::Busy
+    );
     assert!(lease.lost().now_or_never().is_none());
 }
 
@@ -42,11 +45,17 @@ async fn a_lease_expires_by_the_databases_clock_and_is_then_fenced_off() {
 
     execute(&url, EXPIRE_ALL).await;
     let new = store.acquire("a").await.unwrap();
-    assert_eq!(old.append(0, records(&["old"])).await.unwrap_err().kind(), ErrorKind::Busy);
+    assert_eq!(
+        old.append(0, records(&["old"])).await.unwrap_err().kind(),
+        ErrorKind::Busy
+    );
     assert!(old.lost().now_or_never().is_some());
     old.release().await;
 
-    assert_eq!(store.acquire("a").await.err().unwrap().kind(), ErrorKind::Busy);
+    assert_eq!(
+        store.acquire("a").await.err().unwrap().kind(),
+        ErrorKind::Busy
+    );
     new.append(0, records(&["new"])).await.unwrap();
     assert_eq!(store.read("a", 0).await.unwrap(), ["new"]);
 }
@@ -60,7 +69,10 @@ async fn an_old_lease_does_not_fit_a_conversation_that_was_begun_again() {
     execute(&url, EXPIRE_ALL).await;
     store.delete("a").await.unwrap();
     let _new = store.acquire("a").await.unwrap();
-    assert_eq!(old.append(0, records(&["old"])).await.unwrap_err().kind(), ErrorKind::Busy);
+    assert_eq!(
+        old.append(0, records(&["old"])).await.unwrap_err().kind(),
+        ErrorKind::Busy
+    );
 }
 
 #[tokio::test]
@@ -69,7 +81,11 @@ async fn a_lease_that_is_granted_after_its_caller_has_gone_is_released() {
     let url = fresh_url().await;
     let proxy = Proxy::to(&url).await;
     let builder = PostgresStore::builder().lease_time(Duration::from_secs(3600));
-    let store = builder.max_connections(1).connect(&proxy.url).await.unwrap();
+    let store = builder
+        .max_connections(1)
+        .connect(&proxy.url)
+        .await
+        .unwrap();
     // The statement is prepared by now, so that the request with the id is the one that commits.
     open(&store, "wanted").await.push("go").await.unwrap();
 
@@ -79,7 +95,10 @@ async fn a_lease_that_is_granted_after_its_caller_has_gone_is_released() {
         () = until("the request", || proxy.has_struck()) => proxy.resume(),
     }
     take_over(&store, "wanted").await.release().await;
-    assert_eq!(number(&url, "SELECT epoch FROM fellow_conversations").await, 3);
+    assert_eq!(
+        number(&url, "SELECT epoch FROM fellow_conversations").await,
+        3
+    );
 }
 
 /// Meets the test, and then works until it is cancelled.
@@ -99,9 +118,15 @@ async fn a_run_that_is_cut_off_is_cancelled_and_starts_no_further_call() {
     let (meeting, payments) = (Arc::new(Barrier::new(2)), Payments::default());
     let mut registry = payments.agent().build().unwrap().commands().clone();
     registry.add(toil::command());
-    let client = ScriptedClient::new().calls([("toil", "{}"), ("pay", "{}")]).text("done");
+    let client = ScriptedClient::new()
+        .calls([("toil", "{}"), ("pay", "{}")])
+        .text("done");
     let agent = Agent::builder(client).commands(registry);
-    let agent = agent.state(meeting.clone()).state(payments.clone()).build().unwrap();
+    let agent = agent
+        .state(meeting.clone())
+        .state(payments.clone())
+        .build()
+        .unwrap();
 
     let chat = open(&short_lease_store(&proxy.url).await, "a").await;
     let run = tokio::spawn(agent.run("go").conversation(&chat).into_future());
@@ -131,8 +156,15 @@ async fn a_call_does_not_start_on_an_answer_that_comes_after_a_takeover() {
 
     let store = PostgresStore::connect(&url).await.unwrap();
     let chat = open(&store, "a").await;
-    assert_eq!(once_free(async || agent.resume(&chat).await).await.text(), "done");
-    assert!(texts(&chat)[2].starts_with("[ERROR] interrupted"), "{:?}", texts(&chat));
+    assert_eq!(
+        once_free(async || agent.resume(&chat).await).await.text(),
+        "done"
+    );
+    assert!(
+        texts(&chat)[2].starts_with("[ERROR] interrupted"),
+        "{:?}",
+        texts(&chat)
+    );
     let journal = store.read("a", 0).await.unwrap();
 
     proxy.resume();
@@ -157,10 +189,18 @@ async fn a_thousand_runs_hold_and_renew_their_leases_on_ten_connections() {
     let mut runs = JoinSet::new();
     for id in 0..1000 {
         let client = ScriptedClient::new().call("gather", "{}").text("done");
-        let agent = Agent::builder(client).commands(commands![gather]).state(meeting.clone());
-        let (agent, store) = (agent.call_timeout(Duration::from_secs(600)).build(), store.clone());
+        let agent = Agent::builder(client)
+            .commands(commands![gather])
+            .state(meeting.clone());
+        let (agent, store) = (
+            agent.call_timeout(Duration::from_secs(600)).build(),
+            store.clone(),
+        );
         runs.spawn(async move {
-            agent?.run("go").conversation(&open(&store, &id.to_string()).await).await
+            agent?
+                .run("go")
+                .conversation(&open(&store, &id.to_string()).await)
+                .await
         });
     }
     soon("all calls", meeting.wait()).await;

@@ -22,10 +22,16 @@ async fn a_run_outlasts_the_loss_of_any_one_request_or_answer() {
         let direct = PostgresStore::connect(&url).await.unwrap();
         for request in 0.. {
             let (proxy, payments) = (Proxy::to(&url).await, Payments::default());
-            let store = PostgresStore::builder().max_connections(1).connect(&proxy.url).await;
+            let store = PostgresStore::builder()
+                .max_connections(1)
+                .connect(&proxy.url)
+                .await;
             let (id, agent) = (request.to_string(), payments.agent().build().unwrap());
             proxy.after(request, fault);
-            let outcome = agent.run("go").conversation(&open(&store.unwrap(), &id).await).await;
+            let outcome = agent
+                .run("go")
+                .conversation(&open(&store.unwrap(), &id).await)
+                .await;
 
             let case = format!("{fault:?} at request {request}");
             assert_eq!(outcome.expect(&case).text(), "done");
@@ -39,7 +45,11 @@ async fn a_run_outlasts_the_loss_of_any_one_request_or_answer() {
         }
         let amiss =
             "SELECT count(*) FROM fellow_conversations WHERE holder IS NOT NULL OR epoch > 1";
-        assert_eq!(number(&url, amiss).await, 0, "each run took one lease and released it");
+        assert_eq!(
+            number(&url, amiss).await,
+            0,
+            "each run took one lease and released it"
+        );
     }
 }
 
@@ -48,18 +58,35 @@ async fn a_run_outlasts_the_loss_of_any_one_request_or_answer() {
 async fn an_outage_past_the_timeout_is_an_error_that_can_be_resumed() {
     let url = fresh_url().await;
     let (proxy, payments) = (Proxy::to(&url).await, Payments::default());
-    let builder = PostgresStore::builder().lease_time(SHORT_LEASE).timeout(SHORT_LEASE);
+    let builder = PostgresStore::builder()
+        .lease_time(SHORT_LEASE)
+        .timeout(SHORT_LEASE);
     let store = builder.connect(&proxy.url).await.unwrap();
     let agent = payments.agent().build().unwrap();
 
     proxy.at("call_finished", Fault::Stall);
-    let error = agent.run("go").conversation(&open(&store, "a").await).await.unwrap_err();
-    assert!(error.kind() == ErrorKind::Store && error.is_retryable(), "{error:?}");
-    assert!(error.message().contains("cannot append to a conversation within 3s"), "{error}");
+    let error = agent
+        .run("go")
+        .conversation(&open(&store, "a").await)
+        .await
+        .unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Store && error.is_retryable(),
+        "{error:?}"
+    );
+    assert!(
+        error
+            .message()
+            .contains("cannot append to a conversation within 3s"),
+        "{error}"
+    );
 
     proxy.resume();
     once_free(async || agent.resume(error.conversation().unwrap()).await).await;
-    assert_eq!((texts(&open(&store, "a").await), payments.count()), (records(&PAID), 1));
+    assert_eq!(
+        (texts(&open(&store, "a").await), payments.count()),
+        (records(&PAID), 1)
+    );
     assert_eq!(store.read("a", 0).await.unwrap().len(), 6);
 }
 
@@ -67,7 +94,9 @@ async fn an_outage_past_the_timeout_is_an_error_that_can_be_resumed() {
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
 async fn a_connection_that_goes_silent_does_not_keep_its_place_in_the_pool() {
     let proxy = Proxy::to(&fresh_url().await).await;
-    let builder = PostgresStore::builder().max_connections(1).timeout(Duration::from_secs(6));
+    let builder = PostgresStore::builder()
+        .max_connections(1)
+        .timeout(Duration::from_secs(6));
     let store = builder.connect(&proxy.url).await.unwrap();
     proxy.at("unheard", Fault::Silence);
     assert!(store.read("unheard", 0).await.unwrap_err().is_retryable());
@@ -79,7 +108,11 @@ async fn a_connection_that_goes_silent_does_not_keep_its_place_in_the_pool() {
 async fn a_renewal_that_gets_no_answer_is_sent_again_in_time() {
     let proxy = Proxy::to(&fresh_url().await).await;
     let lease_time = SHORT_LEASE * 2;
-    let store = PostgresStore::builder().lease_time(lease_time).connect(&proxy.url).await.unwrap();
+    let store = PostgresStore::builder()
+        .lease_time(lease_time)
+        .connect(&proxy.url)
+        .await
+        .unwrap();
     proxy.at("SET expires_at", Fault::Silence);
     let lease = store.acquire("a").await.unwrap();
     sleep(lease_time + Duration::from_secs(1)).await;
@@ -94,7 +127,10 @@ async fn a_renewal_finds_out_that_the_lease_is_gone() {
     let lease = short_lease_store(&url).await.acquire("a").await.unwrap();
     execute(&url, "DELETE FROM fellow_conversations").await;
     soon("the loss", lease.lost()).await;
-    assert_eq!(lease.append(0, records(&["a"])).await.unwrap_err().kind(), ErrorKind::Busy);
+    assert_eq!(
+        lease.append(0, records(&["a"])).await.unwrap_err().kind(),
+        ErrorKind::Busy
+    );
 }
 
 #[tokio::test]
@@ -105,7 +141,11 @@ async fn appends_outlast_a_crash_even_where_commits_are_set_not_to_wait() {
     execute(&cluster.url, "ALTER SYSTEM SET wal_writer_delay = '10s'").await;
     cluster.restart().await;
     let builder = PostgresStore::builder().lease_time(Duration::from_secs(600));
-    let store = builder.timeout(Duration::from_secs(120)).connect(&cluster.url).await.unwrap();
+    let store = builder
+        .timeout(Duration::from_secs(120))
+        .connect(&cluster.url)
+        .await
+        .unwrap();
     let lease = store.acquire("a").await.unwrap();
     lease.append(0, records(&["before"])).await.unwrap();
     cluster.crash().await;
@@ -114,7 +154,10 @@ async fn appends_outlast_a_crash_even_where_commits_are_set_not_to_wait() {
     let mut restart = Box::pin(cluster.restart());
     while (&mut restart).now_or_never().is_none() {
         let record = written.len().to_string();
-        lease.append(written.len() as u64, vec![record.clone()]).await.unwrap();
+        lease
+            .append(written.len() as u64, vec![record.clone()])
+            .await
+            .unwrap();
         written.push(record);
     }
     assert_eq!(store.read("a", 0).await.unwrap(), written);

@@ -44,8 +44,10 @@ impl Proxy {
         let server = url.split(['@', '/']).nth(3).unwrap().to_owned();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = url.replace(&server, &listener.local_addr().unwrap().to_string());
-        let shared =
-            Arc::new(Shared { planned: Mutex::default(), flowing: watch::channel(true).0 });
+        let shared = Arc::new(Shared {
+            planned: Mutex::default(),
+            flowing: watch::channel(true).0,
+        });
         let for_relays = shared.clone();
         let task = tokio::spawn(async move {
             let mut relays = JoinSet::new();
@@ -54,7 +56,11 @@ impl Proxy {
                 relays.spawn(relay(client, server.clone(), for_relays.clone()));
             }
         });
-        Self { url: url + "&sslmode=disable", shared, task }
+        Self {
+            url: url + "&sslmode=disable",
+            shared,
+            task,
+        }
     }
 
     /// Plans a fault for the request that follows this many others.
@@ -92,11 +98,17 @@ impl Drop for Proxy {
 impl Shared {
     fn fault_for(&self, request: &[u8]) -> Option<Fault> {
         let mut planned = self.planned.lock().unwrap();
-        planned.take_if(|(trigger, _)| trigger(request)).map(|(_, fault)| fault)
+        planned
+            .take_if(|(trigger, _)| trigger(request))
+            .map(|(_, fault)| fault)
     }
 
     async fn flows(&self) {
-        self.flowing.subscribe().wait_for(|&flowing| flowing).await.unwrap();
+        self.flowing
+            .subscribe()
+            .wait_for(|&flowing| flowing)
+            .await
+            .unwrap();
     }
 }
 

@@ -24,11 +24,23 @@ pub(crate) const RUNS_AT_ONCE: usize = 8;
 /// A line of the ledger, which all replicas append to.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Fact {
-    AtGate { id: String, process: u32 },
-    Effect { id: String, number: usize },
-    Acknowledged { id: String, position: usize, records: Vec<String> },
+    AtGate {
+        id: String,
+        process: u32,
+    },
+    Effect {
+        id: String,
+        number: usize,
+    },
+    Acknowledged {
+        id: String,
+        position: usize,
+        records: Vec<String>,
+    },
     LostLease,
-    Finished { id: String },
+    Finished {
+        id: String,
+    },
 }
 
 #[derive(Clone)]
@@ -49,16 +61,36 @@ pub(crate) fn gate(folder: &Path, id: &str, effects: usize) -> PathBuf {
 }
 
 pub(crate) async fn serve(url: &str, folder: &Path) {
-    let ledger =
-        Ledger(Arc::new(File::options().append(true).open(folder.join("ledger")).unwrap()));
+    let ledger = Ledger(Arc::new(
+        File::options()
+            .append(true)
+            .open(folder.join("ledger"))
+            .unwrap(),
+    ));
     let store = loop {
-        match PostgresStore::builder().lease_time(SHORT_LEASE).connect(url).await {
+        match PostgresStore::builder()
+            .lease_time(SHORT_LEASE)
+            .connect(url)
+            .await
+        {
             Err(error) if error.is_retryable() => sleep(Duration::from_millis(100)).await,
-            connected => break Witness { inner: connected.unwrap(), ledger: ledger.clone() },
+            connected => {
+                break Witness {
+                    inner: connected.unwrap(),
+                    ledger: ledger.clone(),
+                };
+            }
         }
     };
-    let model = Model { folder: folder.to_owned(), ledger: ledger.clone() };
-    let agent = Agent::builder(model).commands(commands![effect]).state(ledger).build().unwrap();
+    let model = Model {
+        folder: folder.to_owned(),
+        ledger: ledger.clone(),
+    };
+    let agent = Agent::builder(model)
+        .commands(commands![effect])
+        .state(ledger)
+        .build()
+        .unwrap();
     let finished = Arc::default();
     let workers =
         (0..RUNS_AT_ONCE).map(|_| work(agent.clone(), store.clone(), Arc::clone(&finished)));
@@ -71,7 +103,11 @@ async fn work(agent: Agent, store: Witness<PostgresStore>, finished: Arc<Mutex<H
         ids.retain(|id| !finished.lock().unwrap().contains(id));
         fastrand::shuffle(&mut ids);
         for id in ids {
-            let run = async { agent.resume(&Conversation::open(store.clone(), &id).await?).await };
+            let run = async {
+                agent
+                    .resume(&Conversation::open(store.clone(), &id).await?)
+                    .await
+            };
             match run.await {
                 Ok(outcome) => {
                     assert_eq!(outcome.stop(), Stop::Finished);
@@ -98,7 +134,10 @@ impl Client for Model {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
         let (id, number) = (request.messages()[0].text(), request.messages().len() / 2);
         if matches!(number, 1 | EFFECTS_EACH) {
-            self.ledger.note(Fact::AtGate { id: id.to_string(), process: std::process::id() });
+            self.ledger.note(Fact::AtGate {
+                id: id.to_string(),
+                process: std::process::id(),
+            });
             while !gate(&self.folder, &id, number).exists() {
                 sleep(Duration::from_millis(10)).await;
             }
@@ -122,7 +161,10 @@ struct EffectInput {
 #[command]
 async fn effect(args: EffectInput, context: &Context, ledger: State<Ledger>) -> String {
     sleep(Duration::from_millis(fastrand::u64(..40))).await;
-    ledger.note(Fact::Effect { id: context.task(), number: args.number });
+    ledger.note(Fact::Effect {
+        id: context.task(),
+        number: args.number,
+    });
     sleep(Duration::from_millis(fastrand::u64(..100))).await;
     format!("did {}", args.number)
 }
@@ -142,7 +184,10 @@ impl Store for Witness<PostgresStore> {
 
     async fn acquire(&self, id: &str) -> Result<Box<dyn Lease>, Error> {
         let inner = (id.to_owned(), self.inner.acquire(id).await?);
-        Ok(Box::new(Witness { inner, ledger: self.ledger.clone() }))
+        Ok(Box::new(Witness {
+            inner,
+            ledger: self.ledger.clone(),
+        }))
     }
 
     async fn list(&self) -> Result<Vec<String>, Error> {

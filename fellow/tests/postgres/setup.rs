@@ -45,13 +45,22 @@ async fn a_setting_out_of_range_is_named() {
     let (_socket, address) = reserved_port();
     let builder = PostgresStore::builder;
     for (builder, name) in [
-        (builder().lease_time(Duration::from_millis(99)), "`lease_time`"),
+        (
+            builder().lease_time(Duration::from_millis(99)),
+            "`lease_time`",
+        ),
         (builder().lease_time(Duration::MAX), "`lease_time`"),
         (builder().timeout(Duration::ZERO), "`timeout`"),
         (builder().max_connections(0), "`max_connections`"),
     ] {
-        let error = builder.connect(format!("postgres://{address}/app")).await.unwrap_err();
-        assert!(error.kind() == ErrorKind::Setup && error.message().starts_with(name), "{error}");
+        let error = builder
+            .connect(format!("postgres://{address}/app"))
+            .await
+            .unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Setup && error.message().starts_with(name),
+            "{error}"
+        );
     }
 }
 
@@ -65,8 +74,16 @@ async fn a_server_that_is_down_or_silent_is_named() {
     let silent = builder.connect(&url).await.unwrap_err();
     assert!(silent.message().ends_with("timed out"), "{silent}");
     for error in [down, silent] {
-        assert!(error.kind() == ErrorKind::Store && error.is_retryable(), "{error}");
-        assert!(error.message().contains(&format!("cannot connect to {address}")), "{error}");
+        assert!(
+            error.kind() == ErrorKind::Store && error.is_retryable(),
+            "{error}"
+        );
+        assert!(
+            error
+                .message()
+                .contains(&format!("cannot connect to {address}")),
+            "{error}"
+        );
     }
 }
 
@@ -76,10 +93,16 @@ async fn the_password_is_checked_and_never_shown() {
     let url = fresh_url().await;
     let password = url.split([':', '@']).nth(2).unwrap();
     let typed = format!(" {}\r\n", url.replace("postgres://", "PostgreSQL://"));
-    let store = PostgresStore::builder().timeout(Duration::MAX).connect(typed).await.unwrap();
+    let store = PostgresStore::builder()
+        .timeout(Duration::MAX)
+        .connect(typed)
+        .await
+        .unwrap();
     assert!(!format!("{store:?}").contains(password));
 
-    let error = PostgresStore::connect(url.replace(password, "hunter2")).await.unwrap_err();
+    let error = PostgresStore::connect(url.replace(password, "hunter2"))
+        .await
+        .unwrap_err();
     let shown = format!("{error:?}");
     assert!(shown.contains("password authentication failed") && !shown.contains("hunter2"));
     assert!(!error.is_retryable());
@@ -91,12 +114,21 @@ async fn replicas_that_start_together_make_the_tables_once() {
     for isolation in ["", "&options[default_transaction_isolation]=serializable"].repeat(3) {
         let url = fresh_url().await + isolation;
         // The connections are made beforehand, so that all eight reach the tables at once.
-        let pool = PgPoolOptions::new().min_connections(8).connect(&url).await.unwrap();
-        let starts: JoinSet<_> = (0..8).map(|_| PostgresStore::from_pool(pool.clone())).collect();
+        let pool = PgPoolOptions::new()
+            .min_connections(8)
+            .connect(&url)
+            .await
+            .unwrap();
+        let starts: JoinSet<_> = (0..8)
+            .map(|_| PostgresStore::from_pool(pool.clone()))
+            .collect();
         for started in starts.join_all().await {
             started.unwrap();
         }
-        assert_eq!(number(&url, "SELECT count(*) FROM fellow_migrations").await, 1);
+        assert_eq!(
+            number(&url, "SELECT count(*) FROM fellow_migrations").await,
+            1
+        );
     }
 }
 
@@ -116,10 +148,17 @@ async fn tables_of_a_newer_version_are_refused() {
 async fn a_role_needs_no_right_to_create_once_the_tables_are_there() {
     let url = fresh_url().await;
     let name = url.rsplit('=').next().unwrap();
-    execute(&url, &format!("CREATE ROLE {name}; GRANT USAGE ON SCHEMA {name} TO {name}")).await;
+    execute(
+        &url,
+        &format!("CREATE ROLE {name}; GRANT USAGE ON SCHEMA {name} TO {name}"),
+    )
+    .await;
     let restricted = format!("{url}&options[role]={name}");
     let error = PostgresStore::connect(&restricted).await.unwrap_err();
-    assert!(error.message().contains("permission denied") && !error.is_retryable(), "{error}");
+    assert!(
+        error.message().contains("permission denied") && !error.is_retryable(),
+        "{error}"
+    );
 
     PostgresStore::connect(&url).await.unwrap();
     let grants = format!(
@@ -139,7 +178,10 @@ async fn works_over_tls_and_checks_the_certificate() {
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
                    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
                    -keyout server.key -out server.crt";
-    let made = Command::new("openssl").args(request.split(' ')).current_dir(&data).output();
+    let made = Command::new("openssl")
+        .args(request.split(' '))
+        .current_dir(&data)
+        .output();
     assert!(made.unwrap().status.success());
     for file in ["server.key", "server.crt"].map(|name| data.join(name)) {
         fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
@@ -150,7 +192,10 @@ async fn works_over_tls_and_checks_the_certificate() {
 
     let url = format!("{}?sslmode=verify-full", cluster.url);
     let error = PostgresStore::connect(&url).await.unwrap_err();
-    assert!(error.message().contains("certificate") && !error.is_retryable(), "{error}");
+    assert!(
+        error.message().contains("certificate") && !error.is_retryable(),
+        "{error}"
+    );
     let trusting = format!("{url}&sslrootcert={}", data.join("server.crt").display());
     check_store(PostgresStore::connect(trusting).await.unwrap()).await;
 }

@@ -9,8 +9,14 @@ use crate::{
 };
 
 async fn streamed_calls(pieces: Value) -> Reply {
-    let pieces = pieces.as_array().unwrap().iter().map(|piece| json!({"tool_calls": [piece]}));
-    read(Api::Chat, Script::ok(deltas(pieces) + DONE)).await.unwrap()
+    let pieces = pieces
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|piece| json!({"tool_calls": [piece]}));
+    read(Api::Chat, Script::ok(deltas(pieces) + DONE))
+        .await
+        .unwrap()
 }
 
 #[tokio::test]
@@ -38,7 +44,10 @@ async fn interleaved_pieces_go_to_their_index() {
         {"index": 7, "id": null, "function": {"name": null, "arguments": "{}"}},
         {"index": 4_000_000_000u32, "id": "", "function": {"name": "", "arguments": "}"}},
     ]));
-    assert_eq!(calls(&reply.await), [["a", "one", "{}"], ["b", "two", "{}"]]);
+    assert_eq!(
+        calls(&reply.await),
+        [["a", "one", "{}"], ["b", "two", "{}"]]
+    );
 }
 
 #[tokio::test]
@@ -50,7 +59,10 @@ async fn calls_are_told_apart_without_distinct_indexes_or_ids() {
                 {"index": index, "function": {"arguments": "1}"}},
                 {"index": index, "id": ids[1], "function": {"name": "look", "arguments": {"n": 2}}},
             ]));
-            let expected = [[ids[0], "look", r#"{"n":1}"#], [ids[1], "look", r#"{"n":2}"#]];
+            let expected = [
+                [ids[0], "look", r#"{"n":1}"#],
+                [ids[1], "look", r#"{"n":2}"#],
+            ];
             assert_eq!(calls(&reply.await), expected);
         }
     }
@@ -60,7 +72,12 @@ async fn calls_are_told_apart_without_distinct_indexes_or_ids() {
 async fn a_repeated_name_or_call_is_still_one_call() {
     let piece = |text| json!({"index": 0, "id": "a", "function": {"name": "f", "arguments": text}});
     let whole = r#"{"code":"\"}{"}"#;
-    let pieces = json!([piece(r#"{"code":"\"}"#), piece(r#"{"}"#), piece(""), piece(whole)]);
+    let pieces = json!([
+        piece(r#"{"code":"\"}"#),
+        piece(r#"{"}"#),
+        piece(""),
+        piece(whole)
+    ]);
     assert_eq!(calls(&streamed_calls(pieces).await), [["a", "f", whole]]);
 }
 
@@ -72,25 +89,40 @@ async fn the_older_function_call_is_a_call() {
         json!({"function_call": {"arguments": "}"}}),
     ]);
     for script in [whole, Script::ok(streamed + DONE)] {
-        assert_eq!(calls(&read(Api::Chat, script).await.unwrap()), [["", "look", "{}"]]);
+        assert_eq!(
+            calls(&read(Api::Chat, script).await.unwrap()),
+            [["", "look", "{}"]]
+        );
     }
 }
 
 #[tokio::test]
 async fn the_finish_is_the_gravest_reason_given() {
     for (choice, finish) in [
-        (json!({"delta": {}, "finish_reason": "length"}), Finish::Length),
-        (json!({"finish_reason": "tool_calls", "native_finish_reason": "length"}), Finish::Length),
+        (
+            json!({"delta": {}, "finish_reason": "length"}),
+            Finish::Length,
+        ),
+        (
+            json!({"finish_reason": "tool_calls", "native_finish_reason": "length"}),
+            Finish::Length,
+        ),
         (json!({"delta": {"refusal": "No."}}), Finish::Refusal),
         (
             json!({"delta": {"refusal": "No."}, "finish_reason": "content_filter"}),
             Finish::ContentFilter,
         ),
-        (json!({"delta": {"refusal": ""}, "finish_reason": ""}), Finish::Complete),
+        (
+            json!({"delta": {"refusal": ""}, "finish_reason": ""}),
+            Finish::Complete,
+        ),
     ] {
         let stop = json!({"delta": {}, "finish_reason": "stop"});
         let body = events([choice, stop].map(|choice| json!({"choices": [choice]})));
-        assert_eq!(read(Api::Chat, Script::ok(body)).await.unwrap().finish(), finish);
+        assert_eq!(
+            read(Api::Chat, Script::ok(body)).await.unwrap().finish(),
+            finish
+        );
     }
 }
 
@@ -106,15 +138,26 @@ async fn usage_is_the_last_report_even_without_a_closing_blank_line() {
         json!({"choices": [{"finish_reason": "stop"}], "usage": {"completion_tokens": 1}}),
         json!({"choices": [], "usage": last}),
     ]);
-    let usage = read(Api::Chat, Script::ok(body.trim_end())).await.unwrap().usage();
-    assert_eq!(usage, Usage::new(10, 5).with_cached_tokens(8).with_reasoning_tokens(3));
+    let usage = read(Api::Chat, Script::ok(body.trim_end()))
+        .await
+        .unwrap()
+        .usage();
+    assert_eq!(
+        usage,
+        Usage::new(10, 5)
+            .with_cached_tokens(8)
+            .with_reasoning_tokens(3)
+    );
 }
 
 #[tokio::test]
 async fn what_happens_after_the_last_event_does_not_matter() {
     for ending in [Ending::Disconnect, Ending::KeepAliveForever] {
         let script = Script::ok(deltas([json!({"content": "hi"})]) + DONE).ending(ending);
-        assert_eq!(read(Api::Chat, script).await.unwrap().message().text(), "hi");
+        assert_eq!(
+            read(Api::Chat, script).await.unwrap().message().text(),
+            "hi"
+        );
     }
 }
 

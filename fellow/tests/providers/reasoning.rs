@@ -19,14 +19,23 @@ impl Turn {
     async fn new(api: Api, script: Script) -> Self {
         let server = Server::start([script]).await;
         let reply = ask(server.builder().api(api)).await.unwrap();
-        Self { server, api, stored: serde_json::to_value(reply.message()).unwrap() }
+        Self {
+            server,
+            api,
+            stored: serde_json::to_value(reply.message()).unwrap(),
+        }
     }
 
     async fn sent_back_by(&self, builder: OpenAiBuilder) -> Value {
         let message: Message = serde_json::from_value(self.stored.clone()).unwrap();
         let client = builder.api(self.api).build().unwrap();
         client.complete(Request::new(&[message])).await.unwrap();
-        self.server.last().body[if self.api == Api::Chat { "messages" } else { "input" }].take()
+        self.server.last().body[if self.api == Api::Chat {
+            "messages"
+        } else {
+            "input"
+        }]
+        .take()
     }
 
     async fn sent_back(&self) -> Value {
@@ -103,18 +112,27 @@ async fn thinking_parts_go_back_as_parts() {
 
 #[tokio::test]
 async fn reasoning_is_held_back_by_the_host_a_preset_or_another_model() {
-    let turn = Turn::new(Api::Chat, whole_chat(json!({"content": "4", "reasoning": "Hm."}))).await;
+    let turn = Turn::new(
+        Api::Chat,
+        whole_chat(json!({"content": "4", "reasoning": "Hm."})),
+    )
+    .await;
     let other_model = OpenAi::builder("other").base_url(format!("{}/v1", turn.server.url));
     let groq = turn.server.builder().provider(Provider::Groq);
-    for builder in
-        [turn.server.builder().send_reasoning(false), groq.clone(), other_model.api_key("")]
-    {
+    for builder in [
+        turn.server.builder().send_reasoning(false),
+        groq.clone(),
+        other_model.api_key(""),
+    ] {
         assert_eq!(
             turn.sent_back_by(builder).await,
             json!([{"role": "assistant", "content": "4"}])
         );
     }
-    assert_eq!(turn.sent_back_by(groq.send_reasoning(true)).await[0]["reasoning"], "Hm.");
+    assert_eq!(
+        turn.sent_back_by(groq.send_reasoning(true)).await[0]["reasoning"],
+        "Hm."
+    );
 }
 
 #[tokio::test]
@@ -123,7 +141,13 @@ async fn a_cached_encoding_does_not_take_reasoning_to_another_server() {
     let second = Server::start([hello()]).await;
     let messages = [ask(first.builder()).await.unwrap().message().clone()];
     for (server, expected) in [(&first, json!("Hm.")), (&second, Value::Null)] {
-        server.builder().build().unwrap().complete(Request::new(&messages)).await.unwrap();
+        server
+            .builder()
+            .build()
+            .unwrap()
+            .complete(Request::new(&messages))
+            .await
+            .unwrap();
         assert_eq!(server.last().body["messages"][0]["reasoning"], expected);
     }
 }
@@ -138,8 +162,13 @@ async fn responses_items_keep_their_reasoning_with_text_before_calls() {
         "phase": "commentary",
         "content": [{"type": "output_text", "text": "Voilà.", "annotations": []}],
     });
-    let expected =
-        json!([comment, thought("rs_1"), call_item("a"), thought("rs_2"), call_item("b")]);
+    let expected = json!([
+        comment,
+        thought("rs_1"),
+        call_item("a"),
+        thought("rs_2"),
+        call_item("b")
+    ]);
     assert_eq!(responses_turn().await.sent_back().await, expected);
 }
 
@@ -161,9 +190,15 @@ async fn damaged_opaque_data_loses_neither_text_nor_calls() {
             turn.stored = sound.clone();
             damage(&mut turn.stored["opaque"]["data"], &mut random);
             let sent = turn.sent_back().await;
-            assert_eq!(sent.to_string().matches(r#""name":"look""#).count(), calls, "{sent}");
+            assert_eq!(
+                sent.to_string().matches(r#""name":"look""#).count(),
+                calls,
+                "{sent}"
+            );
             let said = sent.as_array().unwrap().iter().filter_map(|item| {
-                item["content"].as_str().or(item["content"][0]["text"].as_str())
+                item["content"]
+                    .as_str()
+                    .or(item["content"][0]["text"].as_str())
             });
             assert_eq!(said.collect::<String>(), sound["content"], "{sent}");
         }
@@ -175,7 +210,14 @@ fn damage(value: &mut Value, random: &mut fastrand::Rng) {
         Value::Array(items) if random.u8(..8) > 0 => items.iter_mut().collect(),
         Value::Object(fields) if random.u8(..8) > 0 => fields.values_mut().collect(),
         _ => {
-            let junk = [json!(null), json!(2), json!(5), json!(u64::MAX), json!("x"), json!([{}])];
+            let junk = [
+                json!(null),
+                json!(2),
+                json!(5),
+                json!(u64::MAX),
+                json!("x"),
+                json!([{}]),
+            ];
             return *value = random.choice(junk).unwrap();
         }
     };

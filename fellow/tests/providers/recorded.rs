@@ -30,23 +30,39 @@ struct Case {
 impl Case {
     fn script(&self) -> Script {
         let headers = self.headers.clone().into_iter().collect();
-        Script { headers, ..Script::new(self.status, &self.body) }
+        Script {
+            headers,
+            ..Script::new(self.status, &self.body)
+        }
     }
 }
 
 fn folder() -> PathBuf {
     let beside_checkout = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../shared");
     let folder = std::env::var_os("FELLOW_SHARED").map_or_else(beside_checkout, PathBuf::from);
-    assert!(folder.join("wire").is_dir(), "{folder:?} has no `wire` folder: set FELLOW_SHARED");
+    assert!(
+        folder.join("wire").is_dir(),
+        "{folder:?} has no `wire` folder: set FELLOW_SHARED"
+    );
     folder.join("wire")
 }
 
 fn cases() -> Vec<Case> {
     let mut cases = Vec::<Case>::new();
-    for path in fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path()) {
-        if path.extension().is_some_and(|extension| extension == "jsonl") {
+    for path in fs::read_dir(folder())
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "jsonl")
+        {
             let lines = fs::read_to_string(path).unwrap();
-            cases.extend(lines.lines().map(|line| serde_json::from_str(line).unwrap()));
+            cases.extend(
+                lines
+                    .lines()
+                    .map(|line| serde_json::from_str(line).unwrap()),
+            );
         }
     }
     assert!(cases.len() >= KNOWN_CASES, "only {} cases", cases.len());
@@ -81,7 +97,10 @@ async fn every_case_gives_what_is_expected() {
     let (mut random, mut wrong) = (fastrand::Rng::with_seed(3), Vec::new());
     for mut case in cases() {
         let server = Server::start([(); SPLITS].map(|()| case.script().split(&mut random))).await;
-        let client = server.builder().api(case.api).stream(case.request["stream"] == true);
+        let client = server
+            .builder()
+            .api(case.api)
+            .stream(case.request["stream"] == true);
         let client = client.build().unwrap();
         for count in ["input_tokens", "output_tokens"] {
             if let Some(unreported @ Value::Null) = case.expect.get_mut(count) {
@@ -124,7 +143,11 @@ async fn real_errors_have_the_right_kind() {
     ] {
         let case = cases.iter().find(|case| case.id == id).unwrap();
         let error = read(case.api, case.script()).await.unwrap_err();
-        assert_eq!((error.kind(), error.is_retryable()), (kind, retryable), "{id}");
+        assert_eq!(
+            (error.kind(), error.is_retryable()),
+            (kind, retryable),
+            "{id}"
+        );
     }
 }
 
@@ -132,10 +155,16 @@ struct Spec(boon::Schemas, boon::SchemaIndex);
 
 impl Spec {
     fn of(api: Api) -> Self {
-        let name = if api == Api::Chat { "CreateChatCompletionRequest" } else { "CreateResponse" };
+        let name = if api == Api::Chat {
+            "CreateChatCompletionRequest"
+        } else {
+            "CreateResponse"
+        };
         let text = fs::read_to_string(folder().join(format!("spec/{name}.json"))).unwrap();
         let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
-        compiler.add_resource("urn:spec", serde_json::from_str(&text).unwrap()).unwrap();
+        compiler
+            .add_resource("urn:spec", serde_json::from_str(&text).unwrap())
+            .unwrap();
         let root = compiler.compile("urn:spec", &mut schemas).unwrap();
         let nonsense = json!({"model": "m", "messages": [{}], "input": 7});
         assert!(schemas.validate(&nonsense, root).is_err());
@@ -155,11 +184,24 @@ async fn requests_with_every_setting_meet_the_spec() {
     let (mut messages, commands) = (conversation(), [look()]);
     messages.push(Message::user("And now?"));
     let request = Request::new(&messages).with_commands(&commands);
-    let choices = [ToolChoice::Auto, ToolChoice::Required, ToolChoice::Command("look".into())];
+    let choices = [
+        ToolChoice::Auto,
+        ToolChoice::Required,
+        ToolChoice::Command("look".into()),
+    ];
     for api in [Api::Chat, Api::Responses] {
         let spec = Spec::of(api);
-        for (choice, on) in choices.iter().flat_map(|choice| [(choice, true), (choice, false)]) {
-            let settings = |b| tuned(b).api(api).tool_choice(choice.clone()).stream(on).strict(on);
+        for (choice, on) in choices
+            .iter()
+            .flat_map(|choice| [(choice, true), (choice, false)])
+        {
+            let settings = |b| {
+                tuned(b)
+                    .api(api)
+                    .tool_choice(choice.clone())
+                    .stream(on)
+                    .strict(on)
+            };
             spec.check(&sent(settings, request).await, "settings");
         }
     }
@@ -169,13 +211,24 @@ async fn requests_with_every_setting_meet_the_spec() {
 #[ignore = "needs the recorded traffic"]
 async fn every_recorded_reply_is_sent_back_within_the_spec() {
     let (chat, responses) = (Spec::of(Api::Chat), Spec::of(Api::Responses));
-    for case in cases().iter().filter(|case| case.expect.get("error").is_none()) {
+    for case in cases()
+        .iter()
+        .filter(|case| case.expect.get("error").is_none())
+    {
         let server = Server::start([case.script()]).await;
         let builder = server.builder().api(case.api);
         let said = ask(builder.clone()).await.unwrap().message().clone();
-        let results = said.calls().iter().map(|call| Message::result(call.id(), "done"));
+        let results = said
+            .calls()
+            .iter()
+            .map(|call| Message::result(call.id(), "done"));
         let messages: Vec<_> = [said.clone()].into_iter().chain(results).collect();
-        builder.build().unwrap().complete(Request::new(&messages)).await.unwrap();
+        builder
+            .build()
+            .unwrap()
+            .complete(Request::new(&messages))
+            .await
+            .unwrap();
 
         let mut body = server.last().body;
         if case.api == Api::Responses {

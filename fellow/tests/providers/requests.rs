@@ -24,7 +24,10 @@ pub(crate) fn conversation() -> Vec<Message> {
 }
 
 pub(crate) fn tuned(builder: OpenAiBuilder) -> OpenAiBuilder {
-    builder.temperature(0.5).max_reply_tokens(99).reasoning_effort(ReasoningEffort::Low)
+    builder
+        .temperature(0.5)
+        .max_reply_tokens(99)
+        .reasoning_effort(ReasoningEffort::Low)
 }
 
 #[tokio::test]
@@ -56,7 +59,10 @@ async fn a_chat_request_shows_images_after_all_the_results() {
         ],
         "tools": [{"type": "function", "function": function}],
     });
-    assert_eq!(sent(tuned, request.with_commands(&commands)).await, expected);
+    assert_eq!(
+        sent(tuned, request.with_commands(&commands)).await,
+        expected
+    );
 }
 
 #[tokio::test]
@@ -93,7 +99,10 @@ async fn a_responses_request_stores_nothing_and_is_not_taken_from_chats_cache() 
             "strict": false,
         }],
     });
-    assert_eq!(sent(|b| tuned(b).api(Api::Responses).stream(false), request).await, expected);
+    assert_eq!(
+        sent(|b| tuned(b).api(Api::Responses).stream(false), request).await,
+        expected
+    );
 }
 
 #[tokio::test]
@@ -105,18 +114,28 @@ async fn a_call_is_forced_only_for_a_prompt_and_with_that_command() {
         (ToolChoice::Required, prompt, json!("required")),
         (ToolChoice::Required, results, Value::Null),
         (ToolChoice::None, results, json!("none")),
-        (named("look"), prompt, json!({"type": "function", "function": {"name": "look"}})),
+        (
+            named("look"),
+            prompt,
+            json!({"type": "function", "function": {"name": "look"}}),
+        ),
         (named("other"), prompt, Value::Null),
     ] {
         let request = Request::new(messages).with_commands(&commands);
-        assert_eq!(sent(|b| b.tool_choice(choice), request).await["tool_choice"], expected);
+        assert_eq!(
+            sent(|b| b.tool_choice(choice), request).await["tool_choice"],
+            expected
+        );
     }
 }
 
 #[tokio::test]
 async fn without_commands_nothing_is_said_of_tools() {
     let settings = |builder: OpenAiBuilder| {
-        builder.stream(false).tool_choice(ToolChoice::Auto).body_field("parallel_tool_calls", false)
+        builder
+            .stream(false)
+            .tool_choice(ToolChoice::Auto)
+            .body_field("parallel_tool_calls", false)
     };
     let expected = json!({"model": "model", "stream": false, "messages": []});
     assert_eq!(sent(settings, Request::new(&[])).await, expected);
@@ -135,8 +154,14 @@ async fn extra_fields_add_merge_replace_and_remove() {
             .body_field("include", Value::Null)
     };
     let body = sent(settings, Request::new(&[])).await;
-    assert_eq!((&body["top_p"], &body["temperature"]), (&json!(0.9), &json!(1)));
-    assert_eq!(body["reasoning"], json!({"effort": "low", "summary": "auto"}));
+    assert_eq!(
+        (&body["top_p"], &body["temperature"]),
+        (&json!(0.9), &json!(1))
+    );
+    assert_eq!(
+        body["reasoning"],
+        json!({"effort": "low", "summary": "auto"})
+    );
     assert_eq!(body.get("include"), None);
 }
 
@@ -148,7 +173,14 @@ async fn a_preset_decides_the_token_limit_and_stream_options() {
         (Provider::Groq, "max_tokens", true),
         (Provider::Mistral, "max_tokens", false),
     ] {
-        let body = sent(|b| b.provider(provider).max_reply_tokens(7), Request::new(&[])).await;
-        assert_eq!((&body[limit], body["stream_options"].is_object()), (&json!(7), asks_for_usage));
+        let body = sent(
+            |b| b.provider(provider).max_reply_tokens(7),
+            Request::new(&[]),
+        )
+        .await;
+        assert_eq!(
+            (&body[limit], body["stream_options"].is_object()),
+            (&json!(7), asks_for_usage)
+        );
     }
 }

@@ -20,7 +20,12 @@ fn completed(response: Value) -> Value {
 async fn a_stream_and_a_whole_reply_give_the_same() {
     let summary = json!([{"type": "summary_text", "text": "Hm."}]);
     let reasoning = json!({"type": "reasoning", "id": "rs_1", "summary": summary});
-    let items = [reasoning, message_item("Hello"), call_item("a"), call_item("b")];
+    let items = [
+        reasoning,
+        message_item("Hello"),
+        call_item("a"),
+        call_item("b"),
+    ];
     let usage = json!({
         "input_tokens": 9,
         "output_tokens": 4,
@@ -45,16 +50,22 @@ async fn a_stream_and_a_whole_reply_give_the_same() {
         assert_eq!(reply.message().text(), "Hello");
         assert_eq!((&*heard.text, &*heard.reasoning), ("Hello", "Hm."));
         assert_eq!(calls(&reply), [["a", "look", "{}"], ["b", "look", "{}"]]);
-        assert_eq!(reply.usage(), Usage::new(9, 4).with_cached_tokens(2).with_reasoning_tokens(1));
+        assert_eq!(
+            reply.usage(),
+            Usage::new(9, 4)
+                .with_cached_tokens(2)
+                .with_reasoning_tokens(1)
+        );
         assert_eq!(server.last().target, "/v1/responses");
     }
 }
 
 #[tokio::test]
 async fn an_incomplete_reply_keeps_its_text_and_says_why() {
-    for (reason, finish) in
-        [("max_output_tokens", Finish::Length), ("content_filter", Finish::ContentFilter)]
-    {
+    for (reason, finish) in [
+        ("max_output_tokens", Finish::Length),
+        ("content_filter", Finish::ContentFilter),
+    ] {
         let body = events([
             json!({"type": "response.output_text.delta", "delta": "Once"}),
             json!({"type": "response.incomplete", "response": {"incomplete_details": {"reason": reason}}}),
@@ -72,15 +83,30 @@ async fn a_stream_that_fails_or_stops_short_is_an_error() {
     let lost = json!({"type": "response.output_item.added", "item": call_item("b")});
     for (tail, kind, words) in [
         (events([failed]), ErrorKind::Server, "Oops."),
-        (events([json!({"type": "response.failed"})]), ErrorKind::Server, "failed"),
+        (
+            events([json!({"type": "response.failed"})]),
+            ErrorKind::Server,
+            "failed",
+        ),
         (events([limited]), ErrorKind::RateLimit, "Slow."),
-        (events([lost, completed(json!({}))]), ErrorKind::BadReply, "never finished"),
-        (events([json!({"choices": []})]), ErrorKind::BadReply, "no type"),
+        (
+            events([lost, completed(json!({}))]),
+            ErrorKind::BadReply,
+            "never finished",
+        ),
+        (
+            events([json!({"choices": []})]),
+            ErrorKind::BadReply,
+            "no type",
+        ),
         (String::new(), ErrorKind::Network, "ended"),
         (DONE.to_owned(), ErrorKind::Network, "ended"),
     ] {
         let body = events([done(0, message_item("So"))]) + &tail;
         let error = read(Api::Responses, Script::ok(body)).await.unwrap_err();
-        assert!(error.kind() == kind && error.message().contains(words), "{error:?}");
+        assert!(
+            error.kind() == kind && error.message().contains(words),
+            "{error:?}"
+        );
     }
 }

@@ -22,8 +22,11 @@ async fn no_secret_is_shown_or_stored_even_when_the_server_echoes_it() {
     ])
     .await;
     let url = server.url.replace("//", "//me:hush%40password@") + "/v1?key=hush-query";
-    let builder =
-        server.builder().base_url(url).api_key("hush-key").header("x-a", "Key hush-header");
+    let builder = server
+        .builder()
+        .base_url(url)
+        .api_key("hush-key")
+        .header("x-a", "Key hush-header");
     let client = builder.clone().build().unwrap();
     let mut shown = format!("{builder:?} {client:?}");
     for _ in 0..4 {
@@ -31,7 +34,12 @@ async fn no_secret_is_shown_or_stored_even_when_the_server_echoes_it() {
     }
     shown += &serde_json::to_string(&listen(&client).await.0.unwrap()).unwrap();
     assert!(!shown.contains("hush"), "{shown}");
-    assert_eq!(shown.matches("Got [hidden], [hidden], [hidden] and [hidden].").count(), 3);
+    assert_eq!(
+        shown
+            .matches("Got [hidden], [hidden], [hidden] and [hidden].")
+            .count(),
+        3
+    );
 
     let request = server.last();
     assert_eq!(request.target, "/v1/chat/completions?key=hush-query");
@@ -42,7 +50,9 @@ async fn no_secret_is_shown_or_stored_even_when_the_server_echoes_it() {
 #[tokio::test]
 async fn a_user_and_password_in_the_url_are_basic_authentication() {
     let server = Server::start([hello()]).await;
-    ask(OpenAi::builder("model").base_url(server.url.replace("//", "//me:pw@"))).await.unwrap();
+    ask(OpenAi::builder("model").base_url(server.url.replace("//", "//me:pw@")))
+        .await
+        .unwrap();
     assert_eq!(server.last().headers["authorization"], "Basic bWU6cHc=");
 }
 
@@ -52,16 +62,28 @@ async fn a_callback_gives_each_request_its_key() {
     let count = AtomicUsize::new(0);
     let builder = server.builder().api_key_with(move || {
         let n = count.fetch_add(1, Ordering::Relaxed);
-        async move { if n < 2 { Ok(format!("token-{n}")) } else { Err("the vault is shut") } }
+        async move {
+            if n < 2 {
+                Ok(format!("token-{n}"))
+            } else {
+                Err("the vault is shut")
+            }
+        }
     });
     let client = builder.build().unwrap();
     listen(&client).await.0.unwrap();
-    assert_eq!(listen(&client).await.0.unwrap_err().message(), "[hidden] has expired");
+    assert_eq!(
+        listen(&client).await.0.unwrap_err().message(),
+        "[hidden] has expired"
+    );
     let error = listen(&client).await.0.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Authentication);
     assert!(format!("{error:?}").contains("the vault is shut"));
-    let keys: Vec<_> =
-        server.received().iter().map(|r| r.headers["authorization"].clone()).collect();
+    let keys: Vec<_> = server
+        .received()
+        .iter()
+        .map(|r| r.headers["authorization"].clone())
+        .collect();
     assert_eq!(keys, ["Bearer token-0", "Bearer token-1"]);
 }
 

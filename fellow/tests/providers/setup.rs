@@ -22,10 +22,16 @@ fn has_environment(test: &str, variables: &[(&str, &str)]) -> bool {
         return true;
     }
     let mut child = Command::new(std::env::current_exe().unwrap());
-    for name in Provider::all().iter().filter_map(|provider| provider.key_variable()) {
+    for name in Provider::all()
+        .iter()
+        .filter_map(|provider| provider.key_variable())
+    {
         child.env_remove(name);
     }
-    child.env_remove("OPENAI_BASE_URL").env("FELLOW_TEST_CHILD", "1").envs(variables.to_vec());
+    child
+        .env_remove("OPENAI_BASE_URL")
+        .env("FELLOW_TEST_CHILD", "1")
+        .envs(variables.to_vec());
     let output = String::from_utf8(child.args(["--exact", test]).output().unwrap().stdout).unwrap();
     assert!(output.contains(" 1 passed"), "{output}");
     false
@@ -33,14 +39,26 @@ fn has_environment(test: &str, variables: &[(&str, &str)]) -> bool {
 
 #[test]
 fn a_providers_own_url_needs_a_key() {
-    if has_environment("setup::a_providers_own_url_needs_a_key", &[("OPENAI_API_KEY", "")]) {
+    if has_environment(
+        "setup::a_providers_own_url_needs_a_key",
+        &[("OPENAI_API_KEY", "")],
+    ) {
         assert!(refusal(OpenAi::builder("m")).contains("OPENAI_API_KEY"));
         assert!(refusal(OpenAi::builder("m").provider(Provider::Groq)).contains("GROQ_API_KEY"));
-        OpenAi::builder("m").provider(Provider::Ollama).build().unwrap();
-        OpenAi::builder("m").base_url("http://localhost:9/v1").build().unwrap();
+        OpenAi::builder("m")
+            .provider(Provider::Ollama)
+            .build()
+            .unwrap();
+        OpenAi::builder("m")
+            .base_url("http://localhost:9/v1")
+            .build()
+            .unwrap();
 
         let openai = OpenAi::builder("m").api_key("key").build().unwrap();
-        assert_eq!(format!("{openai:?}"), r#"OpenAi("responses https://api.openai.com/v1 m")"#);
+        assert_eq!(
+            format!("{openai:?}"),
+            r#"OpenAi("responses https://api.openai.com/v1 m")"#
+        );
     }
 }
 
@@ -58,11 +76,21 @@ async fn a_preset_reads_only_its_own_variable() {
             (plain.clone(), Some("Bearer for-openai")),
             (plain.clone().api_key("given"), Some("Bearer given")),
             (plain.clone().api_key(""), None),
-            (plain.clone().provider(Provider::Groq), Some("Bearer for-groq")),
+            (
+                plain.clone().provider(Provider::Groq),
+                Some("Bearer for-groq"),
+            ),
             (plain.clone().provider(Provider::Mistral), None),
         ] {
             ask(builder.base_url(&server.url)).await.unwrap();
-            assert_eq!(server.last().headers.get("authorization").map(String::as_str), key);
+            assert_eq!(
+                server
+                    .last()
+                    .headers
+                    .get("authorization")
+                    .map(String::as_str),
+                key
+            );
         }
         let shown = |builder: OpenAiBuilder| format!("{:?}", builder.build().unwrap());
         assert!(shown(plain.clone()).contains("chat http://localhost:9/custom"));
@@ -78,7 +106,9 @@ fn presets_have_names() {
         assert!(unknown.message().contains(&provider.to_string()));
     }
     assert_eq!("Llama.cpp".parse::<Provider>().unwrap(), Provider::LlamaCpp);
-    let client = OpenAi::builder("m").base_url("https://api.mistral.ai/v1").api_key("key");
+    let client = OpenAi::builder("m")
+        .base_url("https://api.mistral.ai/v1")
+        .api_key("key");
     let client = client.build().unwrap();
     assert_eq!((client.model(), client.provider()), ("m", "mistral_ai"));
 }
@@ -96,8 +126,17 @@ async fn azure_has_two_url_forms() {
     let older = format!("{}/openai/deployments/d?api-version=1", server.url);
     ask(azure.base_url(older)).await.unwrap();
     let request = server.last();
-    assert_eq!(request.target, "/openai/deployments/d/chat/completions?api-version=1");
-    assert_eq!((&*request.headers["api-key"], request.headers.get("authorization")), ("key", None));
+    assert_eq!(
+        request.target,
+        "/openai/deployments/d/chat/completions?api-version=1"
+    );
+    assert_eq!(
+        (
+            &*request.headers["api-key"],
+            request.headers.get("authorization")
+        ),
+        ("key", None)
+    );
 }
 
 #[test]
@@ -114,7 +153,10 @@ fn a_wrong_setting_is_named_but_not_quoted() {
         (local().provider(Provider::Azure), "<resource>"),
     ] {
         let refusal = refusal(builder);
-        assert!(refusal.contains(words) && !refusal.contains("hush"), "{refusal}");
+        assert!(
+            refusal.contains(words) && !refusal.contains("hush"),
+            "{refusal}"
+        );
     }
 }
 
@@ -132,8 +174,14 @@ async fn a_model_that_cannot_reason_is_not_asked_for_its_reasoning() {
 #[tokio::test]
 async fn the_hosts_own_http_client_is_used() {
     let server = Server::start([hello()]).await;
-    let mark = [(reqwest::header::FROM, "host".parse().unwrap())].into_iter().collect();
-    let http = reqwest::Client::builder().no_proxy().default_headers(mark).build().unwrap();
+    let mark = [(reqwest::header::FROM, "host".parse().unwrap())]
+        .into_iter()
+        .collect();
+    let http = reqwest::Client::builder()
+        .no_proxy()
+        .default_headers(mark)
+        .build()
+        .unwrap();
     ask(server.builder().http_client(http)).await.unwrap();
     assert_eq!(server.last().headers["from"], "host");
 }

@@ -8,7 +8,10 @@ use crate::wire::sent;
 async fn strict_tool(parameters: &Value) -> Value {
     let commands = [CommandSpec::new("f", "Does.", parameters.clone())];
     let request = Request::new(&[]).with_commands(&commands);
-    assert_eq!(sent(|b| b, request).await["tools"][0]["function"].get("strict"), None);
+    assert_eq!(
+        sent(|b| b, request).await["tools"][0]["function"].get("strict"),
+        None
+    );
     let chat = sent(|b| b.strict(true), request).await["tools"][0]["function"].take();
     let responses = sent(|b| b.strict(true).api(Api::Responses), request).await["tools"][0].take();
     assert_eq!(chat["parameters"], responses["parameters"]);
@@ -53,7 +56,10 @@ async fn objects_are_closed_and_optional_fields_become_nullable() {
             "tag": {"anyOf": [{"type": "string", "const": "x"}, {"type": "null"}]},
         },
     });
-    assert_eq!((&tool["strict"], &tool["parameters"]), (&json!(true), &expected));
+    assert_eq!(
+        (&tool["strict"], &tool["parameters"]),
+        (&json!(true), &expected)
+    );
 }
 
 fn nested(objects: usize) -> Value {
@@ -69,7 +75,9 @@ async fn no_input_and_ten_levels_can_be_strict() {
 
 #[tokio::test]
 async fn a_schema_that_cannot_meet_the_rules_is_sent_unchanged() {
-    let wide: Map<_, _> = (0..5001).map(|n| (n.to_string(), json!({"type": "string"}))).collect();
+    let wide: Map<_, _> = (0..5001)
+        .map(|n| (n.to_string(), json!({"type": "string"})))
+        .collect();
     for schema in [
         holding(json!({"type": "object", "additionalProperties": {"type": "string"}})),
         holding(json!({"anyOf": [{"type": "string"}, {"type": "object", "properties": {}}]})),
@@ -84,6 +92,9 @@ async fn a_schema_that_cannot_meet_the_rules_is_sent_unchanged() {
         nested(11),
     ] {
         let tool = strict_tool(&schema).await;
-        assert_eq!((&tool["strict"], &tool["parameters"]), (&json!(false), &schema));
+        assert_eq!(
+            (&tool["strict"], &tool["parameters"]),
+            (&json!(false), &schema)
+        );
     }
 }

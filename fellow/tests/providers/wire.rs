@@ -12,12 +12,19 @@ use crate::server::{Script, Server};
 pub(crate) const DONE: &str = "data: [DONE]\n\n";
 
 pub(crate) fn events(events: impl IntoIterator<Item = Value>) -> String {
-    events.into_iter().map(|event| format!("data: {event}\n\n")).collect()
+    events
+        .into_iter()
+        .map(|event| format!("data: {event}\n\n"))
+        .collect()
 }
 
 /// Chat chunks with these deltas, and nothing that ends the stream.
 pub(crate) fn deltas(deltas: impl IntoIterator<Item = Value>) -> String {
-    events(deltas.into_iter().map(|delta| json!({"choices": [{"index": 0, "delta": delta}]})))
+    events(
+        deltas
+            .into_iter()
+            .map(|delta| json!({"choices": [{"index": 0, "delta": delta}]})),
+    )
 }
 
 pub(crate) fn whole_chat(message: Value) -> Script {
@@ -42,11 +49,20 @@ pub(crate) fn hello() -> Script {
 }
 
 pub(crate) fn look() -> CommandSpec {
-    CommandSpec::new("look", "Looks.", json!({"type": "object", "properties": {}}))
+    CommandSpec::new(
+        "look",
+        "Looks.",
+        json!({"type": "object", "properties": {}}),
+    )
 }
 
 pub(crate) fn calls(reply: &Reply) -> Vec<[&str; 3]> {
-    reply.message().calls().iter().map(|c| [c.id(), c.name(), c.raw_arguments()]).collect()
+    reply
+        .message()
+        .calls()
+        .iter()
+        .map(|c| [c.id(), c.name(), c.raw_arguments()])
+        .collect()
 }
 
 #[derive(Debug, Default)]
@@ -63,7 +79,9 @@ pub(crate) async fn listen(client: &OpenAi) -> (Result<Reply, Error>, Heard) {
         other => panic!("unexpected {other:?}"),
     };
     let prompt = [Message::user("hello")];
-    let result = client.complete(Request::new(&prompt).with_listener(&listener)).await;
+    let result = client
+        .complete(Request::new(&prompt).with_listener(&listener))
+        .await;
     (result, heard.into_inner().unwrap())
 }
 
@@ -83,6 +101,11 @@ pub(crate) async fn sent(
     request: Request<'_>,
 ) -> Value {
     let server = Server::start([hello()]).await;
-    settings(server.builder()).build().unwrap().complete(request).await.unwrap();
+    settings(server.builder())
+        .build()
+        .unwrap()
+        .complete(request)
+        .await
+        .unwrap();
     server.last().body
 }

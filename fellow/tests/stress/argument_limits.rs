@@ -11,7 +11,10 @@ const LIMIT: usize = 8 * MB;
 async fn result(schema: Value, arguments: String) -> String {
     let client = ScriptedClient::new().call("it", arguments).text("Done.");
     let command = Command::from_schema("it", "Does it.", schema, |_, _| async {});
-    let agent = Agent::builder(client.clone()).commands(command).build().unwrap();
+    let agent = Agent::builder(client.clone())
+        .commands(command)
+        .build()
+        .unwrap();
     assert_eq!(agent.run("Go.").await.unwrap().stop(), Stop::Finished);
     client.requests()[1].last_text()
 }

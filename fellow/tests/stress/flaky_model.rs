@@ -26,13 +26,24 @@ pub(crate) struct Tally {
 /// Serves for the rest of the process, on a runtime of its own so that its tasks are not counted.
 pub(crate) async fn start() -> (String, Arc<Mutex<Tally>>) {
     let (tally, (sender, url)) = (Arc::default(), tokio::sync::oneshot::channel());
-    let router = Router::new().fallback(respond).with_state(Arc::clone(&tally));
+    let router = Router::new()
+        .fallback(respond)
+        .with_state(Arc::clone(&tally));
     let serve = async {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        sender.send(format!("http://{}", listener.local_addr().unwrap())).unwrap();
-        axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), router).await
+        sender
+            .send(format!("http://{}", listener.local_addr().unwrap()))
+            .unwrap();
+        axum::serve(
+            listener.tap_io(|socket| drop(socket.set_nodelay(true))),
+            router,
+        )
+        .await
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     std::thread::spawn(move || runtime.block_on(serve));
     (url.await.unwrap(), tally)
 }
@@ -50,7 +61,9 @@ async fn respond(State(tally): State<Arc<Mutex<Tally>>>, Json(request): Json<Val
                 return Body::from(body[..at].to_vec());
             }
             let flushed = tokio::time::sleep(Duration::from_millis(1));
-            stream::once(flushed).map(|()| Err(io::Error::other("dropped"))).boxed()
+            stream::once(flushed)
+                .map(|()| Err(io::Error::other("dropped")))
+                .boxed()
         }
         1 => {
             tally.stalled += 1;
@@ -74,17 +87,29 @@ async fn respond(State(tally): State<Arc<Mutex<Tally>>>, Json(request): Json<Val
 }
 
 fn sound_reply(request: &Value) -> String {
-    let messages = request.get("messages").unwrap_or(&request["input"]).as_array().unwrap();
+    let messages = request
+        .get("messages")
+        .unwrap_or(&request["input"])
+        .as_array()
+        .unwrap();
     let run: usize = messages[0]["content"].as_str().unwrap().parse().unwrap();
-    let texts = messages.iter().filter_map(|m| m["content"].as_str().or(m["output"].as_str()));
-    let paid = texts.filter(|text| *text == "paid" || text.contains("interrupted")).count();
+    let texts = messages
+        .iter()
+        .filter_map(|m| m["content"].as_str().or(m["output"].as_str()));
+    let paid = texts
+        .filter(|text| *text == "paid" || text.contains("interrupted"))
+        .count();
 
     let bill = json!({"bill": run * BILLS_PER_RUN + paid}).to_string();
     let (text, calls) = match paid {
         BILLS_PER_RUN => (format!("Run {run} is done."), vec![]),
         _ => (String::new(), vec![("look", &*bill), ("pay", &*bill)]),
     };
-    let write = if request.get("messages").is_some() { chat } else { responses };
+    let write = if request.get("messages").is_some() {
+        chat
+    } else {
+        responses
+    };
     write(&text, &calls, request["stream"] == true)
 }
 
@@ -96,14 +121,23 @@ fn events(events: impl Iterator<Item = Value>) -> String {
 fn chat(text: &str, calls: &[(&str, &str)], is_streamed: bool) -> String {
     let call = |index: usize, name: &str, arguments: &str| json!({"index": index, "id": name, "function": {"name": name, "arguments": arguments}});
     if !is_streamed {
-        let calls: Value = calls.iter().map(|(name, arguments)| call(0, name, arguments)).collect();
+        let calls: Value = calls
+            .iter()
+            .map(|(name, arguments)| call(0, name, arguments))
+            .collect();
         return json!({"choices": [{"message": {"content": text, "tool_calls": calls}}]})
             .to_string();
     }
     let pieces = |text: &str| -> Vec<String> {
-        text.as_bytes().chunks(2).map(|two| String::from_utf8_lossy(two).into()).collect()
+        text.as_bytes()
+            .chunks(2)
+            .map(|two| String::from_utf8_lossy(two).into())
+            .collect()
     };
-    let mut deltas: Vec<_> = pieces(text).iter().map(|piece| json!({"content": piece})).collect();
+    let mut deltas: Vec<_> = pieces(text)
+        .iter()
+        .map(|piece| json!({"content": piece}))
+        .collect();
     for (index, (name, arguments)) in calls.iter().enumerate() {
         let delta = |piece: &String| json!({"tool_calls": [call(index, name, piece)]});
         deltas.extend(pieces(arguments).iter().map(delta));
@@ -122,6 +156,8 @@ fn responses(text: &str, calls: &[(&str, &str)], is_streamed: bool) -> String {
     if !is_streamed {
         return json!({"status": "completed", "output": items}).to_string();
     }
-    let done = items.iter().map(|item| json!({"type": "response.output_item.done", "item": item}));
+    let done = items
+        .iter()
+        .map(|item| json!({"type": "response.output_item.done", "item": item}));
     events(done.chain([json!({"type": "response.completed", "response": {"output": items}})]))
 }

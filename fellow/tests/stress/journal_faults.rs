@@ -16,7 +16,9 @@ const PROMPT: &str = r#"{"type":"prompt","message":{"role":"user","content":"Go.
 async fn open(file: String) -> Result<Vec<Message>, fellow::Error> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a.jsonl"), file).unwrap();
-    Conversation::open(FileStore::new(&folder), "a").await.map(|chat| chat.messages())
+    Conversation::open(FileStore::new(&folder), "a")
+        .await
+        .map(|chat| chat.messages())
 }
 
 async fn assert_damaged(file: String) {
@@ -33,7 +35,13 @@ async fn records_that_have_lost_their_line_ends_are_not_dropped_as_torn() {
     assert_damaged(format!("{HEADER}\r{PROMPT}\r")).await;
     assert_damaged(format!("{HEADER}\n{PROMPT} {PROMPT}")).await;
     for torn in [&PROMPT[..20], "\0\0\0", &format!("{PROMPT}\0\0\0")] {
-        assert_eq!(open(format!("{HEADER}\n{PROMPT}\n{torn}")).await.unwrap().len(), 1);
+        assert_eq!(
+            open(format!("{HEADER}\n{PROMPT}\n{torn}"))
+                .await
+                .unwrap()
+                .len(),
+            1
+        );
     }
 }
 
@@ -79,7 +87,13 @@ async fn replies_that_only_overlap_are_no_loop() {
         client.calls([n, n + 1].map(|page| ("it", json!({"page": page}))))
     };
     let client = (0..10).fold(ScriptedClient::new(), compare).text("Done.");
-    let agent = Agent::builder(client).commands(echo(json!({}))).build().unwrap();
+    let agent = Agent::builder(client)
+        .commands(echo(json!({})))
+        .build()
+        .unwrap();
     let outcome = agent.run("Compare each page with the next.").await.unwrap();
-    assert_eq!((outcome.stop(), outcome.conversation().messages().len()), (Stop::Finished, 32));
+    assert_eq!(
+        (outcome.stop(), outcome.conversation().messages().len()),
+        (Stop::Finished, 32)
+    );
 }

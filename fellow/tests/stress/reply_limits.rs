@@ -21,7 +21,9 @@ const END: &str = "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}
 async fn step(status: u16, [head, piece, tail]: [&str; 3], times: usize) -> Result<Outcome, Error> {
     let [head, piece, tail] = [head, piece, tail].map(|text| Bytes::from(text.to_owned()));
     let respond = move || async move {
-        let pieces = iter::once(head).chain(iter::repeat_n(piece, times)).chain([tail]);
+        let pieces = iter::once(head)
+            .chain(iter::repeat_n(piece, times))
+            .chain([tail]);
         let body = Body::from_stream(stream::iter(pieces).map(Ok::<_, Infallible>));
         (StatusCode::from_u16(status).unwrap(), body)
     };
@@ -32,7 +34,13 @@ async fn step(status: u16, [head, piece, tail]: [&str; 3], times: usize) -> Resu
     let client = OpenAi::builder("model").base_url(url).api_key("").build()?;
     let command = |name| Command::from_schema(name, "Acts.", json!({}), |_, _| async {});
     let commands = Registry::from_iter([command("look").read_only(), command("pay")]);
-    Agent::builder(client).commands(commands).max_retries(0).max_steps(1).build()?.run("Go.").await
+    Agent::builder(client)
+        .commands(commands)
+        .max_retries(0)
+        .max_steps(1)
+        .build()?
+        .run("Go.")
+        .await
 }
 
 fn delta(delta: serde_json::Value) -> String {
@@ -48,18 +56,30 @@ async fn assert_too_large(body: [&str; 3]) {
 /// A reply with so many thousand calls, all under one id, of which each must get `result`.
 async fn assert_all_answered(name: &str, thousands: usize, result: &str) {
     let call = json!({"id": "a", "function": {"name": name, "arguments": "{}"}}).to_string() + ",";
-    let body = [r#"{"choices":[{"message":{"tool_calls":["#, &call.repeat(1000), "{}]}}]}"];
+    let body = [
+        r#"{"choices":[{"message":{"tool_calls":["#,
+        &call.repeat(1000),
+        "{}]}}]}",
+    ];
     let outcome = step(200, body, thousands).await.unwrap();
     assert_eq!(outcome.stop(), Stop::StepLimit);
     let messages = outcome.conversation().messages();
-    let results = messages.iter().filter(|message| message.role() == Role::Tool);
-    assert_eq!(results.filter(|got| got.text().starts_with(result)).count(), thousands * 1000);
+    let results = messages
+        .iter()
+        .filter(|message| message.role() == Role::Tool);
+    assert_eq!(
+        results.filter(|got| got.text().starts_with(result)).count(),
+        thousands * 1000
+    );
 }
 
 #[tokio::test]
 async fn a_line_that_is_no_field_of_an_event_fails_the_reply() {
     let digit = delta(json!({"content": "1"}));
-    for garbled in [digit.replace("data", "d\0ta"), "error: {\"code\": 500}\n\n".to_owned()] {
+    for garbled in [
+        digit.replace("data", "d\0ta"),
+        "error: {\"code\": 500}\n\n".to_owned(),
+    ] {
         let error = step(200, [&digit, &garbled, END], 1).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::BadReply);
     }

@@ -17,7 +17,12 @@ fn a_keyword_with_a_malformed_value_is_not_sent() {
 #[test]
 fn a_type_that_names_nothing_is_sent_as_any_value() {
     let any = portable(with_field(json!({}))).unwrap();
-    for name in [json!("any"), json!([]), json!(null), json!(["string", "file"])] {
+    for name in [
+        json!("any"),
+        json!([]),
+        json!(null),
+        json!(["string", "file"]),
+    ] {
         assert_eq!(portable(with_field(json!({"type": name}))).unwrap(), any);
     }
 }

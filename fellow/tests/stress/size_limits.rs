@@ -15,7 +15,9 @@ async fn result_of(text: String) -> String {
 }
 
 fn fields(count: usize, schema: Value) -> Value {
-    let fields: Map<_, _> = (0..count).map(|n| (format!("field{n}"), schema.clone())).collect();
+    let fields: Map<_, _> = (0..count)
+        .map(|n| (format!("field{n}"), schema.clone()))
+        .collect();
     json!({"type": "object", "required": Vec::from_iter(fields.keys()), "properties": fields})
 }
 

@@ -53,9 +53,21 @@ async fn pay(args: Bill) -> &'static str {
 }
 
 fn agent(url: &str, api: Api, stream: bool) -> Agent {
-    let client = OpenAi::builder("model").base_url(url).api_key("").api(api).stream(stream);
-    let client = client.first_token_timeout(STALL).idle_timeout(STALL).build().unwrap();
-    Agent::builder(client).commands(commands![look, pay]).max_retries(1).build().unwrap()
+    let client = OpenAi::builder("model")
+        .base_url(url)
+        .api_key("")
+        .api(api)
+        .stream(stream);
+    let client = client
+        .first_token_timeout(STALL)
+        .idle_timeout(STALL)
+        .build()
+        .unwrap();
+    Agent::builder(client)
+        .commands(commands![look, pay])
+        .max_retries(1)
+        .build()
+        .unwrap()
 }
 
 async fn streamed(run: Run) -> Result<Outcome, Error> {
@@ -72,10 +84,17 @@ async fn one_run(number: usize, agent: Agent, store: FileStore) {
     let (mut random, id) = (fastrand::Rng::with_seed(number as u64), number.to_string());
     let open = async || Conversation::open(store.clone(), &id).await.unwrap();
     let is_stored = number.is_multiple_of(5);
-    let mut chat = if is_stored { open().await } else { Conversation::new() };
+    let mut chat = if is_stored {
+        open().await
+    } else {
+        Conversation::new()
+    };
     chat.push(&id).await.unwrap();
     let answer = loop {
-        let (run, moment) = (agent.resume(&chat), Duration::from_millis(random.u64(..300)));
+        let (run, moment) = (
+            agent.resume(&chat),
+            Duration::from_millis(random.u64(..300)),
+        );
         let ended = match random.u8(..10) {
             0 => timeout(moment, run).await.ok(),
             1 => Some(run.cancel_on(sleep(moment)).await),
@@ -87,7 +106,10 @@ async fn one_run(number: usize, agent: Agent, store: FileStore) {
             Some(Ok(outcome)) => assert_eq!(outcome.stop(), Stop::Cancelled),
             Some(Err(error)) => {
                 use ErrorKind::{BadReply, Network, Timeout};
-                assert!(matches!(error.kind(), BadReply | Network | Timeout), "{error}");
+                assert!(
+                    matches!(error.kind(), BadReply | Network | Timeout),
+                    "{error}"
+                );
                 if is_stored {
                     chat = open().await;
                 }
@@ -99,9 +121,18 @@ async fn one_run(number: usize, agent: Agent, store: FileStore) {
     assert_eq!(answer.text(), format!("Run {number} is done."));
 
     let messages = chat.messages();
-    let known_paid = messages.iter().filter(|message| message.text() == "paid").count();
+    let known_paid = messages
+        .iter()
+        .filter(|message| message.text() == "paid")
+        .count();
     let payments = &PAYMENTS[number * BILLS_PER_RUN..][..BILLS_PER_RUN];
-    assert!(payments.iter().filter(|paid| paid.load(Relaxed) > 0).count() >= known_paid);
+    assert!(
+        payments
+            .iter()
+            .filter(|paid| paid.load(Relaxed) > 0)
+            .count()
+            >= known_paid
+    );
     if is_stored {
         assert_eq!(open().await.messages(), messages);
         store.delete(&id).await.unwrap();
@@ -130,13 +161,22 @@ async fn soak() {
             tokio::spawn(timeout(HANG, one_run(number, agent, store.clone())))
         });
         let check = async |ended: Result<Result<(), _>, _>| ended.unwrap().expect("a run hangs");
-        stream::iter(runs).buffer_unordered(AT_ONCE).for_each(check).await;
+        stream::iter(runs)
+            .buffer_unordered(AT_ONCE)
+            .for_each(check)
+            .await;
 
         // Each client keeps idle connections, which have a task and, in this process, two sockets.
         let (tasks, files) = tasks_and_files();
-        assert!(tasks <= 4 * AT_ONCE && files <= at_rest.1 + 8 * AT_ONCE, "{tasks}, {files}");
+        assert!(
+            tasks <= 4 * AT_ONCE && files <= at_rest.1 + 8 * AT_ONCE,
+            "{tasks}, {files}"
+        );
         memory.push(live_kilobytes());
-        eprintln!("wave {wave}: {} KB, {tasks} tasks, {files} files", memory[wave]);
+        eprintln!(
+            "wave {wave}: {} KB, {tasks} tasks, {files} files",
+            memory[wave]
+        );
     }
     drop(agents);
     let closing = async {
@@ -144,20 +184,41 @@ async fn soak() {
             sleep(Duration::from_millis(50)).await;
         }
     };
-    timeout(HANG, closing).await.expect("tasks or files outlive the agents");
+    timeout(HANG, closing)
+        .await
+        .expect("tasks or files outlive the agents");
     let at_end = live_kilobytes();
     eprintln!("{at_start} KB before the runs, {at_end} KB after");
 
-    let paid = |times| PAYMENTS.iter().filter(|paid| paid.load(Relaxed) == times).count();
+    let paid = |times| {
+        PAYMENTS
+            .iter()
+            .filter(|paid| paid.load(Relaxed) == times)
+            .count()
+    };
     let tally = tally.lock().unwrap();
-    eprintln!("{tally:?}, {RESUMES:?} resumes, {} bills paid once, {} never", paid(1), paid(0));
+    eprintln!(
+        "{tally:?}, {RESUMES:?} resumes, {} bills paid once, {} never",
+        paid(1),
+        paid(0)
+    );
     assert_eq!(paid(0) + paid(1), BILLS, "a bill was paid twice");
-    assert!(paid(0) < BILLS / 100, "only a run that is stopped may leave a bill unpaid");
-    assert!([tally.dropped, tally.stalled, tally.garbled].iter().all(|n| n * 20 > tally.replies));
+    assert!(
+        paid(0) < BILLS / 100,
+        "only a run that is stopped may leave a bill unpaid"
+    );
+    assert!(
+        [tally.dropped, tally.stalled, tally.garbled]
+            .iter()
+            .all(|n| n * 20 > tally.replies)
+    );
     assert_eq!(PANICS.load(Relaxed), 0);
     // The idle connections vary from wave to wave, but a leak raises even the lowest readings.
     let (early, late) = (memory[1..4].iter().max(), memory[WAVES - 3..].iter().min());
-    assert!(*late.unwrap() < early.unwrap() + 1024, "memory grows: {memory:?}");
+    assert!(
+        *late.unwrap() < early.unwrap() + 1024,
+        "memory grows: {memory:?}"
+    );
     assert!(at_end < at_start + 256, "memory outlives the agents");
 }
 

@@ -36,7 +36,13 @@ pub(crate) enum Ending {
 impl Script {
     pub(crate) fn new(status: u16, body: impl ToString) -> Self {
         let pieces = vec![body.to_string().into_bytes()];
-        Self { status, headers: Vec::new(), pieces, pause: Duration::ZERO, ending: Ending::Clean }
+        Self {
+            status,
+            headers: Vec::new(),
+            pieces,
+            pause: Duration::ZERO,
+            ending: Ending::Clean,
+        }
     }
 
     pub(crate) fn ok(body: impl ToString) -> Self {
@@ -45,7 +51,11 @@ impl Script {
 
     /// A streamed Chat reply of text alone, a word at a time.
     pub(crate) fn text(text: &str) -> Self {
-        Self::chat(text.split_inclusive(' ').map(|word| json!({"content": word})), "stop")
+        Self::chat(
+            text.split_inclusive(' ')
+                .map(|word| json!({"content": word})),
+            "stop",
+        )
     }
 
     /// A streamed Chat reply with one call. `arguments` need not be valid JSON.
@@ -55,11 +65,14 @@ impl Script {
 
     /// A streamed Chat reply with these calls, whose ids start from `call_0` in every reply.
     pub(crate) fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, impl ToString)>) -> Self {
-        let deltas = calls.into_iter().enumerate().map(|(index, (name, arguments))| {
-            let function = json!({"name": name, "arguments": arguments.to_string()});
-            let id = format!("call_{index}");
-            json!({"tool_calls": [{"index": index, "id": id, "function": function}]})
-        });
+        let deltas = calls
+            .into_iter()
+            .enumerate()
+            .map(|(index, (name, arguments))| {
+                let function = json!({"name": name, "arguments": arguments.to_string()});
+                let id = format!("call_{index}");
+                json!({"tool_calls": [{"index": index, "id": id, "function": function}]})
+            });
         Self::chat(deltas, "tool_calls")
     }
 
@@ -70,8 +83,10 @@ impl Script {
             "usage": {"prompt_tokens": 10, "completion_tokens": 5},
         });
         let chunks = deltas.map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}));
-        let events: String =
-            chunks.chain([end]).map(|chunk| format!("data: {chunk}\n\n")).collect();
+        let events: String = chunks
+            .chain([end])
+            .map(|chunk| format!("data: {chunk}\n\n"))
+            .collect();
         Self::ok(events + "data: [DONE]\n\n").header("content-type", "text/event-stream")
     }
 
@@ -107,7 +122,9 @@ pub(crate) struct Received {
 impl Received {
     /// The content of a Chat request's last message: the prompt, or the last call's result.
     pub(crate) fn last_text(&self) -> &str {
-        self.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap()
+        self.body["messages"].as_array().unwrap().last().unwrap()["content"]
+            .as_str()
+            .unwrap()
     }
 }
 
@@ -128,14 +145,25 @@ impl Server {
             let mut connections = JoinSet::new();
             loop {
                 let (socket, _) = listener.accept().await.unwrap();
-                connections.spawn(serve(socket, connections.len(), scripts.clone(), log.clone()));
+                connections.spawn(serve(
+                    socket,
+                    connections.len(),
+                    scripts.clone(),
+                    log.clone(),
+                ));
             }
         });
-        Self { url, received, task }
+        Self {
+            url,
+            received,
+            task,
+        }
     }
 
     pub(crate) fn builder(&self) -> OpenAiBuilder {
-        OpenAi::builder("model").base_url(format!("{}/v1", self.url)).api_key("")
+        OpenAi::builder("model")
+            .base_url(format!("{}/v1", self.url))
+            .api_key("")
     }
 
     pub(crate) fn received(&self) -> Vec<Received> {
@@ -168,8 +196,16 @@ async fn serve(
             log.push(request);
             &scripts[(log.len() - 1) % scripts.len()]
         };
-        let mut head = format!("HTTP/1.1 {} X\r\ntransfer-encoding: chunked\r\n", script.status);
-        head.extend(script.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+        let mut head = format!(
+            "HTTP/1.1 {} X\r\ntransfer-encoding: chunked\r\n",
+            script.status
+        );
+        head.extend(
+            script
+                .headers
+                .iter()
+                .map(|(name, value)| format!("{name}: {value}\r\n")),
+        );
         socket.write_all(format!("{head}\r\n").as_bytes()).await?;
         for piece in script.pieces.iter().filter(|piece| !piece.is_empty()) {
             write_chunk(socket.get_mut(), piece).await?;
@@ -200,14 +236,27 @@ async fn read_request(
     }
     let target = head.split(' ').nth(1).unwrap().to_owned();
     let headers = head.lines().filter_map(|line| line.split_once(": "));
-    let headers: HashMap<_, _> = headers.map(|(name, value)| (name.into(), value.into())).collect();
-    let mut body =
-        vec![0; headers.get("content-length").map_or(0, |n: &String| n.parse().unwrap())];
+    let headers: HashMap<_, _> = headers
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect();
+    let mut body = vec![
+        0;
+        headers
+            .get("content-length")
+            .map_or(0, |n: &String| n.parse().unwrap())
+    ];
     socket.read_exact(&mut body).await?;
-    Ok(Received { connection, target, headers, body: serde_json::from_slice(&body)? })
+    Ok(Received {
+        connection,
+        target,
+        headers,
+        body: serde_json::from_slice(&body)?,
+    })
 }
 
 async fn write_chunk(socket: &mut TcpStream, piece: &[u8]) -> io::Result<()> {
     let size = format!("{:x}\r\n", piece.len());
-    socket.write_all(&[size.as_bytes(), piece, b"\r\n"].concat()).await
+    socket
+        .write_all(&[size.as_bytes(), piece, b"\r\n"].concat())
+        .await
 }

@@ -32,7 +32,9 @@ async fn main() {
         ["write", folder, steps] => write(FileStore::new(folder), steps).await,
         ["open", folder, steps] => {
             work::checkpoint();
-            let chat = Conversation::open(FileStore::new(folder), steps).await.unwrap();
+            let chat = Conversation::open(FileStore::new(folder), steps)
+                .await
+                .unwrap();
             work::checkpoint();
             assert_eq!(chat.history().len(), 2 * steps.parse::<usize>().unwrap());
         }
@@ -41,13 +43,24 @@ async fn main() {
 }
 
 fn agent(commands: Registry) -> Agent {
-    let client = OpenAi::builder("bench").base_url(work::base_url()).build().unwrap();
-    Agent::builder(client).commands(commands).max_steps(10_000).build().unwrap()
+    let client = OpenAi::builder("bench")
+        .base_url(work::base_url())
+        .build()
+        .unwrap();
+    Agent::builder(client)
+        .commands(commands)
+        .max_steps(10_000)
+        .build()
+        .unwrap()
 }
 
 fn many_commands(count: usize) -> Registry {
     let other = |number| {
-        Command::new(format!("other_{number}"), "Looks elsewhere.", |_: LookupInput, _| async {})
+        Command::new(
+            format!("other_{number}"),
+            "Looks elsewhere.",
+            |_: LookupInput, _| async {},
+        )
     };
     (1..count).map(other).chain([lookup::command()]).collect()
 }
@@ -57,8 +70,9 @@ async fn stored(command: Command, store: FileStore) {
     work::perform(move |prompt: String| {
         let (agent, store) = (agent.clone(), store.clone());
         async move {
-            let chat =
-                Conversation::open(store, format!("{} {prompt}", process::id())).await.unwrap();
+            let chat = Conversation::open(store, format!("{} {prompt}", process::id()))
+                .await
+                .unwrap();
             count_deltas(agent.run(prompt).conversation(&chat)).await
         }
     })
@@ -67,13 +81,20 @@ async fn stored(command: Command, store: FileStore) {
 
 /// Stores a conversation of so many steps, under that number as its id.
 async fn write(store: FileStore, steps: &str) {
-    let (agent, chat) =
-        (|client| Agent::builder(client).commands(lookup::command()), Conversation::new());
+    let (agent, chat) = (
+        |client| Agent::builder(client).commands(lookup::command()),
+        Conversation::new(),
+    );
     chat.push("Read it all.").await.unwrap();
     for page in 1..steps.parse::<u32>().unwrap() {
         let client = ScriptedClient::new().call("lookup", json!({"key": "book", "page": page}));
         agent(client).build().unwrap().step(&chat).await.unwrap();
     }
-    agent(ScriptedClient::new().text("Done.")).build().unwrap().step(&chat).await.unwrap();
+    agent(ScriptedClient::new().text("Done."))
+        .build()
+        .unwrap()
+        .step(&chat)
+        .await
+        .unwrap();
     chat.copy_to(store, steps).await.unwrap();
 }

@@ -47,9 +47,16 @@ struct Function {
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "lowercase")]
 enum Message<'a> {
-    User { content: &'a str },
-    Assistant { tool_calls: [&'a Call; 1] },
-    Tool { tool_call_id: &'a str, content: &'a str },
+    User {
+        content: &'a str,
+    },
+    Assistant {
+        tool_calls: [&'a Call; 1],
+    },
+    Tool {
+        tool_call_id: &'a str,
+        content: &'a str,
+    },
 }
 
 #[derive(Deserialize)]
@@ -62,13 +69,22 @@ async fn run(http: reqwest::Client, url: reqwest::Url, prompt: String) -> usize 
     let mut sent = HEAD.as_bytes().to_vec();
     serde_json::to_writer(&mut sent, &Message::User { content: &prompt }).unwrap();
     loop {
-        let request = http.post(url.clone()).header("content-type", "application/json");
-        let mut response = request.body([&sent[..], b"]}"].concat()).send().await.unwrap();
+        let request = http
+            .post(url.clone())
+            .header("content-type", "application/json");
+        let mut response = request
+            .body([&sent[..], b"]}"].concat())
+            .send()
+            .await
+            .unwrap();
         let (mut unread, mut text, mut deltas, mut call) =
             (Vec::new(), String::new(), 0, None::<Call>);
         while let Some(bytes) = response.chunk().await.unwrap() {
             unread.extend_from_slice(&bytes);
-            let whole = unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+            let whole = unread
+                .iter()
+                .rposition(|&byte| byte == b'\n')
+                .map_or(0, |end| end + 1);
             let lines = str::from_utf8(&unread[..whole]).unwrap().lines();
             for data in lines
                 .filter_map(|line| line.strip_prefix("data: "))
@@ -91,8 +107,13 @@ async fn run(http: reqwest::Client, url: reqwest::Url, prompt: String) -> usize 
         let LookupInput { key, page } = serde_json::from_str(&call.function.arguments).unwrap();
         let content = &work::document(&key, page);
         for message in [
-            Message::Assistant { tool_calls: [&call] },
-            Message::Tool { tool_call_id: &call.id, content },
+            Message::Assistant {
+                tool_calls: [&call],
+            },
+            Message::Tool {
+                tool_call_id: &call.id,
+                content,
+            },
         ] {
             sent.push(b',');
             serde_json::to_writer(&mut sent, &message).unwrap();
@@ -102,7 +123,13 @@ async fn run(http: reqwest::Client, url: reqwest::Url, prompt: String) -> usize 
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    let url: reqwest::Url = format!("{}/chat/completions", work::base_url()).parse().unwrap();
+    let http = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()
+        .unwrap();
+    let url: reqwest::Url = format!("{}/chat/completions", work::base_url())
+        .parse()
+        .unwrap();
     work::perform(move |prompt| run(http.clone(), url.clone(), prompt)).await;
 }

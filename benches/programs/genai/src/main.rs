@@ -13,11 +13,14 @@ use genai::{
 use serde_json::json;
 
 async fn run(client: Client, model: ServiceTarget, tool: Tool, prompt: String) -> usize {
-    let options = ChatOptions::default().with_capture_tool_calls(true).with_capture_content(true);
+    let options = ChatOptions::default()
+        .with_capture_tool_calls(true)
+        .with_capture_content(true);
     let mut request = ChatRequest::new(vec![ChatMessage::user(prompt)]).with_tools([tool]);
     loop {
-        let response =
-            client.exec_chat_stream(model.clone(), request.clone(), Some(&options)).await;
+        let response = client
+            .exec_chat_stream(model.clone(), request.clone(), Some(&options))
+            .await;
         let (mut events, mut deltas, mut calls) = (response.unwrap().stream, 0, Vec::new());
         while let Some(event) = events.next().await {
             match event.unwrap() {
@@ -28,7 +31,9 @@ async fn run(client: Client, model: ServiceTarget, tool: Tool, prompt: String) -
                 _ => {}
             }
         }
-        let Some(call) = calls.first() else { return deltas };
+        let Some(call) = calls.first() else {
+            return deltas;
+        };
         let (key, page) = (&call.fn_arguments["key"], &call.fn_arguments["page"]);
         let document = work::document(key.as_str().unwrap(), page.as_u64().unwrap() as u32);
         let result = ToolResponse::new(call.call_id.clone(), document);
@@ -45,7 +50,9 @@ async fn main() {
     };
     let fields = json!({"key": {"type": "string"}, "page": {"type": "integer"}});
     let schema = json!({"type": "object", "properties": fields, "required": ["key", "page"]});
-    let tool = Tool::new("lookup").with_description("Looks up a page.").with_schema(schema);
+    let tool = Tool::new("lookup")
+        .with_description("Looks up a page.")
+        .with_schema(schema);
     let client = Client::new().unwrap();
     work::perform(move |prompt| run(client.clone(), model.clone(), tool.clone(), prompt)).await;
 }

@@ -34,7 +34,10 @@ async fn run(agent: Arc<Agent>, prompt: String) -> usize {
 async fn main() {
     // `from_env` reads the same variable.
     assert!(!work::base_url().is_empty());
-    let agent =
-        Arc::new(AgentBuilder::new(OpenAI::from_env().unwrap().chat("bench")).tool(Lookup).build());
+    let agent = Arc::new(
+        AgentBuilder::new(OpenAI::from_env().unwrap().chat("bench"))
+            .tool(Lookup)
+            .build(),
+    );
     work::perform(move |prompt| run(agent.clone(), prompt)).await;
 }

@@ -30,12 +30,16 @@ pub(crate) enum Action {
 
 /// Each user has a store of their own, so no id can name somebody else's conversation.
 async fn open(user: &User, id: Uuid) -> Result<Conversation, Refusal> {
-    Conversation::open(FileStore::new(user.folder.join("chats")), id).await.map_err(refusal)
+    Conversation::open(FileStore::new(user.folder.join("chats")), id)
+        .await
+        .map_err(refusal)
 }
 
 pub(crate) async fn read(user: User, Path(id): Path<Uuid>) -> Result<Json<Value>, Refusal> {
     let chat = open(&user, id).await?;
-    Ok(Json(json!({"user": user.name, "messages": chat.history(), "pending": chat.pending()})))
+    Ok(Json(
+        json!({"user": user.name, "messages": chat.history(), "pending": chat.pending()}),
+    ))
 }
 
 pub(crate) async fn act(
@@ -52,7 +56,10 @@ pub(crate) async fn act(
         Action::Deny { call } => chat.deny(&call, "the user declined").await.map(resume),
         Action::Resume => Ok(resume(())),
     };
-    Ok(([(CONTENT_TYPE, "application/x-ndjson")], events(run.map_err(refusal)?.state(user))))
+    Ok((
+        [(CONTENT_TYPE, "application/x-ndjson")],
+        events(run.map_err(refusal)?.state(user)),
+    ))
 }
 
 /// One line of JSON for each event. The run has a task of its own, so a reload does not cut it off.
@@ -75,11 +82,17 @@ fn events(run: Run) -> Body {
 /// What the user is told. A provider's or a store's own words are for the operator.
 fn refusal(error: Error) -> Refusal {
     match error.kind() {
-        ErrorKind::Busy => (StatusCode::CONFLICT, "An answer is on its way. Reload in a moment."),
+        ErrorKind::Busy => (
+            StatusCode::CONFLICT,
+            "An answer is on its way. Reload in a moment.",
+        ),
         ErrorKind::NotPending => (StatusCode::CONFLICT, "That was decided already. Reload."),
         _ => {
             eprintln!("{}", fellow_examples::plain(&format!("{error:?}")));
-            (StatusCode::INTERNAL_SERVER_ERROR, "Something failed. The server's log says what.")
+            (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "Something failed. The server's log says what.",
+            )
         }
     }
 }

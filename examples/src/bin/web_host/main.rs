@@ -47,9 +47,21 @@ async fn main() -> anyhow::Result<()> {
         println!("{}: http://{}/#{key}", user.name, listener.local_addr()?);
     }
     let app = Router::new()
-        .route("/", get(([(CONTENT_SECURITY_POLICY, POLICY)], Html(include_str!("page.html")))))
-        .route("/page.js", get(([(CONTENT_TYPE, "text/javascript")], include_str!("page.js"))))
+        .route(
+            "/",
+            get((
+                [(CONTENT_SECURITY_POLICY, POLICY)],
+                Html(include_str!("page.html")),
+            )),
+        )
+        .route(
+            "/page.js",
+            get(([(CONTENT_TYPE, "text/javascript")], include_str!("page.js"))),
+        )
         .route("/chats/{id}", get(chat::read).post(chat::act))
-        .with_state(App { agent, users: Arc::new(users) });
+        .with_state(App {
+            agent,
+            users: Arc::new(users),
+        });
     Ok(axum::serve(listener, app).await?)
 }

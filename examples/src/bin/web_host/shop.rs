@@ -14,9 +14,24 @@ struct Order {
 }
 
 static ORDERS: [Order; 3] = [
-    Order { number: 1041, customer: "Ada", item: "Brass lantern", dollars: 48 },
-    Order { number: 1042, customer: "Ada", item: "Teapot", dollars: 32 },
-    Order { number: 1043, customer: "Grace", item: "Wall clock", dollars: 65 },
+    Order {
+        number: 1041,
+        customer: "Ada",
+        item: "Brass lantern",
+        dollars: 48,
+    },
+    Order {
+        number: 1042,
+        customer: "Ada",
+        item: "Teapot",
+        dollars: 32,
+    },
+    Order {
+        number: 1043,
+        customer: "Grace",
+        item: "Wall clock",
+        dollars: 65,
+    },
 ];
 
 pub(crate) fn commands() -> Registry {
@@ -38,8 +53,15 @@ fn receipt(user: &User, order: &Order) -> PathBuf {
 #[command(read_only)]
 fn list_orders(user: State<User>) -> String {
     let line = |order: &Order| {
-        let status = if receipt(&user, order).exists() { "refunded" } else { "delivered" };
-        format!("{}: {}, ${}, {status}", order.number, order.item, order.dollars)
+        let status = if receipt(&user, order).exists() {
+            "refunded"
+        } else {
+            "delivered"
+        };
+        format!(
+            "{}: {}, ${}, {status}",
+            order.number, order.item, order.dollars
+        )
     };
     orders_of(&user).map(line).collect::<Vec<_>>().join("\n")
 }
@@ -56,5 +78,8 @@ fn refund(args: RefundInput, user: State<User>) -> io::Result<String> {
     let order = orders_of(&user).find(|order| order.number == args.order);
     let order = order.ok_or_else(|| io::Error::other("the customer has no such order"))?;
     File::create(receipt(&user, order))?;
-    Ok(format!("Order {} is refunded: ${}.", order.number, order.dollars))
+    Ok(format!(
+        "Order {} is refunded: ${}.",
+        order.number, order.dollars
+    ))
 }

@@ -27,7 +27,10 @@ pub(crate) struct Users(Vec<(Uuid, User)>);
 impl Users {
     pub(crate) fn load(root: &Path, names: [&'static str; 2]) -> anyhow::Result<Self> {
         let load = |name| {
-            let user = User { name, folder: root.join(name) };
+            let user = User {
+                name,
+                folder: root.join(name),
+            };
             create_private_folder(&user.folder)?;
             let file = user.folder.join("key");
             if !file.exists() {
@@ -35,7 +38,11 @@ impl Users {
             }
             Ok((fs::read_to_string(file)?.trim().parse()?, user))
         };
-        names.into_iter().map(load).collect::<anyhow::Result<_>>().map(Self)
+        names
+            .into_iter()
+            .map(load)
+            .collect::<anyhow::Result<_>>()
+            .map(Self)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &(Uuid, User)> {
@@ -54,10 +61,16 @@ impl FromRequestParts<App> for User {
     type Rejection = (StatusCode, &'static str);
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, Self::Rejection> {
-        let header = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let header = request
+            .headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.to_str().ok());
         let sent: Option<Uuid> = header.and_then(|text| text.strip_prefix("Bearer ")?.parse().ok());
         let found = app.users.iter().find(|(key, _)| Some(*key) == sent);
-        let unknown = (StatusCode::UNAUTHORIZED, "Open one of the links that the server printed.");
+        let unknown = (
+            StatusCode::UNAUTHORIZED,
+            "Open one of the links that the server printed.",
+        );
         found.map(|(_, user)| user.clone()).ok_or(unknown)
     }
 }

@@ -21,14 +21,21 @@ fn announce(text: &str) -> Script {
 }
 
 fn never_answers() -> Script {
-    Script::ok("").header("content-type", "text/event-stream").ending(Ending::KeepAliveForever)
+    Script::ok("")
+        .header("content-type", "text/event-stream")
+        .ending(Ending::KeepAliveForever)
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL and Temporal; .ci/run runs it"]
 async fn a_killed_worker_is_replaced_and_an_approval_outlasts_both() {
-    let replies =
-        [note("one"), never_answers(), note("two"), announce("v2"), Script::text("Done.")];
+    let replies = [
+        note("one"),
+        never_answers(),
+        note("two"),
+        announce("v2"),
+        Script::text("Done."),
+    ];
     let stage = Stage::new(replies).await;
     let mut first = stage.worker();
     stage.run("start", &["Release it."]).await;
@@ -38,14 +45,20 @@ async fn a_killed_worker_is_replaced_and_an_approval_outlasts_both() {
 
     let call = stage.until_waiting().await;
     let shown = stage.run("show", &[]).await;
-    assert!(shown.contains(&format!("Waiting: {call} ")) && !shown.contains("[ERROR]"), "{shown}");
+    assert!(
+        shown.contains(&format!("Waiting: {call} ")) && !shown.contains("[ERROR]"),
+        "{shown}"
+    );
     second.kill().await.unwrap();
     let _restarted = [stage.worker(), stage.worker()];
     assert_eq!(stage.file("announcements.txt"), None);
     stage.run("approve", &[&call]).await;
 
     assert_eq!(stage.run("wait", &[]).await, "finished\n");
-    assert_eq!(stage.said().await, ["Release it.", "Noted.", "Noted.", "Announced.", "Done."]);
+    assert_eq!(
+        stage.said().await,
+        ["Release it.", "Noted.", "Noted.", "Announced.", "Done."]
+    );
     assert_eq!(stage.file("notes.txt").unwrap(), "one\ntwo\n");
     assert_eq!(stage.file("announcements.txt").unwrap(), "v2\n");
     assert_eq!(stage.model.received().len(), 5);
@@ -80,7 +93,9 @@ async fn the_first_decision_counts_even_if_no_worker_is_there() {
     let mistyped = stage.try_run("approve", &["nope"]).await;
     assert!(String::from_utf8_lossy(&mistyped.stderr).contains(r#"no call "nope" waits"#));
     let denial = json!({"deny": {"call": call, "reason": "not on a Friday"}}).to_string();
-    stage.temporal(&["signal", "--name", "decide", "--input", &denial]).await;
+    stage
+        .temporal(&["signal", "--name", "decide", "--input", &denial])
+        .await;
     stage.run("approve", &[&call]).await;
 
     let _second = stage.worker();
@@ -101,15 +116,31 @@ async fn a_long_run_continues_as_new_and_keeps_to_its_limit() {
     assert_eq!(stage.model.received().len(), 50);
     assert_eq!(stage.file("notes.txt").unwrap().lines().count(), 49);
     assert_eq!(stage.file("announcements.txt").unwrap(), "v2\n");
-    assert_eq!(stage.said().await.iter().filter(|text| *text == "Count.").count(), 1);
+    assert_eq!(
+        stage
+            .said()
+            .await
+            .iter()
+            .filter(|text| *text == "Count.")
+            .count(),
+        1
+    );
 
     let history = stage.temporal(&["show"]).await;
     let started = &history["events"][0]["workflowExecutionStartedEventAttributes"];
-    let earlier = started["continuedExecutionRunId"].as_str().expect("it continued as new");
+    let earlier = started["continuedExecutionRunId"]
+        .as_str()
+        .expect("it continued as new");
     let info = &stage.temporal(&["describe", "--run-id", earlier]).await["workflowExecutionInfo"];
     let bytes: usize = info["historySizeBytes"].as_str().unwrap().parse().unwrap();
-    println!("the first run's history: {} events, {bytes} bytes", info["historyLength"]);
-    assert!(bytes < 100_000, "40 notes of 5,000 bytes are not in a history of {bytes}");
+    println!(
+        "the first run's history: {} events, {bytes} bytes",
+        info["historyLength"]
+    );
+    assert!(
+        bytes < 100_000,
+        "40 notes of 5,000 bytes are not in a history of {bytes}"
+    );
 }
 
 #[tokio::test]
@@ -120,13 +151,18 @@ async fn heartbeats_keep_a_slow_step_alive_until_its_workflow_is_cancelled() {
     stage.run("start", &["Think."]).await;
     stage.until_request(1).await;
     tokio::time::sleep(Duration::from_secs(15)).await;
-    assert_eq!(stage.temporal(&["describe"]).await["pendingActivities"][0]["attempt"], 1);
+    assert_eq!(
+        stage.temporal(&["describe"]).await["pendingActivities"][0]["attempt"],
+        1
+    );
 
     stage.temporal(&["cancel"]).await;
     let status =
         async || stage.temporal(&["describe"]).await["workflowExecutionInfo"]["status"].take();
-    until("the cancellation", async || status().await == "WORKFLOW_EXECUTION_STATUS_CANCELED")
-        .await;
+    until("the cancellation", async || {
+        status().await == "WORKFLOW_EXECUTION_STATUS_CANCELED"
+    })
+    .await;
     // This finds the conversation busy until the cancelled step has let go.
     stage.run("start", &["Never mind."]).await;
     stage.run("wait", &[]).await;
@@ -141,7 +177,14 @@ async fn a_worker_that_is_interrupted_hands_its_step_on() {
     stage.run("start", &["Hello."]).await;
     stage.until_request(1).await;
     let interrupt = format!("kill -s INT {}", first.id().unwrap());
-    assert!(Command::new("sh").args(["-c", &interrupt]).status().await.unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &interrupt])
+            .status()
+            .await
+            .unwrap()
+            .success()
+    );
     assert!(first.wait().await.unwrap().success());
 
     let _second = stage.worker();
@@ -160,7 +203,9 @@ async fn an_error_that_no_retry_mends_fails_the_workflow_and_loses_nothing() {
     assert!(failed.contains("the key is wrong"), "{failed}");
 
     let resume = ["--type", "AgentRun", "--input", r#"{"max_steps": 10}"#];
-    stage.temporal(&[&["start", "--task-queue", &stage.id], &resume[..]].concat()).await;
+    stage
+        .temporal(&[&["start", "--task-queue", &stage.id], &resume[..]].concat())
+        .await;
     assert_eq!(stage.run("wait", &[]).await, "finished\n");
     assert_eq!(stage.said().await, ["Go.", "Noted.", "Done."]);
 }

@@ -32,7 +32,9 @@ impl Stage {
             id: format!("test-{}", fastrand::u64(..)),
             model: Server::start(Vec::from_iter(replies)).await,
             folder: tempfile::tempdir().unwrap(),
-            store: PostgresStore::connect(setting("postgres/url")).await.unwrap(),
+            store: PostgresStore::connect(setting("postgres/url"))
+                .await
+                .unwrap(),
         }
     }
 
@@ -47,24 +49,36 @@ impl Stage {
 
     pub async fn try_run(&self, command: &str, rest: &[&str]) -> Output {
         let output = self.example().args([command, &self.id]).args(rest).output();
-        timeout(PATIENCE, output).await.expect("the command did not end").unwrap()
+        timeout(PATIENCE, output)
+            .await
+            .expect("the command did not end")
+            .unwrap()
     }
 
     /// Runs one of Temporal's own `workflow` commands on this workflow.
     pub async fn temporal(&self, args: &[&str]) -> Value {
         let mut command = self.command(servers().join("temporal/temporal"));
-        command.arg("workflow").args(args).args(["--workflow-id", &self.id, "--output", "json"]);
+        command
+            .arg("workflow")
+            .args(args)
+            .args(["--workflow-id", &self.id, "--output", "json"]);
         serde_json::from_str(&printed(command.output().await.unwrap())).unwrap_or_default()
     }
 
     pub async fn chat(&self) -> Conversation {
-        Conversation::open(self.store.clone(), &self.id).await.unwrap()
+        Conversation::open(self.store.clone(), &self.id)
+            .await
+            .unwrap()
     }
 
     /// The texts of the conversation's messages, without those that only make a call.
     pub async fn said(&self) -> Vec<String> {
         let history = self.chat().await.history();
-        history.iter().map(|m| m.text().into_owned()).filter(|text| !text.is_empty()).collect()
+        history
+            .iter()
+            .map(|m| m.text().into_owned())
+            .filter(|text| !text.is_empty())
+            .collect()
     }
 
     pub fn file(&self, name: &str) -> Option<String> {
@@ -77,7 +91,10 @@ impl Stage {
 
     /// Waits until a call is pending and no activity is, and gives the call's id.
     pub async fn until_waiting(&self) -> String {
-        until("a pending call", async || !self.chat().await.pending().is_empty()).await;
+        until("a pending call", async || {
+            !self.chat().await.pending().is_empty()
+        })
+        .await;
         let is_idle = async || self.temporal(&["describe"]).await["pendingActivities"].is_null();
         until("the activity to end", is_idle).await;
         self.chat().await.pending()[0].id().to_owned()
@@ -89,8 +106,14 @@ impl Stage {
 
     fn command(&self, program: PathBuf) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.folder).stdin(Stdio::null()).kill_on_drop(true).env_clear();
-        command.env("HOME", self.folder.path()).env("DATABASE_URL", setting("postgres/url"));
+        command
+            .current_dir(&self.folder)
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .env_clear();
+        command
+            .env("HOME", self.folder.path())
+            .env("DATABASE_URL", setting("postgres/url"));
         command.env("TEMPORAL_ADDRESS", setting("temporal/address"));
         command.env("TEMPORAL_TASK_QUEUE", &self.id);
         command.env("OPENAI_BASE_URL", format!("{}/v1", self.model.url));
@@ -104,18 +127,29 @@ pub async fn until(what: &str, holds: impl AsyncFn() -> bool) {
             sleep(Duration::from_millis(200)).await;
         }
     };
-    timeout(PATIENCE, polling).await.unwrap_or_else(|_| panic!("waited in vain for {what}"));
+    timeout(PATIENCE, polling)
+        .await
+        .unwrap_or_else(|_| panic!("waited in vain for {what}"));
 }
 
 fn servers() -> PathBuf {
-    env::var_os("FELLOW_SERVERS").expect("run `eval \"$(.ci/servers start)\"` first").into()
+    env::var_os("FELLOW_SERVERS")
+        .expect("run `eval \"$(.ci/servers start)\"` first")
+        .into()
 }
 
 fn setting(file: &str) -> String {
-    fs::read_to_string(servers().join(file)).unwrap().trim().to_owned()
+    fs::read_to_string(servers().join(file))
+        .unwrap()
+        .trim()
+        .to_owned()
 }
 
 fn printed(output: Output) -> String {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }

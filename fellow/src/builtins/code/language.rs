@@ -31,15 +31,17 @@ pub(super) struct Head {
 
 impl Language {
     pub(super) fn of(file_name: &str) -> Option<Self> {
-        Some(match file_name.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
-            "rs" => rust::RUST,
-            "py" | "pyi" | "pyw" => python::PYTHON,
-            "js" | "jsx" | "mjs" | "cjs" => script::JAVASCRIPT,
-            "ts" | "mts" | "cts" => script::TYPESCRIPT,
-            "tsx" => script::TSX,
-            "go" => go::GO,
-            _ => return None,
-        })
+        Some(
+            match file_name.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
+                "rs" => rust::RUST,
+                "py" | "pyi" | "pyw" => python::PYTHON,
+                "js" | "jsx" | "mjs" | "cjs" => script::JAVASCRIPT,
+                "ts" | "mts" | "cts" => script::TYPESCRIPT,
+                "tsx" => script::TSX,
+                "go" => go::GO,
+                _ => return None,
+            },
+        )
     }
 }
 
@@ -57,7 +59,10 @@ impl Head {
 
     /// For a node that has a `name`.
     pub(super) fn named(node: Node<'_>, source: &str) -> Option<Self> {
-        Some(Self::new(text(node.child_by_field_name("name")?, source), node))
+        Some(Self::new(
+            text(node.child_by_field_name("name")?, source),
+            node,
+        ))
     }
 }
 

@@ -38,8 +38,11 @@ pub(super) fn list_definitions(
     let outline = read(&args.filepath, ctx, &folder)?;
     let mut page = Page::new(ctx);
     for definition in &outline.definitions {
-        let mut entry =
-            format!("{}: {}\n", outline.title(definition), outline.signature(definition));
+        let mut entry = format!(
+            "{}: {}\n",
+            outline.title(definition),
+            outline.signature(definition)
+        );
         if let Some(doc) = outline.doc(definition) {
             entry += &format!("    {doc}\n");
         }
@@ -84,7 +87,10 @@ pub(super) fn get_code(
     for definition in &found {
         let has_room =
             found.len() == 1 || page.add(&format!("[INFO] {}\n", outline.title(definition)));
-        let mut lines = outline.code(definition).lines().zip(definition.lines.clone());
+        let mut lines = outline
+            .code(definition)
+            .lines()
+            .zip(definition.lines.clone());
         if let Some((_, cut)) = lines.find(|(line, _)| !has_room || !page.add(&format!("{line}\n")))
         {
             let last = found.last().unwrap_or(definition).lines.end();
@@ -93,10 +99,12 @@ pub(super) fn get_code(
             )));
         }
     }
-    Ok(match syntax_note(&outline).filter(|_| found.iter().any(|found| found.has_error)) {
-        Some(note) => page.finish_with(&note),
-        None => page.finish(),
-    })
+    Ok(
+        match syntax_note(&outline).filter(|_| found.iter().any(|found| found.has_error)) {
+            Some(note) => page.finish_with(&note),
+            None => page.finish(),
+        },
+    )
 }
 
 fn read(filepath: &str, ctx: &Context, folder: &Folder) -> Result<Outline, CommandError> {
@@ -107,12 +115,18 @@ fn read(filepath: &str, ctx: &Context, folder: &Folder) -> Result<Outline, Comma
     })?;
     let mut text = Vec::new();
     decoding(&bytes[..]).read_to_end(&mut text)?;
-    Outline::parse(String::from_utf8_lossy(&text).replace("\r\n", "\n"), language, ctx)
+    Outline::parse(
+        String::from_utf8_lossy(&text).replace("\r\n", "\n"),
+        language,
+        ctx,
+    )
 }
 
 fn syntax_note(outline: &Outline) -> Option<String> {
     let line = outline.first_error?;
-    Some(format!("A syntax error, noticed at line {line}, may hide or misplace definitions."))
+    Some(format!(
+        "A syntax error, noticed at line {line}, may hide or misplace definitions."
+    ))
 }
 
 fn not_found(outline: &Outline, element: &str) -> String {
@@ -123,10 +137,17 @@ fn not_found(outline: &Outline, element: &str) -> String {
     let mut names: Vec<_> = outline.definitions.iter().map(likeness).collect();
     names.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
     names.dedup();
-    let nearest: Vec<_> = names.iter().take(MAX_SUGGESTED).map(|(_, name)| excerpt(name)).collect();
+    let nearest: Vec<_> = names
+        .iter()
+        .take(MAX_SUGGESTED)
+        .map(|(_, name)| excerpt(name))
+        .collect();
     let mut message = match nearest.is_empty() {
         true => format!("`{element}` was not found: the file has no definitions."),
-        false => format!("`{element}` was not found. The nearest are: {}.", nearest.join(", ")),
+        false => format!(
+            "`{element}` was not found. The nearest are: {}.",
+            nearest.join(", ")
+        ),
     };
     message.extend(syntax_note(outline).map(|note| format!(" {note}")));
     message

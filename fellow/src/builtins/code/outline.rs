@@ -63,7 +63,12 @@ impl Outline {
         let tree = parser.parse_with_options(&mut read, None, Some(options));
         let tree = tree.ok_or("the call was cancelled")?;
 
-        let mut outline = Self { source, language, definitions: Vec::new(), first_error: None };
+        let mut outline = Self {
+            source,
+            language,
+            definitions: Vec::new(),
+            first_error: None,
+        };
         outline.collect(tree.root_node());
         Ok(outline)
     }
@@ -72,9 +77,19 @@ impl Outline {
     fn collect(&mut self, root: Node<'_>) {
         let line_ends: Vec<_> = memchr::memchr_iter(b'\n', self.source.as_bytes()).collect();
         let line_at = |byte| line_ends.partition_point(|end| *end < byte) + 1;
-        let mut stack =
-            vec![Visit { node: root, extent: Extent::of(root), parent: None, nesting: 0 }];
-        while let Some(Visit { node, extent, mut parent, mut nesting }) = stack.pop() {
+        let mut stack = vec![Visit {
+            node: root,
+            extent: Extent::of(root),
+            parent: None,
+            nesting: 0,
+        }];
+        while let Some(Visit {
+            node,
+            extent,
+            mut parent,
+            mut nesting,
+        }) = stack.pop()
+        {
             if node.is_error() || node.is_missing() {
                 self.first_error.get_or_insert(line_at(node.start_byte()));
             }
@@ -84,12 +99,23 @@ impl Outline {
             {
                 let lines = line_at(extent.bytes.start)..=line_at(extent.bytes.end.max(1) - 1);
                 let (extent, has_error) = (extent.clone(), node.has_error());
-                self.definitions.push(Definition { head, extent, parent, lines, has_error });
+                self.definitions.push(Definition {
+                    head,
+                    extent,
+                    parent,
+                    lines,
+                    has_error,
+                });
                 (parent, nesting) = (Some(self.definitions.len() - 1), nesting + 1);
             }
             let wrapper = (self.language.is_wrapper)(node).then_some(&extent);
             let children = dressed_children(node, wrapper, &self.source);
-            let visit = |(node, extent)| Visit { node, extent, parent, nesting };
+            let visit = |(node, extent)| Visit {
+                node,
+                extent,
+                parent,
+                nesting,
+            };
             stack.extend(children.into_iter().rev().map(visit));
         }
     }
@@ -104,19 +130,27 @@ impl Outline {
             let fits = !wanted.is_empty() && own.ends_with(&wanted);
             fits.then_some((definition.head.is_extension, own.len() > wanted.len()))
         };
-        let ranked: Vec<_> =
-            self.definitions.iter().filter_map(|found| Some((misfit(found)?, found))).collect();
+        let ranked: Vec<_> = self
+            .definitions
+            .iter()
+            .filter_map(|found| Some((misfit(found)?, found)))
+            .collect();
         let best = ranked.iter().map(|(misfit, _)| *misfit).min();
-        let best = ranked.into_iter().filter(|(misfit, _)| Some(*misfit) == best);
+        let best = ranked
+            .into_iter()
+            .filter(|(misfit, _)| Some(*misfit) == best);
         best.map(|(_, found)| found).collect()
     }
 
     /// Outermost first, and each cut to a length that a model could ask for.
     fn names<'a>(&'a self, definition: &'a Definition) -> Vec<&'a str> {
-        let outwards =
-            std::iter::successors(Some(definition), |inner| self.definitions.get(inner.parent?));
+        let outwards = std::iter::successors(Some(definition), |inner| {
+            self.definitions.get(inner.parent?)
+        });
         let names = outwards.flat_map(|each| each.head.names.iter().rev().take(MAX_NESTING));
-        let mut names: Vec<_> = names.map(|name| &name[..name.floor_char_boundary(200)]).collect();
+        let mut names: Vec<_> = names
+            .map(|name| &name[..name.floor_char_boundary(200)])
+            .collect();
         names.reverse();
         names
     }
@@ -145,18 +179,24 @@ impl Outline {
             None => (definition.extent.comments.clone()?, &['/', '*', '#']),
         };
         let lines = self.start_of(bytes).lines().map(str::trim);
-        let lines = lines
-            .filter(|line| !line.starts_with("#["))
-            .map(|line| line.strip_suffix("*/").unwrap_or(line).trim_start_matches(marks).trim());
-        let paragraph =
-            lines.skip_while(|line| line.is_empty()).take_while(|line| !line.is_empty());
+        let lines = lines.filter(|line| !line.starts_with("#[")).map(|line| {
+            line.strip_suffix("*/")
+                .unwrap_or(line)
+                .trim_start_matches(marks)
+                .trim()
+        });
+        let paragraph = lines
+            .skip_while(|line| line.is_empty())
+            .take_while(|line| !line.is_empty());
         Some(one_line(paragraph)).filter(|doc| !doc.is_empty())
     }
 
     /// With the first line's indentation.
     pub(super) fn code(&self, definition: &Definition) -> &str {
         let Range { start, end } = definition.extent.bytes;
-        self.source.get(line_start(&self.source, start).unwrap_or(start)..end).unwrap_or_default()
+        self.source
+            .get(line_start(&self.source, start).unwrap_or(start)..end)
+            .unwrap_or_default()
     }
 
     fn start_of(&self, bytes: Range<usize>) -> &str {
@@ -167,7 +207,11 @@ impl Outline {
 
 impl Extent {
     fn of(node: Node<'_>) -> Self {
-        Self { bytes: node.byte_range(), signature_start: node.start_byte(), comments: None }
+        Self {
+            bytes: node.byte_range(),
+            signature_start: node.start_byte(),
+            comments: None,
+        }
     }
 }
 
@@ -189,9 +233,12 @@ fn dressed_children<'tree>(
             }
             "comment" | "line_comment" | "block_comment" => {
                 let is_doc = written.starts_with("///") || written.starts_with("/**");
-                let is_about_file =
-                    ["//!", "/*!", "#!"].iter().any(|mark| written.starts_with(mark));
-                let after = source.get(start + written.trim_end().len()..).unwrap_or_default();
+                let is_about_file = ["//!", "/*!", "#!"]
+                    .iter()
+                    .any(|mark| written.starts_with(mark));
+                let after = source
+                    .get(start + written.trim_end().len()..)
+                    .unwrap_or_default();
                 let gap = &after[..after.len() - after.trim_start().len()];
                 if is_about_file || (!is_doc && gap.matches('\n').count() > 1) {
                     (lead_start, comments) = (decorators_start, None);
@@ -220,7 +267,13 @@ fn line_start(source: &str, byte: usize) -> Option<usize> {
 }
 
 fn one_line<'a>(lines: impl Iterator<Item = &'a str>) -> String {
-    excerpt(&lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")).into_owned()
+    excerpt(
+        &lines
+            .flat_map(str::split_whitespace)
+            .collect::<Vec<_>>()
+            .join(" "),
+    )
+    .into_owned()
 }
 
 /// The names in a path, however it is written: `Stack<T>::push`, `(*Stack[T]).Push`, `Stack.push()`.
@@ -235,7 +288,12 @@ fn parts(path: &str) -> Vec<String> {
     });
     let parts = plain.split(['.', ':']).map(|part| {
         let part = part.trim_matches(['(', ')', '*', '&', ' ']);
-        part.split_once('[').filter(|(name, _)| !name.is_empty()).map_or(part, |(name, _)| name)
+        part.split_once('[')
+            .filter(|(name, _)| !name.is_empty())
+            .map_or(part, |(name, _)| name)
     });
-    parts.filter(|part| !part.is_empty()).map(str::to_owned).collect()
+    parts
+        .filter(|part| !part.is_empty())
+        .map(str::to_owned)
+        .collect()
 }

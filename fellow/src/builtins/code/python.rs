@@ -17,9 +17,15 @@ fn define(node: Node<'_>, source: &str) -> Option<Head> {
     }
     let head = Head::named(node, source)?;
     // Comments may stand between the colon and the body.
-    let colon = node.children(&mut node.walk()).find(|child| child.kind() == ":");
+    let colon = node
+        .children(&mut node.walk())
+        .find(|child| child.kind() == ":");
     let end = colon.map_or(head.end, |colon| colon.start_byte());
-    Some(Head { end, docstring: docstring(node), ..head })
+    Some(Head {
+        end,
+        docstring: docstring(node),
+        ..head
+    })
 }
 
 fn docstring(definition: Node<'_>) -> Option<std::ops::Range<usize>> {
@@ -28,7 +34,9 @@ fn docstring(definition: Node<'_>) -> Option<std::ops::Range<usize>> {
         "expression_statement" => statement.named_child(0)?,
         _ => statement,
     };
-    let quotes = string.child(0).zip(string.child(string.child_count().checked_sub(1)?));
+    let quotes = string
+        .child(0)
+        .zip(string.child(string.child_count().checked_sub(1)?));
     let (open, close) = quotes.filter(|_| string.kind() == "string")?;
     Some(open.end_byte()..close.start_byte())
 }

@@ -26,7 +26,10 @@ fn define(node: Node<'_>, source: &str) -> Option<Head> {
         | "static_item" => Head::named(node, source),
         "macro_definition" => {
             let name = node.child_by_field_name("name")?;
-            Some(Head { end: name.end_byte(), ..Head::new(text(name, source), node) })
+            Some(Head {
+                end: name.end_byte(),
+                ..Head::new(text(name, source), node)
+            })
         }
         "impl_item" => {
             // From `&'a path::Type<T>` to `Type`.
@@ -39,7 +42,10 @@ fn define(node: Node<'_>, source: &str) -> Option<Head> {
             let unwrapped = std::iter::successors(node.child_by_field_name("type"), |of| {
                 of.child_by_field_name(inner(of)?)
             });
-            Some(Head { is_extension: true, ..Head::new(text(unwrapped.last()?, source), node) })
+            Some(Head {
+                is_extension: true,
+                ..Head::new(text(unwrapped.last()?, source), node)
+            })
         }
         _ => None,
     }

@@ -10,10 +10,14 @@ pub(super) const JAVASCRIPT: Language = Language {
     define,
     is_wrapper,
 };
-pub(super) const TYPESCRIPT: Language =
-    Language { grammar: || tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into(), ..JAVASCRIPT };
-pub(super) const TSX: Language =
-    Language { grammar: || tree_sitter_typescript::LANGUAGE_TSX.into(), ..JAVASCRIPT };
+pub(super) const TYPESCRIPT: Language = Language {
+    grammar: || tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into(),
+    ..JAVASCRIPT
+};
+pub(super) const TSX: Language = Language {
+    grammar: || tree_sitter_typescript::LANGUAGE_TSX.into(),
+    ..JAVASCRIPT
+};
 
 fn is_wrapper(node: Node<'_>) -> bool {
     match node.kind() {
@@ -55,8 +59,16 @@ fn define(node: Node<'_>, source: &str) -> Option<Head> {
 fn head_of(name: &str, code: Node<'_>) -> Head {
     let head = Head::new(name, code);
     // `Shape.prototype.area = ..` is the method `Shape.area`.
-    let names = name.split('.').filter(|part| *part != "prototype").map(str::to_owned).collect();
-    let end = if code.kind() == "object" { code.start_byte() } else { head.end };
+    let names = name
+        .split('.')
+        .filter(|part| *part != "prototype")
+        .map(str::to_owned)
+        .collect();
+    let end = if code.kind() == "object" {
+        code.start_byte()
+    } else {
+        head.end
+    };
     Head { names, end, ..head }
 }
 
@@ -80,7 +92,9 @@ fn code_in<'a>(value: Node<'a>, source: &str) -> Option<Node<'a>> {
             .then_some(value),
         "call_expression" => {
             // A method's result, as of `items.map(..)`, is data. A capital marks `React.memo(..)`.
-            let receiver = value.child_by_field_name("function")?.child_by_field_name("object");
+            let receiver = value
+                .child_by_field_name("function")?
+                .child_by_field_name("object");
             let wraps = receiver.is_none_or(|of| text(of, source).starts_with(char::is_uppercase));
             let argument = value.child_by_field_name("arguments")?.named_child(0)?;
             (wraps && is_code(&argument)).then_some(argument)

@@ -37,7 +37,14 @@ impl<'a> Document<'a> {
             start = end + lf.len();
         }
         plain.extend_from_slice(&body[start..]);
-        Self { bom, body, encoding, plain, line_ends, crlfs }
+        Self {
+            bom,
+            body,
+            encoding,
+            plain,
+            line_ends,
+            crlfs,
+        }
     }
 
     /// The text as `view_file` shows it.
@@ -64,7 +71,9 @@ impl<'a> Document<'a> {
     ) -> Option<Vec<usize>> {
         let wanted = encode(text, self.encoding);
         let starts: Vec<_> = match matches {
-            [_] => occurrences(&self.plain, &wanted, self.unit(), self.unit()).take(2).collect(),
+            [_] => occurrences(&self.plain, &wanted, self.unit(), self.unit())
+                .take(2)
+                .collect(),
             _ => matches.iter().map(|found| found.start).collect(),
         };
         (starts.len() > 1).then(|| starts.into_iter().map(|at| self.line_at(at) + 1).collect())
@@ -110,8 +119,15 @@ impl<'a> Document<'a> {
         let Some((content, model)) = line.strip_suffix('\n').zip(model) else {
             return encode(line, self.encoding);
         };
-        let end = if self.crlfs.binary_search(model).is_ok() { "\r\n" } else { "\n" };
-        encode(&[content.strip_suffix('\r').unwrap_or(content), end].concat(), self.encoding)
+        let end = if self.crlfs.binary_search(model).is_ok() {
+            "\r\n"
+        } else {
+            "\n"
+        };
+        encode(
+            &[content.strip_suffix('\r').unwrap_or(content), end].concat(),
+            self.encoding,
+        )
     }
 
     /// A CR goes with its LF.

@@ -11,15 +11,25 @@ const MAX_QUOTED_LINES: usize = 40;
 const MAX_LISTED_MATCHES: usize = 20;
 
 pub(super) fn diff(old: &str, new: &str) -> String {
-    let diff = TextDiff::configure().timeout(COMPARING_TIME).diff_lines(old, new);
+    let diff = TextDiff::configure()
+        .timeout(COMPARING_TIME)
+        .diff_lines(old, new);
     let mut lines = Vec::new();
     for hunk in diff.unified_diff().context_radius(2).iter_hunks() {
         lines.push(hunk.header().to_string());
         for operation in hunk.ops() {
             // Of a long line, the part to show is where it starts to differ.
-            let before = diff.old_slice(operation.old_range().start).unwrap_or_default();
-            let after = diff.new_slice(operation.new_range().start).unwrap_or_default();
-            let same = before.bytes().zip(after.bytes()).take_while(|(a, b)| a == b).count();
+            let before = diff
+                .old_slice(operation.old_range().start)
+                .unwrap_or_default();
+            let after = diff
+                .new_slice(operation.new_range().start)
+                .unwrap_or_default();
+            let same = before
+                .bytes()
+                .zip(after.bytes())
+                .take_while(|(a, b)| a == b)
+                .count();
             let focus = if before == after { 0 } else { same };
             for change in diff.iter_changes(operation) {
                 if lines.len() >= MAX_QUOTED_LINES {
@@ -35,8 +45,16 @@ pub(super) fn diff(old: &str, new: &str) -> String {
 }
 
 pub(super) fn many_matches(lines: &[usize]) -> String {
-    let listed: Vec<_> = lines.iter().take(MAX_LISTED_MATCHES).map(usize::to_string).collect();
-    let more = if lines.len() > listed.len() { ", ..." } else { "" };
+    let listed: Vec<_> = lines
+        .iter()
+        .take(MAX_LISTED_MATCHES)
+        .map(usize::to_string)
+        .collect();
+    let more = if lines.len() > listed.len() {
+        ", ..."
+    } else {
+        ""
+    };
     format!(
         "old_text matches {} times, at lines {}{more}. Add some of the text around the one that you \
          mean, or set replace_all.",
@@ -56,7 +74,9 @@ pub(super) fn no_match(text: &str, wanted: &str) -> String {
     }
     let lines: Vec<_> = text.lines().collect();
     if let Some(nearest) = nearest(&lines, wanted) {
-        let words = lines[nearest.clone()].iter().flat_map(|line| line.split_whitespace());
+        let words = lines[nearest.clone()]
+            .iter()
+            .flat_map(|line| line.split_whitespace());
         if words.eq(wanted.split_whitespace()) {
             message += " Only the white space differs.";
         }
@@ -72,7 +92,10 @@ pub(super) fn no_match(text: &str, wanted: &str) -> String {
 /// kept up as the run slides, so the time is linear in the file.
 fn nearest(lines: &[&str], wanted: &str) -> Option<Range<usize>> {
     let mut lacking = vec![0_i64; 1 << 16];
-    wanted.lines().flat_map(pairs).for_each(|pair| lacking[pair] += 1);
+    wanted
+        .lines()
+        .flat_map(pairs)
+        .for_each(|pair| lacking[pair] += 1);
     let (wanted_pairs, height) = (lacking.iter().sum::<i64>(), wanted.lines().count());
     let (mut held, mut shared, mut best) = (0, 0, (0.0, None));
     for (index, line) in lines.iter().enumerate() {
@@ -80,13 +103,20 @@ fn nearest(lines: &[&str], wanted: &str) -> Option<Range<usize>> {
             shared += i64::from(lacking[pair] > 0);
             (lacking[pair], held) = (lacking[pair] - 1, held + 1);
         }
-        for pair in index.checked_sub(height).into_iter().flat_map(|left| pairs(lines[left])) {
+        for pair in index
+            .checked_sub(height)
+            .into_iter()
+            .flat_map(|left| pairs(lines[left]))
+        {
             (lacking[pair], held) = (lacking[pair] + 1, held - 1);
             shared -= i64::from(lacking[pair] > 0);
         }
         let likeness = shared as f64 / (wanted_pairs + held).max(1) as f64;
         if likeness > best.0 {
-            best = (likeness, Some((index + 1).saturating_sub(height)..index + 1));
+            best = (
+                likeness,
+                Some((index + 1).saturating_sub(height)..index + 1),
+            );
         }
     }
     best.1

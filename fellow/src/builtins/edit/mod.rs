@@ -26,7 +26,9 @@ struct FileInput {
 #[command(idempotent)]
 fn create_file(args: FileInput, folder: State<Folder>) -> Result<String, CommandError> {
     if args.filepath.ends_with(std::path::is_separator) {
-        return Err(CommandError::new("the path names a folder: name a file in it to create both"));
+        return Err(CommandError::new(
+            "the path names a folder: name a file in it to create both",
+        ));
     }
     let place = folder.place(&args.filepath)?;
     let _editing = folder.lock_for_editing();
@@ -62,14 +64,19 @@ fn edit_file(
 ) -> Result<String, CommandError> {
     let place = folder.place(&args.filepath)?;
     let _editing = folder.lock_for_editing();
-    let bytes = place.read(MAX_FILE_BYTES, ctx).map_err(|error| match error.is_missing() {
-        true => CommandError::new(format!("{error}: call create_file first")),
-        false => error.into(),
-    })?;
+    let bytes = place
+        .read(MAX_FILE_BYTES, ctx)
+        .map_err(|error| match error.is_missing() {
+            true => CommandError::new(format!("{error}: call create_file first")),
+            false => error.into(),
+        })?;
     check_size(args.new_text.len())?;
     let document = Document::new(&bytes);
     let old_text = document.text();
-    let edited = document.edited(&[document.whole()], &Rewrite::new(&old_text, &args.new_text));
+    let edited = document.edited(
+        &[document.whole()],
+        &Rewrite::new(&old_text, &args.new_text),
+    );
     check_size(edited.len())?;
     place.write(&edited)?;
     Ok(format!("[OK] Wrote {place}"))
@@ -114,14 +121,19 @@ fn replace_in_file(
     check_size(matches.len().saturating_mul(args.new_text.len()))?;
     let edited = document.edited(&matches, &Rewrite::new(&old_text, &args.new_text));
     if edited == bytes {
-        return Ok(format!("[INFO] {place} is unchanged: new_text is the same as old_text."));
+        return Ok(format!(
+            "[INFO] {place} is unchanged: new_text is the same as old_text."
+        ));
     }
     check_size(edited.len())?;
     place.write(&edited)?;
 
     let diff = explain::diff(&document.text(), &Document::new(&edited).text());
     let plural = if matches.len() == 1 { "" } else { "es" };
-    Ok(format!("[OK] Replaced {} match{plural} in {place}\n{diff}", matches.len()))
+    Ok(format!(
+        "[OK] Replaced {} match{plural} in {place}\n{diff}",
+        matches.len()
+    ))
 }
 
 fn check_size(bytes: usize) -> Result<(), CommandError> {
@@ -129,5 +141,7 @@ fn check_size(bytes: usize) -> Result<(), CommandError> {
         return Ok(());
     }
     let limit = MAX_FILE_BYTES >> 20;
-    Err(CommandError::new(format!("the file is unchanged: it would be larger than {limit} MiB")))
+    Err(CommandError::new(format!(
+        "the file is unchanged: it would be larger than {limit} MiB"
+    )))
 }

@@ -33,10 +33,13 @@ impl<'a> Rewrite<'a> {
             }
             let last = before.end.saturating_sub(1);
             lines.extend(
-                given[after].iter().enumerate().map(|(offset, text)| Line::New {
-                    text,
-                    near: last.min(before.start + offset),
-                }),
+                given[after]
+                    .iter()
+                    .enumerate()
+                    .map(|(offset, text)| Line::New {
+                        text,
+                        near: last.min(before.start + offset),
+                    }),
             );
         }
         Self(lines)

@@ -18,7 +18,10 @@ const SNIFFED_BYTES: u64 = 8000;
 
 /// Drops a byte order mark, and turns UTF-16 into UTF-8 if the mark says that it is.
 pub(in crate::builtins) fn decoding(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes)
 }
 
 /// Ends a long read when its call does.
@@ -38,7 +41,10 @@ impl Read for Cancellable<'_> {
 
 impl Place<'_> {
     pub(in crate::builtins) fn metadata(&self) -> Result<Metadata, PathError> {
-        self.folder.dir.symlink_metadata(self.path()).map_err(|error| self.error(error))
+        self.folder
+            .dir
+            .symlink_metadata(self.path())
+            .map_err(|error| self.error(error))
     }
 
     /// The metadata, if a regular file is here. Merely opening a device can have an effect.
@@ -56,12 +62,18 @@ impl Place<'_> {
         ctx: &'a Context,
     ) -> Result<impl Read + use<'a>, PathError> {
         let file = self.open_with(OpenOptions::new().read(true));
-        Ok(Cancellable { file: file.map_err(|error| self.error(error))?, ctx })
+        Ok(Cancellable {
+            file: file.map_err(|error| self.error(error))?,
+            ctx,
+        })
     }
 
     fn open_with(&self, options: &mut OpenOptions) -> io::Result<File> {
         // A FIFO or a link may have taken the file's place since it was looked at.
-        self.folder.dir.open_with(&self.path, options.nonblock(true).follow(FollowSymlinks::No))
+        self.folder.dir.open_with(
+            &self.path,
+            options.nonblock(true).follow(FollowSymlinks::No),
+        )
     }
 
     /// The text, in UTF-8 but for any bytes that were not valid.
@@ -77,8 +89,14 @@ impl Place<'_> {
 
     fn start_of_text(&self, text: impl Read) -> Result<Vec<u8>, PathError> {
         let mut start = Vec::new();
-        text.take(SNIFFED_BYTES).read_to_end(&mut start).map_err(|error| self.error(error))?;
-        if start.contains(&0) { Err(self.error(Problem::Binary)) } else { Ok(start) }
+        text.take(SNIFFED_BYTES)
+            .read_to_end(&mut start)
+            .map_err(|error| self.error(error))?;
+        if start.contains(&0) {
+            Err(self.error(Problem::Binary))
+        } else {
+            Ok(start)
+        }
     }
 
     /// All bytes of a text file, as they are.
@@ -89,10 +107,17 @@ impl Place<'_> {
     ) -> Result<Vec<u8>, PathError> {
         self.regular_file()?;
         let mut bytes = Vec::new();
-        let read = self.open(ctx)?.take(limit as u64 + 1).read_to_end(&mut bytes);
+        let read = self
+            .open(ctx)?
+            .take(limit as u64 + 1)
+            .read_to_end(&mut bytes);
         read.map_err(|error| self.error(error))?;
         self.start_of_text(decoding(&bytes[..]))?;
-        if bytes.len() > limit { Err(self.error(Problem::TooLarge { limit })) } else { Ok(bytes) }
+        if bytes.len() > limit {
+            Err(self.error(Problem::TooLarge { limit }))
+        } else {
+            Ok(bytes)
+        }
     }
 
     /// Gives an existing file new content, all at once.
@@ -100,7 +125,10 @@ impl Place<'_> {
         let replace = || {
             // A rename alone would also replace a file that may not be written.
             let old = self.open_with(OpenOptions::new().write(true))?.metadata()?;
-            let parent = self.folder.dir.open_dir(Path::new(".").join(self.parent()))?;
+            let parent = self
+                .folder
+                .dir
+                .open_dir(Path::new(".").join(self.parent()))?;
             let mut new = TempFile::new(&parent)?;
             #[cfg(unix)]
             keep_owner(new.as_file(), &old);
@@ -130,7 +158,10 @@ impl Place<'_> {
         if !self.metadata()?.is_symlink() {
             self.regular_file()?;
         }
-        self.folder.dir.remove_file(&self.path).map_err(|error| self.error(error))
+        self.folder
+            .dir
+            .remove_file(&self.path)
+            .map_err(|error| self.error(error))
     }
 
     fn parent(&self) -> &Path {

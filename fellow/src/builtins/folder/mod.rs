@@ -62,9 +62,11 @@ impl Folder {
         let path = Path::new(given);
         match path.parent().zip(path.file_name()) {
             // The root's own parent is outside.
-            Some((parent, name)) if resolve(&self.root, path).ok() != Some(PathBuf::new()) => {
-                self.admit(given, resolve(&self.root, parent).map(|parent| parent.join(name)))
-            }
+            Some((parent, name)) if resolve(&self.root, path).ok() != Some(PathBuf::new()) => self
+                .admit(
+                    given,
+                    resolve(&self.root, parent).map(|parent| parent.join(name)),
+                ),
             _ => self.place(given),
         }
     }
@@ -94,11 +96,18 @@ fn resolve(root: &Path, given: &Path) -> Result<PathBuf, Problem> {
         .find_map(|start| Some((start.canonicalize().ok()?, whole.strip_prefix(start).ok()?)))
         .ok_or(Problem::Outside)?;
     let inside = existing.strip_prefix(root).map_err(|_| Problem::Outside)?;
-    if missing.components().any(|part| part == Component::ParentDir) {
+    if missing
+        .components()
+        .any(|part| part == Component::ParentDir)
+    {
         return Err(Problem::Missing);
     }
     // What did not resolve must be truly absent, or it could be a link to somewhere unchecked.
-    match missing.iter().next().map(|first| existing.join(first).symlink_metadata()) {
+    match missing
+        .iter()
+        .next()
+        .map(|first| existing.join(first).symlink_metadata())
+    {
         Some(Ok(_)) => return Err(Problem::BrokenLink),
         Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
         _ => {}
@@ -129,10 +138,13 @@ impl fmt::Display for Place<'_> {
         if self.path.as_os_str().is_empty() {
             return f.write_str(".");
         }
-        self.path.to_string_lossy().chars().try_for_each(|c| match c {
-            std::path::MAIN_SEPARATOR => f.write_str("/"),
-            c if c.is_control() => write!(f, "{}", c.escape_default()),
-            c => write!(f, "{c}"),
-        })
+        self.path
+            .to_string_lossy()
+            .chars()
+            .try_for_each(|c| match c {
+                std::path::MAIN_SEPARATOR => f.write_str("/"),
+                c if c.is_control() => write!(f, "{}", c.escape_default()),
+                c => write!(f, "{c}"),
+            })
     }
 }

@@ -28,7 +28,10 @@ pub(in crate::builtins) enum Problem {
 
 impl Problem {
     pub(super) fn at(self, path: &str) -> PathError {
-        PathError { path: excerpt(path).into_owned(), problem: self }
+        PathError {
+            path: excerpt(path).into_owned(),
+            problem: self,
+        }
     }
 }
 
@@ -61,7 +64,11 @@ impl fmt::Display for PathError {
                 "is a binary file: it holds NUL bytes. (Text in UTF-16 needs a byte order mark.)",
             ),
             Problem::TooLarge { limit } => {
-                write!(f, "is larger than {} MiB, which is this command's limit", limit >> 20)
+                write!(
+                    f,
+                    "is larger than {} MiB, which is this command's limit",
+                    limit >> 20
+                )
             }
             Problem::Io(error) => write!(f, "cannot be used: {error}"),
         }

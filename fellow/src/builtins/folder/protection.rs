@@ -20,7 +20,10 @@ impl Protection {
         };
         Self {
             names: entries.iter().filter_map(name).collect(),
-            paths: entries.iter().filter_map(|entry| super::resolve(root, entry).ok()).collect(),
+            paths: entries
+                .iter()
+                .filter_map(|entry| super::resolve(root, entry).ok())
+                .collect(),
         }
     }
 
@@ -28,9 +31,14 @@ impl Protection {
     pub(super) fn covers(&self, path: &Path) -> bool {
         let starts_with = |protected: &PathBuf| {
             let mut parts = path.iter();
-            protected.iter().all(|a| parts.next().is_some_and(|b| a.eq_ignore_ascii_case(b)))
+            protected
+                .iter()
+                .all(|a| parts.next().is_some_and(|b| a.eq_ignore_ascii_case(b)))
         };
-        path.iter().any(|part| self.names.iter().any(|name| name.eq_ignore_ascii_case(part)))
-            || self.paths.iter().any(starts_with)
+        path.iter().any(|part| {
+            self.names
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(part))
+        }) || self.paths.iter().any(starts_with)
     }
 }

@@ -38,12 +38,20 @@ impl<'a> Place<'a> {
         self,
         max_depth: usize,
     ) -> Result<impl Iterator<Item = Result<Entry<'a>, PathError>>, PathError> {
-        let mut walk = Walk { max_depth, inherited: Vec::new(), levels: Vec::new(), queued: None };
+        let mut walk = Walk {
+            max_depth,
+            inherited: Vec::new(),
+            levels: Vec::new(),
+            queued: None,
+        };
         if self.metadata()?.is_dir() {
             walk.inherited = rules_above(&self);
             walk.levels.push(Level::read(self)?);
         } else {
-            walk.queued = Some(Ok(Entry { kind: self.regular_file()?.file_type(), place: self }));
+            walk.queued = Some(Ok(Entry {
+                kind: self.regular_file()?.file_type(),
+                place: self,
+            }));
         }
         Ok(walk)
     }
@@ -65,18 +73,28 @@ impl<'a> Level<'a> {
         };
         let mut entries = list().map_err(|error| place.error(error))?;
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let rules = match entries.iter().any(|(name, _)| name == ".gitignore" || name == ".git") {
+        let rules = match entries
+            .iter()
+            .any(|(name, _)| name == ".gitignore" || name == ".git")
+        {
             true => rules_of(&place.folder.root.join(&place.path)),
             false => Gitignore::empty(),
         };
-        Ok(Self { place, rules, entries: entries.into_iter() })
+        Ok(Self {
+            place,
+            rules,
+            entries: entries.into_iter(),
+        })
     }
 }
 
 impl Walk<'_> {
     /// As for git, the innermost folder with a rule for the path decides.
     fn ignores(&self, place: &Place<'_>, is_dir: bool) -> bool {
-        let all = self.inherited.iter().chain(self.levels.iter().map(|level| &level.rules));
+        let all = self
+            .inherited
+            .iter()
+            .chain(self.levels.iter().map(|level| &level.rules));
         all.rev()
             .filter(|rules| !rules.is_empty())
             .map(|rules| rules.matched(place.folder.root.join(&place.path), is_dir))
@@ -99,12 +117,18 @@ impl<'a> Iterator for Walk<'a> {
                 continue;
             };
             let folder = level.place.folder;
-            let place = Place { folder, path: level.place.path.join(name) };
+            let place = Place {
+                folder,
+                path: level.place.path.join(name),
+            };
             if folder.protection.covers(&place.path) || self.ignores(&place, kind.is_dir()) {
                 continue;
             }
             if kind.is_dir() && self.levels.len() < self.max_depth {
-                match Level::read(Place { folder, path: place.path.clone() }) {
+                match Level::read(Place {
+                    folder,
+                    path: place.path.clone(),
+                }) {
                     Ok(level) => self.levels.push(level),
                     Err(error) => self.queued = Some(Err(error)),
                 }
@@ -117,9 +141,15 @@ impl<'a> Iterator for Walk<'a> {
 /// From the top of the repository that the workspace is in, or else from the workspace.
 fn rules_above(start: &Place<'_>) -> Vec<Gitignore> {
     let root = &start.folder.root;
-    let top = root.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(root);
+    let top = root
+        .ancestors()
+        .find(|dir| dir.join(".git").exists())
+        .unwrap_or(root);
     let start = root.join(&start.path);
-    let above = start.ancestors().skip(1).take_while(|dir| dir.starts_with(top));
+    let above = start
+        .ancestors()
+        .skip(1)
+        .take_while(|dir| dir.starts_with(top));
     let mut rules: Vec<_> = above.map(rules_of).collect();
     rules.reverse();
     rules

@@ -14,7 +14,12 @@ pub(super) struct Capture {
 
 impl Capture {
     pub(super) fn new(room: usize) -> Self {
-        Self { head: Vec::new(), tail: VecDeque::new(), half: room / 2, dropped: 0 }
+        Self {
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            half: room / 2,
+            dropped: 0,
+        }
     }
 
     /// Reads to the end. If this is dropped before that, what it has read is kept.

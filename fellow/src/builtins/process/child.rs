@@ -48,9 +48,18 @@ impl Child {
     pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         let output = ChildStdout::from_std(OwnedPipe::from(reader).into())?;
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        command
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
         let leader = CommandWrap::from(command).wrap(Group).spawn()?;
-        Ok(Self { group: KillOnDrop { leader, is_killed: false }, output })
+        Ok(Self {
+            group: KillOnDrop {
+                leader,
+                is_killed: false,
+            },
+            output,
+        })
     }
 
     pub(super) async fn finish(

@@ -44,8 +44,12 @@ impl Environment {
 
     /// All variables. Where a name comes twice, the later one counts.
     pub(super) fn variables(&self) -> impl Iterator<Item = (OsString, OsString)> {
-        let inherited = INHERITED.iter().filter_map(|name| Some((name.into(), env::var_os(name)?)));
-        let fixed = FIXED.iter().map(|(name, value)| (name.into(), value.into()));
+        let inherited = INHERITED
+            .iter()
+            .filter_map(|name| Some((name.into(), env::var_os(name)?)));
+        let fixed = FIXED
+            .iter()
+            .map(|(name, value)| (name.into(), value.into()));
         inherited.chain(fixed).chain(self.0.clone())
     }
 }

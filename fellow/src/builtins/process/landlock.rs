@@ -10,7 +10,10 @@ use tokio::process::Command;
 
 pub(super) fn is_available() -> bool {
     let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    strict.handle_access(AccessFs::from_write(ABI::V1)).and_then(Ruleset::create).is_ok()
+    strict
+        .handle_access(AccessFs::from_write(ABI::V1))
+        .and_then(Ruleset::create)
+        .is_ok()
 }
 
 /// Makes the program, and all that it starts, unable to write outside these paths.

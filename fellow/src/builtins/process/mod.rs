@@ -81,7 +81,9 @@ async fn run_pytest(
     folder: State<Folder>,
     runner: State<Runner>,
 ) -> Result<String, CommandError> {
-    let (path, test) = args.target.split_at(args.target.find("::").unwrap_or(args.target.len()));
+    let (path, test) = args
+        .target
+        .split_at(args.target.find("::").unwrap_or(args.target.len()));
     let place = folder.place(path)?;
     if !place.metadata()?.is_dir() {
         place.regular_file()?;
@@ -112,14 +114,18 @@ async fn pip_install(
     let requirement = requirement(args.package_name.trim(), version.trim())?;
     // Without -I, a `pip.py` in the workspace would run in pip's place.
     let arguments = ["-I", "-u", "-m", "pip", "install", "--", &requirement];
-    runner.run(&runner.python(), arguments.map(OsString::from).into(), ctx).await
+    runner
+        .run(&runner.python(), arguments.map(OsString::from).into(), ctx)
+        .await
 }
 
 fn requirement(name: &str, version: &str) -> Result<String, &'static str> {
     if name.is_empty() || name.starts_with('-') {
         return Err("package_name must name a package, and cannot be an option");
     }
-    let is_plain = version.chars().all(|c| c.is_ascii_alphanumeric() || ".*+!-_<>=~, ".contains(c));
+    let is_plain = version
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || ".*+!-_<>=~, ".contains(c));
     match version.chars().next() {
         None | Some('<' | '>' | '=' | '~' | '!') if is_plain => Ok(format!("{name}{version}")),
         Some('0'..='9' | 'v') if is_plain => Ok(format!("{name}=={version}")),

@@ -24,8 +24,11 @@ use crate::{
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
-const VENV_PYTHON: &str =
-    if cfg!(windows) { ".venv/Scripts/python.exe" } else { ".venv/bin/python" };
+const VENV_PYTHON: &str = if cfg!(windows) {
+    ".venv/Scripts/python.exe"
+} else {
+    ".venv/bin/python"
+};
 const NO_LANDLOCK: &str =
     "this system has no Landlock, so programs can write wherever the host can";
 
@@ -64,14 +67,24 @@ impl Runner {
                 let message = format!("Landlock is required, but {NO_LANDLOCK}");
                 return Err(Error::new(ErrorKind::Setup, message));
             }
-            false => Confinement::Missing { warning: Once::new() },
+            false => Confinement::Missing {
+                warning: Once::new(),
+            },
         };
-        Ok(Self { root: root.to_owned(), settings, confinement })
+        Ok(Self {
+            root: root.to_owned(),
+            settings,
+            confinement,
+        })
     }
 
     pub(super) fn python(&self) -> PathBuf {
         let own = || Some(self.root.join(VENV_PYTHON)).filter(|python| python.is_file());
-        self.settings.python.clone().or_else(own).unwrap_or_else(|| PYTHON.into())
+        self.settings
+            .python
+            .clone()
+            .or_else(own)
+            .unwrap_or_else(|| PYTHON.into())
     }
 
     pub(super) async fn run(
@@ -80,8 +93,9 @@ impl Runner {
         arguments: Vec<OsString>,
         ctx: &Context,
     ) -> Result<String, CommandError> {
-        let child =
-            self.spawn(program, arguments, ctx).map_err(|error| unstarted(program, error))?;
+        let child = self
+            .spawn(program, arguments, ctx)
+            .map_err(|error| unstarted(program, error))?;
         let limit = self.settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
         let mut capture = Capture::new(page::room(ctx));
         let ending = child.finish(limit, &mut capture, ctx).await?;
@@ -101,9 +115,17 @@ impl Runner {
             text += " Programs can write only to the workspace, the temporary folder and paths that \
                      the host allows.";
         }
-        text += if output.is_empty() { " No output." } else { "\n" };
+        text += if output.is_empty() {
+            " No output."
+        } else {
+            "\n"
+        };
         text += &output;
-        if is_success { Ok(format!("[OK] {text}")) } else { Err(CommandError::new(text)) }
+        if is_success {
+            Ok(format!("[OK] {text}"))
+        } else {
+            Err(CommandError::new(text))
+        }
     }
 
     fn spawn(&self, program: &Path, arguments: Vec<OsString>, ctx: &Context) -> io::Result<Child> {
@@ -113,7 +135,9 @@ impl Runner {
             _ => Command::new(self.root.join(program)),
         };
         command.args(arguments).current_dir(&self.root);
-        command.env_clear().envs(self.settings.environment.variables());
+        command
+            .env_clear()
+            .envs(self.settings.environment.variables());
         match &self.confinement {
             Confinement::WritesOnlyTo(paths) => landlock::confine(&mut command, paths)?,
             Confinement::Missing { warning } => warning.call_once(|| {

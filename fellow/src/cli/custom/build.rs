@@ -40,7 +40,10 @@ pub(in crate::cli) fn build(project: &Project, folders: &Folders) -> Result<Path
         files::fingerprint(&code_paths),
         modules::text(folders, &project.root, None),
     );
-    let (digest, stamp_file) = (files::digest([&manifest, &main]), package.join("stamp.json"));
+    let (digest, stamp_file) = (
+        files::digest([&manifest, &main]),
+        package.join("stamp.json"),
+    );
     if let Some(program) =
         files::read_json(&stamp_file).and_then(|stamp: Stamp| stamp.program_for(&digest))
     {
@@ -72,9 +75,15 @@ fn manifest_text(name: &str, declared: &Manifest, embeds_model: bool) -> Result<
     fellow.insert("features".to_owned(), features.into());
     let mut dependencies = declared.dependencies.clone();
     dependencies.insert("fellow".to_owned(), fellow.into());
-    let tables = [("dependencies", dependencies), ("target", declared.targets.clone())];
+    let tables = [
+        ("dependencies", dependencies),
+        ("target", declared.targets.clone()),
+    ];
     let tables = Table::from_iter(tables.map(|(key, table)| (key.to_owned(), Value::Table(table))));
-    Ok(format!("{}\n{tables}", include_str!("templates/generated.txt").replace("$NAME", name)))
+    Ok(format!(
+        "{}\n{tables}",
+        include_str!("templates/generated.txt").replace("$NAME", name)
+    ))
 }
 
 /// Starts from Fellow's own versions, and again whenever those change. Cargo adds the rest.
@@ -98,7 +107,11 @@ fn cargo_build(package: &Path, target: &Path, optimize: bool) -> Result<PathBuf,
     cargo
         .args(["build", "--message-format=json-render-diagnostics"])
         .args(optimize.then_some("--release"));
-    cargo.arg("--manifest-path").arg(package.join("Cargo.toml")).arg("--target-dir").arg(target);
+    cargo
+        .arg("--manifest-path")
+        .arg(package.join("Cargo.toml"))
+        .arg("--target-dir")
+        .arg(target);
     // Cargo and rustup read settings from their working folder and all above it. The file system's
     // root is outside the project even if the cache is not.
     cargo.current_dir(package.ancestors().last().unwrap_or(package));
@@ -109,8 +122,12 @@ fn cargo_build(package: &Path, target: &Path, optimize: bool) -> Result<PathBuf,
         _ => Error::setup("cannot start cargo").with_source(error),
     })?;
     let messages = String::from_utf8_lossy(&built.stdout);
-    let artifact =
-        messages.lines().rev().find_map(|line| serde_json::from_str::<Artifact>(line).ok());
-    (artifact.filter(|_| built.status.success()).map(|artifact| artifact.executable))
-        .ok_or_else(|| Error::setup("the custom code was not built: see cargo's messages above"))
+    let artifact = messages
+        .lines()
+        .rev()
+        .find_map(|line| serde_json::from_str::<Artifact>(line).ok());
+    (artifact
+        .filter(|_| built.status.success())
+        .map(|artifact| artifact.executable))
+    .ok_or_else(|| Error::setup("the custom code was not built: see cargo's messages above"))
 }

@@ -36,9 +36,12 @@ pub(super) fn find(kind: Kind, stem: &str, source: &str) -> Vec<Definition> {
                         path.rsplit("::").next() == Some(name)
                     })
                 };
-                let function =
-                    item.child_by_field_name("name").filter(|_| item.kind() == "function_item");
-                let Some(function) = function.map(text) else { continue };
+                let function = item
+                    .child_by_field_name("name")
+                    .filter(|_| item.kind() == "function_item");
+                let Some(function) = function.map(text) else {
+                    continue;
+                };
                 let plain = function.trim_start_matches("r#");
                 let name = match (kind, named("command").next()) {
                     (Kind::Command, Some(&attribute)) => {
@@ -47,22 +50,33 @@ pub(super) fn find(kind: Kind, stem: &str, source: &str) -> Vec<Definition> {
                     (Kind::Policy | Kind::Client, None) if plain == stem => stem,
                     _ => continue,
                 };
-                let conditions = named("cfg").map(|&cfg| format!("#[{}] ", text(cfg))).collect();
-                found.push(Definition { name: name.into(), function: function.into(), conditions });
+                let conditions = named("cfg")
+                    .map(|&cfg| format!("#[{}] ", text(cfg)))
+                    .collect();
+                found.push(Definition {
+                    name: name.into(),
+                    function: function.into(),
+                    conditions,
+                });
             }
         }
     }
     // An unbalanced brace can hide a whole fn. The file's name then says what it is meant to define.
     if found.is_empty() && tree.root_node().has_error() && source.contains(&format!("fn {stem}(")) {
         let (name, function) = (stem.to_owned(), stem.to_owned());
-        found.push(Definition { name, function, conditions: String::new() });
+        found.push(Definition {
+            name,
+            function,
+            conditions: String::new(),
+        });
     }
     found
 }
 
 /// The `x` of `command(name = "x")`.
 fn name_option(attribute: &str) -> Option<&str> {
-    let value =
-        attribute.split(['(', ',']).find_map(|option| option.trim().strip_prefix("name"))?;
+    let value = attribute
+        .split(['(', ','])
+        .find_map(|option| option.trim().strip_prefix("name"))?;
     value.split('"').nth(1)
 }

@@ -37,7 +37,11 @@ impl Folders {
     pub(in crate::cli) fn scan(project: &Project) -> Result<Self, Error> {
         let mut folders = Vec::new();
         for kind in Kind::ALL {
-            for path in kind.folders(&project.config).iter().filter(|path| path.is_dir()) {
+            for path in kind
+                .folders(&project.config)
+                .iter()
+                .filter(|path| path.is_dir())
+            {
                 folders.push(Folder::scan(kind, path)?);
             }
         }
@@ -50,11 +54,16 @@ impl Folders {
             .iter()
             .filter(move |folder| folder.kind == kind)
             .flat_map(|folder| &folder.files);
-        files.flat_map(|file| file.definitions.iter().map(|definition| (&*file.path, definition)))
+        files.flat_map(|file| {
+            file.definitions
+                .iter()
+                .map(|definition| (&*file.path, definition))
+        })
     }
 
     pub(in crate::cli) fn names(&self, kind: Kind) -> impl Iterator<Item = &str> {
-        self.definitions(kind).map(|(_, definition)| definition.name.as_str())
+        self.definitions(kind)
+            .map(|(_, definition)| definition.name.as_str())
     }
 
     /// Of two folders, the later one wins.
@@ -77,7 +86,10 @@ impl Folders {
         for folder in &self.0 {
             let mut seen = HashMap::new();
             for file in &folder.files {
-                for Definition { name, conditions, .. } in &file.definitions {
+                for Definition {
+                    name, conditions, ..
+                } in &file.definitions
+                {
                     if let Some(first) = seen.insert((name, conditions), &file.path) {
                         let (first, second) = (first.display(), file.path.display());
                         return Err(Error::setup(format!(
@@ -91,7 +103,10 @@ impl Folders {
     }
 
     pub(in crate::cli) fn warn_of_python(&self, config: &Config) {
-        for Folder { kind, python_files, .. } in &self.0 {
+        for Folder {
+            kind, python_files, ..
+        } in &self.0
+        {
             for file in python_files {
                 let name = file.file_stem().unwrap_or_default().to_string_lossy();
                 if kind.listed(config).contains(&&*name) && self.file_of(*kind, &name).is_none() {
@@ -107,10 +122,16 @@ impl Folders {
     /// Adds what the folders define to an error about an unknown name. They may not have been
     /// built, so the library's suggestion may not know them.
     pub(in crate::cli) fn explain_unknown(&self, error: Error) -> Error {
-        let is_about =
-            |kind: &Kind| error.message().contains(&format!("unknown {} `", kind.singular()));
-        let names: Vec<_> =
-            Kind::ALL.into_iter().filter(is_about).flat_map(|kind| self.names(kind)).collect();
+        let is_about = |kind: &Kind| {
+            error
+                .message()
+                .contains(&format!("unknown {} `", kind.singular()))
+        };
+        let names: Vec<_> = Kind::ALL
+            .into_iter()
+            .filter(is_about)
+            .flat_map(|kind| self.names(kind))
+            .collect();
         match names.is_empty() {
             true => error,
             false => error.explained(format_args!("this project defines: {}", names.join(", "))),
@@ -121,8 +142,11 @@ impl Folders {
 impl Folder {
     fn scan(kind: Kind, path: &Path) -> Result<Self, Error> {
         let entries = fs::read_dir(path).and_then(|entries| entries.collect::<Result<Vec<_>, _>>());
-        let mut paths: Vec<_> =
-            entries.map_err(cannot("read", path))?.iter().map(fs::DirEntry::path).collect();
+        let mut paths: Vec<_> = entries
+            .map_err(cannot("read", path))?
+            .iter()
+            .map(fs::DirEntry::path)
+            .collect();
         paths.sort();
         let (mut files, mut python_files) = (Vec::new(), Vec::new());
         for path in paths.into_iter().filter(|path| path.is_file()) {
@@ -137,6 +161,11 @@ impl Folder {
                 _ => {}
             }
         }
-        Ok(Self { kind, path: path.to_owned(), files, python_files })
+        Ok(Self {
+            kind,
+            path: path.to_owned(),
+            files,
+            python_files,
+        })
     }
 }

@@ -32,10 +32,17 @@ pub(in crate::cli) struct Manifest {
 impl Manifest {
     /// Beside the first commands folder, but never the project's own `Cargo.toml`.
     pub(in crate::cli) fn path(root: &Path, config: &Config) -> PathBuf {
-        let first = config.custom_commands_paths.first().map(|folder| root.join(folder));
-        let beside =
-            first.as_deref().and_then(Path::parent).filter(|parent| !root.starts_with(parent));
-        beside.map_or_else(|| root.join(".fellow"), Path::to_owned).join("Cargo.toml")
+        let first = config
+            .custom_commands_paths
+            .first()
+            .map(|folder| root.join(folder));
+        let beside = first
+            .as_deref()
+            .and_then(Path::parent)
+            .filter(|parent| !root.starts_with(parent));
+        beside
+            .map_or_else(|| root.join(".fellow"), Path::to_owned)
+            .join("Cargo.toml")
     }
 
     pub(super) fn read(project: &Project) -> Result<Self, Error> {
@@ -47,7 +54,11 @@ impl Manifest {
         let parsed =
             parsed.map_err(|error| Error::setup(format!("{}: {error}", path.display())))?;
         manifest.dependencies = manifest.take_dependencies(parsed.get("dependencies"), &path);
-        for (target, tables) in parsed.get("target").and_then(Value::as_table).into_iter().flatten()
+        for (target, tables) in parsed
+            .get("target")
+            .and_then(Value::as_table)
+            .into_iter()
+            .flatten()
         {
             let dependencies = manifest.take_dependencies(tables.get("dependencies"), &path);
             let tables = Table::from_iter([("dependencies".to_owned(), dependencies.into())]);
@@ -58,7 +69,10 @@ impl Manifest {
 
     /// Without Fellow, which must be the binary's own, and with paths that hold anywhere.
     fn take_dependencies(&mut self, written: Option<&Value>, manifest: &Path) -> Table {
-        let mut dependencies = written.and_then(Value::as_table).cloned().unwrap_or_default();
+        let mut dependencies = written
+            .and_then(Value::as_table)
+            .cloned()
+            .unwrap_or_default();
         dependencies.remove("fellow");
         for (_, dependency) in dependencies.iter_mut() {
             if let Some(Value::String(path)) = dependency.get_mut("path") {
@@ -77,11 +91,21 @@ impl Manifest {
             return Ok(());
         }
         let mut fellow = source::for_editor();
-        fellow.insert("features".to_owned(), vec!["yaml", "builtins", "mcp"].into());
+        fellow.insert(
+            "features".to_owned(),
+            vec!["yaml", "builtins", "mcp"].into(),
+        );
         let text = include_str!("templates/manifest.txt").replace("$ROOT", EDITOR_ROOT);
-        files::write(&path, &text.replace("$FELLOW", &Value::Table(fellow).to_string()))?;
+        files::write(
+            &path,
+            &text.replace("$FELLOW", &Value::Table(fellow).to_string()),
+        )?;
         let ignored = path.with_file_name(".gitignore");
-        if ignored.exists() { Ok(()) } else { files::write(&ignored, "target/\n") }
+        if ignored.exists() {
+            Ok(())
+        } else {
+            files::write(&ignored, "target/\n")
+        }
     }
 
     /// Brings the editor's list of files up to date, if the manifest is one that has it.

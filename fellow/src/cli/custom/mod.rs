@@ -62,8 +62,13 @@ impl Kind {
                 entries.keys().map(String::as_str).chain(implied).collect()
             }
             Self::Policy => {
-                let own = entries.values().filter_map(|entry| entry.policies.as_ref()).flatten();
-                own.chain(&config.default_policies).map(|policy| policy.name.as_str()).collect()
+                let own = entries
+                    .values()
+                    .filter_map(|entry| entry.policies.as_ref())
+                    .flatten();
+                own.chain(&config.default_policies)
+                    .map(|policy| policy.name.as_str())
+                    .collect()
             }
             Self::Client => vec![&config.ai_client.client],
         }

@@ -24,19 +24,31 @@ const RESERVED: &str = "abstract as async await become box break const continue 
 /// Gives what the user is to be told.
 pub(in crate::cli) fn scaffold(project: &Project, kind: Kind, name: &str) -> Result<String, Error> {
     let text = source_text(kind, name)?;
-    let no_folder =
-        || Error::setup(format!("`custom_{}_paths` has no folder to write to", kind.plural()));
-    let path =
-        kind.folders(&project.config).first().ok_or_else(no_folder)?.join(format!("{name}.rs"));
+    let no_folder = || {
+        Error::setup(format!(
+            "`custom_{}_paths` has no folder to write to",
+            kind.plural()
+        ))
+    };
+    let path = kind
+        .folders(&project.config)
+        .first()
+        .ok_or_else(no_folder)?
+        .join(format!("{name}.rs"));
     let folders = Folders::scan(project)?;
-    if let Some(file) = folders.file_of(kind, name).or(path.exists().then_some(&path)) {
+    if let Some(file) = folders
+        .file_of(kind, name)
+        .or(path.exists().then_some(&path))
+    {
         return Err(Error::setup(format!(
             "`{name}` already exists: {} is left as it is",
             file.display()
         )));
     }
-    let was_empty =
-        project.all_code_paths().iter().all(|path| files::files_under(path).next().is_none());
+    let was_empty = project
+        .all_code_paths()
+        .iter()
+        .all(|path| files::files_under(path).next().is_none());
     // Read first, so that a run that crashed earlier is not blamed for the new file.
     let standing = project.trust().standing()?;
 
@@ -74,21 +86,25 @@ fn source_text(kind: Kind, name: &str) -> Result<String, Error> {
         && name == name.to_snake_case()
         && !RESERVED.split_whitespace().any(|word| word == name);
     let (template, rule) = match kind {
-        Kind::Command => {
-            (include_str!("templates/command.txt"), "1 to 64 ASCII letters, digits, `_` or `-`")
-        }
-        Kind::Policy => {
-            (include_str!("templates/policy.txt"), "the name of a Rust fn, such as `my_policy`")
-        }
-        Kind::Client => {
-            (include_str!("templates/client.txt"), "the name of a Rust fn, such as `my_client`")
-        }
+        Kind::Command => (
+            include_str!("templates/command.txt"),
+            "1 to 64 ASCII letters, digits, `_` or `-`",
+        ),
+        Kind::Policy => (
+            include_str!("templates/policy.txt"),
+            "the name of a Rust fn, such as `my_policy`",
+        ),
+        Kind::Client => (
+            include_str!("templates/client.txt"),
+            "the name of a Rust fn, such as `my_client`",
+        ),
     };
     let (function, options) = match kind {
         _ if is_identifier => (name.to_owned(), String::new()),
-        Kind::Command if is_legal_name(name) => {
-            (format!("run_{name}").to_snake_case(), format!("(name = \"{name}\")"))
-        }
+        Kind::Command if is_legal_name(name) => (
+            format!("run_{name}").to_snake_case(),
+            format!("(name = \"{name}\")"),
+        ),
         _ => {
             return Err(Error::setup(format!(
                 "{name:?} is no valid {} name: use {rule}",
@@ -97,7 +113,10 @@ fn source_text(kind: Kind, name: &str) -> Result<String, Error> {
         }
     };
     // The suffix keeps a type from hiding one that the file uses, such as `Error`.
-    let (stem, suffix) = (function.to_upper_camel_case(), kind.singular().to_upper_camel_case());
+    let (stem, suffix) = (
+        function.to_upper_camel_case(),
+        kind.singular().to_upper_camel_case(),
+    );
     let is_complete = kind == Kind::Command || stem.len() > suffix.len() && stem.ends_with(&suffix);
     let type_name = if is_complete { stem } else { stem + &suffix };
     Ok(template

@@ -26,7 +26,9 @@ pub(super) fn for_build() -> Result<Table, Error> {
 /// The dependency for the project's own manifest, which should hold on other machines too.
 pub(super) fn for_editor() -> Table {
     let published = || table([("version", VERSION.to_owned())]);
-    as_installed().or_else(|| folder().map(at_path)).unwrap_or_else(published)
+    as_installed()
+        .or_else(|| folder().map(at_path))
+        .unwrap_or_else(published)
 }
 
 /// The versions that Fellow was tested with. A package has its own lock file, and a checkout has
@@ -61,7 +63,10 @@ fn as_installed() -> Option<Table> {
     Some(match source.split_once('+')? {
         ("git", url) => {
             let (url, revision) = url.rsplit_once('#')?;
-            table([("git", url.split('?').next()?.to_owned()), ("rev", revision.to_owned())])
+            table([
+                ("git", url.split('?').next()?.to_owned()),
+                ("rev", revision.to_owned()),
+            ])
         }
         ("registry", url) => table([version, ("registry-index", url.to_owned())]),
         ("sparse", _) => table([version, ("registry-index", source.to_owned())]),
@@ -70,5 +75,8 @@ fn as_installed() -> Option<Table> {
 }
 
 fn table<const N: usize>(entries: [(&str, String); N]) -> Table {
-    entries.into_iter().map(|(key, value)| (key.to_owned(), Value::String(value))).collect()
+    entries
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), Value::String(value)))
+        .collect()
 }

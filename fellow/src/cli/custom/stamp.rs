@@ -27,7 +27,11 @@ struct Input {
 impl Input {
     fn at(path: &Path) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
-        Some(Self { path: path.to_owned(), size: file.len(), modified: file.modified().ok()? })
+        Some(Self {
+            path: path.to_owned(),
+            size: file.len(),
+            modified: file.modified().ok()?,
+        })
     }
 }
 
@@ -40,7 +44,9 @@ impl Stamp {
         started: SystemTime,
     ) -> Option<Self> {
         // Cargo writes one Makefile rule: the program, a colon, and the local source files.
-        let rule = fs::read_to_string(program.with_extension("d")).ok()?.replace("\\ ", "\0");
+        let rule = fs::read_to_string(program.with_extension("d"))
+            .ok()?
+            .replace("\\ ", "\0");
         let sources = rule
             .split_once(": ")?
             .1
@@ -51,9 +57,15 @@ impl Stamp {
         // What build scripts wrote, in the target folder, is always that new.
         let is_new = |input: &Input| {
             (started..=SystemTime::now()).contains(&input.modified)
-                && program.parent().is_some_and(|target| !input.path.starts_with(target))
+                && program
+                    .parent()
+                    .is_some_and(|target| !input.path.starts_with(target))
         };
-        (!inputs.iter().any(is_new)).then(|| Self { digest, program: program.to_owned(), inputs })
+        (!inputs.iter().any(is_new)).then(|| Self {
+            digest,
+            program: program.to_owned(),
+            inputs,
+        })
     }
 
     /// The program, if building again would give the same.

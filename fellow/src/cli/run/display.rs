@@ -28,11 +28,18 @@ pub(super) struct Display {
 
 impl Display {
     pub(super) fn new(is_json: bool, redactor: Redactor) -> Self {
-        Self { is_json, redactor, open_line: None }
+        Self {
+            is_json,
+            redactor,
+            open_line: None,
+        }
     }
 
     pub(super) fn start(&mut self, task: &Task, is_resumed: bool, enabled: &Registry) {
-        let (id, names) = (task.id(), enabled.iter().map(Command::name).collect::<Vec<_>>());
+        let (id, names) = (
+            task.id(),
+            enabled.iter().map(Command::name).collect::<Vec<_>>(),
+        );
         if self.is_json {
             return self.json(
                 json!({"type": "start", "task_id": id, "resumed": is_resumed, "commands": names}),
@@ -42,7 +49,11 @@ impl Display {
         if is_resumed {
             self.line(DIM, "Going on from where it stopped.");
         }
-        let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+        let names = if names.is_empty() {
+            "none".to_owned()
+        } else {
+            names.join(", ")
+        };
         self.line(DIM, &format!("Commands: {names}\n"));
     }
 
@@ -52,9 +63,14 @@ impl Display {
             Event::Text { text } => self.stream(PLAIN, text),
             Event::Reasoning { text } => self.stream(DIM, text),
             Event::Replied { .. } => self.close_line(),
-            Event::Call { name, arguments, .. } => {
+            Event::Call {
+                name, arguments, ..
+            } => {
                 let arguments = self.redactor.text(arguments.to_string());
-                self.line(CALL, &format!("> {name} {}", excerpt(&arguments, MAX_LINE_BYTES)));
+                self.line(
+                    CALL,
+                    &format!("> {name} {}", excerpt(&arguments, MAX_LINE_BYTES)),
+                );
             }
             Event::Result { output, .. } => {
                 self.indented(if output.is_error() { FAILURE } else { DIM }, output.text());
@@ -84,7 +100,10 @@ impl Display {
                 self.line(PLAIN, outcome.text());
             }
             let stop = outcome.stop();
-            self.line(DIM, &format!("\nStopped: {stop}. Steps: {steps}. {}", tokens(usage)));
+            self.line(
+                DIM,
+                &format!("\nStopped: {stop}. Steps: {steps}. {}", tokens(usage)),
+            );
         }
         match outcome.stop() {
             Stop::Finished => {}
@@ -152,7 +171,10 @@ impl Display {
 }
 
 fn tokens(usage: Usage) -> String {
-    let (input, cached, output) =
-        (usage.input_tokens(), usage.cached_tokens(), usage.output_tokens());
+    let (input, cached, output) = (
+        usage.input_tokens(),
+        usage.cached_tokens(),
+        usage.output_tokens(),
+    );
     format!("Tokens: {input} in ({cached} cached), {output} out.")
 }

@@ -21,7 +21,11 @@ impl Log {
     pub(super) fn open(config: &Config, task: &Task, redactor: Redactor) -> Result<Self, Error> {
         let open = || files::open_to_append(&task.path(&config.log.filepath));
         let file = config.log.active.then(open).transpose()?;
-        let mut log = Self { file, is_folded: config.log.spoiler, redactor };
+        let mut log = Self {
+            file,
+            is_folded: config.log.spoiler,
+            redactor,
+        };
         log.write(&format!("# Task {}\n\n", task.id()));
         Ok(log)
     }
@@ -29,7 +33,9 @@ impl Log {
     pub(super) fn event(&mut self, event: &Event) {
         match event {
             Event::Replied { text, .. } if !text.is_empty() => self.block("Model", text),
-            Event::Call { name, arguments, .. } => {
+            Event::Call {
+                name, arguments, ..
+            } => {
                 self.block(&format!("Call: {name}"), &format!("{arguments:#}"));
             }
             Event::Result { name, output, .. } => {
@@ -51,9 +57,15 @@ impl Log {
         if self.file.is_none() {
             return;
         }
-        let (title, text) =
-            (self.redactor.text(title), self.redactor.text(terminal::harmless(text)));
-        let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+        let (title, text) = (
+            self.redactor.text(title),
+            self.redactor.text(terminal::harmless(text)),
+        );
+        let longest = text
+            .split(|character| character != '`')
+            .map(str::len)
+            .max()
+            .unwrap_or(0);
         let fence = "`".repeat(longest.max(2) + 1);
         let body = format!("{fence}text\n{}\n{fence}", text.trim_end_matches('\n'));
         self.write(&match self.is_folded {
@@ -63,7 +75,11 @@ impl Log {
     }
 
     fn write(&mut self, text: &str) {
-        if let Some(Err(error)) = self.file.as_mut().map(|file| file.write_all(text.as_bytes())) {
+        if let Some(Err(error)) = self
+            .file
+            .as_mut()
+            .map(|file| file.write_all(text.as_bytes()))
+        {
             terminal::error(&format!("the run goes on without its log: {error}"));
             self.file = None;
         }

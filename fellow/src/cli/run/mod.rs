@@ -42,7 +42,16 @@ pub(super) async fn run(session: &Session<'_>, task: &Task) -> Result<Exit, Erro
     let log = Log::open(config, task, session.redactor.clone())?;
     let display = Display::new(args.json, session.redactor.clone());
     let (usage, steps, reminders) = Default::default();
-    let mut runs = Runs { session, agent, chat, display, log, usage, steps, reminders };
+    let mut runs = Runs {
+        session,
+        agent,
+        chat,
+        display,
+        log,
+        usage,
+        steps,
+        reminders,
+    };
 
     for id in &args.approve {
         runs.chat.approve(id).await?;
@@ -65,11 +74,14 @@ pub(super) async fn run(session: &Session<'_>, task: &Task) -> Result<Exit, Erro
     let ended = runs.until_done().await;
     runs.log.block(
         "Stopped",
-        &ended
-            .as_ref()
-            .map_or_else(|error| cause_chain(error), |outcome| outcome.stop().to_string()),
+        &ended.as_ref().map_or_else(
+            |error| cause_chain(error),
+            |outcome| outcome.stop().to_string(),
+        ),
     );
-    let is_busy = ended.as_ref().is_err_and(|error| error.kind() == ErrorKind::Busy);
+    let is_busy = ended
+        .as_ref()
+        .is_err_and(|error| error.kind() == ErrorKind::Busy);
     if !is_busy && let Err(error) = record::write_memory(session, task, &runs.chat) {
         terminal::error(error.message());
     }
@@ -105,7 +117,9 @@ fn client(session: &Session<'_>) -> Result<Arc<dyn Client>, Error> {
 fn agent(session: &Session<'_>, client: Arc<dyn Client>) -> Result<Agent, Error> {
     let config = &session.project.config;
     let builder = config.agent_with_client(client, session.catalog.clone())?;
-    let builder = builder.instructions(config.introduction()).map_output(session.output_filter());
+    let builder = builder
+        .instructions(config.introduction())
+        .map_output(session.output_filter());
     approval::approver(session.args)
         .into_iter()
         .fold(builder, |builder, approver| builder.approver(approver))
@@ -147,16 +161,27 @@ impl Runs<'_> {
                 return Ok(outcome);
             }
             self.reminders += 1;
-            self.display.event(&Event::Notice { text: Config::GO_ON.to_owned() });
+            self.display.event(&Event::Notice {
+                text: Config::GO_ON.to_owned(),
+            });
             self.prompt(Config::GO_ON).await?;
         }
     }
 
     async fn resume(&mut self) -> Result<Outcome, Error> {
-        let steps_left = self.session.project.config.max_steps().saturating_sub(self.steps);
+        let steps_left = self
+            .session
+            .project
+            .config
+            .max_steps()
+            .saturating_sub(self.steps);
         let interrupted = self.session.interrupted.clone().cancelled_owned();
-        let mut events =
-            self.agent.resume(&self.chat).max_steps(steps_left).cancel_on(interrupted).stream();
+        let mut events = self
+            .agent
+            .resume(&self.chat)
+            .max_steps(steps_left)
+            .cancel_on(interrupted)
+            .stream();
         while let Some(event) = events.next().await {
             match event? {
                 Event::End { outcome } => {
@@ -173,7 +198,10 @@ impl Runs<'_> {
                 }
             }
         }
-        Err(Error::new(ErrorKind::Cancelled, "the run ended without an outcome"))
+        Err(Error::new(
+            ErrorKind::Cancelled,
+            "the run ended without an outcome",
+        ))
     }
 }
 

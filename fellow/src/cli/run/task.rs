@@ -43,7 +43,10 @@ impl TaskId {
     fn parse(id: &str) -> Result<Self, Error> {
         match Uuid::try_parse(id) {
             Ok(uuid) => Ok(Self::of(uuid)),
-            Err(_) if is_legal_name(id) => Ok(Self { shown: id.to_owned(), plain: id.to_owned() }),
+            Err(_) if is_legal_name(id) => Ok(Self {
+                shown: id.to_owned(),
+                plain: id.to_owned(),
+            }),
             Err(_) => Err(Error::setup(
                 "a task's id is a UUID, or 1 to 64 ASCII letters, digits, `_` or `-`",
             )),
@@ -51,7 +54,10 @@ impl TaskId {
     }
 
     fn of(uuid: Uuid) -> Self {
-        Self { shown: uuid.to_string(), plain: uuid.simple().to_string() }
+        Self {
+            shown: uuid.to_string(),
+            plain: uuid.simple().to_string(),
+        }
     }
 
     fn kept_at(&self) -> PathBuf {
@@ -62,14 +68,22 @@ impl TaskId {
 impl Task {
     pub(in crate::cli) fn resolve(args: &Args, project: &Project) -> Result<Self, Error> {
         let config = &project.config;
-        let id = config.task_id().map_or_else(|| Ok(TaskId::of(Uuid::new_v4())), TaskId::parse)?;
+        let id = config
+            .task_id()
+            .map_or_else(|| Ok(TaskId::of(Uuid::new_v4())), TaskId::parse)?;
         let earlier = files::read_json::<Kept>(&id.kept_at()).map(|kept| kept.task);
         // `--task_id` alone goes on, even if the file has a task that `--task` once overrode.
         let goes_on = earlier.is_some() && args.task_id.is_some() && args.task.is_none();
-        let given = config.task().filter(|task| !goes_on && !task.trim().is_empty());
+        let given = config
+            .task()
+            .filter(|task| !goes_on && !task.trim().is_empty());
         let is_follow_up = given.is_some() && earlier.is_some() && given != earlier.as_deref();
         match (given.map(String::from).or(earlier), config.task_id()) {
-            (Some(text), _) => Ok(Self { id, text, is_follow_up }),
+            (Some(text), _) => Ok(Self {
+                id,
+                text,
+                is_follow_up,
+            }),
             (None, Some(id)) => Err(Error::setup(format!(
                 "no run in this folder has the id {id}: check it, or give `--task` to start one"
             ))),
@@ -105,12 +119,19 @@ impl Task {
     }
 
     pub(super) fn save(&self, project: &Project) -> Result<(), Error> {
-        let kept = Kept { task: self.text.clone(), config_file: project.config_file.clone() };
+        let kept = Kept {
+            task: self.text.clone(),
+            config_file: project.config_file.clone(),
+        };
         files::write_json(&self.id.kept_at(), &kept)
     }
 
     pub(super) fn command_to_go_on(&self, args: &Args) -> String {
-        let flags: String = args.to_repeat.iter().map(|word| shell_word(word) + " ").collect();
+        let flags: String = args
+            .to_repeat
+            .iter()
+            .map(|word| shell_word(word) + " ")
+            .collect();
         format!("fellow {flags}--task_id {}", self.id.shown)
     }
 }

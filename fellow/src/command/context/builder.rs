@@ -101,8 +101,11 @@ impl ContextBuilder {
 
     /// The context, with a conversation of its own in memory.
     pub fn build(self) -> Context {
-        let scope =
-            Scope::new(self.rules, Conversation::from_messages(self.messages), Arc::new(self.host));
+        let scope = Scope::new(
+            self.rules,
+            Conversation::from_messages(self.messages),
+            Arc::new(self.host),
+        );
         Context::for_run(scope, CancellationToken::new(), None)
     }
 }

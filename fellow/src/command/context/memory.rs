@@ -42,12 +42,17 @@ impl Memory<'_> {
             }
             Err(error) => error.to_string(),
         };
-        Err(Error::setup(format!("the note {key:?} cannot be kept: {problem}")))
+        Err(Error::setup(format!(
+            "the note {key:?} cannot be kept: {problem}"
+        )))
     }
 
     /// Forgets the value under this key.
     pub fn remove(&self, key: impl Into<String>) {
-        self.0.add(Entry::Note { key: key.into(), value: Value::Null });
+        self.0.add(Entry::Note {
+            key: key.into(),
+            value: Value::Null,
+        });
     }
 
     /// The keys that have values, sorted.

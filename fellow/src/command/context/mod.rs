@@ -71,7 +71,11 @@ impl Context {
     /// Asks the model a question apart from the conversation. It is retried like any request, and
     /// counts in the run's usage.
     pub async fn ask(&self, prompt: impl Into<Message>) -> Result<String, Error> {
-        let asking = self.scope.host.ask(prompt.into()).instrument(self.call.span.clone());
+        let asking = self
+            .scope
+            .host
+            .ask(prompt.into())
+            .instrument(self.call.span.clone());
         let answer = self.call.token.run_until_cancelled(asking).await;
         answer.unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "the call was cancelled")))
     }
@@ -92,8 +96,14 @@ impl Context {
         arguments: A,
     ) -> impl Future<Output = CommandOutput> + Send + use<A> {
         let id = match self.call.id.as_str() {
-            "" => format!("direct{}", self.scope.direct_calls.fetch_add(1, Relaxed) + 1),
-            outer => format!("{outer}.{}", self.call.nested_calls.fetch_add(1, Relaxed) + 1),
+            "" => format!(
+                "direct{}",
+                self.scope.direct_calls.fetch_add(1, Relaxed) + 1
+            ),
+            outer => format!(
+                "{outer}.{}",
+                self.call.nested_calls.fetch_add(1, Relaxed) + 1
+            ),
         };
         let call = Call::new(id, name, arguments.to_string());
         let context = self.for_call(&call);
@@ -131,7 +141,11 @@ impl Context {
 
     /// The host's state of this type, if it was supplied.
     pub fn state<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
-        let own = self.call.command.get().and_then(|command| command.0.own_states.get());
+        let own = self
+            .call
+            .command
+            .get()
+            .and_then(|command| command.0.own_states.get());
         own.or_else(|| self.scope.rules.states.get())
     }
 
@@ -139,7 +153,10 @@ impl Context {
     pub fn task(&self) -> String {
         self.scope.conversation.read(|facts| {
             let prompt = facts.view.task().map(Message::text).unwrap_or_default();
-            self.config().task_behind(&prompt).unwrap_or(&prompt).to_owned()
+            self.config()
+                .task_behind(&prompt)
+                .unwrap_or(&prompt)
+                .to_owned()
         })
     }
 
@@ -157,7 +174,9 @@ impl Context {
     /// The call's id, made unique among all conversations, since some providers number their calls
     /// from one each time. Give this to a service that takes an idempotency key.
     pub fn idempotency_key(&self) -> String {
-        self.scope.conversation.read(|facts| format!("{}-{}", facts.uid, self.call.id))
+        self.scope
+            .conversation
+            .read(|facts| format!("{}-{}", facts.uid, self.call.id))
     }
 
     /// How many bytes of the result's text will reach the model. Past that, the middle is cut out.
@@ -188,7 +207,9 @@ impl Context {
 
     /// Sets the plan. The model sees it after this reply's results, and no compaction removes it.
     pub fn set_plan(&self, plan: impl Into<String>) {
-        self.scope.conversation.add(Entry::Plan { text: plan.into() });
+        self.scope
+            .conversation
+            .add(Entry::Plan { text: plan.into() });
     }
 
     /// The plan that was set last.
@@ -208,8 +229,10 @@ impl Context {
         if let Some(outer) = outer {
             (scope.clock, scope.lineage) = (outer.scope.clock.clone(), outer.scope.lineage.clone());
         }
-        let (depth, read_only) =
-            (outer.map_or(0, Self::depth), outer.is_some_and(Self::is_within_read_only_call));
+        let (depth, read_only) = (
+            outer.map_or(0, Self::depth),
+            outer.is_some_and(Self::is_within_read_only_call),
+        );
         Self {
             scope: Arc::new(scope),
             call: CallState::new(String::new(), depth, token, Span::none(), read_only),
@@ -220,23 +243,41 @@ impl Context {
     pub(crate) fn for_call(&self, call: &Call) -> Self {
         let rules = &self.scope.rules;
         let description = || rules.registry.get(call.name()).map(Command::description);
-        let span =
-            self.call.span.in_scope(|| trace::call_span(call, description, rules.trace_content));
-        let (token, read_only) = (self.call.token.child_token(), self.is_within_read_only_call());
-        let call =
-            CallState::new(call.id().to_owned(), self.call.depth + 1, token, span, read_only);
-        Self { scope: self.scope.clone(), call }
+        let span = self
+            .call
+            .span
+            .in_scope(|| trace::call_span(call, description, rules.trace_content));
+        let (token, read_only) = (
+            self.call.token.child_token(),
+            self.is_within_read_only_call(),
+        );
+        let call = CallState::new(
+            call.id().to_owned(),
+            self.call.depth + 1,
+            token,
+            span,
+            read_only,
+        );
+        Self {
+            scope: self.scope.clone(),
+            call,
+        }
     }
 
     pub(super) fn with_registry(&self, registry: &Registry) -> Self {
         let mut scope = Scope::clone(&self.scope);
         scope.rules.registry = registry.clone();
-        Self { scope: Arc::new(scope), call: self.call.clone() }
+        Self {
+            scope: Arc::new(scope),
+            call: self.call.clone(),
+        }
     }
 
     /// Notes that this command's handler is about to run.
     pub(super) fn enter(&self, command: &Command) {
-        self.call.read_only.fetch_or(command.is_read_only(), Relaxed);
+        self.call
+            .read_only
+            .fetch_or(command.is_read_only(), Relaxed);
         self.call.command.get_or_init(|| command.clone());
     }
 
@@ -299,6 +340,8 @@ impl Default for Context {
 
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Context").field("call_id", &self.call.id).finish_non_exhaustive()
+        f.debug_struct("Context")
+            .field("call_id", &self.call.id)
+            .finish_non_exhaustive()
     }
 }

@@ -99,12 +99,19 @@ impl Scope {
 
     /// Notes a fatal error, which ends the run even if the command that made the call ignores it.
     pub(crate) fn end_with(&self, command: &str, output: &CommandOutput) {
-        let text = output.text().trim_start_matches(crate::message::ERROR_PREFIX).trim_start();
+        let text = output
+            .text()
+            .trim_start_matches(crate::message::ERROR_PREFIX)
+            .trim_start();
         let error = Error::new(
             ErrorKind::Command,
             format!("the command `{command}` ended the run: {text}"),
         );
-        let error = output.source.clone().into_iter().fold(error, Error::with_source);
+        let error = output
+            .source
+            .clone()
+            .into_iter()
+            .fold(error, Error::with_source);
         lock(&self.fatal).get_or_insert(error);
     }
 

@@ -55,8 +55,14 @@ impl DenyIfFieldInBlacklist {
             scalar => scalar.to_string(),
         };
         let path = shortest_path(&text);
-        let glob = self.blacklist.iter().find(|glob| glob.matches(&text) || glob.matches(&path))?;
-        Some(format!("is {:?}, which matches `{glob}` in the blacklist", excerpt(&text, 200)))
+        let glob = self
+            .blacklist
+            .iter()
+            .find(|glob| glob.matches(&text) || glob.matches(&path))?;
+        Some(format!(
+            "is {:?}, which matches `{glob}` in the blacklist",
+            excerpt(&text, 200)
+        ))
     }
 }
 
@@ -70,16 +76,31 @@ fn shortest_path(text: &str) -> String {
             piece => kept.push(piece),
         }
     }
-    format!("{}{}", if text.starts_with(['/', '\\']) { "/" } else { "" }, kept.join("/"))
+    format!(
+        "{}{}",
+        if text.starts_with(['/', '\\']) {
+            "/"
+        } else {
+            ""
+        },
+        kept.join("/")
+    )
 }
 
 #[async_trait]
 impl Policy for DenyIfFieldInBlacklist {
     async fn check(&self, call: &Invocation, _: &Context) -> Result<Decision, CommandError> {
         let objection = |field: &String| {
-            Some(format!("`{field}` {}", self.objection(call.arguments().get(field)?)?))
+            Some(format!(
+                "`{field}` {}",
+                self.objection(call.arguments().get(field)?)?
+            ))
         };
-        Ok(self.fields.iter().find_map(objection).map_or(Decision::Allow, Decision::Deny))
+        Ok(self
+            .fields
+            .iter()
+            .find_map(objection)
+            .map_or(Decision::Allow, Decision::Deny))
     }
 
     fn name(&self) -> &str {

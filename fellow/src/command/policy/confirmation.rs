@@ -14,7 +14,9 @@ pub struct RequireUserConfirmation {
 impl RequireUserConfirmation {
     /// Asks with this message, in which `{command_name}` and `{args}` are filled in.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into() }
+        Self {
+            message: message.into(),
+        }
     }
 }
 
@@ -29,7 +31,9 @@ impl Policy for RequireUserConfirmation {
     async fn check(&self, call: &Invocation, _: &Context) -> Result<Decision, CommandError> {
         // The arguments go in last, so that a placeholder among them stays text.
         let question = self.message.replace("{command_name}", call.name());
-        Ok(Decision::Ask(question.replace("{args}", &call.arguments().to_string())))
+        Ok(Decision::Ask(
+            question.replace("{args}", &call.arguments().to_string()),
+        ))
     }
 
     fn name(&self) -> &str {

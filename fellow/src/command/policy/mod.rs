@@ -74,7 +74,10 @@ pub struct Invocation {
 impl Invocation {
     /// A call to this command, for a unit test of a policy.
     pub fn new(command: &Command, arguments: Value) -> Self {
-        Self { command: command.clone(), arguments }
+        Self {
+            command: command.clone(),
+            arguments,
+        }
     }
 
     /// The command's name.
@@ -140,7 +143,11 @@ impl Approval {
 
 impl From<bool> for Approval {
     fn from(approved: bool) -> Self {
-        if approved { Self::Approve } else { Self::Deny("the user declined".to_owned()) }
+        if approved {
+            Self::Approve
+        } else {
+            Self::Deny("the user declined".to_owned())
+        }
     }
 }
 
@@ -169,7 +176,10 @@ pub(super) async fn consult(
                 return Err(CommandError { message, ..error }.into());
             }
             Err(panic) => {
-                return Err(denial(&format!("a policy panicked: {}", panic_message(&*panic))));
+                return Err(denial(&format!(
+                    "a policy panicked: {}",
+                    panic_message(&*panic)
+                )));
             }
         }
     }

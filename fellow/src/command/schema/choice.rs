@@ -20,10 +20,14 @@ impl Fitter<'_> {
         chosen: usize,
         branches: &[Id],
     ) -> Value {
-        let mut options: Vec<_> =
-            branches.iter().map(|&id| self.with_implied(all, &[id])).collect();
+        let mut options: Vec<_> = branches
+            .iter()
+            .map(|&id| self.with_implied(all, &[id]))
+            .collect();
         narrow(&mut options, |option| self.has_tags_of(value, option));
-        narrow(&mut options, |option| self.has_required_fields(value, option));
+        narrow(&mut options, |option| {
+            self.has_required_fields(value, option)
+        });
         if let [only] = options.as_slice() {
             return self.fit_all(value, only, chosen + 1);
         }
@@ -66,23 +70,32 @@ impl Fitter<'_> {
             Some(members) if value.is_number() => !members_like(members, value).is_empty(),
             _ => self.nodes[id].types != Types::NULL || value.is_null(),
         };
-        let mut fields = self.each(option).flat_map(|node| node.fields.iter().flatten());
+        let mut fields = self
+            .each(option)
+            .flat_map(|node| node.fields.iter().flatten());
         option.iter().all(|&id| allows(id, value))
             && fields.all(|(name, &id)| value.get(name).is_none_or(|field| allows(id, field)))
     }
 
     fn has_required_fields(&self, value: &Value, option: &[Id]) -> bool {
         let mut required = self.each(option).flat_map(|node| &node.required);
-        value.as_object().is_none_or(|fields| required.all(|name| fields.contains_key(name)))
+        value
+            .as_object()
+            .is_none_or(|fields| required.all(|name| fields.contains_key(name)))
     }
 }
 
 /// What every branch objects to, or else the problems of the branch that the value got furthest in.
 fn most_helpful(mut failed: Vec<Problems>) -> Problems {
     let candidates = failed.first().into_iter().flat_map(|first| &first.listed);
-    let listed: Vec<_> = candidates.filter_map(|problem| shared(problem, &failed)).collect();
+    let listed: Vec<_> = candidates
+        .filter_map(|problem| shared(problem, &failed))
+        .collect();
     if !listed.is_empty() {
-        return Problems { listed, unlisted: 0 };
+        return Problems {
+            listed,
+            unlisted: 0,
+        };
     }
     let depth = |problems: &Problems| problems.listed.iter().map(|problem| problem.depth).min();
     failed.sort_by_key(|problems| (std::cmp::Reverse(depth(problems)), problems.count()));
@@ -93,7 +106,10 @@ fn most_helpful(mut failed: Vec<Problems>) -> Problems {
 fn shared(problem: &Problem, failed: &[Problems]) -> Option<Problem> {
     let mut takes: IndexSet<&String> = IndexSet::new();
     for problems in failed {
-        let theirs = problems.listed.iter().find(|theirs| theirs.path == problem.path)?;
+        let theirs = problems
+            .listed
+            .iter()
+            .find(|theirs| theirs.path == problem.path)?;
         match (&problem.fault, &theirs.fault) {
             (Fault::Mismatch { .. }, Fault::Mismatch { expected, .. }) => takes.extend(expected),
             (ours, theirs) if ours == theirs => {}

@@ -6,7 +6,11 @@ use regex_lite::Regex;
 use serde_json::{Number, Value};
 
 pub(super) enum Constraint {
-    Bound { of: Measure, side: Side, limit: Number },
+    Bound {
+        of: Measure,
+        side: Side,
+        limit: Number,
+    },
     Pattern(Regex),
     UniqueItems,
 }
@@ -46,12 +50,23 @@ impl Constraint {
             "uniqueItems" => return value.as_bool()?.then_some(Self::UniqueItems),
             _ => return None,
         };
-        Some(Self::Bound { of, side, limit: value.as_number()?.clone() })
+        Some(Self::Bound {
+            of,
+            side,
+            limit: value.as_number()?.clone(),
+        })
     }
 
     /// Whether repairs inside a value bear on it: they can make items equal, or leave fields out.
     pub(super) fn waits_for_repair(&self) -> bool {
-        matches!(self, Self::UniqueItems | Self::Bound { of: Measure::Fields, .. })
+        matches!(
+            self,
+            Self::UniqueItems
+                | Self::Bound {
+                    of: Measure::Fields,
+                    ..
+                }
+        )
     }
 
     /// What was expected instead, if the value breaks the constraint.
@@ -101,9 +116,10 @@ pub(super) fn members_like<'a>(members: &'a [Value], value: &Value) -> Vec<&'a V
         return vec![equal];
     }
     let in_other_case = |member: &&Value| match (member.as_str(), value.as_str()) {
-        (Some(a), Some(b)) => {
-            a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
-        }
+        (Some(a), Some(b)) => a
+            .chars()
+            .flat_map(char::to_lowercase)
+            .eq(b.chars().flat_map(char::to_lowercase)),
         _ => false,
     };
     members.iter().filter(in_other_case).collect()

@@ -22,19 +22,32 @@ pub(super) fn fit(nodes: &[Node], arguments: &Value) -> Result<Value, Problems> 
     // Nested unions whose branches overlap could take exponential time, so the work is rationed.
     let fuel = 100_000 + 64 * (nodes.len() + weight(arguments));
     let (path, findings) = Default::default();
-    let mut fitter = Fitter { nodes, path, findings, fuel, reread_bytes: 0 };
+    let mut fitter = Fitter {
+        nodes,
+        path,
+        findings,
+        fuel,
+        reread_bytes: 0,
+    };
     let fitted = fitter.fit(arguments, &[ROOT]);
     let mut problems = fitter.findings.problems;
     if fitter.fuel == 0 {
         problems = Problems::default();
-        problems
-            .add(&[], || Fault::Other("too deeply nested to check; send a simpler value".into()));
+        problems.add(&[], || {
+            Fault::Other("too deeply nested to check; send a simpler value".into())
+        });
     }
     // The model is always told to send an object, whatever the schema. Only a typed output is null.
     if problems.count() == 0 && !(fitted.is_object() || fitted.is_null()) {
-        problems.add(&[], || Fault::Other(format!("expected an object, got {}", quote(&fitted))));
+        problems.add(&[], || {
+            Fault::Other(format!("expected an object, got {}", quote(&fitted)))
+        });
     }
-    if problems.count() == 0 { Ok(fitted) } else { Err(problems) }
+    if problems.count() == 0 {
+        Ok(fitted)
+    } else {
+        Err(problems)
+    }
 }
 
 fn weight(value: &Value) -> usize {
@@ -95,7 +108,9 @@ impl<'a> Fitter<'a> {
             self.fuel = 0;
             return Value::Null;
         }
-        let types = self.each(all).fold(Types::ANY, |types, node| types & node.types);
+        let types = self
+            .each(all)
+            .fold(Types::ANY, |types, node| types & node.types);
         if !types.admits(value) {
             return match types.reread(value, MAX_DEPTH.saturating_sub(self.path.len())) {
                 Ok(reread) => {
@@ -138,7 +153,11 @@ impl<'a> Fitter<'a> {
             scalar => scalar.clone(),
         };
         // What has a problem is only a stand-in, which no constraint can judge.
-        let value = if self.findings.problems.count() == problems { &fitted } else { value };
+        let value = if self.findings.problems.count() == problems {
+            &fitted
+        } else {
+            value
+        };
         self.check(value, all, Constraint::waits_for_repair);
         if let Value::Object(fields) = &mut fitted {
             self.fill_defaults(fields, all);
@@ -147,7 +166,10 @@ impl<'a> Fitter<'a> {
     }
 
     fn check(&mut self, value: &Value, all: &[Id], is_due: fn(&Constraint) -> bool) {
-        let due = self.each(all).flat_map(|node| &node.constraints).filter(|c| is_due(c));
+        let due = self
+            .each(all)
+            .flat_map(|node| &node.constraints)
+            .filter(|c| is_due(c));
         for expected in due.filter_map(|constraint| constraint.broken_by(value)) {
             self.report(|| Fault::Other(format!("expected {expected}, got {}", quote(value))));
         }
@@ -194,7 +216,9 @@ impl<'a> Fitter<'a> {
     }
 
     pub(super) fn declared(&self, all: &[Id], name: &str) -> Vec<Id> {
-        self.each(all).filter_map(|node| node.fields.as_ref()?.get(name).copied()).collect()
+        self.each(all)
+            .filter_map(|node| node.fields.as_ref()?.get(name).copied())
+            .collect()
     }
 
     /// `None` if the value is a way of leaving the field out.
@@ -202,7 +226,11 @@ impl<'a> Fitter<'a> {
         let is_absent = value.is_null()
             || value == "" && {
                 let (_, findings) = self.attempt(|fitter| fitter.fit(value, schemas));
-                findings.problems.listed.iter().any(|p| matches!(p.fault, Fault::Mismatch { .. }))
+                findings
+                    .problems
+                    .listed
+                    .iter()
+                    .any(|p| matches!(p.fault, Fault::Mismatch { .. }))
             };
         // As a repair, it loses to a branch of a union that takes the string as it is.
         self.findings.repairs += usize::from(is_absent && !value.is_null());
@@ -235,7 +263,11 @@ impl<'a> Fitter<'a> {
 
     fn is_declared_in_a_branch(&self, all: &[Id], name: &str) -> bool {
         let mut choices = self.each(all).flat_map(|node| &node.choices);
-        choices.any(|branches| !self.declared(&self.with_implied(&[], branches), name).is_empty())
+        choices.any(|branches| {
+            !self
+                .declared(&self.with_implied(&[], branches), name)
+                .is_empty()
+        })
     }
 
     fn at<T>(&mut self, step: Step, work: impl FnOnce(&mut Self) -> T) -> T {
@@ -261,13 +293,18 @@ impl<'a> Fitter<'a> {
     fn mismatch(&mut self, all: &[Id], got: Option<&Value>) -> Value {
         let nodes = self.each(all);
         self.report(|| {
-            let types = nodes.clone().fold(Types::ANY, |types, node| types & node.types);
+            let types = nodes
+                .clone()
+                .fold(Types::ANY, |types, node| types & node.types);
             let expected = match nodes.clone().find_map(|node| node.members.as_ref()) {
                 Some(members) => members.iter().map(Value::to_string).collect(),
                 None if types == Types::ANY => vec!["a value".to_owned()],
                 None => types.names().map(|(_, words)| words.to_owned()).collect(),
             };
-            Fault::Mismatch { expected, got: got.map(quote) }
+            Fault::Mismatch {
+                expected,
+                got: got.map(quote),
+            }
         })
     }
 }

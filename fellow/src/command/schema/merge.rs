@@ -55,10 +55,12 @@ pub(super) fn unite(branches: Vec<Keywords>) -> Keywords {
     let is_string_enum = |branch: &Keywords| {
         branch.get("type").is_some_and(|name| name == "string") && branch.contains_key("enum")
     };
-    let flat = branches.into_iter().flat_map(|mut branch| match branch.len() {
-        1 => take_branches(&mut branch).unwrap_or_else(|| vec![branch]),
-        _ => vec![branch],
-    });
+    let flat = branches
+        .into_iter()
+        .flat_map(|mut branch| match branch.len() {
+            1 => take_branches(&mut branch).unwrap_or_else(|| vec![branch]),
+            _ => vec![branch],
+        });
     let (mut enums, others): (Vec<_>, Vec<_>) = flat.partition(is_string_enum);
     enums.dedup();
     if enums.len() > 1 {
@@ -75,8 +77,16 @@ pub(super) fn unite(branches: Vec<Keywords>) -> Keywords {
 fn one_enum(enums: &[Keywords]) -> Keywords {
     let (mut members, mut notes) = (Vec::new(), Vec::new());
     for variant in enums {
-        let own = variant.get("enum").and_then(Value::as_array).cloned().unwrap_or_default();
-        let names = own.iter().map(Value::to_string).collect::<Vec<_>>().join(", ");
+        let own = variant
+            .get("enum")
+            .and_then(Value::as_array)
+            .cloned()
+            .unwrap_or_default();
+        let names = own
+            .iter()
+            .map(Value::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
         notes.extend(description(variant).map(|text| format!("{names}: {text}")));
         members.extend(own);
     }
@@ -93,32 +103,49 @@ fn one_enum(enums: &[Keywords]) -> Keywords {
 /// Replaces a union of objects by one object with the fields of all. Only those that every branch
 /// requires are required.
 pub(super) fn collapse(schema: &mut Keywords) {
-    let Some(branches) = take_branches(schema) else { return };
+    let Some(branches) = take_branches(schema) else {
+        return;
+    };
     let mut fields: IndexMap<String, Vec<Keywords>> = IndexMap::new();
     let mut required: Option<Vec<Value>> = None;
     let mut forms = Vec::new();
     for branch in &branches {
-        let own = branch.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
-        required.get_or_insert_with(|| own.clone()).retain(|name| own.contains(name));
+        let own = branch
+            .get("required")
+            .and_then(Value::as_array)
+            .cloned()
+            .unwrap_or_default();
+        required
+            .get_or_insert_with(|| own.clone())
+            .retain(|name| own.contains(name));
         let mut form = Vec::new();
-        for (name, field) in
-            branch.get("properties").and_then(Value::as_object).into_iter().flatten()
+        for (name, field) in branch
+            .get("properties")
+            .and_then(Value::as_object)
+            .into_iter()
+            .flatten()
         {
             form.push(match field["enum"].as_array().map(Vec::as_slice) {
                 Some([tag]) => format!("{name} = {tag}"),
                 _ if own.iter().any(|required| required == name) => name.clone(),
                 _ => format!("{name} (optional)"),
             });
-            fields.entry(name.clone()).or_default().extend(field.as_object().cloned());
+            fields
+                .entry(name.clone())
+                .or_default()
+                .extend(field.as_object().cloned());
         }
         if !form.is_empty() {
-            let note = description(branch).map(|text| format!(": {text}")).unwrap_or_default();
+            let note = description(branch)
+                .map(|text| format!(": {text}"))
+                .unwrap_or_default();
             forms.push(format!("\n- {}{note}", form.join(", ")));
         }
     }
     if !forms.is_empty() {
-        let properties =
-            fields.into_iter().map(|(name, schemas)| (name, Value::from(unite(schemas))));
+        let properties = fields
+            .into_iter()
+            .map(|(name, schemas)| (name, Value::from(unite(schemas))));
         let mut object = Keywords::from_iter([("properties".to_owned(), properties.collect())]);
         let required = required.filter(|required| !required.is_empty());
         object.extend(required.map(|required| ("required".to_owned(), required.into())));
@@ -142,7 +169,9 @@ pub(super) fn without_null(mut schema: Keywords) -> Keywords {
         }
     }
     if let Some(mut branches) = take_branches(&mut schema) {
-        narrow(&mut branches, |branch| branch.get("type").is_none_or(|name| name != "null"));
+        narrow(&mut branches, |branch| {
+            branch.get("type").is_none_or(|name| name != "null")
+        });
         absorb(&mut schema, unite(branches));
     }
     schema

@@ -36,7 +36,11 @@ struct Compiler<'a> {
 }
 
 pub(super) fn compile(root: &Value) -> Vec<Node> {
-    let mut compiler = Compiler { root, found: Vec::new(), ids: HashMap::new() };
+    let mut compiler = Compiler {
+        root,
+        found: Vec::new(),
+        ids: HashMap::new(),
+    };
     compiler.id(root);
     let mut nodes = Vec::new();
     while let Some(schema) = compiler.found.get(nodes.len()) {
@@ -54,17 +58,28 @@ impl<'a> Compiler<'a> {
     }
 
     fn list(&mut self, schemas: &'a Value) -> Vec<Id> {
-        schemas.as_array().into_iter().flatten().map(|schema| self.id(schema)).collect()
+        schemas
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|schema| self.id(schema))
+            .collect()
     }
 
     fn named(&mut self, schemas: &'a Value) -> IndexMap<String, Id> {
         let named = schemas.as_object().into_iter().flatten();
-        named.map(|(name, schema)| (name.clone(), self.id(schema))).collect()
+        named
+            .map(|(name, schema)| (name.clone(), self.id(schema)))
+            .collect()
     }
 
     fn node(&mut self, schema: &'a Value) -> Node {
         let mut node = Node {
-            types: if schema == false { Types::NONE } else { Types::ANY },
+            types: if schema == false {
+                Types::NONE
+            } else {
+                Types::ANY
+            },
             members: None,
             constraints: Vec::new(),
             default: None,
@@ -85,7 +100,11 @@ impl<'a> Compiler<'a> {
                 "default" if !value.is_null() => node.default = Some(value.clone()),
                 "properties" => node.fields = Some(self.named(value)),
                 "required" => {
-                    let names = value.as_array().into_iter().flatten().filter_map(Value::as_str);
+                    let names = value
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .filter_map(Value::as_str);
                     node.required = names.map(str::to_owned).collect();
                 }
                 "patternProperties" => {
@@ -112,8 +131,10 @@ impl<'a> Compiler<'a> {
             node.types = node.types | Types::NULL;
         }
         if let Some(members) = &node.members {
-            node.types =
-                node.types & members.iter().fold(Types::NONE, |all, m| all | Types::like(m));
+            node.types = node.types
+                & members
+                    .iter()
+                    .fold(Types::NONE, |all, m| all | Types::like(m));
         }
         node
     }

@@ -18,8 +18,17 @@ const MAX_NODES: usize = 20_000;
 const MAX_BYTES: usize = 2 << 20;
 const MAX_NESTING: usize = 48;
 
-const KEPT_FORMATS: &[&str] =
-    &["date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
+const KEPT_FORMATS: &[&str] = &[
+    "date-time",
+    "date",
+    "time",
+    "duration",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "uuid",
+];
 
 /// The portable form of a command's schema, or why there is none.
 pub(crate) fn portable(schema: &Value) -> Result<Value, String> {
@@ -49,7 +58,10 @@ pub(crate) fn is_object(schema: &Value) -> bool {
 }
 
 fn describes_objects(schema: &Keywords) -> bool {
-    match (schema.get("type"), schema.get("anyOf").and_then(Value::as_array)) {
+    match (
+        schema.get("type"),
+        schema.get("anyOf").and_then(Value::as_array),
+    ) {
         (Some(types), _) => Types::declared(types).admits(&json!({})),
         (None, Some(branches)) => branches.iter().all(|branch| branch["type"] == "object"),
         (None, None) => true,
@@ -58,7 +70,14 @@ fn describes_objects(schema: &Keywords) -> bool {
 
 fn inline(root: &Value) -> Option<Keywords> {
     ALLOWANCES.into_iter().find_map(|(repeats, nodes_left)| {
-        Inliner { root, path: Vec::new(), repeats, nodes_left, bytes_left: MAX_BYTES }.rewrite(root)
+        Inliner {
+            root,
+            path: Vec::new(),
+            repeats,
+            nodes_left,
+            bytes_left: MAX_BYTES,
+        }
+        .rewrite(root)
     })
 }
 
@@ -83,7 +102,11 @@ impl<'a> Inliner<'a> {
     /// `None` when the nodes or the bytes have run out.
     fn rewrite(&mut self, schema: &'a Value) -> Option<Keywords> {
         self.nodes_left = self.nodes_left.checked_sub(1)?;
-        let repeats = self.path.iter().filter(|outer| std::ptr::eq(**outer, schema)).count();
+        let repeats = self
+            .path
+            .iter()
+            .filter(|outer| std::ptr::eq(**outer, schema))
+            .count();
         if repeats >= self.repeats || self.path.len() >= MAX_NESTING {
             return Some(open_end(schema));
         }
@@ -103,7 +126,9 @@ impl<'a> Inliner<'a> {
                 "additionalProperties" if value.is_boolean() => value.clone(),
                 "items" if value.is_boolean() => continue,
                 "prefixItems" | "items" if value.is_array() => {
-                    implied.push(tuple(list.map(|item| self.typed(item)).collect::<Option<_>>()?));
+                    implied.push(tuple(
+                        list.map(|item| self.typed(item)).collect::<Option<_>>()?,
+                    ));
                     continue;
                 }
                 "items" | "additionalProperties" => self.typed(value)?.into(),
@@ -115,7 +140,9 @@ impl<'a> Inliner<'a> {
             };
             own.insert(keyword.clone(), kept);
         }
-        implied.into_iter().for_each(|other| absorb(&mut own, other));
+        implied
+            .into_iter()
+            .for_each(|other| absorb(&mut own, other));
         if own.contains_key("properties") {
             collapse(&mut own);
         }
@@ -134,7 +161,10 @@ impl<'a> Inliner<'a> {
             },
             "allOf" => list.map(|part| self.rewrite(part)).collect::<Option<_>>()?,
             "anyOf" | "oneOf" => {
-                vec![unite(list.map(|branch| self.typed(branch)).collect::<Option<_>>()?)]
+                vec![unite(
+                    list.map(|branch| self.typed(branch))
+                        .collect::<Option<_>>()?,
+                )]
             }
             "unevaluatedProperties" | "patternProperties" if value != false => {
                 vec![keywords("additionalProperties", true.into())]
@@ -145,15 +175,24 @@ impl<'a> Inliner<'a> {
 
     fn properties(&mut self, properties: &'a Value, required: &Value) -> Option<Value> {
         let mut rewritten = Map::new();
-        let required: HashSet<_> =
-            required.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let required: HashSet<_> = required
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .collect();
         for (name, schema) in properties.as_object().into_iter().flatten() {
             self.spend(name.len())?;
             let is_required = required.contains(name.as_str());
             let schema = self.typed(schema)?;
             rewritten.insert(
                 name.clone(),
-                if is_required { schema } else { without_null(schema) }.into(),
+                if is_required {
+                    schema
+                } else {
+                    without_null(schema)
+                }
+                .into(),
             );
         }
         Some(rewritten.into())
@@ -167,7 +206,9 @@ impl<'a> Inliner<'a> {
             schema.insert("anyOf".into(), any_value());
         }
         if types.is_some_and(|types| types.admits(&json!([]))) {
-            schema.entry("items").or_insert_with(|| json!({ "anyOf": any_value() }));
+            schema
+                .entry("items")
+                .or_insert_with(|| json!({ "anyOf": any_value() }));
         }
         if types.is_some_and(|types| types.admits(&json!({}))) && !schema.contains_key("properties")
         {
@@ -185,7 +226,9 @@ fn is_kept(keyword: &str, value: &Value) -> bool {
         "format" => KEPT_FORMATS.iter().any(|format| value == format),
         "enum" => value.is_array(),
         "default" => !value.is_null(),
-        "required" => value.as_array().is_some_and(|names| names.iter().all(Value::is_string)),
+        "required" => value
+            .as_array()
+            .is_some_and(|names| names.iter().all(Value::is_string)),
         "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf"
         | "minLength" | "maxLength" | "minItems" | "maxItems" => value.is_number(),
         _ => false,
@@ -197,7 +240,10 @@ fn size(value: &Value) -> usize {
     2 + match value {
         Value::String(text) => text.len(),
         Value::Array(items) => items.iter().map(size).sum(),
-        Value::Object(fields) => fields.iter().map(|(name, value)| name.len() + size(value)).sum(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, value)| name.len() + size(value))
+            .sum(),
         _ => 0,
     }
 }
@@ -208,7 +254,10 @@ fn keywords(keyword: &str, value: Value) -> Keywords {
 
 /// Where a recursive type is not spelled out again. Checking still goes to any depth.
 fn open_end(schema: &Value) -> Keywords {
-    let mut end = keywords("description", "Has the same form as the value that holds it.".into());
+    let mut end = keywords(
+        "description",
+        "Has the same form as the value that holds it.".into(),
+    );
     let types = schema.get("type").filter(|types| Types::are_known(types));
     end.extend(types.map(|types| ("type".to_owned(), types.clone())));
     end
@@ -216,16 +265,26 @@ fn open_end(schema: &Value) -> Keywords {
 
 /// The branches of a union that takes any JSON. llama.cpp builds no grammar for an untyped schema.
 fn any_value() -> Value {
-    let simple = || ["string", "number", "boolean"].map(|name| json!({ "type": name })).to_vec();
+    let simple = || {
+        ["string", "number", "boolean"]
+            .map(|name| json!({ "type": name }))
+            .to_vec()
+    };
     let object = json!({ "type": "object", "additionalProperties": true });
     let items = [simple(), vec![object.clone()]].concat();
     let array = json!({ "type": "array", "items": { "anyOf": items } });
-    [simple(), vec![object, array, json!({ "type": "null" })]].concat().into()
+    [simple(), vec![object, array, json!({ "type": "null" })]]
+        .concat()
+        .into()
 }
 
 fn tuple(items: Vec<Keywords>) -> Keywords {
-    let name =
-        |item: &Keywords| item.get("type").and_then(Value::as_str).unwrap_or("any").to_owned();
+    let name = |item: &Keywords| {
+        item.get("type")
+            .and_then(Value::as_str)
+            .unwrap_or("any")
+            .to_owned()
+    };
     let order = items.iter().map(name).collect::<Vec<_>>().join(", ");
     let mut tuple = Keywords::new();
     if !items.is_empty() {
@@ -238,16 +297,29 @@ fn tuple(items: Vec<Keywords>) -> Keywords {
 fn infer_type(schema: &mut Keywords) {
     let types: Vec<&str> = match schema.get("enum").and_then(Value::as_array) {
         _ if schema.contains_key("type") => return,
-        Some(members) if members.iter().all(|member| member.is_i64() || member.is_u64()) => {
+        Some(members)
+            if members
+                .iter()
+                .all(|member| member.is_i64() || member.is_u64()) =>
+        {
             vec!["integer"]
         }
         Some(members) => {
-            let types = members.iter().fold(Types::NONE, |all, member| all | Types::like(member));
+            let types = members
+                .iter()
+                .fold(Types::NONE, |all, member| all | Types::like(member));
             types.names().map(|(name, _)| name).collect()
         }
         None if schema.contains_key("properties") => vec!["object"],
         None if schema.contains_key("items") => vec!["array"],
         None => return,
     };
-    schema.insert("type".into(), if let [only] = types[..] { only.into() } else { types.into() });
+    schema.insert(
+        "type".into(),
+        if let [only] = types[..] {
+            only.into()
+        } else {
+            types.into()
+        },
+    );
 }

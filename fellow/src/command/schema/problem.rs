@@ -41,7 +41,11 @@ pub(crate) struct Problems {
 impl Problems {
     pub(super) fn add(&mut self, path: &[Step], fault: impl FnOnce() -> Fault) {
         if self.listed.len() < MAX_LISTED {
-            self.listed.push(Problem { path: render(path), depth: path.len(), fault: fault() });
+            self.listed.push(Problem {
+                path: render(path),
+                depth: path.len(),
+                fault: fault(),
+            });
         } else {
             self.unlisted += 1;
         }
@@ -61,9 +65,16 @@ impl Problems {
     /// What serde found after the schema had passed the arguments.
     pub(crate) fn from_serde(error: &serde_path_to_error::Error<serde_json::Error>) -> Self {
         let depth = error.path().iter().len();
-        let path = if depth == 0 { String::new() } else { error.path().to_string() };
+        let path = if depth == 0 {
+            String::new()
+        } else {
+            error.path().to_string()
+        };
         let fault = Fault::Other(excerpt(&error.inner().to_string(), 4 * MAX_QUOTED).into_owned());
-        Self { listed: vec![Problem { path, depth, fault }], unlisted: 0 }
+        Self {
+            listed: vec![Problem { path, depth, fault }],
+            unlisted: 0,
+        }
     }
 }
 

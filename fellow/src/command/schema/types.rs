@@ -34,8 +34,14 @@ impl Types {
     /// The set that a schema's `type` names. A name that we do not know passes everything.
     pub(super) fn declared(keyword: &Value) -> Self {
         match keyword {
-            Value::Array(names) => names.iter().map(Self::declared).fold(Self::NONE, BitOr::bitor),
-            name => NAMED.iter().find(|named| name == named.1).map_or(Self::ANY, |named| named.0),
+            Value::Array(names) => names
+                .iter()
+                .map(Self::declared)
+                .fold(Self::NONE, BitOr::bitor),
+            name => NAMED
+                .iter()
+                .find(|named| name == named.1)
+                .map_or(Self::ANY, |named| named.0),
         }
     }
 
@@ -62,7 +68,11 @@ impl Types {
 
     /// Like [`Self::of`], but any number stands for all numbers, since `2.0` equals `2`.
     pub(super) fn like(value: &Value) -> Self {
-        if value.is_number() { Self::NUMBER } else { Self::of(value) }
+        if value.is_number() {
+            Self::NUMBER
+        } else {
+            Self::of(value)
+        }
     }
 
     pub(super) fn admits(self, value: &Value) -> bool {
@@ -76,8 +86,9 @@ impl Types {
     /// The types' names in a schema, each with the words for it.
     pub(super) fn names(self) -> impl Iterator<Item = (&'static str, &'static str)> {
         let is_implied = move |types| types == Self::INTEGER && self.has(Self::NUMBER);
-        let named =
-            NAMED.into_iter().filter(move |&(types, ..)| self.has(types) && !is_implied(types));
+        let named = NAMED
+            .into_iter()
+            .filter(move |&(types, ..)| self.has(types) && !is_implied(types));
         named.map(|(_, name, words)| (name, words))
     }
 
@@ -101,9 +112,9 @@ impl Types {
             Value::String(text) => match text.trim() {
                 text if text.eq_ignore_ascii_case("true") => Some(true.into()),
                 text if text.eq_ignore_ascii_case("false") => Some(false.into()),
-                text if !text.starts_with(['[', '{', '"', '`']) => {
-                    exact_integer(text).or_else(|| text.parse().ok()).map(Value::Number)
-                }
+                text if !text.starts_with(['[', '{', '"', '`']) => exact_integer(text)
+                    .or_else(|| text.parse().ok())
+                    .map(Value::Number),
                 text if quotings > 0 && self & (Self::ARRAY | Self::OBJECT) != Self::NONE => {
                     match arguments::parse(text, max_depth)? {
                         inner @ Value::String(_) => {

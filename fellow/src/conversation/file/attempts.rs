@@ -31,7 +31,11 @@ impl Drop for Watch<'_> {
 }
 
 pub(super) async fn acquire(store: FileStore, path: &Path) -> Result<FileLease, Error> {
-    let take_abandoned = || lock(&ABANDONED).extract_if(.., |(other, _)| other == path).next();
+    let take_abandoned = || {
+        lock(&ABANDONED)
+            .extract_if(.., |(other, _)| other == path)
+            .next()
+    };
     let mut watch = Watch { path, task: None };
     while let Some((_, task)) = take_abandoned() {
         // However it ended, it holds nothing now.

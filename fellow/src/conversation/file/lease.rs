@@ -45,7 +45,15 @@ impl FileLease {
         let file = lock_file(&path)?;
         let end = lines::scan(&file, store.bookmark(&path), |_, _| {}).map_err(fail)?;
         let (may_be_torn, unsynced, name_synced) = (true, false, false);
-        let writer = Writer { store, path, file, end, may_be_torn, unsynced, name_synced };
+        let writer = Writer {
+            store,
+            path,
+            file,
+            end,
+            may_be_torn,
+            unsynced,
+            name_synced,
+        };
         Ok(Self(Arc::new(Mutex::new(Some(writer)))))
     }
 
@@ -63,16 +71,22 @@ impl FileLease {
 }
 
 pub(super) fn lock_file(path: &std::path::Path) -> Result<File, Error> {
-    os::open_locked(path).map_err(|error| failure("open", path, error))?.ok_or_else(|| {
-        let message = format!("the conversation in {} is busy with another run", path.display());
-        Error::new(ErrorKind::Busy, message)
-    })
+    os::open_locked(path)
+        .map_err(|error| failure("open", path, error))?
+        .ok_or_else(|| {
+            let message = format!(
+                "the conversation in {} is busy with another run",
+                path.display()
+            );
+            Error::new(ErrorKind::Busy, message)
+        })
 }
 
 #[async_trait]
 impl Lease for FileLease {
     async fn append(&self, position: u64, records: Vec<String>) -> Result<(), Error> {
-        self.write(move |writer| writer.append(position, &records)).await
+        self.write(move |writer| writer.append(position, &records))
+            .await
     }
 
     async fn sync(&self) -> Result<(), Error> {
@@ -90,15 +104,27 @@ impl Writer {
     fn append(&mut self, position: u64, records: &[String]) -> io::Result<()> {
         if position != self.end.count {
             let count = self.end.count;
-            return Err(io::Error::other(format!("it has {count} records, not {position}")));
+            return Err(io::Error::other(format!(
+                "it has {count} records, not {position}"
+            )));
         }
-        if records.iter().any(|record| record.contains('\n') || record.trim().is_empty()) {
+        if records
+            .iter()
+            .any(|record| record.contains('\n') || record.trim().is_empty())
+        {
             return Err(io::Error::other("a record must be one line of JSON"));
         }
-        let Some(last) = records.last() else { return Ok(()) };
+        let Some(last) = records.last() else {
+            return Ok(());
+        };
         let lines = records.iter().flat_map(|record| [record, "\n"]);
-        let text: String =
-            self.end.lacks_newline.then_some("\n").into_iter().chain(lines).collect();
+        let text: String = self
+            .end
+            .lacks_newline
+            .then_some("\n")
+            .into_iter()
+            .chain(lines)
+            .collect();
 
         if std::mem::replace(&mut self.may_be_torn, true) {
             self.file.set_len(self.end.offset)?;
@@ -107,10 +133,21 @@ impl Writer {
         self.file.write_all(text.as_bytes())?;
         (self.may_be_torn, self.unsynced) = (false, true);
 
-        let (count, offset) =
-            (position + records.len() as u64, self.end.offset + text.len() as u64);
-        let last = Some(Bookmark::new(count - 1, offset - last.len() as u64 - 1, last.as_bytes()));
-        self.end = End { count, offset, lacks_newline: false, last };
+        let (count, offset) = (
+            position + records.len() as u64,
+            self.end.offset + text.len() as u64,
+        );
+        let last = Some(Bookmark::new(
+            count - 1,
+            offset - last.len() as u64 - 1,
+            last.as_bytes(),
+        ));
+        self.end = End {
+            count,
+            offset,
+            lacks_newline: false,
+            last,
+        };
         Ok(())
     }
 

@@ -20,7 +20,11 @@ impl Bookmark {
     pub(super) fn new(position: u64, offset: u64, record: &[u8]) -> Self {
         let mut hasher = DefaultHasher::new();
         record.hash(&mut hasher);
-        Self { position, offset, hash: hasher.finish() }
+        Self {
+            position,
+            offset,
+            hash: hasher.finish(),
+        }
     }
 }
 
@@ -42,7 +46,12 @@ pub(super) fn scan(
     let mut reader = BufReader::with_capacity(64 << 10, file);
     let (mut line, mut last_line) = (Vec::new(), Vec::new());
     let (mut end, mut last_offset) = (End::default(), None);
-    if let Some(Bookmark { position, offset, hash }) = bookmark {
+    if let Some(Bookmark {
+        position,
+        offset,
+        hash,
+    }) = bookmark
+    {
         reader.seek(SeekFrom::Start(offset))?;
         reader.read_until(b'\n', &mut line)?;
         if Bookmark::new(position, offset, record(&line)).hash == hash {
@@ -77,5 +86,7 @@ fn is_torn(line: &[u8]) -> bool {
 
 /// A line without what editors add to it.
 fn record(line: &[u8]) -> &[u8] {
-    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
+    line.strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(line)
+        .trim_ascii()
 }

@@ -44,7 +44,10 @@ impl FileStore {
         // Joined to ".", an empty path names the current folder.
         let folder = Path::new(".").join(folder);
         let folder = std::path::absolute(&folder).unwrap_or(folder);
-        Self { folder: folder.into(), bookmarks: Arc::default() }
+        Self {
+            folder: folder.into(),
+            bookmarks: Arc::default(),
+        }
     }
 
     fn path(&self, id: &str) -> Result<PathBuf, Error> {
@@ -65,8 +68,12 @@ impl FileStore {
 
     fn read_file(&self, path: &Path, from: u64) -> Result<Vec<String>, Error> {
         let fail = |error| failure("read", path, error);
-        let Some(file) = unless_missing(File::open(path)).map_err(fail)? else { return Ok(vec![]) };
-        let bookmark = self.bookmark(path).filter(|bookmark| bookmark.position <= from);
+        let Some(file) = unless_missing(File::open(path)).map_err(fail)? else {
+            return Ok(vec![]);
+        };
+        let bookmark = self
+            .bookmark(path)
+            .filter(|bookmark| bookmark.position <= from);
         let mut records = Vec::new();
         let keep =
             |position, record: &[u8]| records.extend((position >= from).then(|| record.to_vec()));
@@ -83,7 +90,10 @@ impl FileStore {
 
     fn list_folder(&self) -> io::Result<Vec<String>> {
         let mut ids = Vec::new();
-        for entry in unless_missing(fs::read_dir(&self.folder))?.into_iter().flatten() {
+        for entry in unless_missing(fs::read_dir(&self.folder))?
+            .into_iter()
+            .flatten()
+        {
             let entry = entry?;
             let metadata = unless_missing(fs::metadata(entry.path()))?;
             if metadata.is_some_and(|file| file.is_file() && file.len() > 0) {
@@ -101,7 +111,9 @@ impl FileStore {
         }
         let _locked = lease::lock_file(path)?;
         lock(&self.bookmarks).remove(path);
-        fs::remove_file(path).and_then(|()| os::sync_folder(&self.folder)).map_err(fail)
+        fs::remove_file(path)
+            .and_then(|()| os::sync_folder(&self.folder))
+            .map_err(fail)
     }
 }
 
@@ -113,12 +125,19 @@ impl Store for FileStore {
     }
 
     async fn acquire(&self, id: &str) -> Result<Box<dyn Lease>, Error> {
-        Ok(Box::new(attempts::acquire(self.clone(), &self.path(id)?).await?))
+        Ok(Box::new(
+            attempts::acquire(self.clone(), &self.path(id)?).await?,
+        ))
     }
 
     async fn list(&self) -> Result<Vec<String>, Error> {
         let store = self.clone();
-        blocking(move || store.list_folder().map_err(|e| failure("list", &store.folder, e))).await
+        blocking(move || {
+            store
+                .list_folder()
+                .map_err(|e| failure("list", &store.folder, e))
+        })
+        .await
     }
 
     async fn delete(&self, id: &str) -> Result<(), Error> {
@@ -151,6 +170,9 @@ fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 fn failure(verb: &str, path: &Path, error: io::Error) -> Error {
-    Error::new(ErrorKind::Store, format!("cannot {verb} {}: {error}", path.display()))
-        .with_source(error)
+    Error::new(
+        ErrorKind::Store,
+        format!("cannot {verb} {}: {error}", path.display()),
+    )
+    .with_source(error)
 }

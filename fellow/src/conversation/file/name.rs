@@ -35,7 +35,9 @@ pub(super) fn id_of(name: &str) -> Option<String> {
         bytes.push(u8::from_str_radix(hex, 16).ok()?);
         bytes.extend(plain.bytes());
     }
-    String::from_utf8(bytes).ok().filter(|id| file_name(id).is_ok_and(|own| own == name))
+    String::from_utf8(bytes)
+        .ok()
+        .filter(|id| file_name(id).is_ok_and(|own| own == name))
 }
 
 fn is_windows_device(id: &str) -> bool {

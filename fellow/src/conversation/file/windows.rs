@@ -12,7 +12,10 @@ const ERROR_SHARING_VIOLATION: i32 = 32;
 pub(super) fn open_locked(path: &Path) -> io::Result<Option<File>> {
     let mut options = File::options();
     options.read(true).write(true).create(true).truncate(false);
-    match options.share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE).open(path) {
+    match options
+        .share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE)
+        .open(path)
+    {
         Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION) => Ok(None),
         opened => opened.map(Some),
     }

@@ -41,33 +41,58 @@ pub(super) struct Program {
 
 impl Program {
     pub(super) fn new(path: OsString) -> Self {
-        Self { path, args: Vec::new(), env: Vec::new(), folder: None }
+        Self {
+            path,
+            args: Vec::new(),
+            env: Vec::new(),
+            folder: None,
+        }
     }
 
     pub(super) fn start(&self) -> io::Result<(Child, LastWords)> {
-        let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let inherited = INHERITED
+            .iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?)));
         let mut command = Command::new(&self.path);
-        command.args(&self.args).env_clear().envs(inherited).envs(self.env.iter().cloned());
+        command
+            .args(&self.args)
+            .env_clear()
+            .envs(inherited)
+            .envs(self.env.iter().cloned());
         if let Some(folder) = &self.folder {
             // Spawning would report this as if the program were missing.
             if !folder.is_dir() {
-                return Err(io::Error::other(format!("there is no folder {}", folder.display())));
+                return Err(io::Error::other(format!(
+                    "there is no folder {}",
+                    folder.display()
+                )));
             }
             command.current_dir(folder);
         }
-        let (process, stderr) =
-            TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn()?;
+        let (process, stderr) = TokioChildProcess::builder(command)
+            .stderr(Stdio::piped())
+            .spawn()?;
         let (tail, last_words) = watch::channel(String::new());
         if let Some(stderr) = stderr {
             tokio::spawn(follow(stderr, tail));
         }
-        Ok((Child { process: Some(process), has_spoken: false }, LastWords(last_words)))
+        Ok((
+            Child {
+                process: Some(process),
+                has_spoken: false,
+            },
+            LastWords(last_words),
+        ))
     }
 }
 
 async fn follow(stderr: ChildStderr, tail: watch::Sender<String>) {
     let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
-    while let Ok(1..) = (&mut stderr).take(KEPT_STDERR as u64).read_until(b'\n', &mut line).await {
+    while let Ok(1..) = (&mut stderr)
+        .take(KEPT_STDERR as u64)
+        .read_until(b'\n', &mut line)
+        .await
+    {
         let text = String::from_utf8_lossy(&line).replace(|c: char| c.is_control(), " ");
         tracing::debug!(stderr = text.trim_end(), "an MCP server wrote");
         tail.send_modify(|tail| {
@@ -132,6 +157,10 @@ impl Transport<RoleClient> for Child {
     }
 
     async fn close(&mut self) -> io::Result<()> {
-        self.process.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.close().await
+        self.process
+            .as_mut()
+            .ok_or(io::ErrorKind::BrokenPipe)?
+            .close()
+            .await
     }
 }

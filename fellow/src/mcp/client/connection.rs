@@ -62,18 +62,28 @@ impl Connection {
                     let message = format!("cannot start {:?} as {label}: {cause}", program.path);
                     Failure::Broken(Error::setup(message))
                 })?;
-                (client.serve_with_lifecycle(child, lifecycle).await, Some(last_words))
+                (
+                    client.serve_with_lifecycle(child, lifecycle).await,
+                    Some(last_words),
+                )
             }
             Address::Http(endpoint) => {
                 let transport = endpoint.transport(label).map_err(Failure::Broken)?;
-                (client.serve_with_lifecycle(transport, lifecycle).await, None)
+                (
+                    client.serve_with_lifecycle(transport, lifecycle).await,
+                    None,
+                )
             }
         };
         let failed =
             |kind, why: &str| Error::new(kind, format!("cannot connect to {label}: {why}"));
         let error = match (served, last_words) {
             (Ok(service), last_words) => {
-                return Ok(Self { service, label: label.to_owned(), last_words });
+                return Ok(Self {
+                    service,
+                    label: label.to_owned(),
+                    last_words,
+                });
             }
             (Err(ClientInitializeError::JsonRpcError(refusal)), _) => {
                 let why = excerpt(&refusal.message, MAX_QUOTED);
@@ -89,22 +99,28 @@ impl Connection {
                 Some(words) => failed(ErrorKind::Setup, &format!("it ended at once, and {words}")),
                 None => failed(ErrorKind::Setup, "it ended at once"),
             },
-            (Err(error), _) if error.is_authorization_required() => {
-                failed(ErrorKind::Authentication, "it wants a valid `Authorization` header")
-            }
+            (Err(error), _) if error.is_authorization_required() => failed(
+                ErrorKind::Authentication,
+                "it wants a valid `Authorization` header",
+            ),
             (Err(ClientInitializeError::TransportError { error, .. }), _) => {
                 failed(ErrorKind::Network, &transport_cause(error))
             }
-            (Err(error), _) => {
-                failed(ErrorKind::BadReply, &excerpt(&error.to_string(), MAX_QUOTED))
-            }
+            (Err(error), _) => failed(
+                ErrorKind::BadReply,
+                &excerpt(&error.to_string(), MAX_QUOTED),
+            ),
         };
         Err(Failure::Broken(error))
     }
 
     async fn tools(&self) -> Result<Vec<Tool>, Error> {
         let label = &self.label;
-        if self.service.peer_info().is_some_and(|server| server.capabilities.tools.is_none()) {
+        if self
+            .service
+            .peer_info()
+            .is_some_and(|server| server.capabilities.tools.is_none())
+        {
             return Err(Error::setup(format!("{label} offers no tools")));
         }
         let (kind, why) = match self.service.list_all_tools_with_max_pages(MAX_PAGES).await {
@@ -114,7 +130,10 @@ impl Connection {
             }
             Err(error) => (ErrorKind::BadReply, self.cause(error).await),
         };
-        Err(Error::new(kind, format!("{label} did not list its tools: {why}")))
+        Err(Error::new(
+            kind,
+            format!("{label} did not list its tools: {why}"),
+        ))
     }
 
     /// rmcp tells the server when a request is dropped, which covers timeouts and cancellation.
@@ -127,11 +146,17 @@ impl Connection {
         let label = &self.label;
         let mut request = CallToolRequestParams::new(tool);
         request.arguments = serde_json::from_value(arguments)?;
-        let calling = context.token().run_until_cancelled(self.service.call_tool(request));
+        let calling = context
+            .token()
+            .run_until_cancelled(self.service.call_tool(request));
         let error = match calling.await {
             Some(Ok(result)) => return Ok(result::output(result)),
             Some(Err(error)) => error,
-            None => return Err(CommandError::new("cancelled: the call's outcome is unknown")),
+            None => {
+                return Err(CommandError::new(
+                    "cancelled: the call's outcome is unknown",
+                ));
+            }
         };
         let message = match &error {
             ServiceError::McpError(error) => {
@@ -155,14 +180,24 @@ impl Connection {
             ServiceError::TransportClosed => "the connection is closed".to_owned(),
             error => return excerpt(&error.to_string(), MAX_QUOTED).into_owned(),
         };
-        let Some(last_words) = &self.last_words else { return cause };
-        last_words.read().await.into_iter().fold(cause, |cause, words| format!("{cause}; {words}"))
+        let Some(last_words) = &self.last_words else {
+            return cause;
+        };
+        last_words
+            .read()
+            .await
+            .into_iter()
+            .fold(cause, |cause, words| format!("{cause}; {words}"))
     }
 }
 
 /// The cause without rmcp's type names, and without the URL, which may hold a key.
 fn transport_cause(error: DynamicTransportError) -> String {
-    let cause = match error.error.downcast::<StreamableHttpError<reqwest::Error>>().map(|e| *e) {
+    let cause = match error
+        .error
+        .downcast::<StreamableHttpError<reqwest::Error>>()
+        .map(|e| *e)
+    {
         Ok(StreamableHttpError::Client(error)) => cause_chain(&error.without_url()),
         Ok(error) => cause_chain(&error),
         Err(error) => cause_chain(&*error),

@@ -23,7 +23,9 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     fn parse(&self) -> Option<Url> {
-        Url::parse(&self.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+        Url::parse(&self.url)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
     }
 
     pub(super) fn origin(&self) -> Option<String> {
@@ -35,11 +37,16 @@ impl Endpoint {
         label: &str,
     ) -> Result<StreamableHttpClientTransport<Client>, Error> {
         let url = self.parse().ok_or_else(|| {
-            Error::setup(format!("{label} needs a URL that starts with http:// or https://"))
+            Error::setup(format!(
+                "{label} needs a URL that starts with http:// or https://"
+            ))
         })?;
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
         for (name, value) in &self.headers {
-            let parsed = (HeaderName::try_from(name.trim()), HeaderValue::try_from(value.trim()));
+            let parsed = (
+                HeaderName::try_from(name.trim()),
+                HeaderValue::try_from(value.trim()),
+            );
             let (Ok(name), Ok(mut value)) = parsed else {
                 return Err(Error::setup(format!(
                     "the header {name:?} for {label} has a character that HTTP does not allow"
@@ -61,8 +68,10 @@ fn client(url: &Url) -> reqwest::Result<Client> {
     let origin = url.origin();
     // Another origin must not get the headers, and any other status would turn a POST into a GET.
     let redirects = redirect::Policy::custom(move |hop| {
-        let keeps_body =
-            matches!(hop.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+        let keeps_body = matches!(
+            hop.status(),
+            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+        );
         match keeps_body && hop.url().origin() == origin && hop.previous().len() <= MAX_REDIRECTS {
             true => hop.follow(),
             false => hop.stop(),
@@ -73,7 +82,11 @@ fn client(url: &Url) -> reqwest::Result<Client> {
         builder = builder.tls_certs_only([]);
     }
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
+    if host == "localhost"
+        || host
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback())
+    {
         builder = builder.no_proxy();
     }
     builder.build()

@@ -59,7 +59,10 @@ impl Remote {
 
     /// A server that speaks streamable HTTP at this URL.
     pub fn http(url: impl Into<String>) -> Self {
-        Self::at(Address::Http(Endpoint { url: url.into(), headers: Vec::new() }))
+        Self::at(Address::Http(Endpoint {
+            url: url.into(),
+            headers: Vec::new(),
+        }))
     }
 
     fn at(address: Address) -> Self {
@@ -75,17 +78,23 @@ impl Remote {
 
     /// Adds arguments for the program.
     pub fn args(self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        self.edit_program("args", |program| program.args.extend(args.into_iter().map(Into::into)))
+        self.edit_program("args", |program| {
+            program.args.extend(args.into_iter().map(Into::into))
+        })
     }
 
     /// Sets an environment variable for the program.
     pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.edit_program("env", |program| program.env.push((name.into(), value.into())))
+        self.edit_program("env", |program| {
+            program.env.push((name.into(), value.into()))
+        })
     }
 
     /// Sets the folder in which the program runs.
     pub fn current_dir(self, folder: impl Into<PathBuf>) -> Self {
-        self.edit_program("current_dir", |program| program.folder = Some(folder.into()))
+        self.edit_program("current_dir", |program| {
+            program.folder = Some(folder.into())
+        })
     }
 
     fn edit_program(mut self, setting: &'static str, edit: impl FnOnce(&mut Program)) -> Self {
@@ -142,13 +151,16 @@ impl Remote {
                 Address::Stdio(_) => "a program",
                 Address::Http(_) => "a URL",
             };
-            return Err(Error::setup(format!("{label} is {kind}, and so takes no `{setting}`")));
+            return Err(Error::setup(format!(
+                "{label} is {kind}, and so takes no `{setting}`"
+            )));
         }
         let limit = self.connect_timeout;
         let late = format!("{label} did not list its tools within {limit:?}");
         let opening = tokio::time::timeout(limit, Connection::open(&self.address, label));
-        let (connection, tools) =
-            opening.await.map_err(|_| Error::new(ErrorKind::Timeout, late))??;
+        let (connection, tools) = opening
+            .await
+            .map_err(|_| Error::new(ErrorKind::Timeout, late))??;
 
         let connection = Arc::new(connection);
         let named = names::assign(tools, &self.prefix, beside).into_iter();
@@ -164,13 +176,20 @@ impl Remote {
     }
 
     fn command(&self, name: String, tool: Tool, connection: Arc<Connection>) -> Command {
-        let description = tool.description.map(String::from).or(tool.title).unwrap_or_default();
+        let description = tool
+            .description
+            .map(String::from)
+            .or(tool.title)
+            .unwrap_or_default();
         let schema = Value::Object(Arc::unwrap_or_clone(tool.input_schema));
         let mut command = Command::from_schema(name, description, schema, move |arguments, ctx| {
             let (connection, tool) = (connection.clone(), tool.name.clone());
             async move { connection.call(tool, arguments, &ctx).await }
         });
-        let hints = tool.annotations.filter(|_| self.trusted).unwrap_or_default();
+        let hints = tool
+            .annotations
+            .filter(|_| self.trusted)
+            .unwrap_or_default();
         if hints.read_only_hint == Some(true) {
             command = command.read_only();
         }
@@ -187,7 +206,10 @@ impl Remote {
             Address::Stdio(program) => Some(program.path.display().to_string()),
             Address::Http(endpoint) => endpoint.origin(),
         };
-        name.map_or_else(|| "the MCP server".to_owned(), |name| format!("the MCP server `{name}`"))
+        name.map_or_else(
+            || "the MCP server".to_owned(),
+            |name| format!("the MCP server `{name}`"),
+        )
     }
 }
 

@@ -16,9 +16,14 @@ const MAX_STEM_LENGTH: usize = 55;
 pub(super) fn assign(tools: Vec<Tool>, prefix: &str, beside: &Registry) -> Vec<(String, Tool)> {
     let separator = if prefix.is_empty() { "" } else { "_" };
     let wanted = |tool: &Tool| format!("{prefix}{separator}{}", tool.name);
-    let mut taken: HashSet<_> = beside.iter().map(|command| command.name().to_owned()).collect();
-    let (kept, changed): (BTreeSet<_>, BTreeSet<_>) =
-        tools.iter().map(wanted).partition(|name| is_legal_name(name) && !taken.contains(name));
+    let mut taken: HashSet<_> = beside
+        .iter()
+        .map(|command| command.name().to_owned())
+        .collect();
+    let (kept, changed): (BTreeSet<_>, BTreeSet<_>) = tools
+        .iter()
+        .map(wanted)
+        .partition(|name| is_legal_name(name) && !taken.contains(name));
     taken.extend(kept.iter().cloned());
 
     let mut names: HashMap<_, _> = kept.into_iter().map(|name| (name.clone(), name)).collect();
@@ -33,16 +38,27 @@ pub(super) fn assign(tools: Vec<Tool>, prefix: &str, beside: &Registry) -> Vec<(
         }
         names.insert(name, given);
     }
-    tools.into_iter().filter_map(|tool| Some((names.remove(&wanted(&tool))?, tool))).collect()
+    tools
+        .into_iter()
+        .filter_map(|tool| Some((names.remove(&wanted(&tool))?, tool)))
+        .collect()
 }
 
 fn with_hash(name: &str, hash: u32) -> String {
-    let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let legal = |c: char| {
+        if c.is_ascii_alphanumeric() || c == '-' {
+            c
+        } else {
+            '_'
+        }
+    };
     let stem: String = name.chars().take(MAX_STEM_LENGTH).map(legal).collect();
     format!("{stem}_{hash:08x}")
 }
 
 /// The standard library's hashes may change from one release to the next.
 fn fnv1a(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    text.bytes().fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
 }

@@ -40,16 +40,19 @@ fn part(block: ContentBlock) -> Part {
         ContentBlock::Image(image) => binary(&image.mime_type, &image.data),
         ContentBlock::Audio(audio) => left_out(&audio.mime_type),
         ContentBlock::ResourceLink(link) => {
-            let description = link.description.map(|text| format!(": {text}")).unwrap_or_default();
+            let description = link
+                .description
+                .map(|text| format!(": {text}"))
+                .unwrap_or_default();
             Part::Text(format!("[{}]({}){description}", link.name, link.uri))
         }
         ContentBlock::Resource(embedded) => match embedded.resource {
             ResourceContents::TextResourceContents { uri, text, .. } => {
                 Part::Text(format!("[{uri}]\n{text}"))
             }
-            ResourceContents::BlobResourceContents { mime_type, blob, .. } => {
-                binary(mime_type.as_deref().unwrap_or("binary"), &blob)
-            }
+            ResourceContents::BlobResourceContents {
+                mime_type, blob, ..
+            } => binary(mime_type.as_deref().unwrap_or("binary"), &blob),
             _ => left_out("unknown"),
         },
         _ => left_out("unknown"),
@@ -59,7 +62,10 @@ fn part(block: ContentBlock) -> Part {
 /// An image that providers refuse would stay in the conversation, and fail every later request.
 fn binary(media_type: &str, data: &str) -> Part {
     let is_base64 = || !data.is_empty() && BASE64_STANDARD.decode(data).is_ok();
-    match SHOWN_IMAGES.iter().find(|shown| shown.eq_ignore_ascii_case(media_type)) {
+    match SHOWN_IMAGES
+        .iter()
+        .find(|shown| shown.eq_ignore_ascii_case(media_type))
+    {
         Some(media_type) if is_base64() => Part::Image(Image::from_base64(media_type, data)),
         _ => left_out(media_type),
     }
@@ -75,12 +81,17 @@ fn is_repeated(structured: &Value, texts: &[String]) -> bool {
     let says = |text: &String, value: &Value| {
         value == text || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
     };
-    let wrapped = structured.as_object().filter(|all| all.len() == 1).and_then(|o| o.get("result"));
+    let wrapped = structured
+        .as_object()
+        .filter(|all| all.len() == 1)
+        .and_then(|o| o.get("result"));
     let is_listed = |items: &Vec<Value>| {
         !items.is_empty()
             && items.len() == texts.len()
             && texts.iter().zip(items).all(|(text, item)| says(text, item))
     };
-    texts.iter().any(|text| says(text, structured) || wrapped.is_some_and(|v| says(text, v)))
+    texts
+        .iter()
+        .any(|text| says(text, structured) || wrapped.is_some_and(|v| says(text, v)))
         || wrapped.and_then(Value::as_array).is_some_and(is_listed)
 }

@@ -38,7 +38,9 @@ pub(super) enum Step {
 impl RunningCall {
     pub(super) fn start(
         registry: &Registry,
-        CallToolRequestParams { name, arguments, .. }: CallToolRequestParams,
+        CallToolRequestParams {
+            name, arguments, ..
+        }: CallToolRequestParams,
         context: &Context,
         can_ask: bool,
     ) -> Self {
@@ -47,13 +49,21 @@ impl RunningCall {
         // A question stops the clock, and must not stop that of another call.
         scope.clock = Arc::new(Clock::new());
         if can_ask && scope.rules.approver.is_none() {
-            scope.rules.set_approver(move |call| seek_answer(call, asker.clone()));
+            scope
+                .rules
+                .set_approver(move |call| seek_answer(call, asker.clone()));
         }
         let token = CancellationToken::new();
         let context = Context::for_run(scope, token.clone(), None);
         let json = Value::Object(arguments.clone().unwrap_or_default());
         let task = tokio::spawn(registry.call(&name, json, &context).in_current_span());
-        Self { name, arguments, task, questions, _cancel: token.drop_guard() }
+        Self {
+            name,
+            arguments,
+            task,
+            questions,
+            _cancel: token.drop_guard(),
+        }
     }
 
     pub(super) async fn next(&mut self) -> Step {
@@ -100,13 +110,19 @@ impl Question {
             message += &format!("\n\n{name} {arguments}");
         }
         let requested_schema = ElicitationSchema::new(Default::default());
-        ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema }
+        ElicitRequestParams::FormElicitationParams {
+            meta: None,
+            message,
+            requested_schema,
+        }
     }
 
     pub(super) fn answer(self, answer: Option<ElicitResult>) {
         if let Some(answer) = answer {
             // This fails if the call has stopped waiting.
-            let _ = self.reply.send((answer.action == ElicitationAction::Accept).into());
+            let _ = self
+                .reply
+                .send((answer.action == ElicitationAction::Accept).into());
         }
     }
 

@@ -40,7 +40,10 @@ pub(super) struct Handler {
 
 impl Handler {
     pub(super) fn new(offer: Arc<Offer>) -> Self {
-        Self { context: offer.context.clone().build(), offer }
+        Self {
+            context: offer.context.clone().build(),
+            offer,
+        }
     }
 
     fn start(
@@ -49,11 +52,15 @@ impl Handler {
         from: &RequestContext<RoleServer>,
     ) -> Result<RunningCall, ErrorData> {
         let registry = &self.offer.registry;
-        registry.look_up(&request.name).map_err(|why| ErrorData::invalid_params(why, None))?;
+        registry
+            .look_up(&request.name)
+            .map_err(|why| ErrorData::invalid_params(why, None))?;
         let http = from.extensions.get::<http::request::Parts>();
         let own = http.and_then(|http| http.extensions.get::<ContextBuilder>());
         let context = own.map_or_else(|| self.context.clone(), |own| own.clone().build());
-        let elicitation = from.client_capabilities().and_then(|client| client.elicitation);
+        let elicitation = from
+            .client_capabilities()
+            .and_then(|client| client.elicitation);
         let can_ask = elicitation.is_some_and(|modes| modes.supports_form());
         Ok(RunningCall::start(registry, request, &context, can_ask))
     }
@@ -61,7 +68,9 @@ impl Handler {
     /// Goes on with the call for which a client repeats its request, this time with an answer.
     fn resume(&self, handle: &str, request: CallToolRequestParams) -> Option<RunningCall> {
         let (call, question) = self.offer.parked.take(handle, &request)?;
-        let answer = request.input_responses.and_then(|mut answers| answers.remove(QUESTION));
+        let answer = request
+            .input_responses
+            .and_then(|mut answers| answers.remove(QUESTION));
         question.answer(answer.and_then(|answer| serde_json::from_value(answer).ok()));
         Some(call)
     }
@@ -73,7 +82,9 @@ impl Handler {
         mut call: RunningCall,
         from: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
-        let takes_requests = from.protocol_version().is_none_or(|version| version.has_initialize());
+        let takes_requests = from
+            .protocol_version()
+            .is_none_or(|version| version.has_initialize());
         loop {
             let question = match call.next().await {
                 Step::Done(output) => return result(&output).into(),
@@ -114,9 +125,14 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         if page.is_some_and(|page| page.cursor.is_some()) {
-            return Err(ErrorData::invalid_params("there is only one page of tools", None));
+            return Err(ErrorData::invalid_params(
+                "there is only one page of tools",
+                None,
+            ));
         }
-        Ok(ListToolsResult::with_all_items(self.offer.registry.iter().map(tool).collect()))
+        Ok(ListToolsResult::with_all_items(
+            self.offer.registry.iter().map(tool).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -128,9 +144,9 @@ impl ServerHandler for Handler {
             "no such call is waiting: it has expired, was answered, or had other arguments";
         let call = match request.request_state.take() {
             None => self.start(request, &from)?,
-            Some(handle) => {
-                self.resume(&handle, request).ok_or(ErrorData::invalid_params(unknown, None))?
-            }
+            Some(handle) => self
+                .resume(&handle, request)
+                .ok_or(ErrorData::invalid_params(unknown, None))?,
         };
         let response = from.ct.run_until_cancelled(self.advance(call, &from)).await;
         let cancelled = "cancelled: the call's outcome is unknown";
@@ -139,11 +155,21 @@ impl ServerHandler for Handler {
 }
 
 fn tool(command: &Command) -> Tool {
-    let schema = command.spec().parameters().as_object().cloned().unwrap_or_default();
+    let schema = command
+        .spec()
+        .parameters()
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
     let hints = ToolAnnotations::new()
         .read_only(command.is_read_only())
         .idempotent(command.is_idempotent());
-    Tool::new(command.name().to_owned(), command.description().to_owned(), schema).annotate(hints)
+    Tool::new(
+        command.name().to_owned(),
+        command.description().to_owned(),
+        schema,
+    )
+    .annotate(hints)
 }
 
 fn result(output: &CommandOutput) -> CallToolResult {
@@ -152,7 +178,10 @@ fn result(output: &CommandOutput) -> CallToolResult {
         None => ContentBlock::resource_link(Resource::new(image.url(), "image")),
     };
     let text = ContentBlock::text(output.text());
-    let content = [text].into_iter().chain(output.images().iter().map(image)).collect();
+    let content = [text]
+        .into_iter()
+        .chain(output.images().iter().map(image))
+        .collect();
     if output.is_error() {
         CallToolResult::error(content)
     } else {

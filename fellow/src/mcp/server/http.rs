@@ -48,14 +48,20 @@ pub(super) fn config(
     let mut config = StreamableHttpServerConfig::default().enforce_origin_validation();
     for host in hosts {
         host.parse::<Authority>().map_err(|_| {
-            Error::setup(format!("{host:?} is not a host: write example.com or example.com:8443"))
+            Error::setup(format!(
+                "{host:?} is not a host: write example.com or example.com:8443"
+            ))
         })?;
         config.allowed_hosts.push(host.clone());
     }
     for origin in origins {
-        config.allowed_origins.push(with_port(origin).ok_or_else(|| {
-            Error::setup(format!("{origin:?} is not an origin: write https://app.example.com"))
-        })?);
+        config
+            .allowed_origins
+            .push(with_port(origin).ok_or_else(|| {
+                Error::setup(format!(
+                    "{origin:?} is not an origin: write https://app.example.com"
+                ))
+            })?);
     }
     Ok(config)
 }
@@ -63,7 +69,12 @@ pub(super) fn config(
 /// rmcp takes an origin without a port to mean every port.
 fn with_port(origin: &str) -> Option<String> {
     let url = Url::parse(origin).ok()?;
-    Some(format!("{}://{}:{}", url.scheme(), url.host_str()?, url.port_or_known_default()?))
+    Some(format!(
+        "{}://{}:{}",
+        url.scheme(),
+        url.host_str()?,
+        url.port_or_known_default()?
+    ))
 }
 
 impl<B> tower_service::Service<Request<B>> for HttpService

@@ -97,10 +97,17 @@ impl Server {
     pub async fn stdio(self) -> Result<(), Error> {
         let context = self.context.clone().build();
         let states = &context.scope().rules.states;
-        self.registry.iter().try_for_each(|command| command.check_needs(states))?;
+        self.registry
+            .iter()
+            .try_for_each(|command| command.check_needs(states))?;
         let handler = Handler::new(self.offer()?);
 
-        let failed = || Error::new(ErrorKind::Network, "the connection to the MCP client failed");
+        let failed = || {
+            Error::new(
+                ErrorKind::Network,
+                "the connection to the MCP client failed",
+            )
+        };
         let service = match handler.serve(rmcp::transport::stdio_pipes()).await {
             Ok(service) => service,
             Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
@@ -128,7 +135,17 @@ impl Server {
 
     fn offer(self) -> Result<Arc<Offer>, Error> {
         self.registry.check()?;
-        let Self { registry, context, info, .. } = self;
-        Ok(Arc::new(Offer { registry, context, info, parked: Default::default() }))
+        let Self {
+            registry,
+            context,
+            info,
+            ..
+        } = self;
+        Ok(Arc::new(Offer {
+            registry,
+            context,
+            info,
+            parked: Default::default(),
+        }))
     }
 }

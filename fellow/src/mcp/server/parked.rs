@@ -37,6 +37,10 @@ impl Parked {
     ) -> Option<(RunningCall, Question)> {
         let mut parked = lock(&self.0);
         let (call, _) = parked.get(handle)?;
-        if call.is_for(request) { parked.remove(handle) } else { None }
+        if call.is_for(request) {
+            parked.remove(handle)
+        } else {
+            None
+        }
     }
 }

@@ -85,12 +85,22 @@ impl Claim {
         let query = || {
             sent = Instant::now();
             let seconds = store.lease_time.as_secs_f64();
-            sqlx::query_as(ACQUIRE).bind(stored_id).bind(holder).bind(seconds)
+            sqlx::query_as(ACQUIRE)
+                .bind(stored_id)
+                .bind(holder)
+                .bind(seconds)
         };
         let [(key, epoch)] = store.database.fetch("acquire a lease", query).await?[..] else {
             return Err(busy(&id));
         };
-        Ok(Self { term: Term::new(sent, store.lease_time), store, id, key, epoch, holder })
+        Ok(Self {
+            term: Term::new(sent, store.lease_time),
+            store,
+            id,
+            key,
+            epoch,
+            holder,
+        })
     }
 
     pub(super) async fn append(&self, position: u64, records: &[String]) -> Result<(), Error> {
@@ -102,10 +112,17 @@ impl Claim {
         let (mut sent, mut attempts) = (Instant::now(), 0);
         let query = || {
             (sent, attempts) = (Instant::now(), attempts + 1);
-            let query = self.fenced::<()>(APPEND).bind(self.term.length.as_secs_f64());
+            let query = self
+                .fenced::<()>(APPEND)
+                .bind(self.term.length.as_secs_f64());
             query.bind(stored_position(position)).bind(&bytes)
         };
-        if !self.database().fetch("append to a conversation", query).await?.is_empty() {
+        if !self
+            .database()
+            .fetch("append to a conversation", query)
+            .await?
+            .is_empty()
+        {
             self.term.extend(sent);
             return Ok(());
         }
@@ -125,7 +142,9 @@ impl Claim {
 
     /// It gives up early enough to leave time for another try, on another connection.
     pub(super) async fn renew(&self) -> Result<(), Error> {
-        self.extend(&self.store.database.within(self.term.length / 3)).await.map(drop)
+        self.extend(&self.store.database.within(self.term.length / 3))
+            .await
+            .map(drop)
     }
 
     /// The conversation's length, or `None` if the lease has been taken over.
@@ -135,7 +154,11 @@ impl Claim {
             sent = Instant::now();
             self.fenced(RENEW).bind(self.term.length.as_secs_f64())
         };
-        let length = database.fetch("renew a lease", query).await?.first().map(|&(length,)| length);
+        let length = database
+            .fetch("renew a lease", query)
+            .await?
+            .first()
+            .map(|&(length,)| length);
         match length {
             Some(_) => self.term.extend(sent),
             None => self.term.revoke(),
@@ -146,17 +169,28 @@ impl Claim {
     pub(super) async fn release(&self) -> Result<(), Error> {
         let (database, action) = (self.database(), "release a lease");
         if let [(0_i64,)] = database.fetch(action, || self.fenced(RELEASE)).await?[..] {
-            database.fetch(action, || sqlx::query_as::<_, ()>(FORGET_EMPTY).bind(self.key)).await?;
+            database
+                .fetch(action, || {
+                    sqlx::query_as::<_, ()>(FORGET_EMPTY).bind(self.key)
+                })
+                .await?;
         }
         Ok(())
     }
 
     /// A statement whose first three parameters name this lease.
     fn fenced<'q, Row: FromPgRow>(&self, statement: &'static str) -> Query<'q, Row> {
-        sqlx::query_as(statement).bind(self.key).bind(self.epoch).bind(self.holder)
+        sqlx::query_as(statement)
+            .bind(self.key)
+            .bind(self.epoch)
+            .bind(self.holder)
     }
 
     fn database(&self) -> Database {
-        self.store.database.within(if self.term.is_over() { LAST_TRY } else { Duration::MAX })
+        self.store.database.within(if self.term.is_over() {
+            LAST_TRY
+        } else {
+            Duration::MAX
+        })
     }
 }

@@ -28,7 +28,11 @@ impl PostgresLease {
         let claim = Arc::new(Claim::acquire(store, id).await?);
         let unwanted = CancellationToken::new();
         let keeper = tokio::spawn(keep(claim.clone(), unwanted.clone()));
-        Ok(Self { claim, keeper, wanted: unwanted.drop_guard() })
+        Ok(Self {
+            claim,
+            keeper,
+            wanted: unwanted.drop_guard(),
+        })
     }
 }
 

@@ -17,7 +17,11 @@ pub(super) struct Term {
 
 impl Term {
     pub(super) fn new(start: Instant, length: Duration) -> Self {
-        Self { length, start: Mutex::new(start), revoked: CancellationToken::new() }
+        Self {
+            length,
+            start: Mutex::new(start),
+            revoked: CancellationToken::new(),
+        }
     }
 
     fn end(&self) -> Instant {

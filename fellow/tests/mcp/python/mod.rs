@@ -18,15 +18,32 @@ async fn use_until_it_dies(tools: Registry) {
     assert_eq!(tools.len(), 8);
     assert!(mirror.starts_with("geometry_mirror_"), "{mirror}");
     let add = tools.get("add").unwrap();
-    assert_eq!((add.description(), add.is_read_only()), ("Adds two numbers.", true));
+    assert_eq!(
+        (add.description(), add.is_read_only()),
+        ("Adds two numbers.", true)
+    );
 
     assert_eq!(call(&tools, "add", json!({"a": "2"})).await.text(), "3");
-    assert_eq!(call(&tools, "words", json!({"text": "grüß dich"})).await.text(), "grüß\ndich");
+    assert_eq!(
+        call(&tools, "words", json!({"text": "grüß dich"}))
+            .await
+            .text(),
+        "grüß\ndich"
+    );
     let mirrored = call(&tools, mirror, json!({"point": {"x": 1}})).await;
-    assert_eq!(mirrored.text().parse::<serde_json::Value>().unwrap(), json!({"x": 7, "y": 1}));
-    assert_eq!(call(&tools, "picture", "{}").await.images(), [Image::new("image/png", [1, 2, 3])]);
+    assert_eq!(
+        mirrored.text().parse::<serde_json::Value>().unwrap(),
+        json!({"x": 7, "y": 1})
+    );
+    assert_eq!(
+        call(&tools, "picture", "{}").await.images(),
+        [Image::new("image/png", [1, 2, 3])]
+    );
     let failed = call(&tools, "fail", "{}").await;
-    assert!(failed.is_error() && failed.text().ends_with("sold out"), "{failed}");
+    assert!(
+        failed.is_error() && failed.text().ends_with("sold out"),
+        "{failed}"
+    );
 
     let file = tempfile::NamedTempFile::new().unwrap();
     let says = |text| fs::read_to_string(&file).unwrap() == text;
@@ -38,14 +55,21 @@ async fn use_until_it_dies(tools: Registry) {
 
     for name in ["die", "picture"] {
         let output = call(&tools, name, "{}").await;
-        assert!(output.text().ends_with("failed, so the call's outcome is unknown"), "{output:?}");
+        assert!(
+            output
+                .text()
+                .ends_with("failed, so the call's outcome is unknown"),
+            "{output:?}"
+        );
     }
 }
 
 #[tokio::test]
 #[ignore = "needs the Python SDK; .ci/run runs it"]
 async fn fellow_uses_a_python_server_on_stdio() {
-    let remote = Remote::stdio(sdk::python()).args(["-c", SERVER]).trusted(true);
+    let remote = Remote::stdio(sdk::python())
+        .args(["-c", SERVER])
+        .trusted(true);
     use_until_it_dies(remote.connect(&Registry::new()).await.unwrap()).await;
 }
 
@@ -53,12 +77,24 @@ async fn fellow_uses_a_python_server_on_stdio() {
 #[ignore = "needs the Python SDK; .ci/run runs it"]
 async fn fellow_uses_a_python_server_over_http() {
     let mut command = tokio::process::Command::new(sdk::python());
-    command.args(["-c", SERVER, "--http"]).stdout(Stdio::piped()).kill_on_drop(true);
+    command
+        .args(["-c", SERVER, "--http"])
+        .stdout(Stdio::piped())
+        .kill_on_drop(true);
     let mut server = command.spawn().unwrap();
     let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
     let remote = Remote::http(lines.next_line().await.unwrap().unwrap()).header("X-Team", "search");
-    let tools = remote.trusted(true).connect(&Registry::new()).await.unwrap();
-    assert_eq!(call(&tools, "header", json!({"name": "x-team"})).await.text(), "search");
+    let tools = remote
+        .trusted(true)
+        .connect(&Registry::new())
+        .await
+        .unwrap();
+    assert_eq!(
+        call(&tools, "header", json!({"name": "x-team"}))
+            .await
+            .text(),
+        "search"
+    );
     use_until_it_dies(tools).await;
 }
 
@@ -67,7 +103,13 @@ async fn fellow_uses_a_python_server_over_http() {
 async fn a_python_client_uses_fellow_and_answers_its_questions() {
     for (mode, version) in sdk::MODES {
         let ledger = Ledger::default();
-        let site = Site::of(ledger.server().identity("shop", "1").instructions("Be brief.")).await;
+        let site = Site::of(
+            ledger
+                .server()
+                .identity("shop", "1")
+                .instructions("Be brief."),
+        )
+        .await;
         let calls = json!([
             ["logo", {}], ["gross", {"cents": 4}], ["fail", {}], ["pay", {"cents": 5}], ["order", {}],
         ]);
@@ -79,8 +121,14 @@ async fn a_python_client_uses_fellow_and_answers_its_questions() {
         assert_eq!(seen["instructions"], "Be brief.");
         let gross = &seen["tools"][0];
         assert_eq!(gross["description"], "Adds the tax.");
-        assert_eq!(gross["inputSchema"]["properties"]["cents"]["description"], "How many cents");
-        assert_eq!(gross["annotations"], json!({"readOnlyHint": true, "idempotentHint": true}));
+        assert_eq!(
+            gross["inputSchema"]["properties"]["cents"]["description"],
+            "How many cents"
+        );
+        assert_eq!(
+            gross["annotations"],
+            json!({"readOnlyHint": true, "idempotentHint": true})
+        );
         let logo = json!({"type": "image", "data": "AQID", "mimeType": "image/png"});
         assert_eq!(seen["results"][0]["content"][1], logo);
         assert_eq!(

@@ -15,12 +15,22 @@ pub(crate) async fn client(plan: Value) -> Value {
     let mut command = Command::new(python());
     command.args(["-c", include_str!("client.py"), &plan.to_string()]);
     let ran = command.env("NO_PROXY", "127.0.0.1").output().await.unwrap();
-    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+    assert!(
+        ran.status.success(),
+        "{}",
+        String::from_utf8_lossy(&ran.stderr)
+    );
     serde_json::from_slice(&ran.stdout).unwrap()
 }
 
 /// Each result's first text, and whether it is marked as an error.
 pub(crate) fn results(seen: &Value) -> Vec<(&str, bool)> {
     let all = seen["results"].as_array().unwrap().iter();
-    all.map(|one| (one["content"][0]["text"].as_str().unwrap(), one["isError"] == true)).collect()
+    all.map(|one| {
+        (
+            one["content"][0]["text"].as_str().unwrap(),
+            one["isError"] == true,
+        )
+    })
+    .collect()
 }
