@@ -56,10 +56,9 @@ mod local;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod message;
-#[cfg(feature = "openai")]
-mod openai;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod providers;
 mod sync;
 pub mod testing;
 mod text;
@@ -134,23 +133,19 @@ pub use fellow_macros::commands_in;
 pub use fellow_macros::input;
 pub use {schemars, serde, serde_json};
 
-pub use agent::{Agent, AgentBuilder, Event, Events, Outcome, Run, Stop};
-pub use client::{Client, CommandSpec, Delta, Finish, Reply, Request, Usage};
+pub use agent::*;
+pub use client::*;
 #[doc(hidden)]
 pub use command::support as __private;
-pub use command::{
-    Command, CommandError, CommandInput, CommandOutput, Context, ContextBuilder, IntoOutput, Json,
-    Memory, Registry, State, policy,
-};
+pub use command::*;
 pub use config::Config;
-pub use conversation::{Conversation, FileStore, Lease, PendingCall, Store, WaitingFor};
-pub use error::{Error, ErrorKind};
+pub use conversation::*;
+pub use error::*;
 #[cfg(feature = "local")]
 pub use local::{Local, LocalBuilder, LocalProgress};
-pub use message::{Call, Image, Message, Part, Role};
-#[cfg(feature = "openai")]
-pub use openai::{Api, OpenAi, OpenAiBuilder, Provider, ReasoningEffort, ToolChoice};
+pub use message::*;
 #[cfg(feature = "postgres")]
 pub use postgres::{PostgresStore, PostgresStoreBuilder};
+pub use providers::*;
 #[cfg(feature = "yaml")]
 pub use yaml::Catalog;

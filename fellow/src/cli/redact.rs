@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::secrets::Secrets;
 use crate::{
     config::Config,
-    openai::Provider,
+    providers::Provider,
     yaml::variables::{Variables, in_environment, next_reference},
 };
 

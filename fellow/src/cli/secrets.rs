@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     error::Error,
-    openai::Provider,
+    providers::Provider,
     yaml::{
         client::BASE_URL_VARIABLE,
         text_file,

@@ -22,7 +22,7 @@ use crate::{
     client::Client,
     command::{CommandOutput, Registry},
     error::Error,
-    openai::Provider,
+    providers::Provider,
     yaml::{
         Catalog,
         client::{self, BASE_URL_VARIABLE, Preset},

@@ -11,7 +11,7 @@ use crate::{
     client::Client,
     config::{Config, unknown_name},
     error::Error,
-    openai::{Api, OpenAi, OpenAiBuilder, Provider, ReasoningEffort},
+    providers::{Api, OpenAi, OpenAiBuilder, Provider, ReasoningEffort},
 };
 
 pub(crate) const DEFAULT_MODEL: &str = "gpt-4o";

@@ -1,0 +1,7 @@
+//! The clients for hosted models.
+
+#[cfg(feature = "openai")]
+pub(crate) mod openai;
+
+#[cfg(feature = "openai")]
+pub use openai::{Api, OpenAi, OpenAiBuilder, Provider, ReasoningEffort, ToolChoice};
