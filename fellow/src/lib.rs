@@ -14,13 +14,14 @@
 //! /// Counts how often a given word appears in a file.
 //! #[command(read_only)]
 //! fn count_word(args: CountWordInput) -> std::io::Result<String> {
-//!     let count = std::fs::read_to_string(&args.filepath)?.matches(&args.word).count();
+//!     let text = std::fs::read_to_string(&args.filepath)?;
+//!     let count = text.matches(&args.word).count();
 //!     Ok(format!("The word '{}' appears {count} times.", args.word))
 //! }
 //!
 //! #[tokio::main]
 //! async fn main() -> Result<(), fellow::Error> {
-//!     let client = OpenAi::builder("gpt-4o").build()?;
+//!     let client = OpenAi::builder("gpt-6-luna").build()?;
 //!     let agent = Agent::builder(client).commands(commands![count_word]).build()?;
 //!     println!("{}", agent.run("How often does 'whale' appear in moby.txt?").await?.text());
 //!     Ok(())
