@@ -64,6 +64,8 @@ mod sync;
 pub mod testing;
 mod text;
 mod trace;
+#[cfg(feature = "ui")]
+pub mod ui;
 #[cfg(feature = "yaml")]
 mod yaml;
 

@@ -25,4 +25,6 @@ mod spans;
 mod storage;
 mod sub_agents;
 mod typed_output;
+#[cfg(feature = "ui")]
+mod ui;
 mod valid_view;
