@@ -6,7 +6,7 @@ use tracing::Instrument;
 use super::{Event, decide::Due, driver::Driver};
 use crate::{
     command::{
-        CommandOutput, Context, Job,
+        CommandOutput, Context,
         pipeline::{self, Arguments, Cleared},
         policy::Approval,
     },
@@ -118,7 +118,7 @@ impl Driver<'_> {
                 None => return Ok(Admission::Held),
             }
         }
-        if matches!(cleared.job, Job::AnsweredByHost) && self.can_wait {
+        if cleared.invocation.command().is_answered_by_host() && self.can_wait {
             let pending = PendingCall {
                 reason: String::new(),
                 ..cleared.pending(context, WaitingFor::Result)

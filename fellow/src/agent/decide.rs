@@ -137,7 +137,7 @@ fn after_calls(reply: &Reply, facts: &Facts, settings: &Settings) -> Next {
             .iter()
             .filter(|message| message.calls().iter().any(|call| output.is_attempt(call)));
         return match output.in_calls(reply) {
-            Some(value) => Next::Finish(value.to_string()),
+            Some(json) => Next::Finish(json),
             None if attempts.count() > MAX_CORRECTIONS => Next::GiveUp(Stop::InvalidOutput),
             None => Next::Ask,
         };

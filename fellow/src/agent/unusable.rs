@@ -62,7 +62,7 @@ pub(super) fn answer(reply: &Reply, settings: &Settings) -> Result<String, Unusa
         .as_ref()
         .map(|output| output.in_text(visible));
     match typed {
-        Some(Ok(value)) => Ok(value.to_string()),
+        Some(Ok(json)) => Ok(json),
         _ if is_leaked_call(visible, &settings.rules.registry) => unusable(
             Stop::LeakedCall,
             "Your reply was a call written as text, so nothing ran. Make a real tool call, or answer in plain words.",

@@ -9,12 +9,12 @@ mod output;
 pub(crate) mod pipeline;
 pub mod policy;
 mod registry;
-pub(crate) mod schema;
+mod schema;
 mod state;
 #[doc(hidden)]
 pub mod support;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{any::Any, fmt, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -24,10 +24,9 @@ pub use context::{Context, ContextBuilder, Memory};
 pub(crate) use context::{Host, MAX_DEPTH, Rules, Scope};
 pub use error::CommandError;
 pub use input::CommandInput;
-pub(crate) use input::Input;
+pub(crate) use input::{Accepted, AnswerReader, Input, Reader, Refusal};
 pub use output::{CommandOutput, IntoOutput, Json};
 pub use registry::Registry;
-use schema::{Problems, Schema};
 pub use state::State;
 use state::{Need, States};
 
@@ -61,8 +60,9 @@ struct Definition {
     spec: CommandSpec,
     /// Why no model can be offered this command.
     flaw: Option<String>,
-    schema: Arc<Schema>,
-    bind: Arc<Bind>,
+    reader: Reader,
+    /// `None` if the host answers.
+    handler: Option<Arc<Handler>>,
     needs: Vec<Need>,
     own_states: States,
     effect: Effect,
@@ -71,13 +71,8 @@ struct Definition {
     is_answer: bool,
 }
 
-/// Decodes arguments, and holds them ready for the handler.
-type Bind = dyn Fn(&Value) -> Result<Job, Problems> + Send + Sync;
-
-pub(crate) enum Job {
-    Handler(Box<dyn FnOnce(Context) -> Work + Send>),
-    AnsweredByHost,
-}
+/// Takes the input that the command's own [`Reader`] decoded.
+type Handler = dyn Fn(Box<dyn Any + Send>, Context) -> Work + Send + Sync;
 
 /// A handler that is about to run.
 #[doc(hidden)]
@@ -128,7 +123,7 @@ impl Command {
         F: Fn(Value, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output: IntoOutput> + Send + 'static,
     {
-        let input = Input::with_schema(schema);
+        let input = Input::foreign(schema);
         Self::with_handler(
             name.into(),
             description.into(),
@@ -140,54 +135,62 @@ impl Command {
     /// A command without a handler, such as a form or a browser action. A call to it ends the run as
     /// [waiting](crate::Stop::Waiting), until the host gives the result to
     /// [`Conversation::answer`](crate::Conversation::answer) and resumes.
-    pub fn answered_by_host<I: CommandInput + 'static>(
+    pub fn answered_by_host<I: CommandInput + Send + 'static>(
         name: impl Into<String>,
         description: impl Into<String>,
     ) -> Self {
-        let Input { schema, decode } = I::__describe();
-        let bind = move |arguments: &Value| decode(arguments).map(|_| Job::AnsweredByHost);
-        Self::define(name.into(), description.into(), &schema, Arc::new(bind))
+        let reader = I::__describe().into_reader();
+        Self::define(name.into(), description.into(), reader, None)
     }
 
     /// The command through which a model gives a run's typed output.
-    pub(crate) fn answer<I: Send + 'static>(
-        name: &str,
-        description: &str,
-        input: Input<I>,
-    ) -> Self {
-        let accept = asynchronous(|_: I, _| async {});
-        let command = Self::with_handler(name.to_owned(), description.to_owned(), input, accept);
-        command
-            .read_only()
-            .edit(|definition| definition.is_answer = true)
+    pub(crate) fn answer(name: &str, description: &str, reader: Reader) -> Self {
+        let accept: Arc<Handler> = Arc::new(asynchronous(|_, _| async {}));
+        Self::define(
+            name.to_owned(),
+            description.to_owned(),
+            reader,
+            Some(accept),
+        )
+        .read_only()
+        .edit(|definition| definition.is_answer = true)
     }
 
     fn with_handler<I: Send + 'static>(
         name: String,
         description: String,
-        Input { schema, decode }: Input<I>,
+        input: Input<I>,
         handler: impl Fn(I, Context) -> Work + Send + Sync + 'static,
     ) -> Self {
-        let handler = Arc::new(handler);
-        let bind = move |arguments: &Value| {
-            let (input, handler) = (decode(arguments)?, handler.clone());
-            Ok(Job::Handler(Box::new(move |context| {
-                handler(input, context)
-            })))
+        let erased = move |input: Box<dyn Any + Send>, context| match input.downcast() {
+            Ok(input) => handler(*input, context),
+            Err(_) => Work::Async(Box::pin(async {
+                Err(CommandError::new("the input is of another command's type"))
+            })),
         };
-        Self::define(name, description, &schema, Arc::new(bind))
+        Self::define(
+            name,
+            description,
+            input.into_reader(),
+            Some(Arc::new(erased)),
+        )
     }
 
-    fn define(name: String, description: String, schema: &Value, bind: Arc<Bind>) -> Self {
-        let (parameters, flaw) = match schema::portable(schema) {
+    fn define(
+        name: String,
+        description: String,
+        reader: Reader,
+        handler: Option<Arc<Handler>>,
+    ) -> Self {
+        let (parameters, flaw) = match reader.parameters() {
             Ok(portable) => (portable, None),
             Err(flaw) => (Value::Null, Some(flaw)),
         };
         Self(Arc::new(Definition {
             spec: CommandSpec::new(name, description, parameters),
             flaw,
-            schema: Arc::new(Schema::compile(schema)),
-            bind,
+            reader,
+            handler,
             needs: Vec::new(),
             own_states: States::default(),
             effect: Effect::Any,
@@ -282,9 +285,12 @@ impl Command {
         unmet.map_or(Ok(()), |need| Err(Error::setup(need.unmet(self.name()))))
     }
 
-    /// The arguments as the handler would get them, or what the model would be told.
-    pub(crate) fn accept(&self, arguments: &Value) -> Result<Value, CommandOutput> {
-        pipeline::validate(self, arguments).map(|(fitted, _)| fitted)
+    pub(crate) fn reader(&self) -> &Reader {
+        &self.0.reader
+    }
+
+    pub(crate) fn is_answered_by_host(&self) -> bool {
+        self.0.handler.is_none()
     }
 }
 

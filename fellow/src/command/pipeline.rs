@@ -10,16 +10,13 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use super::{
-    Command, CommandOutput, Context, Job, MAX_DEPTH,
+    Command, CommandOutput, Context, MAX_DEPTH, Refusal,
     execute::{self, catch_panic, panic_message},
     policy::{self, Approval, Invocation},
 };
 use crate::{
     conversation::{PendingCall, WaitingFor},
-    message::{
-        Call,
-        arguments::{Unreadable, parse_arguments},
-    },
+    message::Call,
     text::head_and_tail,
     trace,
 };
@@ -37,7 +34,6 @@ pub(crate) enum Arguments {
 /// A call that is valid, and that no policy denies.
 pub(crate) struct Cleared {
     pub(crate) invocation: Invocation,
-    pub(crate) job: Job,
     /// What the policies want a person to be asked first.
     pub(crate) question: Option<String>,
 }
@@ -65,63 +61,27 @@ pub(crate) async fn clear(
         .registry
         .look_up(call.intended_name())
         .map_err(CommandOutput::error)?;
-    let unreadable = |fault: Unreadable| {
-        CommandOutput::error(format!(
-            "not run: the arguments for `{}` {fault}",
-            command.name()
-        ))
+    let accepted = match arguments {
+        Arguments::Written => command.reader().read(call.raw_arguments()),
+        Arguments::Lost => Err(Refusal::cut_off()),
+        Arguments::Approved(arguments) => command.reader().read(&arguments.to_string()),
     };
-    let (arguments, job) = match arguments {
-        Arguments::Written => validate(
-            command,
-            &parse_arguments(call.raw_arguments()).map_err(unreadable)?,
-        )?,
-        Arguments::Lost => return Err(unreadable(Unreadable::CutOff)),
-        Arguments::Approved(arguments) => bind(command, arguments)?,
-    };
+    let accepted =
+        accepted.map_err(|refusal| CommandOutput::error(refusal.message(command.name())))?;
     command
         .check_needs(&rules.states)
         .map_err(|error| CommandOutput::error(error.message()))?;
     check_effects(command, context)?;
 
-    let invocation = Invocation::new(command, arguments);
+    let invocation = Invocation::accepted(command, accepted);
     let question = match command.0.is_answer {
         true => None,
         false => policy::consult(&invocation, context).await?,
     };
     Ok(Cleared {
         invocation,
-        job,
         question,
     })
-}
-
-pub(super) fn validate(
-    command: &Command,
-    arguments: &Value,
-) -> Result<(Value, Job), CommandOutput> {
-    bind(
-        command,
-        command
-            .0
-            .schema
-            .fit(arguments)
-            .map_err(|problems| invalid(command, problems))?,
-    )
-}
-
-fn bind(command: &Command, arguments: Value) -> Result<(Value, Job), CommandOutput> {
-    let job = catch_panic(|| (command.0.bind)(&arguments))
-        .map_err(|panic| invalid(command, format!(" reading them panicked: {panic}")))?
-        .map_err(|problems| invalid(command, problems))?;
-    Ok((arguments, job))
-}
-
-fn invalid(command: &Command, problems: impl std::fmt::Display) -> CommandOutput {
-    CommandOutput::error(format!(
-        "invalid arguments for `{}`:{problems}",
-        command.name()
-    ))
 }
 
 fn check_effects(command: &Command, context: &Context) -> Result<(), CommandOutput> {
@@ -168,23 +128,22 @@ pub(crate) fn denial(reason: &str) -> CommandOutput {
 }
 
 /// Runs the handler. `None` if the call was cancelled before it had a result.
-pub(crate) async fn run(
-    Cleared {
-        invocation, job, ..
-    }: Cleared,
-    context: &Context,
-) -> Option<CommandOutput> {
-    let command = invocation.into_command();
-    match job {
-        Job::Handler(handler) => {
-            context.enter(&command);
-            execute::execute(&command, handler, context).await
-        }
-        Job::AnsweredByHost => Some(CommandOutput::error(format!(
+pub(crate) async fn run(cleared: Cleared, context: &Context) -> Option<CommandOutput> {
+    let command = cleared.invocation.command().clone();
+    let Some(handler) = command.0.handler.clone() else {
+        return Some(CommandOutput::error(format!(
             "not run: `{}` is answered by the host, so only a run that can wait may call it",
             command.name()
-        ))),
-    }
+        )));
+    };
+    let input = cleared.invocation.into_input();
+    context.enter(&command);
+    execute::execute(
+        &command,
+        Box::new(move |context| handler(input, context)),
+        context,
+    )
+    .await
 }
 
 /// The last stage, for every result: the host's mapping, and then the size limit.

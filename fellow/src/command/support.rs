@@ -2,8 +2,8 @@
 //!
 //! Each fn here has one trait bound, so that one mistake gives one compile error.
 
-use serde::de::IgnoredAny;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::{
     Command, CommandError, CommandInput, CommandOutput, Context, Input, IntoOutput, Need, State,
@@ -32,8 +32,11 @@ pub fn input<I: CommandInput>() -> Input<I> {
     I::__describe()
 }
 
-pub fn no_input() -> Input<IgnoredAny> {
-    Input::with_schema(json!({ "type": "object", "properties": {} }))
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct NoInput {}
+
+pub fn no_input() -> Input<NoInput> {
+    input()
 }
 
 pub fn output(returned: impl IntoOutput) -> Handled {

@@ -16,19 +16,18 @@
 
 mod blacklist;
 mod confirmation;
+mod invocation;
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
-use serde_json::Value;
 
 pub use blacklist::DenyIfFieldInBlacklist;
 pub use confirmation::RequireUserConfirmation;
+pub use invocation::Invocation;
 
-use super::{
-    Command, CommandError, CommandOutput, Context, execute::panic_message, pipeline::denial,
-};
+use super::{CommandError, CommandOutput, Context, execute::panic_message, pipeline::denial};
 
 /// Decides whether a call may run. A closure of the same parameters that returns a [`Decision`] is
 /// a policy too.
@@ -61,42 +60,6 @@ impl Policy for Arc<dyn Policy> {
 
     fn name(&self) -> &str {
         self.as_ref().name()
-    }
-}
-
-/// A valid call that has not run yet, as a policy sees it.
-#[derive(Debug, Clone)]
-pub struct Invocation {
-    command: Command,
-    arguments: Value,
-}
-
-impl Invocation {
-    /// A call to this command, for a unit test of a policy.
-    pub fn new(command: &Command, arguments: Value) -> Self {
-        Self {
-            command: command.clone(),
-            arguments,
-        }
-    }
-
-    /// The command's name.
-    pub fn name(&self) -> &str {
-        self.command.name()
-    }
-
-    /// The command.
-    pub fn command(&self) -> &Command {
-        &self.command
-    }
-
-    /// The arguments as the handler will get them: repaired, with the schema's defaults filled in.
-    pub fn arguments(&self) -> &Value {
-        &self.arguments
-    }
-
-    pub(super) fn into_command(self) -> Command {
-        self.command
     }
 }
 
@@ -164,7 +127,7 @@ pub(super) async fn consult(
         let checked = tokio::select! {
             biased;
             checked = checking => checked,
-            () = scope.clock.sleep(context.timeout_of(&call.command)) => return Err(denial("a policy timed out")),
+            () = scope.clock.sleep(context.timeout_of(call.command())) => return Err(denial("a policy timed out")),
         };
         match checked {
             Ok(Ok(Decision::Allow)) => {}

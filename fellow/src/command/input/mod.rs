@@ -1,8 +1,16 @@
-//! What a command takes.
+//! What a command takes, and how a model's text becomes that.
+
+mod answer;
+mod reader;
+mod refusal;
 
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+
+pub(crate) use answer::AnswerReader;
+pub(crate) use reader::{Accepted, Reader};
+pub(crate) use refusal::Refusal;
 
 use super::schema::Problems;
 
@@ -46,13 +54,23 @@ impl<T: DeserializeOwned + JsonSchema> CommandInput for T {
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct Input<T> {
-    pub(crate) schema: Value,
-    pub(crate) decode: fn(&Value) -> Result<T, Problems>,
+    schema: Value,
+    decode: fn(&Value) -> Result<T, Problems>,
 }
 
-impl<T: DeserializeOwned> Input<T> {
-    pub(crate) fn with_schema(schema: Value) -> Self {
+impl Input<Value> {
+    /// The input of a schema that someone else wrote.
+    pub(crate) fn foreign(schema: Value) -> Self {
         Self { schema, decode }
+    }
+}
+
+impl<T: Send + 'static> Input<T> {
+    pub(crate) fn into_reader(self) -> Reader {
+        let decode = self.decode;
+        Reader::new(self.schema, move |arguments| {
+            Ok(Box::new(decode(arguments)?))
+        })
     }
 }
 
