@@ -18,6 +18,7 @@ struct Details {
     status: Option<u16>,
     retry_after: Option<Duration>,
     retryable: bool,
+    refused_input: Option<RefusedInput>,
     source: Option<BoxError>,
     /// What a failed run leaves behind. Untyped, since its type belongs to a higher layer.
     remains: Option<Box<dyn Any + Send + Sync>>,
@@ -64,6 +65,21 @@ pub enum ErrorKind {
     Cancelled,
 }
 
+/// The part of a request that a provider refused, and will refuse each time that it is sent.
+///
+/// The agent leaves such input out of later requests, so that the conversation can go on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RefusedInput {
+    /// An image or a document.
+    Media,
+    /// Text that the provider's filter does not let through.
+    Prompt,
+    /// The reasoning or the signatures of earlier replies.
+    Reasoning,
+}
+
 impl Error {
     /// An error of this kind, for a [`Client`](crate::Client) or [`Store`](crate::Store) to return.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -74,6 +90,7 @@ impl Error {
             status: None,
             retry_after: None,
             retryable: matches!(kind, RateLimit | Server | Network | Timeout | BadReply),
+            refused_input: None,
             source: None,
             remains: None,
         }))
@@ -104,6 +121,13 @@ impl Error {
         self
     }
 
+    /// Says which part of the request the provider refused. Such an error is never retried as it is.
+    #[must_use]
+    pub fn with_refused_input(mut self, input: RefusedInput) -> Self {
+        self.0.refused_input = Some(input);
+        self
+    }
+
     /// Adds the underlying cause.
     #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
@@ -131,9 +155,14 @@ impl Error {
         self.0.retry_after
     }
 
-    /// Whether the same request may pass later. Never true of an exhausted quota.
+    /// The part of the request that the provider refused, if it named one.
+    pub fn refused_input(&self) -> Option<RefusedInput> {
+        self.0.refused_input
+    }
+
+    /// Whether the same request may pass later. Never true of an exhausted quota or refused input.
     pub fn is_retryable(&self) -> bool {
-        self.0.retryable && self.0.kind != ErrorKind::Quota
+        self.0.retryable && self.0.kind != ErrorKind::Quota && self.0.refused_input.is_none()
     }
 
     pub(crate) fn explained(mut self, explanation: impl fmt::Display) -> Self {

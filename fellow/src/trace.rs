@@ -97,7 +97,9 @@ pub(crate) fn record_reply(span: &Span, reply: &Reply, content: bool) {
         return;
     }
     let finish = match reply.finish() {
-        Finish::Length => "length",
+        Finish::Length | Finish::WindowFull => "length",
+        Finish::BadCall | Finish::Unknown => "error",
+        Finish::Paused => "pause",
         Finish::ContentFilter | Finish::Refusal => "content_filter",
         Finish::Complete if reply.message().calls().is_empty() => "stop",
         Finish::Complete => "tool_call",
@@ -154,6 +156,9 @@ fn parts(message: &Message) -> Value {
         Part::Text(text) => json!({ "type": "text", "content": text }),
         Part::Image(image) => {
             json!({ "type": "uri", "modality": "image", "uri": excerpt(image.url(), 200) })
+        }
+        Part::Document(document) => {
+            json!({ "type": "document", "mime_type": document.media_type(), "name": document.name() })
         }
     });
     let calls = message.calls().iter().map(|call| {

@@ -1,7 +1,9 @@
 //! The seam between the agent and a model.
 
+mod price;
 mod reply;
 mod request;
+mod settings;
 mod usage;
 
 use std::sync::Arc;
@@ -10,10 +12,15 @@ use async_trait::async_trait;
 
 use crate::error::Error;
 
+pub use price::{CacheUse, Price};
 pub use reply::{Finish, Reply};
 pub(crate) use request::Scratch;
 pub use request::{CommandSpec, Delta, Request};
+pub use settings::{ModelSettings, ReasoningEffort, ToolChoice};
 pub use usage::Usage;
+
+/// The model that the config, the binary and the examples use where none is named. It is OpenAI's.
+pub const DEFAULT_MODEL: &str = "gpt-6-luna";
 
 /// A model that the agent can ask.
 ///
@@ -40,7 +47,7 @@ pub trait Client: Send + Sync + 'static {
     /// Asks the model for its next message.
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error>;
 
-    /// The model's name, for traces.
+    /// The model's name, for traces and for looking up its [`Price`].
     fn model(&self) -> &str {
         "unknown"
     }
@@ -48,6 +55,12 @@ pub trait Client: Send + Sync + 'static {
     /// The provider's name, for traces.
     fn provider(&self) -> &str {
         "custom"
+    }
+
+    /// Which counts of a prompt cache the replies are known to have. An agent with a limit on cost
+    /// checks before its first request that it has a rate for each.
+    fn cache_use(&self) -> CacheUse {
+        CacheUse::None
     }
 }
 
@@ -63,5 +76,9 @@ impl<C: Client + ?Sized> Client for Arc<C> {
 
     fn provider(&self) -> &str {
         C::provider(self)
+    }
+
+    fn cache_use(&self) -> CacheUse {
+        C::cache_use(self)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Usage;
+use super::{Usage, price::is_amount};
 use crate::message::{Call, Message};
 
 /// A model's whole answer to one request.
@@ -13,6 +13,12 @@ pub struct Reply {
     finish: Finish,
     #[serde(default)]
     usage: Usage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    finish_reason: Option<Box<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    model: Option<Box<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cost: Option<f64>,
 }
 
 /// Why the model stopped writing.
@@ -29,6 +35,16 @@ pub enum Finish {
     ContentFilter,
     /// It declined to answer. The text says why.
     Refusal,
+    /// It set out to call a command, but the call was malformed or is missing. The agent runs none
+    /// of the reply's calls, and asks again.
+    BadCall,
+    /// The provider paused a long turn of its own tools. The agent sends the conversation again,
+    /// with this reply as its last message.
+    Paused,
+    /// The conversation and the reply together filled the model's window.
+    WindowFull,
+    /// The provider gave a reason that is not known to mean success: see [`Reply::finish_reason`].
+    Unknown,
 }
 
 impl Reply {
@@ -38,6 +54,9 @@ impl Reply {
             message,
             finish: Finish::Complete,
             usage: Usage::default(),
+            finish_reason: None,
+            model: None,
+            cost: None,
         }
     }
 
@@ -51,6 +70,31 @@ impl Reply {
     #[must_use]
     pub fn with_usage(self, usage: Usage) -> Self {
         Self { usage, ..self }
+    }
+
+    /// Sets the provider's own word for why the model stopped.
+    #[must_use]
+    pub fn with_finish_reason(mut self, reason: impl Into<String>) -> Self {
+        self.finish_reason = Some(reason.into().into());
+        self
+    }
+
+    /// Names the model that answered, as its [`Price`](crate::Price) is looked up. Without this,
+    /// the agent takes [`Client::model`](crate::Client::model).
+    #[must_use]
+    pub fn with_model(mut self, model: impl Into<String>) -> Self {
+        self.model = Some(model.into().into());
+        self
+    }
+
+    /// Sets the cost in dollars that the provider reported, which wins over any
+    /// [`Price`](crate::Price). One that is negative or not a finite number is ignored.
+    #[must_use]
+    pub fn with_cost(mut self, dollars: f64) -> Self {
+        if is_amount(dollars) {
+            self.cost = Some(dollars);
+        }
+        self
     }
 
     /// The model's text and calls.
@@ -68,11 +112,27 @@ impl Reply {
         self.usage
     }
 
+    /// The provider's own word for why the model stopped. Fellow's clients leave it out when the
+    /// reply is complete.
+    pub fn finish_reason(&self) -> Option<&str> {
+        self.finish_reason.as_deref()
+    }
+
+    /// The model that answered, by the name that its client was given.
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+
+    /// The cost in dollars, if the provider reported one.
+    pub fn cost(&self) -> Option<f64> {
+        self.cost
+    }
+
     /// Whether the token limit fell between the name of this call and its arguments.
     pub(crate) fn lost_arguments_of(&self, index: usize) -> bool {
         let is_blank = |call: &Call| call.raw_arguments().trim().is_empty();
         let calls = self.message.calls();
-        self.finish == Finish::Length && index + 1 == calls.len() && is_blank(&calls[index])
+        matches!(self.finish, Finish::Length | Finish::WindowFull) && index + 1 == calls.len() && is_blank(&calls[index])
     }
 
     pub(crate) fn map_message(self, change: impl FnOnce(Message) -> Message) -> Self {

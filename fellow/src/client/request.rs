@@ -8,7 +8,10 @@ use std::{
 
 use serde_json::Value;
 
+use super::ModelSettings;
 use crate::message::{EncodingCache, Message};
+
+static NO_SETTINGS: ModelSettings = ModelSettings::new();
 
 /// One request to a model. It borrows the conversation, so it costs nothing to make or copy.
 #[derive(Clone, Copy)]
@@ -16,6 +19,7 @@ pub struct Request<'a> {
     instructions: Option<&'a Message>,
     messages: &'a [Message],
     commands: &'a [CommandSpec],
+    settings: &'a ModelSettings,
     listener: Option<&'a (dyn Fn(Delta<'_>) + Sync)>,
     #[cfg_attr(not(feature = "openai"), expect(dead_code))]
     scratch: Option<&'a Scratch>,
@@ -32,6 +36,17 @@ pub enum Delta<'a> {
     Text(&'a str),
     /// More of the model's reasoning.
     Reasoning(&'a str),
+    /// More of a call's arguments. They are for showing: only the whole reply says what is called.
+    Arguments {
+        /// Which call of the reply this is, counted from 0.
+        index: usize,
+        /// The call's id as the provider gave it, which may be empty.
+        id: &'a str,
+        /// The command's name, as far as it has arrived.
+        name: &'a str,
+        /// The next piece of the arguments' JSON.
+        text: &'a str,
+    },
 }
 
 impl<'a> Request<'a> {
@@ -41,6 +56,7 @@ impl<'a> Request<'a> {
             instructions: None,
             messages,
             commands: &[],
+            settings: &NO_SETTINGS,
             listener: None,
             scratch: None,
         }
@@ -73,6 +89,12 @@ impl<'a> Request<'a> {
         Self { commands, ..self }
     }
 
+    /// Sets the model settings of this request, which win over the client's own.
+    #[must_use]
+    pub fn with_settings(self, settings: &'a ModelSettings) -> Self {
+        Self { settings, ..self }
+    }
+
     /// Sets who hears the pieces of the reply as they arrive.
     #[must_use]
     pub fn with_listener(self, listener: &'a (dyn Fn(Delta<'_>) + Sync)) -> Self {
@@ -98,6 +120,11 @@ impl<'a> Request<'a> {
         self.commands
     }
 
+    /// The model settings of this request. A client lets them win over its own.
+    pub fn settings(&self) -> &'a ModelSettings {
+        self.settings
+    }
+
     /// Passes on a piece of the reply. The [`Reply`](crate::Reply) must still hold the whole text.
     pub fn emit(&self, delta: Delta<'_>) {
         if let Some(listener) = self.listener {
@@ -112,6 +139,7 @@ impl fmt::Debug for Request<'_> {
             .field("instructions", &self.instructions)
             .field("messages", &self.messages)
             .field("commands", &self.commands)
+            .field("settings", &self.settings)
             .finish_non_exhaustive()
     }
 }
@@ -131,10 +159,9 @@ struct Spec {
 impl CommandSpec {
     /// Describes a command whose `parameters` are sent as they are.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
-        let (name, description) = (name.into(), description.into());
         Self(Arc::new(Spec {
-            name,
-            description,
+            name: name.into(),
+            description: description.into(),
             parameters,
             encodings: EncodingCache::default(),
         }))

@@ -11,7 +11,13 @@ pub struct Usage {
     input_tokens: u64,
     output_tokens: u64,
     cached_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    cache_write_tokens: u64,
     reasoning_tokens: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Usage {
@@ -33,6 +39,15 @@ impl Usage {
         }
     }
 
+    /// Sets how many of the input tokens were written to the provider's prompt cache.
+    #[must_use]
+    pub fn with_cache_write_tokens(self, cache_write_tokens: u64) -> Self {
+        Self {
+            cache_write_tokens,
+            ..self
+        }
+    }
+
     /// Sets how many of the output tokens were reasoning.
     #[must_use]
     pub fn with_reasoning_tokens(self, reasoning_tokens: u64) -> Self {
@@ -42,12 +57,12 @@ impl Usage {
         }
     }
 
-    /// Tokens that the model read, cached ones included.
+    /// Tokens that the model read, with those read from the cache and written to it.
     pub fn input_tokens(&self) -> u64 {
         self.input_tokens
     }
 
-    /// Tokens that the model wrote.
+    /// Tokens that the model wrote, reasoning included.
     pub fn output_tokens(&self) -> u64 {
         self.output_tokens
     }
@@ -55,6 +70,11 @@ impl Usage {
     /// Input tokens that came from the provider's prompt cache.
     pub fn cached_tokens(&self) -> u64 {
         self.cached_tokens
+    }
+
+    /// Input tokens that were written to the provider's prompt cache.
+    pub fn cache_write_tokens(&self) -> u64 {
+        self.cache_write_tokens
     }
 
     /// Tokens that the model spent on reasoning.
@@ -77,6 +97,7 @@ impl Add for Usage {
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
             cached_tokens: self.cached_tokens.saturating_add(other.cached_tokens),
+            cache_write_tokens: self.cache_write_tokens.saturating_add(other.cache_write_tokens),
             reasoning_tokens: self.reasoning_tokens.saturating_add(other.reasoning_tokens),
         }
     }

@@ -42,7 +42,8 @@ impl Call {
         name: impl Into<String>,
         arguments: impl Into<String>,
     ) -> Self {
-        let (name, arguments) = (name.into(), arguments.into());
+        let name = name.into();
+        let arguments = arguments.into();
         Self {
             id: id.into(),
             legal_name: (!is_legal_name(&name)).then(|| legal_name(&name)),

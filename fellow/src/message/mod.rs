@@ -2,6 +2,7 @@
 
 pub(crate) mod arguments;
 mod call;
+mod document;
 mod encoding;
 mod part;
 
@@ -12,14 +13,16 @@ use serde_json::Value;
 
 pub use call::Call;
 pub(crate) use call::is_legal_name;
+pub use document::Document;
 pub(crate) use encoding::EncodingCache;
 pub use part::{Image, Part};
 
 /// What starts the text of every failed call's result.
 pub(crate) const ERROR_PREFIX: &str = "[ERROR]";
 
-/// An image costs about a thousand tokens, whatever the size of its file.
-const IMAGE_SIZE: usize = 3_000;
+const IMAGE_LEFT_OUT: &str = "[An image was left out, because the model could not take it.]";
+const DOCUMENT_LEFT_OUT: &str = "[A document was left out, because the model could not take it.]";
+
 const FRAMING_SIZE: usize = 12;
 
 /// One message of a conversation. It is immutable and shared, so a clone is cheap.
@@ -43,6 +46,10 @@ struct Body {
     calls: Vec<Call>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     call_id: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_error: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    from_fellow: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     opaque: Option<Box<Opaque>>,
     #[serde(skip)]
@@ -81,6 +88,8 @@ impl Message {
             },
             calls: Vec::new(),
             call_id: None,
+            is_error: false,
+            from_fellow: false,
             opaque: None,
             encodings: EncodingCache::default(),
         }))
@@ -112,6 +121,18 @@ impl Message {
         self.edit(|body| body.content.push(Part::Image(image)))
     }
 
+    /// Adds a document after the content so far.
+    #[must_use]
+    pub fn with_document(self, document: Document) -> Self {
+        self.edit(|body| body.content.push(Part::Document(document)))
+    }
+
+    /// Marks a result as that of a call that failed. Its text stays as it is.
+    #[must_use]
+    pub fn into_error(self) -> Self {
+        self.edit(|body| body.is_error = true)
+    }
+
     /// Adds a call to a message from the model.
     #[must_use]
     pub fn with_call(self, call: Call) -> Self {
@@ -129,6 +150,46 @@ impl Message {
             data,
         });
         self.edit(|body| body.opaque = opaque.map(Box::new))
+    }
+
+    /// Marks a message as one that Fellow wrote.
+    #[allow(dead_code)]
+    pub(crate) fn written_by_fellow(self) -> Self {
+        self.edit(|body| body.from_fellow = true)
+    }
+
+    /// The message with a short text in place of each image and document.
+    #[allow(dead_code)]
+    pub(crate) fn without_media(self) -> Self {
+        if !self.has_media() {
+            return self;
+        }
+        self.edit(|body| {
+            for part in &mut body.content {
+                match part {
+                    Part::Text(_) => {}
+                    Part::Image(_) => *part = Part::Text(IMAGE_LEFT_OUT.to_owned()),
+                    Part::Document(_) => *part = Part::Text(DOCUMENT_LEFT_OUT.to_owned()),
+                }
+            }
+        })
+    }
+
+    /// The message without what a provider attached to it.
+    #[allow(dead_code)]
+    pub(crate) fn without_opaque(self) -> Self {
+        if !self.has_opaque() {
+            return self;
+        }
+        self.edit(|body| body.opaque = None)
+    }
+
+    pub(crate) fn has_media(&self) -> bool {
+        self.parts().iter().any(|part| part.as_text().is_none())
+    }
+
+    pub(crate) fn has_opaque(&self) -> bool {
+        self.0.opaque.is_some()
     }
 
     pub(crate) fn with_calls(self, calls: Vec<Call>) -> Self {
@@ -159,7 +220,7 @@ impl Message {
         self.0.role
     }
 
-    /// The text and images, in order. Empty text has no part.
+    /// The text, images and documents, in order. Empty text has no part.
     pub fn parts(&self) -> &[Part] {
         &self.0.content
     }
@@ -176,6 +237,22 @@ impl Message {
     /// The images, in order.
     pub fn images(&self) -> impl Iterator<Item = &Image> {
         self.parts().iter().filter_map(Part::as_image)
+    }
+
+    /// The documents, in order.
+    pub fn documents(&self) -> impl Iterator<Item = &Document> {
+        self.parts().iter().filter_map(Part::as_document)
+    }
+
+    /// Whether this is the result of a call that failed.
+    pub fn is_error(&self) -> bool {
+        self.0.is_error
+    }
+
+    /// Whether Fellow wrote this message, as it does plans, notices and summaries. A chat page
+    /// should not show such a message as the user's.
+    pub fn is_from_fellow(&self) -> bool {
+        self.0.from_fellow
     }
 
     /// The calls that the model made in this message.
@@ -200,10 +277,7 @@ impl Message {
 
     /// Roughly how many bytes of a model's window the message takes.
     pub(crate) fn size(&self) -> usize {
-        let parts = self
-            .parts()
-            .iter()
-            .map(|part| part.as_text().map_or(IMAGE_SIZE, str::len));
+        let parts = self.parts().iter().map(Part::size);
         let calls = self
             .calls()
             .iter()
@@ -230,6 +304,7 @@ impl fmt::Debug for Message {
             .field("content", &self.0.content)
             .field("calls", &self.0.calls)
             .field("call_id", &self.0.call_id)
+            .field("is_error", &self.0.is_error)
             .finish_non_exhaustive()
     }
 }

@@ -5,6 +5,11 @@ use std::{fmt, sync::Arc};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
+use super::document::Document;
+
+/// An image costs about a thousand tokens, whatever the size of its file.
+const IMAGE_SIZE: usize = 3_000;
+
 /// One piece of a message's content.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -14,6 +19,8 @@ pub enum Part {
     Text(String),
     /// An image.
     Image(Image),
+    /// A document, such as a PDF.
+    Document(Document),
 }
 
 impl Part {
@@ -30,6 +37,23 @@ impl Part {
             Some(image)
         } else {
             None
+        }
+    }
+
+    pub(super) fn as_document(&self) -> Option<&Document> {
+        if let Self::Document(document) = self {
+            Some(document)
+        } else {
+            None
+        }
+    }
+
+    /// Roughly how many bytes of a model's window the part takes.
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Image(_) => IMAGE_SIZE,
+            Self::Document(document) => document.size(),
         }
     }
 }

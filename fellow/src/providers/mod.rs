@@ -4,4 +4,4 @@
 pub(crate) mod openai;
 
 #[cfg(feature = "openai")]
-pub use openai::{Api, OpenAi, OpenAiBuilder, Provider, ReasoningEffort, ToolChoice};
+pub use openai::{Api, OpenAi, OpenAiBuilder, Provider};

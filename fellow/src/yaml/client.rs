@@ -8,13 +8,13 @@ use serde_json::{Map, Value};
 use super::{Catalog, variables::Variables};
 use crate::{
     agent::AgentBuilder,
-    client::Client,
+    client::{Client, ReasoningEffort},
     config::{Config, unknown_name},
     error::Error,
-    providers::{Api, OpenAi, OpenAiBuilder, Provider, ReasoningEffort},
+    providers::{Api, OpenAi, OpenAiBuilder, Provider},
 };
 
-pub(crate) const DEFAULT_MODEL: &str = "gpt-4o";
+pub(crate) use crate::client::DEFAULT_MODEL;
 pub(crate) const BASE_URL_VARIABLE: &str = "OPENAI_BASE_URL";
 pub(crate) const LOCAL: &str = "local";
 const SECTION: &[&str] = &["ai_client", "config"];

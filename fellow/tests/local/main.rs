@@ -1,5 +1,4 @@
 //! The embedded model. Only the tests in `real_model` download anything.
-#![cfg(feature = "local")]
 
 mod calls;
 mod download;

@@ -1,5 +1,4 @@
 //! `OpenAi` against servers on loopback.
-#![cfg(feature = "openai")]
 
 mod chat;
 mod failures;

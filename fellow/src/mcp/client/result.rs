@@ -17,6 +17,7 @@ pub(super) fn output(result: CallToolResult) -> CommandOutput {
         match part(block) {
             Part::Text(text) => texts.push(text),
             Part::Image(image) => images.push(image),
+            Part::Document(_) => {}
         }
     }
     let is_news = |value: &Value| !value.is_null() && !is_repeated(value, &texts);

@@ -5,8 +5,8 @@ use std::{fmt, sync::Arc, time::Duration};
 use fellow_openai::{Dialect, Endpoint, Envelope, HttpClient, Key, Limits, Settings, Transport};
 use serde_json::{Map, Value};
 
-use super::{Api, CacheKeys, Inner, OpenAi, Provider, ReasoningEffort, ToolChoice, convert};
-use crate::error::Error;
+use super::{Api, CacheKeys, Inner, OpenAi, Provider, convert};
+use crate::{client::{ReasoningEffort, ToolChoice}, error::Error};
 
 const DEFAULT_LIMITS: Limits = Limits {
     connect: Duration::from_secs(10),

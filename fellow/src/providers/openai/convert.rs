@@ -21,6 +21,7 @@ pub(super) fn message<'a>(message: &'a Message, origin: &str) -> wire::Message<'
     let parts = message.parts().iter().map(|part| match part {
         Part::Text(text) => wire::Part::Text(text),
         Part::Image(image) => wire::Part::Image(image.url()),
+        Part::Document(_) => wire::Part::Text("[A document that cannot be sent.]"),
     });
     let calls = message.calls().iter().map(|call| wire::Call {
         id: call.id(),

@@ -15,14 +15,14 @@ use async_trait::async_trait;
 use fellow_openai::{Body, Dialect, Envelope, Transport};
 
 use crate::{
-    client::{Client, CommandSpec, Reply, Request},
+    client::{Client, CommandSpec, Reply, Request, ToolChoice},
     error::Error,
     message::{Message, Role},
     sync::lock,
 };
 
 pub use builder::OpenAiBuilder;
-pub use options::{Api, ReasoningEffort, ToolChoice};
+pub use options::Api;
 pub use provider::Provider;
 
 /// A model at OpenAI, or at any server that speaks one of its protocols.

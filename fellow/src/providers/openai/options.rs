@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::client::{ReasoningEffort, ToolChoice};
+
 /// Which of OpenAI's protocols to speak.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -11,44 +13,6 @@ pub enum Api {
     Chat,
     /// Responses, the default for OpenAI's own URL. Nothing is stored on the server.
     Responses,
-}
-
-/// How hard a reasoning model thinks. Each model takes only some of these.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum ReasoningEffort {
-    /// No reasoning.
-    None,
-    /// Hardly any.
-    Minimal,
-    /// A little.
-    Low,
-    /// A moderate amount.
-    Medium,
-    /// Much.
-    High,
-    /// More than `High`.
-    XHigh,
-    /// As much as the model can.
-    Max,
-}
-
-/// Whether the model must call a command.
-///
-/// A call is forced only in answer to a prompt. After a result the model is free, so that the run
-/// can end.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ToolChoice {
-    /// The model decides.
-    Auto,
-    /// It must not call any.
-    None,
-    /// It must call at least one.
-    Required,
-    /// It must call the command of this name, if the request has it.
-    Command(String),
 }
 
 impl Api {
