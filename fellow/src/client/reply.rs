@@ -132,7 +132,9 @@ impl Reply {
     pub(crate) fn lost_arguments_of(&self, index: usize) -> bool {
         let is_blank = |call: &Call| call.raw_arguments().trim().is_empty();
         let calls = self.message.calls();
-        matches!(self.finish, Finish::Length | Finish::WindowFull) && index + 1 == calls.len() && is_blank(&calls[index])
+        matches!(self.finish, Finish::Length | Finish::WindowFull)
+            && index + 1 == calls.len()
+            && is_blank(&calls[index])
     }
 
     pub(crate) fn map_message(self, change: impl FnOnce(Message) -> Message) -> Self {

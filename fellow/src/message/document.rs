@@ -77,6 +77,11 @@ impl Document {
 
 impl fmt::Debug for Document {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Document({}, {} in Base64)", self.media_type, self.data.len())
+        write!(
+            f,
+            "Document({}, {} in Base64)",
+            self.media_type,
+            self.data.len()
+        )
     }
 }

@@ -6,7 +6,10 @@ use fellow_openai::{Dialect, Endpoint, Envelope, HttpClient, Key, Limits, Settin
 use serde_json::{Map, Value};
 
 use super::{Api, CacheKeys, Inner, OpenAi, Provider, convert};
-use crate::{client::{ReasoningEffort, ToolChoice}, error::Error};
+use crate::{
+    client::{ReasoningEffort, ToolChoice},
+    error::Error,
+};
 
 const DEFAULT_LIMITS: Limits = Limits {
     connect: Duration::from_secs(10),
