@@ -60,6 +60,7 @@ mod message;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod providers;
+mod scrub;
 mod sync;
 pub mod testing;
 mod text;
