@@ -57,6 +57,8 @@ mod local;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod message;
+#[cfg(any(feature = "builtins", feature = "yaml"))]
+mod plan;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod providers;
@@ -64,6 +66,8 @@ mod scrub;
 mod sync;
 pub mod testing;
 mod text;
+#[cfg(any(feature = "builtins", feature = "yaml"))]
+mod text_file;
 mod trace;
 #[cfg(feature = "ui")]
 pub mod ui;

@@ -1,0 +1,1 @@
+//! The plan that an agent keeps.
