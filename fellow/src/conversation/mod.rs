@@ -5,10 +5,11 @@ mod facts;
 mod file;
 mod import;
 mod journal;
+mod label;
 mod pending;
 mod repeats;
 mod session;
-mod store;
+pub(crate) mod store;
 mod turn;
 mod view;
 
@@ -23,9 +24,13 @@ pub(crate) use entry::{Entry, NoticeCause};
 pub(crate) use facts::{Facts, Phase};
 pub use file::FileStore;
 use journal::Journal;
+pub use label::Label;
 pub use pending::{PendingCall, WaitingFor};
 pub(crate) use session::Session;
-pub use store::{Lease, Store};
+pub use store::{
+    ConversationInfo, ConversationPage, ConversationQuery, ConversationStatus, Lease, PageCursor,
+    Store,
+};
 pub(crate) use turn::{INTERRUPTED, Progress, Turn, Wait};
 pub(crate) use view::{SUMMARY_HEADING, View};
 
