@@ -78,7 +78,7 @@ impl Model {
     pub(super) async fn converse(&self, request: Request<'_>) -> Result<Reply, Error> {
         let has_streamed = AtomicBool::new(false);
         let listener = |delta: Delta<'_>| match delta {
-            Delta::Text("") | Delta::Reasoning("") | Delta::Arguments { .. } => {}
+            Delta::Text("") | Delta::Reasoning("") | Delta::Arguments { .. } | Delta::Usage(_) => {}
             Delta::Text(text) => {
                 has_streamed.store(true, Relaxed);
                 self.emitter.emit(|| Event::Text {

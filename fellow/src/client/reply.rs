@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Usage, price::is_amount};
-use crate::message::{Call, Message};
+use crate::{
+    error::RefusedInput,
+    message::{Call, Message},
+};
 
 /// A model's whole answer to one request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,6 +22,10 @@ pub struct Reply {
     model: Option<Box<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     cost: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    refused_input: Option<RefusedInput>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    last_call_is_cut: bool,
 }
 
 /// Why the model stopped writing.
@@ -57,6 +64,8 @@ impl Reply {
             finish_reason: None,
             model: None,
             cost: None,
+            refused_input: None,
+            last_call_is_cut: false,
         }
     }
 
@@ -97,6 +106,20 @@ impl Reply {
         self
     }
 
+    /// Says that the provider refused a part of the request in its reply, and not with an error.
+    #[must_use]
+    pub fn with_refused_input(mut self, input: RefusedInput) -> Self {
+        self.refused_input = Some(input);
+        self
+    }
+
+    /// Says that the token limit cut the last call, even if its arguments look whole.
+    #[allow(dead_code)]
+    pub(crate) fn with_last_call_cut(mut self) -> Self {
+        self.last_call_is_cut = true;
+        self
+    }
+
     /// The model's text and calls.
     pub fn message(&self) -> &Message {
         &self.message
@@ -128,13 +151,18 @@ impl Reply {
         self.cost
     }
 
-    /// Whether the token limit fell between the name of this call and its arguments.
+    /// The part of the request that the provider refused, which the agent leaves out from now on.
+    pub fn refused_input(&self) -> Option<RefusedInput> {
+        self.refused_input
+    }
+
+    /// Whether the token limit took arguments of this call, in a way that their JSON does not show.
     pub(crate) fn lost_arguments_of(&self, index: usize) -> bool {
         let is_blank = |call: &Call| call.raw_arguments().trim().is_empty();
         let calls = self.message.calls();
-        matches!(self.finish, Finish::Length | Finish::WindowFull)
-            && index + 1 == calls.len()
-            && is_blank(&calls[index])
+        let is_cut_short = matches!(self.finish, Finish::Length | Finish::WindowFull);
+        let is_last = index + 1 == calls.len();
+        is_cut_short && is_last && (self.last_call_is_cut || is_blank(&calls[index]))
     }
 
     pub(crate) fn map_message(self, change: impl FnOnce(Message) -> Message) -> Self {

@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::ModelSettings;
+use super::{ModelSettings, Usage};
 use crate::message::{EncodingCache, Message};
 
 static NO_SETTINGS: ModelSettings = ModelSettings::new();
@@ -23,6 +23,8 @@ pub struct Request<'a> {
     listener: Option<&'a (dyn Fn(Delta<'_>) + Sync)>,
     #[cfg_attr(not(feature = "openai"), expect(dead_code))]
     scratch: Option<&'a Scratch>,
+    #[allow(dead_code)]
+    is_one_off: bool,
 }
 
 /// Where a client can keep something from one request of a run to the next.
@@ -47,6 +49,8 @@ pub enum Delta<'a> {
         /// The next piece of the arguments' JSON.
         text: &'a str,
     },
+    /// All the usage that is known so far, so that a request that is cancelled can be counted.
+    Usage(Usage),
 }
 
 impl<'a> Request<'a> {
@@ -59,6 +63,16 @@ impl<'a> Request<'a> {
             settings: &NO_SETTINGS,
             listener: None,
             scratch: None,
+            is_one_off: false,
+        }
+    }
+
+    /// Marks a request that no later one extends, such as that for a summary.
+    #[allow(dead_code)]
+    pub(crate) fn one_off(self) -> Self {
+        Self {
+            is_one_off: true,
+            ..self
         }
     }
 

@@ -46,7 +46,11 @@ impl Call {
         let arguments = arguments.into();
         Self {
             id: id.into(),
-            legal_name: (!is_legal_name(&name)).then(|| legal_name(&name)),
+            legal_name: if is_legal_name(&name) {
+                None
+            } else {
+                Some(legal_name(&name))
+            },
             valid_arguments: arguments::valid_stand_in(&arguments),
             name,
             arguments,

@@ -24,6 +24,8 @@ const IMAGE_LEFT_OUT: &str = "[An image was left out, because the model could no
 const DOCUMENT_LEFT_OUT: &str = "[A document was left out, because the model could not take it.]";
 
 const FRAMING_SIZE: usize = 12;
+const MAX_OPAQUE_DEPTH: usize = 64;
+const RESERVED_KEY_PREFIX: &str = "$serde_json::private::";
 
 /// One message of a conversation. It is immutable and shared, so a clone is cheap.
 ///
@@ -141,15 +143,16 @@ impl Message {
 
     /// Attaches what a provider wants back in later requests, such as reasoning and signatures.
     ///
-    /// `origin` names the provider and model. It is stored, so it must hold no secret. Data
-    /// nested more than 64 levels deep is not kept.
+    /// `origin` names the provider and model. It is stored, so it must hold no secret. Data is not
+    /// kept if it could not be read back: if it is nested more than 64 levels deep, or has a key
+    /// that serde_json reserves.
     #[must_use]
     pub fn with_opaque(self, origin: impl Into<String>, data: Value) -> Self {
-        let opaque = (!arguments::is_too_deep(&data)).then(|| Opaque {
-            origin: origin.into(),
-            data,
-        });
-        self.edit(|body| body.opaque = opaque.map(Box::new))
+        if !can_be_read_back(&data, MAX_OPAQUE_DEPTH) {
+            return self.without_opaque();
+        }
+        let origin = origin.into();
+        self.edit(|body| body.opaque = Some(Box::new(Opaque { origin, data })))
     }
 
     /// Marks a message as one that Fellow wrote.
@@ -176,7 +179,6 @@ impl Message {
     }
 
     /// The message without what a provider attached to it.
-    #[allow(dead_code)]
     pub(crate) fn without_opaque(self) -> Self {
         if !self.has_opaque() {
             return self;
@@ -294,6 +296,18 @@ impl Message {
     #[cfg(feature = "openai")]
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+fn can_be_read_back(data: &Value, levels_left: usize) -> bool {
+    let fits = |inner| can_be_read_back(inner, levels_left - 1);
+    match data {
+        Value::Array(_) | Value::Object(_) if levels_left == 0 => false,
+        Value::Array(items) => items.iter().all(fits),
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(key, value)| !key.starts_with(RESERVED_KEY_PREFIX) && fits(value)),
+        _ => true,
     }
 }
 
