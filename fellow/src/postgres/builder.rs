@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use sqlx::{
-    ConnectOptions, Connection, PgPool,
-    postgres::{PgConnectOptions, PgPoolOptions},
-};
+use sqlx::{ConnectOptions, Connection, postgres::PgPoolOptions};
 
 use super::{
-    PostgresStore,
-    database::{Database, failure},
+    database::{Database, failure, protocol_of},
     schema,
+    store::PostgresStore,
+    target::Target,
+    tls::Tunnel,
 };
 use crate::error::Error;
 
@@ -42,15 +41,6 @@ pub struct PostgresStoreBuilder {
 }
 
 impl PostgresStoreBuilder {
-    pub(super) fn new() -> Self {
-        let (lease_time, timeout) = (Duration::from_secs(30), Duration::from_secs(30));
-        Self {
-            lease_time,
-            timeout,
-            max_connections: 10,
-        }
-    }
-
     /// How long a lease lasts unless it is renewed: 100 ms to 24 hours, and 30 s by default.
     ///
     /// A dead process's conversations are busy for up to this long. A run outlasts any pause, of
@@ -74,18 +64,31 @@ impl PostgresStoreBuilder {
 
     /// Connects to a `postgres://` URL, and creates or migrates the store's tables.
     ///
+    /// An option in the URL that cannot be honoured is a [`Setup`](crate::ErrorKind::Setup) error.
     /// It does not wait for a server that is down: that error is [retryable](Error::is_retryable).
     pub async fn connect(self, url: impl AsRef<str>) -> Result<PostgresStore, Error> {
         self.check()?;
-        let options = parse(url.as_ref())?;
+        let Target {
+            mut options,
+            address,
+            trust,
+            connect_timeout,
+        } = Target::parse(url.as_ref())?;
+        let action = format!("connect to {}:{}", options.get_host(), options.get_port());
+        let tunnel = trust.map(|trust| Tunnel::open(&mut options, address, &trust));
+        let tunnel = tunnel.transpose()?;
 
         // A pool would keep trying, and then report a timeout in place of the cause.
-        let action = format!("connect to {}:{}", options.get_host(), options.get_port());
-        let probe = async { options.connect().await?.close().await };
-        let probed = tokio::time::timeout(self.timeout, probe).await;
-        probed
-            .unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into())))
-            .map_err(|error| failure(&action, error))?;
+        let probe = async {
+            let mut connection = options.connect().await?;
+            let protocol = protocol_of(&mut connection).await?;
+            connection.close().await?;
+            Ok(protocol)
+        };
+        let limit = connect_timeout.map_or(self.timeout, |limit| limit.min(self.timeout));
+        let protocol = within(limit, probe)
+            .await
+            .map_err(|error| failure(&action, Tunnel::cause(tunnel.as_ref(), error)))?;
 
         let pool = PgPoolOptions::new()
             .max_connections(self.max_connections)
@@ -94,23 +97,24 @@ impl PostgresStoreBuilder {
             // A dead connection costs a retry, which is cheaper than a round trip for every use.
             .test_before_acquire(false)
             .connect_lazy_with(options);
-        self.open(pool).await
+        let database = Database::new(pool, protocol, self.timeout);
+        self.open(database.through(tunnel)).await
     }
 
     /// Like [`connect`](Self::connect), but through the host's own pool.
     #[cfg(feature = "sqlx-0_9")]
-    pub async fn connect_with_pool(self, pool: PgPool) -> Result<PostgresStore, Error> {
+    pub async fn connect_with_pool(self, pool: sqlx::PgPool) -> Result<PostgresStore, Error> {
         self.check()?;
-        self.open(pool).await
+        let probe = async { protocol_of(&mut *pool.acquire().await?).await };
+        let protocol = within(self.timeout, probe).await;
+        let protocol = protocol.map_err(|error| failure("connect through the pool", error))?;
+        let database = Database::new(pool, protocol, self.timeout);
+        self.open(database).await
     }
 
-    async fn open(self, pool: PgPool) -> Result<PostgresStore, Error> {
-        let database = Database::new(pool, self.timeout);
+    async fn open(self, database: Database) -> Result<PostgresStore, Error> {
         schema::migrate(&database).await?;
-        Ok(PostgresStore {
-            database,
-            lease_time: self.lease_time,
-        })
+        Ok(PostgresStore::new(database, self.lease_time))
     }
 
     fn check(&self) -> Result<(), Error> {
@@ -127,19 +131,32 @@ impl PostgresStoreBuilder {
     }
 }
 
-/// No error quotes the URL, which may hold a password.
-fn parse(url: &str) -> Result<PgConnectOptions, Error> {
-    const FORM: &str = "the database URL must look like postgres://user:password@host:5432/name, \
-                        with any of / ? # % in the password percent-encoded";
-    // sqlx takes any scheme, so it would read `host:5432/name` as a database on the default host.
-    let scheme = url
-        .trim_start()
-        .split_once("://")
-        .map(|(scheme, _)| scheme.to_ascii_lowercase());
-    match scheme.as_deref() {
-        Some("postgres" | "postgresql") => url
-            .parse()
-            .map_err(|error: sqlx::Error| Error::setup(FORM).with_source(error)),
-        _ => Err(Error::setup(FORM)),
+impl PostgresStore {
+    /// Connects to a `postgres://` URL, and creates or migrates the store's tables.
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self, Error> {
+        Self::builder().connect(url).await
     }
+
+    /// Like [`connect`](Self::connect), but through the host's own pool.
+    #[cfg(feature = "sqlx-0_9")]
+    pub async fn from_pool(pool: sqlx::PgPool) -> Result<Self, Error> {
+        Self::builder().connect_with_pool(pool).await
+    }
+
+    /// Starts a store with other settings than the defaults.
+    pub fn builder() -> PostgresStoreBuilder {
+        PostgresStoreBuilder {
+            lease_time: Duration::from_secs(30),
+            timeout: Duration::from_secs(30),
+            max_connections: 10,
+        }
+    }
+}
+
+async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, sqlx::Error>>,
+) -> Result<T, sqlx::Error> {
+    let done = tokio::time::timeout(limit, work).await;
+    done.unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into())))
 }

@@ -1,53 +1,65 @@
 //! Runs statements, and runs them again while the database is away.
 
-use std::{io, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use sqlx::{
-    FromRow, PgPool, Postgres,
-    pool::PoolConnection,
-    postgres::{PgArguments, PgRow},
-    query::QueryAs,
+    Connection, Executor, FromRow, PgConnection, PgPool, Postgres, SqlStr, pool::PoolConnection,
+    postgres::PgRow,
 };
 
+use super::{
+    statement::{Protocol, Statement},
+    tls::Tunnel,
+};
 use crate::error::{Error, ErrorKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
-pub(super) type Query<'q, Row> = QueryAs<'q, Postgres, Row, PgArguments>;
-
-pub(super) trait FromPgRow: for<'r> FromRow<'r, PgRow> + Send + Unpin {}
-
-impl<Row: for<'r> FromRow<'r, PgRow> + Send + Unpin> FromPgRow for Row {}
-
 #[derive(Clone)]
 pub(super) struct Database {
     pool: PgPool,
+    protocol: Protocol,
     timeout: Duration,
+    /// What the pool connects through, if it does.
+    tunnel: Option<Arc<Tunnel>>,
 }
 
 impl Database {
-    pub(super) fn new(pool: PgPool, timeout: Duration) -> Self {
-        Self { pool, timeout }
+    pub(super) fn new(pool: PgPool, protocol: Protocol, timeout: Duration) -> Self {
+        Self {
+            pool,
+            protocol,
+            timeout,
+            tunnel: None,
+        }
+    }
+
+    pub(super) fn through(mut self, tunnel: Option<Tunnel>) -> Self {
+        self.tunnel = tunnel.map(Arc::new);
+        self
     }
 
     /// The same database, with a timeout of at most `limit`.
     pub(super) fn within(&self, limit: Duration) -> Self {
-        Self::new(self.pool.clone(), self.timeout.min(limit))
+        Self {
+            timeout: self.timeout.min(limit),
+            ..self.clone()
+        }
     }
 
     /// The rows of a statement. It must be safe to repeat, since it may have been committed by an
-    /// attempt whose answer was lost. `query` is called once for each attempt that is sent.
-    pub(super) async fn fetch<'q, Row: FromPgRow>(
+    /// attempt whose answer was lost. `statement` is called once for each attempt that is sent.
+    pub(super) async fn fetch<'a, Row: for<'r> FromRow<'r, PgRow>>(
         &self,
         action: &str,
-        mut query: impl FnMut() -> Query<'q, Row> + Send,
+        mut statement: impl FnMut() -> Statement<'a> + Send,
     ) -> Result<Vec<Row>, Error> {
         let mut last_failure = None;
         let attempts = async {
             let mut pause = FIRST_PAUSE;
             loop {
-                match self.attempt(&mut query).await {
+                match self.attempt(&mut statement).await {
                     Err(error) if is_passing(&error) => {
                         tracing::debug!(action, %error, "retrying in PostgreSQL");
                         last_failure = Some(error);
@@ -59,28 +71,39 @@ impl Database {
             }
         };
         match tokio::time::timeout(self.timeout, attempts).await {
-            Ok(done) => done.map_err(|error| failure(action, error)),
+            Ok(rows) => rows
+                .and_then(|rows| rows.iter().map(Row::from_row).collect())
+                .map_err(|error| failure(action, error)),
             Err(elapsed) => {
                 let cause = last_failure.unwrap_or_else(|| io::Error::from(elapsed).into());
-                Err(failure(
-                    &format!("{action} within {:?}", self.timeout),
-                    cause,
-                ))
+                let action = format!("{action} within {:?}", self.timeout);
+                Err(failure(&action, cause))
             }
         }
     }
 
-    async fn attempt<'q, Row: FromPgRow>(
+    async fn attempt<'a>(
         &self,
-        query: &mut (impl FnMut() -> Query<'q, Row> + Send),
-    ) -> Result<Vec<Row>, sqlx::Error> {
+        statement: &mut (impl FnMut() -> Statement<'a> + Send),
+    ) -> Result<Vec<PgRow>, sqlx::Error> {
+        let connection = self.pool.acquire().await;
         let mut used = InUse {
-            connection: self.pool.acquire().await?,
+            connection: connection.map_err(|error| Tunnel::cause(self.tunnel.as_deref(), error))?,
             is_sound: false,
         };
-        let rows = query().fetch_all(&mut *used.connection).await?;
+        let rows = statement().run(&mut used.connection, self.protocol).await?;
         used.is_sound = true;
         Ok(rows)
+    }
+}
+
+/// A connection that was made with `statement-cache-capacity=0` keeps no prepared statement.
+pub(super) async fn protocol_of(connection: &mut PgConnection) -> Result<Protocol, sqlx::Error> {
+    connection.prepare(SqlStr::from_static("SELECT 1")).await?;
+    if connection.cached_statements_size() == 0 {
+        Ok(Protocol::Simple)
+    } else {
+        Ok(Protocol::Prepared)
     }
 }
 
@@ -119,11 +142,19 @@ fn is_passing(error: &sqlx::Error) -> bool {
     }
 }
 
+/// The code from PostgreSQL's appendix A, if the server gave one.
+pub(super) fn code_of(error: &sqlx::Error) -> Option<String> {
+    Some(error.as_database_error()?.code()?.into_owned())
+}
+
 pub(super) fn failure(action: &str, error: sqlx::Error) -> Error {
-    Error::new(
-        ErrorKind::Store,
-        format!("PostgreSQL: cannot {action}: {error}"),
-    )
-    .with_retryable(is_passing(&error))
-    .with_source(error)
+    let mut message = format!("PostgreSQL: cannot {action}: {error}");
+    // A prepared statement is there twice, or not at all.
+    if matches!(code_of(&error).as_deref(), Some("42P05" | "26000")) {
+        message +=
+            " (behind a pooler such as PgBouncer, add `statement-cache-capacity=0` to the URL)";
+    }
+    Error::new(ErrorKind::Store, message)
+        .with_retryable(is_passing(&error))
+        .with_source(error)
 }

@@ -31,5 +31,30 @@ BEGIN
             PRIMARY KEY (conversation, position)
         );
     END IF;
+
+    INSERT INTO fellow_migrations (version) VALUES (2) ON CONFLICT DO NOTHING;
+    IF FOUND THEN
+        -- The labels by which conversations are found. Fellow fills in those of older rows.
+        ALTER TABLE fellow_conversations
+            ADD label           bytea,
+            ADD waiting         boolean NOT NULL DEFAULT false,
+            ADD unfinished      boolean NOT NULL DEFAULT false,
+            ADD metadata_hashes bytea[] NOT NULL DEFAULT '{}',
+            ADD changed_at      timestamptz,
+            ADD labelled_length bigint NOT NULL DEFAULT 0,
+            -- An index on the two lengths themselves would have to be written by every append.
+            ADD needs_label     boolean GENERATED ALWAYS AS (labelled_length <> length) STORED;
+
+        CREATE INDEX fellow_conversations_newest ON fellow_conversations (changed_at, id);
+        CREATE INDEX fellow_conversations_waiting ON fellow_conversations (changed_at, id)
+            WHERE waiting;
+        CREATE INDEX fellow_conversations_unfinished ON fellow_conversations (changed_at, id)
+            WHERE unfinished;
+        CREATE INDEX fellow_conversations_unlabelled ON fellow_conversations (key)
+            WHERE needs_label;
+        -- Every search would read the whole list of pending entries that `fastupdate` keeps.
+        CREATE INDEX fellow_conversations_metadata ON fellow_conversations
+            USING gin (metadata_hashes) WITH (fastupdate = off);
+    END IF;
 END
 $$

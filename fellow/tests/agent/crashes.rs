@@ -82,12 +82,14 @@ async fn recover(folder: &Path) -> usize {
         "an entry was lost"
     );
 
-    let (effects, mut interrupted) = (read("effects"), 0);
+    let effects = read("effects");
+    let mut interrupted = 0;
     let planned =
         (0..REPLIES).flat_map(|k| [("pay", 2 * k), ("look", k), ("file", k), ("pay", 2 * k + 1)]);
     assert_eq!(results.len(), 4 * REPLIES as usize);
     for ((verb, number), result) in planned.zip(results) {
-        let (effect, done) = (format!("{verb} {number} "), format!("{verb} {number} done"));
+        let effect = format!("{verb} {number} ");
+        let done = format!("{verb} {number} done");
         let runs: Vec<_> = effects
             .lines()
             .filter(|line| line.starts_with(&effect))
@@ -140,7 +142,8 @@ async fn a_process_killed_at_200_points_loses_nothing_and_repeats_nothing() {
     }
     let [binary, arguments @ ..] =
         child_arguments("a_process_killed_at_200_points_loses_nothing_and_repeats_nothing");
-    let (mut random, mut interrupted) = (fastrand::Rng::with_seed(4), 0);
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut interrupted = 0;
     for round in 0..200 {
         let folder = tempdir().unwrap();
         let mut child = Process::new(&binary);
@@ -151,7 +154,8 @@ async fn a_process_killed_at_200_points_loses_nothing_and_repeats_nothing() {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        let (mut go_on, reports) = (child.stdin.take().unwrap(), child.stderr.take().unwrap());
+        let mut go_on = child.stdin.take().unwrap();
+        let reports = child.stderr.take().unwrap();
         let mut reports = BufReader::new(reports).lines();
 
         let passed = round % POINTS;

@@ -12,13 +12,29 @@ const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/servers");
 
 /// The URL of a new, empty schema on the server that the tests share.
 pub(crate) async fn fresh_url() -> String {
-    let folder = env::var_os("FELLOW_SERVERS").expect("run `eval \"$(.ci/servers start)\"` first");
-    let (server, schema) = (
-        url_in(folder.as_ref()),
-        format!("test_{}", fastrand::u64(..)),
-    );
+    let server = url_in(&shared_folder());
+    let schema = format!("test_{}", fastrand::u64(..));
     execute(&server, &format!("CREATE SCHEMA {schema}")).await;
     format!("{server}?options[search_path]={schema}")
+}
+
+/// The URL of a new, empty database behind the shared PgBouncer.
+pub(crate) async fn pooled_url() -> String {
+    let database = format!("test_{}", fastrand::u64(..));
+    execute(
+        &url_in(&shared_folder()),
+        &format!("CREATE DATABASE {database}"),
+    )
+    .await;
+    let pooler = fs::read_to_string(shared_folder().join("pgbouncer/url")).unwrap();
+    format!("{}/{database}", pooler.rsplit_once('/').unwrap().0)
+}
+
+fn shared_folder() -> PathBuf {
+    let folder = env::var_os("FELLOW_SERVERS");
+    folder
+        .expect("run `eval \"$(.ci/servers start postgres pgbouncer)\"` first")
+        .into()
 }
 
 pub(crate) async fn execute(url: &str, sql: &str) {

@@ -45,7 +45,8 @@ async fn passes_the_suite_where_transactions_are_serializable() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
 async fn passes_the_suite_in_a_database_that_is_not_utf8() {
-    let (url, name) = (fresh_url().await, format!("latin_{}", fastrand::u64(..)));
+    let url = fresh_url().await;
+    let name = format!("latin_{}", fastrand::u64(..));
     execute(
         &url,
         &format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING 'LATIN1'"),
@@ -120,7 +121,8 @@ async fn refuses_what_is_past_its_limits() {
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
 async fn a_waiting_conversation_is_copied_from_files_and_back() {
     let store = PostgresStore::connect(fresh_url().await).await.unwrap();
-    let (folder, payments) = (tempfile::tempdir().unwrap(), Payments::default());
+    let folder = tempfile::tempdir().unwrap();
+    let payments = Payments::default();
     let agent = payments
         .agent()
         .policy(RequireUserConfirmation::default())

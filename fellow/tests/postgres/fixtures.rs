@@ -12,7 +12,10 @@ use fellow::{
     Agent, AgentBuilder, Call, Client, Conversation, Error, ErrorKind, Lease, Message,
     PostgresStore, Reply, Request, State, Store, command, commands,
 };
-use tokio::time::{sleep, timeout};
+use tokio::{
+    net::TcpSocket,
+    time::{sleep, timeout},
+};
 
 /// Long enough to be renewed in time on a loaded machine, and short enough to wait out.
 pub(crate) const SHORT_LEASE: Duration = Duration::from_secs(3);
@@ -108,4 +111,12 @@ impl Payments {
 async fn pay(payments: State<Payments>) -> &'static str {
     payments.0.fetch_add(1, Ordering::SeqCst);
     "paid"
+}
+
+/// A loopback port that is ours, and on which nothing listens.
+pub(crate) fn reserved_port() -> (TcpSocket, String) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    (socket, address)
 }

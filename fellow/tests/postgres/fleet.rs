@@ -41,7 +41,8 @@ async fn all_finish_with_no_effect_twice_and_no_entry_lost() {
         return replica::serve(&url, folder.as_ref()).await;
     }
     use Blow::{Crash, Freeze, FreezeAndCrash, Kill, Restart};
-    let (cluster, folder) = (Cluster::start().await, tempfile::tempdir().unwrap());
+    let cluster = Cluster::start().await;
+    let folder = tempfile::tempdir().unwrap();
     let mut fleet = Fleet::start(&cluster.url, folder.path());
     let store = PostgresStore::connect(&cluster.url).await.unwrap();
     let mut random = fastrand::Rng::with_seed(9);
@@ -57,7 +58,8 @@ async fn all_finish_with_no_effect_twice_and_no_entry_lost() {
         Freeze,
     ];
     for (wave, blow) in blows.into_iter().enumerate() {
-        let (victim, prefix) = (wave % 3, format!("{wave}-"));
+        let victim = wave % 3;
+        let prefix = format!("{wave}-");
         for id in (0..WAVE).map(|number| format!("{prefix}{number}")) {
             open(&store, &id).await.push(&*id).await.unwrap();
         }
@@ -94,7 +96,9 @@ async fn verify(store: &PostgresStore, facts: &[Fact]) {
     }
     assert_eq!(journals.len(), 200);
 
-    let (mut effects, mut acknowledged, mut lost_leases) = (HashSet::new(), HashSet::new(), 0);
+    let mut effects = HashSet::new();
+    let mut acknowledged = HashSet::new();
+    let mut lost_leases = 0;
     for fact in facts {
         match fact {
             Fact::Effect { id, number } => {
@@ -143,7 +147,8 @@ async fn verify(store: &PostgresStore, facts: &[Fact]) {
             }
         }
     }
-    let (effects, appends) = (effects.len(), acknowledged.len());
+    let effects = effects.len();
+    let appends = acknowledged.len();
     println!("{effects} effects, {appends} appends, {interrupted} interrupted, {lost_leases} lost");
     assert!(interrupted > 0, "no blow fell during a call");
 }
@@ -171,14 +176,14 @@ impl Fleet {
             .env("REPLICA_FOLDER", folder);
         replica.stdout(std::process::Stdio::null());
         let processes = [(); 3].map(|()| replica.spawn().unwrap());
-        let (unended_line, facts, signalled_at) = Default::default();
+
         Self {
             replica,
             processes,
             ledger,
-            unended_line,
-            facts,
-            signalled_at,
+            unended_line: String::new(),
+            facts: Vec::new(),
+            signalled_at: 0,
         }
     }
 
@@ -222,9 +227,8 @@ impl Fleet {
     }
 
     async fn until_a_further_lease_is_lost(&mut self) {
-        let (start, is_loss) = (self.signalled_at, |fact: &Fact| {
-            matches!(fact, Fact::LostLease)
-        });
+        let start = self.signalled_at;
+        let is_loss = |fact: &Fact| matches!(fact, Fact::LostLease);
         self.until("a lease to be lost", |facts| {
             facts[start..].iter().any(is_loss)
         })

@@ -115,7 +115,8 @@ async fn toil(context: &Context, meeting: State<Arc<Barrier>>) -> &'static str {
 async fn a_run_that_is_cut_off_is_cancelled_and_starts_no_further_call() {
     let url = fresh_url().await;
     let proxy = Proxy::to(&url).await;
-    let (meeting, payments) = (Arc::new(Barrier::new(2)), Payments::default());
+    let meeting = Arc::new(Barrier::new(2));
+    let payments = Payments::default();
     let mut registry = payments.agent().build().unwrap().commands().clone();
     registry.add(toil::command());
     let client = ScriptedClient::new()
@@ -147,7 +148,8 @@ async fn a_run_that_is_cut_off_is_cancelled_and_starts_no_further_call() {
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
 async fn a_call_does_not_start_on_an_answer_that_comes_after_a_takeover() {
     let url = fresh_url().await;
-    let (proxy, payments) = (Proxy::to(&url).await, Payments::default());
+    let proxy = Proxy::to(&url).await;
+    let payments = Payments::default();
     let agent = payments.agent().build().unwrap();
     let slow = open(&short_lease_store(&proxy.url).await, "a").await;
     proxy.at("call_started", Fault::Stall);
@@ -192,10 +194,8 @@ async fn a_thousand_runs_hold_and_renew_their_leases_on_ten_connections() {
         let agent = Agent::builder(client)
             .commands(commands![gather])
             .state(meeting.clone());
-        let (agent, store) = (
-            agent.call_timeout(Duration::from_secs(600)).build(),
-            store.clone(),
-        );
+        let agent = agent.call_timeout(Duration::from_secs(600)).build();
+        let store = store.clone();
         runs.spawn(async move {
             agent?
                 .run("go")

@@ -1,12 +1,15 @@
 //! `PostgresStore` against a real server, which `.ci/suites/postgres` starts.
-#![cfg(all(feature = "sqlx-0_9", unix))]
+#![cfg(unix)]
 
 mod cluster;
 mod contract;
+mod finding;
 mod fixtures;
 mod fleet;
 mod leases;
 mod outages;
+mod pooler;
 mod proxy;
 mod replica;
 mod setup;
+mod tls;

@@ -21,12 +21,14 @@ async fn a_run_outlasts_the_loss_of_any_one_request_or_answer() {
         let url = fresh_url().await;
         let direct = PostgresStore::connect(&url).await.unwrap();
         for request in 0.. {
-            let (proxy, payments) = (Proxy::to(&url).await, Payments::default());
+            let proxy = Proxy::to(&url).await;
+            let payments = Payments::default();
             let store = PostgresStore::builder()
                 .max_connections(1)
                 .connect(&proxy.url)
                 .await;
-            let (id, agent) = (request.to_string(), payments.agent().build().unwrap());
+            let id = request.to_string();
+            let agent = payments.agent().build().unwrap();
             proxy.after(request, fault);
             let outcome = agent
                 .run("go")
@@ -57,7 +59,8 @@ async fn a_run_outlasts_the_loss_of_any_one_request_or_answer() {
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
 async fn an_outage_past_the_timeout_is_an_error_that_can_be_resumed() {
     let url = fresh_url().await;
-    let (proxy, payments) = (Proxy::to(&url).await, Payments::default());
+    let proxy = Proxy::to(&url).await;
+    let payments = Payments::default();
     let builder = PostgresStore::builder()
         .lease_time(SHORT_LEASE)
         .timeout(SHORT_LEASE);

@@ -116,7 +116,8 @@ async fn relay(mut client: TcpStream, server: String, shared: Arc<Shared>) -> io
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let (mut request, mut answer) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    let mut request = vec![0; 1 << 16];
+    let mut answer = vec![0; 1 << 16];
     loop {
         tokio::select! {
             length = client.read(&mut request) => {

@@ -132,7 +132,8 @@ struct Model {
 #[fellow::async_trait]
 impl Client for Model {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
-        let (id, number) = (request.messages()[0].text(), request.messages().len() / 2);
+        let id = request.messages()[0].text();
+        let number = request.messages().len() / 2;
         if matches!(number, 1 | EFFECTS_EACH) {
             self.ledger.note(Fact::AtGate {
                 id: id.to_string(),

@@ -1,25 +1,15 @@
 //! Connecting, and making the tables.
 
-use std::{
-    fs,
-    os::unix::fs::{MetadataExt, PermissionsExt, chown},
-    process::Command,
-    time::Duration,
-};
+use std::time::Duration;
 
 use fellow::{ErrorKind, PostgresStore, testing::check_store};
 use sqlx::postgres::PgPoolOptions;
-use tokio::{net::TcpSocket, task::JoinSet};
+use tokio::task::JoinSet;
 
-use crate::cluster::{Cluster, execute, fresh_url, number};
-
-/// A loopback port that is ours, and on which nothing listens.
-fn reserved_port() -> (TcpSocket, String) {
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let address = socket.local_addr().unwrap().to_string();
-    (socket, address)
-}
+use crate::{
+    cluster::{execute, fresh_url, number},
+    fixtures::reserved_port,
+};
 
 #[tokio::test]
 async fn a_malformed_url_is_refused_without_its_password() {
@@ -127,7 +117,7 @@ async fn replicas_that_start_together_make_the_tables_once() {
         }
         assert_eq!(
             number(&url, "SELECT count(*) FROM fellow_migrations").await,
-            1
+            2
         );
     }
 }
@@ -168,34 +158,4 @@ async fn a_role_needs_no_right_to_create_once_the_tables_are_there() {
     );
     execute(&url, &grants).await;
     check_store(PostgresStore::connect(&restricted).await.unwrap()).await;
-}
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL and openssl; .ci/run runs it"]
-async fn works_over_tls_and_checks_the_certificate() {
-    let cluster = Cluster::start().await;
-    let data = cluster.data_folder();
-    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
-                   -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
-                   -keyout server.key -out server.crt";
-    let made = Command::new("openssl")
-        .args(request.split(' '))
-        .current_dir(&data)
-        .output();
-    assert!(made.unwrap().status.success());
-    for file in ["server.key", "server.crt"].map(|name| data.join(name)) {
-        fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
-        chown(file, Some(data.metadata().unwrap().uid()), None).unwrap();
-    }
-    execute(&cluster.url, "ALTER SYSTEM SET ssl = on").await;
-    cluster.restart().await;
-
-    let url = format!("{}?sslmode=verify-full", cluster.url);
-    let error = PostgresStore::connect(&url).await.unwrap_err();
-    assert!(
-        error.message().contains("certificate") && !error.is_retryable(),
-        "{error}"
-    );
-    let trusting = format!("{url}&sslrootcert={}", data.join("server.crt").display());
-    check_store(PostgresStore::connect(trusting).await.unwrap()).await;
 }

@@ -2,12 +2,12 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::Mutex,
+    sync::{Arc, Mutex},
 };
 
 use tokio::{sync::oneshot, task::JoinHandle};
 
-use super::{FileStore, cut_short, lease::FileLease};
+use super::{failure::cut_short, folder::Folder, lease::FileLease};
 use crate::{error::Error, sync::lock};
 
 /// Attempts that nobody waits for. Each holds its file for a moment, so the next attempt waits for
@@ -15,12 +15,12 @@ use crate::{error::Error, sync::lock};
 static ABANDONED: Mutex<Vec<(PathBuf, JoinHandle<()>)>> = Mutex::new(Vec::new());
 
 /// Leaves its task to the next attempt, unless that task has been seen to end.
-struct Watch<'a> {
+struct Attempt<'a> {
     path: &'a Path,
     task: Option<JoinHandle<()>>,
 }
 
-impl Drop for Watch<'_> {
+impl Drop for Attempt<'_> {
     fn drop(&mut self) {
         if let Some(task) = self.task.take() {
             let mut abandoned = lock(&ABANDONED);
@@ -30,21 +30,22 @@ impl Drop for Watch<'_> {
     }
 }
 
-pub(super) async fn acquire(store: FileStore, path: &Path) -> Result<FileLease, Error> {
+pub(super) async fn acquire(folder: Arc<Folder>, path: &Path) -> Result<FileLease, Error> {
     let take_abandoned = || {
         lock(&ABANDONED)
             .extract_if(.., |(other, _)| other == path)
             .next()
     };
-    let mut watch = Watch { path, task: None };
+    let mut attempt = Attempt { path, task: None };
     while let Some((_, task)) = take_abandoned() {
         // However it ended, it holds nothing now.
-        let _ = watch.task.insert(task).await;
+        let _ = attempt.task.insert(task).await;
     }
-    let ((sender, lease), owned) = (oneshot::channel(), path.to_owned());
-    let attempt = move || drop(sender.send(FileLease::acquire(store, owned)));
-    watch.task = Some(tokio::task::spawn_blocking(attempt));
+    let (sender, lease) = oneshot::channel();
+    let owned = path.to_owned();
+    let work = move || drop(sender.send(FileLease::acquire(folder, owned)));
+    attempt.task = Some(tokio::task::spawn_blocking(work));
     let lease = lease.await;
-    watch.task = None;
+    attempt.task = None;
     lease.map_err(cut_short)?
 }

@@ -10,12 +10,15 @@ use std::{
 use async_trait::async_trait;
 
 use super::{
-    FileStore, blocking, failure,
+    failure::{blocking, failure},
+    folder::Folder,
+    label_file::{LabelFile, Stamp},
     lines::{self, Bookmark, End},
+    locks::lock_for_writing,
     os,
 };
 use crate::{
-    conversation::Lease,
+    conversation::{Label, Lease, store::differ_in_more_than_time},
     error::{Error, ErrorKind},
     sync::lock,
 };
@@ -23,8 +26,9 @@ use crate::{
 /// Shared with the blocking pool, where a write goes on even if its run is dropped.
 pub(super) struct FileLease(Arc<Mutex<Option<Writer>>>);
 
-pub(super) struct Writer {
-    store: FileStore,
+/// Appending and syncing open no file, so they work in a process that has run out of descriptors.
+struct Writer {
+    folder: Arc<Folder>,
     path: PathBuf,
     file: File,
     end: End,
@@ -32,28 +36,35 @@ pub(super) struct Writer {
     /// turns out to be unreadable stays untouched.
     may_be_torn: bool,
     unsynced: bool,
-    name_synced: bool,
+    /// The label of this lease's last append, if that had one and succeeded.
+    label: Option<Label>,
+    /// Whether records were appended since the label was saved.
+    label_is_behind: bool,
 }
 
 impl FileLease {
-    pub(super) fn acquire(store: FileStore, path: PathBuf) -> Result<Self, Error> {
+    pub(super) fn acquire(folder: Arc<Folder>, path: PathBuf) -> Result<Self, Error> {
         let fail = |error| failure("open", &path, error);
-        if !store.folder.is_dir() {
-            fs::create_dir_all(&store.folder).map_err(fail)?;
-            os::sync_folder(&store.folder.join("..")).map_err(fail)?;
+        if !folder.path.is_dir() {
+            fs::create_dir_all(&folder.path).map_err(fail)?;
+            os::sync_folder(&folder.path.join("..")).map_err(fail)?;
         }
-        let file = lock_file(&path)?;
-        let end = lines::scan(&file, store.bookmark(&path), |_, _| {}).map_err(fail)?;
-        let (may_be_torn, unsynced, name_synced) = (true, false, false);
+        let file = lock_for_writing(&path)?;
+        let end = lines::scan(&file, folder.bookmark(&path), |_, _| {}).map_err(fail)?;
         let writer = Writer {
-            store,
-            path,
+            folder,
+            path: path.clone(),
             file,
             end,
-            may_be_torn,
-            unsynced,
-            name_synced,
+            may_be_torn: true,
+            unsynced: false,
+            label: None,
+            label_is_behind: false,
         };
+        // A new file's name is made durable before it has any record.
+        if writer.end.count == 0 {
+            os::sync_folder(&writer.folder.path).map_err(fail)?;
+        }
         Ok(Self(Arc::new(Mutex::new(Some(writer)))))
     }
 
@@ -70,22 +81,25 @@ impl FileLease {
     }
 }
 
-pub(super) fn lock_file(path: &std::path::Path) -> Result<File, Error> {
-    os::open_locked(path)
-        .map_err(|error| failure("open", path, error))?
-        .ok_or_else(|| {
-            let message = format!(
-                "the conversation in {} is busy with another run",
-                path.display()
-            );
-            Error::new(ErrorKind::Busy, message)
-        })
-}
-
 #[async_trait]
 impl Lease for FileLease {
     async fn append(&self, position: u64, records: Vec<String>) -> Result<(), Error> {
-        self.write(move |writer| writer.append(position, &records))
+        self.write(move |writer| {
+            writer.label = None;
+            writer.append(position, &records)?;
+            LabelFile::remove(&writer.path)
+        })
+        .await
+    }
+
+    async fn append_labelled(
+        &self,
+        position: u64,
+        records: Vec<String>,
+        label: &Label,
+    ) -> Result<(), Error> {
+        let label = label.clone();
+        self.write(move |writer| writer.append_labelled(position, &records, label))
             .await
     }
 
@@ -104,60 +118,77 @@ impl Writer {
     fn append(&mut self, position: u64, records: &[String]) -> io::Result<()> {
         if position != self.end.count {
             let count = self.end.count;
-            return Err(io::Error::other(format!(
-                "it has {count} records, not {position}"
-            )));
+            let problem = format!("it has {count} records, not {position}");
+            return Err(io::Error::other(problem));
         }
-        if records
-            .iter()
-            .any(|record| record.contains('\n') || record.trim().is_empty())
-        {
+        let is_no_line = |record: &String| record.contains('\n') || record.trim().is_empty();
+        if records.iter().any(is_no_line) {
             return Err(io::Error::other("a record must be one line of JSON"));
         }
         let Some(last) = records.last() else {
             return Ok(());
         };
-        let lines = records.iter().flat_map(|record| [record, "\n"]);
-        let text: String = self
-            .end
-            .lacks_newline
-            .then_some("\n")
-            .into_iter()
-            .chain(lines)
-            .collect();
+        let mut text = String::new();
+        if self.end.lacks_newline {
+            text.push('\n');
+        }
+        for record in records {
+            text.push_str(record);
+            text.push('\n');
+        }
 
         if std::mem::replace(&mut self.may_be_torn, true) {
             self.file.set_len(self.end.offset)?;
         }
         self.file.seek(SeekFrom::Start(self.end.offset))?;
         self.file.write_all(text.as_bytes())?;
-        (self.may_be_torn, self.unsynced) = (false, true);
+        self.may_be_torn = false;
+        self.unsynced = true;
 
-        let (count, offset) = (
-            position + records.len() as u64,
-            self.end.offset + text.len() as u64,
-        );
-        let last = Some(Bookmark::new(
-            count - 1,
-            offset - last.len() as u64 - 1,
-            last.as_bytes(),
-        ));
+        let count = position + records.len() as u64;
+        let offset = self.end.offset + text.len() as u64;
+        let last_offset = offset - last.len() as u64 - 1;
         self.end = End {
             count,
             offset,
             lacks_newline: false,
-            last,
+            last: Some(Bookmark::new(count - 1, last_offset, last.as_bytes())),
         };
         Ok(())
+    }
+
+    fn append_labelled(
+        &mut self,
+        position: u64,
+        records: &[String],
+        label: Label,
+    ) -> io::Result<()> {
+        let before = self.label.take();
+        self.append(position, records)?;
+        let is_new = before.is_none_or(|before| differ_in_more_than_time(&before, &label));
+        self.label = Some(label);
+        self.label_is_behind = true;
+        if is_new {
+            self.save_label();
+        }
+        Ok(())
+    }
+
+    fn save_label(&mut self) {
+        if self.end.count > 0
+            && let Some(label) = self.label.clone()
+            && let Ok(metadata) = self.file.metadata()
+        {
+            let journal = Stamp::of(&metadata);
+            LabelFile { journal, label }.write(&self.path);
+            self.label_is_behind = false;
+        }
     }
 
     fn sync(&mut self) -> io::Result<()> {
         if self.unsynced {
             self.file.sync_data()?;
-            if !self.name_synced {
-                os::sync_folder(&self.store.folder)?;
-            }
-            (self.unsynced, self.name_synced) = (false, true);
+            self.unsynced = false;
         }
         Ok(())
     }
@@ -165,7 +196,10 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.store.set_bookmark(&self.path, self.end.last);
+        self.folder.set_bookmark(&self.path, self.end.last);
+        if self.label_is_behind {
+            self.save_label();
+        }
         // The file was made only to be locked.
         if self.end.count == 0 && self.file.metadata().is_ok_and(|file| file.len() == 0) {
             let _ = fs::remove_file(&self.path);

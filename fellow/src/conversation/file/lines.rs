@@ -44,8 +44,10 @@ pub(super) fn scan(
     mut visit: impl FnMut(u64, &[u8]),
 ) -> io::Result<End> {
     let mut reader = BufReader::with_capacity(64 << 10, file);
-    let (mut line, mut last_line) = (Vec::new(), Vec::new());
-    let (mut end, mut last_offset) = (End::default(), None);
+    let mut line = Vec::new();
+    let mut last_line = Vec::new();
+    let mut end = End::default();
+    let mut last_offset = None;
     if let Some(Bookmark {
         position,
         offset,
@@ -55,7 +57,8 @@ pub(super) fn scan(
         reader.seek(SeekFrom::Start(offset))?;
         reader.read_until(b'\n', &mut line)?;
         if Bookmark::new(position, offset, record(&line)).hash == hash {
-            (end.count, end.offset) = (position, offset);
+            end.count = position;
+            end.offset = offset;
         }
     }
     reader.seek(SeekFrom::Start(end.offset))?;
@@ -68,10 +71,12 @@ pub(super) fn scan(
         }
         if !record(&line).is_empty() {
             visit(end.count, record(&line));
-            (end.count, last_offset) = (end.count + 1, Some(end.offset));
+            end.count += 1;
+            last_offset = Some(end.offset);
             std::mem::swap(&mut line, &mut last_line);
         }
-        (end.offset, end.lacks_newline) = (end.offset + length, !is_ended);
+        end.offset += length;
+        end.lacks_newline = !is_ended;
     }
     end.last = last_offset.map(|offset| Bookmark::new(end.count - 1, offset, record(&last_line)));
     Ok(end)

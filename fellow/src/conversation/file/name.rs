@@ -1,21 +1,29 @@
 //! Maps ids to file names, one to one, on every file system.
 
+use percent_encoding::{
+    AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode_byte, utf8_percent_encode,
+};
+
 use crate::error::Error;
 
 const EXTENSION: &str = ".jsonl";
 const MAX_STEM_LENGTH: usize = 240;
 
-/// Percent-encodes all but `a-z`, `0-9`, `_` and `-`. Capitals are encoded too, since some file
-/// systems ignore case.
+/// All but `a-z`, `0-9`, `_` and `-`. Capitals are encoded too, since some file systems ignore case.
+const ENCODED: &AsciiSet = &{
+    let mut set = NON_ALPHANUMERIC.remove(b'_').remove(b'-');
+    let mut capital = b'A';
+    while capital <= b'Z' {
+        set = set.add(capital);
+        capital += 1;
+    }
+    set
+};
+
 pub(super) fn file_name(id: &str) -> Result<String, Error> {
-    let mut stem = String::new();
-    for (index, byte) in id.bytes().enumerate().take(MAX_STEM_LENGTH + 1) {
-        let plain = matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-');
-        if plain && !(index == 0 && is_windows_device(id)) {
-            stem.push(byte.into());
-        } else {
-            stem += &format!("%{byte:02X}");
-        }
+    let mut stem = utf8_percent_encode(id, ENCODED).to_string();
+    if is_windows_device(id) {
+        stem.replace_range(..1, percent_encode_byte(id.as_bytes()[0]));
     }
     if !(1..=MAX_STEM_LENGTH).contains(&stem.len()) {
         return Err(Error::setup(format!(
@@ -28,16 +36,12 @@ pub(super) fn file_name(id: &str) -> Result<String, Error> {
 
 /// The id that is stored under this name, unless the file is somebody else's.
 pub(super) fn id_of(name: &str) -> Option<String> {
-    let mut pieces = name.strip_suffix(EXTENSION)?.split('%');
-    let mut bytes = pieces.next()?.as_bytes().to_vec();
-    for piece in pieces {
-        let (hex, plain) = piece.split_at_checked(2)?;
-        bytes.push(u8::from_str_radix(hex, 16).ok()?);
-        bytes.extend(plain.bytes());
+    let stem = name.strip_suffix(EXTENSION)?;
+    let id = percent_decode_str(stem).decode_utf8().ok()?;
+    if file_name(&id).ok()? != name {
+        return None;
     }
-    String::from_utf8(bytes)
-        .ok()
-        .filter(|id| file_name(id).is_ok_and(|own| own == name))
+    Some(id.into_owned())
 }
 
 fn is_windows_device(id: &str) -> bool {

@@ -117,3 +117,12 @@ pub(crate) fn label_from(id: &str, read: Result<Vec<String>, Error>) -> Result<L
         label => label,
     }
 }
+
+/// Whether a store that has saved one of these labels has to save the other.
+pub(crate) fn differ_in_more_than_time(one: &Label, other: &Label) -> bool {
+    let at_the_same_time = Label {
+        updated_at: one.updated_at,
+        ..other.clone()
+    };
+    *one != at_the_same_time
+}

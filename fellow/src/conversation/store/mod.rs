@@ -3,6 +3,7 @@
 mod cursor;
 mod info;
 mod query;
+pub(crate) mod watchers;
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,8 +12,10 @@ use async_trait::async_trait;
 use super::label::Label;
 use crate::error::{Error, ErrorKind};
 pub use cursor::PageCursor;
-pub(crate) use info::label_from;
+#[cfg(feature = "postgres")]
+pub(crate) use cursor::unix_micros;
 pub use info::{ConversationInfo, ConversationStatus};
+pub(crate) use info::{differ_in_more_than_time, label_from};
 pub use query::{ConversationPage, ConversationQuery};
 
 /// How often the default of [`Store::read_when_changed`] reads.

@@ -3,7 +3,7 @@
 mod claim;
 mod term;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use tokio::{
@@ -12,9 +12,13 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::PostgresStore;
-use crate::{conversation::Lease, error::Error};
+use super::database::Database;
+use crate::{
+    conversation::{Label, Lease},
+    error::Error,
+};
 use claim::Claim;
+pub(super) use claim::busy;
 
 pub(super) struct PostgresLease {
     claim: Arc<Claim>,
@@ -24,8 +28,12 @@ pub(super) struct PostgresLease {
 }
 
 impl PostgresLease {
-    pub(super) async fn acquire(store: PostgresStore, id: String) -> Result<Self, Error> {
-        let claim = Arc::new(Claim::acquire(store, id).await?);
+    pub(super) async fn acquire(
+        database: Database,
+        id: String,
+        lease_time: Duration,
+    ) -> Result<Self, Error> {
+        let claim = Arc::new(Claim::acquire(database, id, lease_time).await?);
         let unwanted = CancellationToken::new();
         let keeper = tokio::spawn(keep(claim.clone(), unwanted.clone()));
         Ok(Self {
@@ -39,7 +47,16 @@ impl PostgresLease {
 #[async_trait]
 impl Lease for PostgresLease {
     async fn append(&self, position: u64, records: Vec<String>) -> Result<(), Error> {
-        self.claim.append(position, &records).await
+        self.claim.append(position, &records, None).await
+    }
+
+    async fn append_labelled(
+        &self,
+        position: u64,
+        records: Vec<String>,
+        label: &Label,
+    ) -> Result<(), Error> {
+        self.claim.append(position, &records, Some(label)).await
     }
 
     async fn lost(&self) {

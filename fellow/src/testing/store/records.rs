@@ -1,6 +1,8 @@
-//! The behaviour that every store must have.
+//! Checks how a store keeps records, leases them, and tells of new ones.
 
 use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     conversation::Store,
@@ -10,25 +12,18 @@ use crate::{
 /// How long a store may take to notice that a lease was dropped.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Checks that a [`Store`] behaves as conversations need. It uses ids of its own, and deletes them,
-/// so the store need not be empty.
-///
-/// # Panics
-///
-/// At the first thing that the store does wrong, like any assertion.
-pub async fn check_store(store: impl Store) {
-    let own = format!("check-{:08x}-", fastrand::u32(..));
+/// How long a store may take to tell a watcher of a change.
+const WATCH_PATIENCE: Duration = Duration::from_secs(30);
+
+/// `own` starts all ids that the check uses.
+pub(super) async fn check(store: &impl Store, own: &str) -> Result<(), Error> {
     let id = |name: &str| format!("{own}{name}");
-    let checks = async {
-        appends_in_order(&store, &id("order")).await?;
-        refuses_another_position(&store, &id("position")).await?;
-        has_one_lease_at_a_time(&store, &id("lease")).await?;
-        keeps_any_text(&store, &id("text")).await?;
-        keeps_ids_apart(&store, &own).await
-    };
-    if let Err(error) = checks.await {
-        panic!("the store failed where it should not: {error:?}");
-    }
+    appends_in_order(store, &id("order")).await?;
+    refuses_another_position(store, &id("position")).await?;
+    has_one_lease_at_a_time(store, &id("lease")).await?;
+    keeps_any_text(store, &id("text")).await?;
+    keeps_ids_apart(store, own).await?;
+    tells_watchers_of_changes(store, &id("watch")).await
 }
 
 fn records(texts: &[&str]) -> Vec<String> {
@@ -119,12 +114,13 @@ async fn refuses_another_position(store: &impl Store, id: &str) -> Result<(), Er
 async fn has_one_lease_at_a_time(store: &impl Store, id: &str) -> Result<(), Error> {
     let kind = |error: Error| error.kind();
     let attempts = futures_util::future::join_all((0..8).map(|_| store.acquire(id))).await;
-    let (mut leases, mut refusals) = (Vec::new(), Vec::new());
+    let mut leases = Vec::new();
+    let mut refusals = Vec::new();
     for attempt in attempts {
-        attempt.map_or_else(
-            |error| refusals.push(error.kind()),
-            |lease| leases.push(lease),
-        );
+        match attempt {
+            Ok(lease) => leases.push(lease),
+            Err(error) => refusals.push(error.kind()),
+        }
     }
     assert_eq!(
         refusals,
@@ -151,14 +147,11 @@ async fn has_one_lease_at_a_time(store: &impl Store, id: &str) -> Result<(), Err
     store.delete(&format!("{id}-other")).await?;
 
     drop(leases);
-    let deadline = tokio::time::Instant::now() + RELEASE_PATIENCE;
+    let deadline = Instant::now() + RELEASE_PATIENCE;
     while let Err(error) = write(store, id, 1, records(&["b"])).await {
         assert_eq!(error.kind(), ErrorKind::Busy, "{error:?}");
-        assert!(
-            tokio::time::Instant::now() < deadline,
-            "a dropped lease must end"
-        );
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        assert!(Instant::now() < deadline, "a dropped lease must end");
+        sleep(Duration::from_millis(20)).await;
     }
     store.delete(id).await
 }
@@ -229,5 +222,58 @@ async fn keeps_ids_apart(store: &impl Store, own: &str) -> Result<(), Error> {
         Vec::<String>::new(),
         "deleted ids are not listed"
     );
+    Ok(())
+}
+
+async fn tells_watchers_of_changes(store: &impl Store, id: &str) -> Result<(), Error> {
+    let watch = async |from, known| {
+        let read = timeout(WATCH_PATIENCE, store.read_when_changed(id, from, known)).await;
+        read.unwrap_or_else(|_| {
+            panic!("a watcher who knows {known} records was not told of a change")
+        })
+    };
+    let pause = || sleep(Duration::from_millis(120));
+
+    let begin = async {
+        pause().await;
+        write(store, id, 0, records(&["a"])).await
+    };
+    let (seen, ()) = tokio::try_join!(watch(0, 0), begin)?;
+    assert_eq!(
+        seen,
+        records(&["a"]),
+        "a watcher waits for a conversation to begin"
+    );
+
+    write(store, id, 1, records(&["b"])).await?;
+    assert_eq!(
+        watch(1, 1).await?,
+        records(&["b"]),
+        "a watcher who is behind does not wait"
+    );
+
+    let add = async {
+        pause().await;
+        write(store, id, 2, records(&["c"])).await
+    };
+    let (one, same, overlapping, ()) =
+        tokio::try_join!(watch(2, 2), watch(2, 2), watch(1, 2), add)?;
+    assert_eq!(
+        [one, same],
+        [records(&["c"]), records(&["c"])],
+        "each watcher is told"
+    );
+    assert_eq!(
+        overlapping,
+        records(&["b", "c"]),
+        "a watcher reads from where it asks"
+    );
+
+    let delete = async {
+        pause().await;
+        store.delete(id).await
+    };
+    let (seen, ()) = tokio::try_join!(watch(2, 3), delete)?;
+    assert_eq!(seen, records(&[]), "a watcher is told of a deletion");
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! `FileStore`, and the stored format.
 
+mod finding;
+
 use std::{fs, time::Duration};
 
 use fellow::{Agent, Conversation, ErrorKind, FileStore, Store, testing::check_store};
@@ -9,7 +11,7 @@ use tempfile::{TempDir, tempdir};
 use crate::fixtures::*;
 
 /// Every kind of entry, as version 1 wrote it. It must keep opening, so it is never changed.
-const VERSION_1: &str = include_str!("version-1.jsonl");
+const VERSION_1: &str = include_str!("../version-1.jsonl");
 
 fn folder_with(bytes: impl AsRef<[u8]>) -> TempDir {
     let folder = tempdir().unwrap();
@@ -66,7 +68,8 @@ async fn a_version_1_file_opens_whole_and_goes_on() {
 
 #[tokio::test]
 async fn a_copy_writes_what_version_1_wrote() {
-    let (from, to) = (folder_with(VERSION_1), tempdir().unwrap());
+    let from = folder_with(VERSION_1);
+    let to = tempdir().unwrap();
     let chat = open(&from).await.unwrap();
     assert_eq!(
         chat.copy_to(FileStore::new(&to), "chat")
@@ -188,11 +191,13 @@ async fn an_id_never_leaves_the_folder() {
 
 #[tokio::test]
 async fn a_second_run_is_busy_until_the_first_is_dropped() {
-    let (folder, effects) = (tempdir().unwrap(), Effects::default());
+    let folder = tempdir().unwrap();
+    let effects = Effects::default();
     let agent = clerk(script().call("look", slow(1, 999)), &effects)
         .build()
         .unwrap();
-    let (chat, other) = (open(&folder).await.unwrap(), open(&folder).await.unwrap());
+    let chat = open(&folder).await.unwrap();
+    let other = open(&folder).await.unwrap();
     let running = tokio::spawn(agent.run("Look.").conversation(&chat).into_future());
     while effects.list().is_empty() {
         tokio::time::sleep(Duration::from_millis(1)).await;
@@ -222,4 +227,33 @@ async fn a_second_run_is_busy_until_the_first_is_dropped() {
     running.await.unwrap_err();
     second.run("Hi.").conversation(&other).await.unwrap();
     assert_eq!(other.messages().len(), 5);
+}
+
+#[tokio::test]
+async fn file_names_stay_as_they_were_released() {
+    let folder = tempdir().unwrap();
+    for (id, name) in [
+        ("order 1042", "order%201042.jsonl"),
+        ("a_z-09", "a_z-09.jsonl"),
+        ("AZ.~%é", "%41%5A%2E%7E%25%C3%A9.jsonl"),
+        ("nul", "%6Eul.jsonl"),
+        ("com1", "%63om1.jsonl"),
+        ("null", "null.jsonl"),
+    ] {
+        let chat = Conversation::open(FileStore::new(&folder), id)
+            .await
+            .unwrap();
+        chat.push("Hi.").await.unwrap();
+        assert!(folder.path().join(name).is_file(), "{name}");
+    }
+    for foreign in [
+        "%61.jsonl",
+        "%c3%a9.jsonl",
+        "%FF.jsonl",
+        "%.jsonl",
+        ".jsonl",
+    ] {
+        fs::write(folder.path().join(foreign), VERSION_1).unwrap();
+    }
+    assert_eq!(FileStore::new(&folder).list().await.unwrap().len(), 6);
 }
