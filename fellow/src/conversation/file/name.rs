@@ -1,7 +1,7 @@
 //! Maps ids to file names, one to one, on every file system.
 
 use percent_encoding::{
-    AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode_byte, utf8_percent_encode,
+    AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode, percent_encode_byte,
 };
 
 use crate::error::Error;
@@ -21,7 +21,9 @@ const ENCODED: &AsciiSet = &{
 };
 
 pub(super) fn file_name(id: &str) -> Result<String, Error> {
-    let mut stem = utf8_percent_encode(id, ENCODED).to_string();
+    // Of an id that is too long, no more is encoded than shows that.
+    let start = &id.as_bytes()[..id.len().min(MAX_STEM_LENGTH + 1)];
+    let mut stem = percent_encode(start, ENCODED).to_string();
     if is_windows_device(id) {
         stem.replace_range(..1, percent_encode_byte(id.as_bytes()[0]));
     }
