@@ -11,6 +11,7 @@ mod fixtures;
 #[cfg(feature = "openai")]
 mod http;
 mod limits;
+mod methods;
 mod policies;
 mod properties;
 mod recovery;
@@ -18,6 +19,7 @@ mod replay;
 mod retries;
 mod runs;
 mod schemas;
+mod search;
 #[cfg(feature = "openai")]
 #[path = "../support/server.rs"]
 mod server;

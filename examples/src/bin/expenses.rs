@@ -1,0 +1,3 @@
+//! An expense service on SQLite.
+
+fn main() {}
