@@ -1,5 +1,10 @@
 //! What is repaired in a call, and what is refused.
 
+mod foreign;
+mod like_serde;
+mod outside;
+mod typed;
+
 use std::collections::BTreeMap;
 
 use fellow::{Command, Json, Registry, command, commands};
@@ -85,6 +90,26 @@ async fn what_has_one_meaning_is_repaired() {
             "```json\n{\"lines\": [{\"code\": \"AB\", \"count\": 2,},],}\n```",
             line,
         ),
+        ("{\"note\": \"a\n\tb\u{0}\"}", json!({"note": "a\n\tb\0"})),
+        (r#"{"id": 1}{"id": 1} {"id":1}"#, json!({"id": 1})),
+        (r#"{"id": 1, "id": 1}"#, json!({"id": 1})),
+        (r#"{"note": 42}"#, json!({"note": "42"})),
+        (
+            r#"{"id": 1, "id": 1, "note": 1.10}"#,
+            json!({"id": 1, "note": "1.10"}),
+        ),
+        (
+            r#"{"note": 25000000000000000001}"#,
+            json!({"note": "25000000000000000001"}),
+        ),
+        (
+            r#"{"extra": 9007199254740993.0}"#,
+            json!({"extra": 9007199254740993u64}),
+        ),
+        (
+            r#"{"id": "null", "size": "null", "lines": "NULL", "note": "null"}"#,
+            json!({"note": "null"}),
+        ),
         ("", json!({})),
         ("null", json!({})),
         (r#""""#, json!({})),
@@ -120,7 +145,23 @@ async fn the_rest_is_refused_with_its_path() {
             r#"{"id": 18446744073709551616}"#,
             "`id`: expected an integer",
         ),
-        (r#"{"note": 7}"#, "`note`: expected a string"),
+        (r#"{"note": true}"#, "`note`: expected a string"),
+        (r#"{"id": 1}{"id": 2}"#, "two different objects"),
+        (r#"{"id": 1}{"id": 1"#, "not valid JSON"),
+        (r#"{"id": 1} and so on"#, "not valid JSON"),
+        (r#"{"id": 1, "id": 2}"#, "the key `id` comes twice"),
+        (
+            r#"{"extra": [{"a": 1, "\u0061": 2}]}"#,
+            "the key `a` comes twice",
+        ),
+        (
+            r#"{"lines": "[{\"count\": 1, \"count\": 2}]"}"#,
+            "the key `count` comes twice",
+        ),
+        (
+            r#"{"extra": [25000000000000000001]}"#,
+            "`extra[0]`: this integer is too long",
+        ),
         (r#"{"rush": "yes"}"#, "`rush`: expected a boolean"),
         (r#"{"size": "Huge"}"#, r#""Large""#),
         (
@@ -221,20 +262,4 @@ async fn extra_fields_can_be_collected_and_serde_has_the_last_word() {
         &call(&registry, "label", json!({"address": "home"})).await,
         &["`address`: invalid IPv4"],
     );
-}
-
-#[tokio::test]
-async fn a_run_time_schema_is_enforced_and_its_unknown_keywords_pass() {
-    let schema = json!({
-        "type": "object",
-        "properties": {"page": {"type": "integer", "default": 1, "x-odd": true}, "q": {"not": {}}},
-        "required": ["q"],
-    });
-    let registry =
-        Command::from_schema("find", "Finds.", schema, |args, _| async { Json(args) }).into();
-    assert_eq!(
-        call(&registry, "find", json!({"q": "a"})).await,
-        r#"{"q":"a","page":1}"#
-    );
-    assert_has(&call(&registry, "find", "{}").await, &["`q`: missing"]);
 }

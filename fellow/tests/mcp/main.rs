@@ -1,5 +1,4 @@
 //! MCP in both directions: against scripted peers, and against the official Python SDK.
-#![cfg(feature = "mcp")]
 
 mod approvals;
 #[cfg(target_os = "linux")]

@@ -57,6 +57,21 @@ capped! {
         assert_has(&result(json!({}), numbers).await, "larger than 8 MB");
     }
 
+    async fn any_megabyte_is_handled_or_refused_in_100_mb(100 MB, 60 s) {
+        let megabyte = |piece: &str| format!(r#"{{"a":[{}0]}}"#, format!("{piece},").repeat(MB / (piece.len() + 1)));
+        let lists = "[".repeat(60) + &"]".repeat(60);
+        let objects = r#"{"":"#.repeat(60) + "0" + &"}".repeat(60);
+        for dense in [lists.as_str(), &objects, "0", "{}"] {
+            assert_has(&result(json!({}), megabyte(dense)).await, "too many values");
+        }
+        let lists_only = with_field(json!({"items": {"type": "array"}}));
+        assert_has(&result(lists_only, megabyte(&format!("\"{lists}\""))).await, "too many values");
+        let padded = lists + &" ".repeat(1100);
+        for sparse in ["1234", r#"{"id":12345678,"name":"Ada Lovelace"}"#, &padded] {
+            assert_eq!(result(json!({}), megabyte(sparse)).await, "[OK]");
+        }
+    }
+
     async fn the_depth_limit_is_exact(50 MB, 5 s) {
         assert_eq!(result(lists_of_text(), nested(64)).await, "[OK]");
         assert_has(&result(lists_of_text(), nested(65)).await, "more than 64 levels");
@@ -93,35 +108,35 @@ capped! {
         let wrap = |inner: String, _| thinly_quoted(&format!("[{inner}]"));
         let onion = (0..60).fold("\"|\"".to_owned(), wrap).replace('|', &"x".repeat(7 * MB));
         let schema = with_field(json!({"type": "array", "items": {"$ref": "#/properties/a"}}));
-        assert_has(&result(schema, format!(r#"{{"a":{onion}}}"#)).await, "send a simpler value");
+        assert_has(&result(schema, format!(r#"{{"a":{onion}}}"#)).await, "expected an array");
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn four_million_numbers(1500 MB, 120 s) {
-        assert_eq!(list(json!({"type": "integer"}), "0").await, "[OK]");
+    async fn two_million_numbers(600 MB, 120 s) {
+        assert_eq!(list(json!({"type": "integer"}), "1000").await, "[OK]");
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn two_million_repairs(1000 MB, 120 s) {
-        assert_eq!(list(json!({"type": "integer"}), r#""7""#).await, "[OK]");
+    async fn a_million_repairs(600 MB, 120 s) {
+        assert_eq!(list(json!({"type": "integer"}), r#""7000""#).await, "[OK]");
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn four_million_problems(1500 MB, 120 s) {
-        let problems = list(json!({"type": "string"}), "0").await;
+    async fn two_million_problems(600 MB, 120 s) {
+        let problems = list(json!({"type": "boolean"}), "1000").await;
         assert!(problems.len() < 2000 && problems.ends_with("more problems"), "{problems}");
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn a_million_objects_in_a_union(2000 MB, 180 s) {
+    async fn a_quarter_of_a_million_objects_in_a_union(600 MB, 180 s) {
         let form = |kind| with_field(json!({"type": kind}));
         let union = json!({"anyOf": [form("boolean"), form("integer")]});
-        assert_eq!(list(union, r#"{"a":0}"#).await, "[OK]");
+        assert_eq!(list(union, r#"{"a":1000000000000000000}     "#).await, "[OK]");
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn four_million_lists_64_levels_deep(3500 MB, 180 s) {
-        assert_eq!(list(json!({}), &("[".repeat(62) + &"]".repeat(62))).await, "[OK]");
+    async fn four_million_lists_64_levels_deep_are_refused(100 MB, 180 s) {
+        assert_has(&list(json!({}), &("[".repeat(62) + &"]".repeat(62))).await, "too many values");
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
@@ -133,6 +148,7 @@ capped! {
     #[ignore = "takes long; .ci/slow/stress runs it"]
     async fn most_of_a_million_unknown_fields(500 MB, 120 s) {
         let arguments = filled("{", |n| format!(r#""{n}":0"#), "}");
-        assert_has(&result(with_field(json!({})), arguments).await, "did you mean `a`");
+        let closed = json!({"properties": {"a": {}}, "additionalProperties": false});
+        assert_has(&result(closed, arguments).await, "did you mean `a`");
     }
 }

@@ -1,5 +1,4 @@
 //! Input at and past the limits, a long soak, and the faults that these and the fuzzers have found.
-#![cfg(feature = "openai")]
 
 mod argument_faults;
 #[cfg(target_os = "linux")]

@@ -2,12 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{json, value::RawValue};
+use serde_json::value::RawValue;
 
-use super::{CommandInput, Reader, Refusal};
+use super::{describe::CommandInput, reader::Reader, refusal::Refusal};
 use crate::{
-    command::schema::is_object,
-    message::arguments::{self, MAX_DEPTH},
+    command::schema::{derived::schema_of, is_object},
+    message::arguments::{self, Fields, Tree},
 };
 
 /// Reads a typed output, and gives it as JSON text that decodes to the output's type.
@@ -25,12 +25,11 @@ struct Wrapped<T> {
 
 impl AnswerReader {
     pub(crate) fn of<T: DeserializeOwned + JsonSchema + Send + 'static>() -> Self {
-        let input = T::__describe();
-        let is_wrapped = !is_object(&input.schema);
+        let is_wrapped = !is_object(&schema_of::<T>());
         let arguments = if is_wrapped {
             Wrapped::<T>::__describe().into_reader()
         } else {
-            input.into_reader()
+            T::__describe().into_reader()
         };
         Self {
             arguments,
@@ -45,23 +44,32 @@ impl AnswerReader {
 
     /// The output in the arguments of that command.
     pub(crate) fn read_call(&self, raw: &str) -> Result<String, Refusal> {
-        let json = self.arguments.read(raw)?.json;
-        if !self.is_wrapped {
-            return Ok(json);
-        }
-        let wrapped = serde_json::from_str::<Wrapped<&RawValue>>(&json);
-        // Only an `Option` can be left out.
-        Ok(wrapped
-            .map_or("null", |wrapped| wrapped.value.get())
-            .to_owned())
+        Ok(self.output_in(self.arguments.read(raw)?.json))
     }
 
     /// The output that a model wrote as its reply's text.
     pub(crate) fn read_text(&self, text: &str) -> Result<String, Refusal> {
-        let value = arguments::parse(text, MAX_DEPTH).map_err(Refusal::Unreadable)?;
-        match self.read_call(&value.to_string()) {
-            Err(_) if self.is_wrapped => self.read_call(&json!({ "value": value }).to_string()),
-            read => read,
+        let written = arguments::parse_value(text).map_err(Refusal::Unreadable)?;
+        if !self.is_wrapped {
+            return Ok(self.arguments.accept(written)?.json);
+        }
+        if written.tree.as_object().is_some()
+            && let Ok(output) = self.read_call(&written.text)
+        {
+            return Ok(output);
+        }
+        let wrapped = Fields::from([("value".to_owned(), written.tree)]);
+        self.read_call(&Tree::Object(Box::new(wrapped)).to_string())
+    }
+
+    fn output_in(&self, arguments: String) -> String {
+        if !self.is_wrapped {
+            return arguments;
+        }
+        match serde_json::from_str::<Wrapped<&RawValue>>(&arguments) {
+            Ok(wrapped) => wrapped.value.get().to_owned(),
+            // Only an `Option` can be left out.
+            Err(_) => "null".to_owned(),
         }
     }
 }

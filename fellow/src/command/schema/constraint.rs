@@ -1,18 +1,23 @@
 //! The keywords that limit a value of the right type.
 
-use std::{cmp::Ordering, collections::HashSet};
+use std::collections::HashSet;
 
-use regex_lite::Regex;
-use serde_json::{Number, Value};
+use serde_json::Value;
+
+use super::pattern::Pattern;
+use crate::message::arguments::{Numeral, Tree};
 
 pub(super) enum Constraint {
     Bound {
         of: Measure,
         side: Side,
-        limit: Number,
+        limit: Numeral,
     },
-    Pattern(Regex),
+    MultipleOf(Numeral),
+    Pattern(Pattern),
     UniqueItems,
+    /// What a Rust integer type can hold.
+    IntegerRange(Numeral, Numeral),
 }
 
 #[derive(Clone, Copy)]
@@ -46,81 +51,87 @@ impl Constraint {
             "maxItems" => (Items, AtMost),
             "minProperties" => (Fields, AtLeast),
             "maxProperties" => (Fields, AtMost),
-            "pattern" => return Regex::new(value.as_str()?).ok().map(Self::Pattern),
-            "uniqueItems" => return value.as_bool()?.then_some(Self::UniqueItems),
+            "multipleOf" if value.as_f64()? > 0.0 => {
+                return Some(Self::MultipleOf(value.as_number()?.into()));
+            }
+            "pattern" => return Pattern::simple(value.as_str()?).map(Self::Pattern),
+            "uniqueItems" if value == true => return Some(Self::UniqueItems),
             _ => return None,
         };
-        Some(Self::Bound {
-            of,
-            side,
-            limit: value.as_number()?.clone(),
-        })
+        let limit = value.as_number()?.into();
+        Some(Self::Bound { of, side, limit })
     }
 
-    /// Whether repairs inside a value bear on it: they can make items equal, or leave fields out.
-    pub(super) fn waits_for_repair(&self) -> bool {
-        matches!(
-            self,
-            Self::UniqueItems
-                | Self::Bound {
-                    of: Measure::Fields,
-                    ..
-                }
-        )
+    /// The range of the integer type that schemars names with this `format`, such as `uint32`.
+    pub(super) fn integer_range(format: &str) -> Option<Self> {
+        let (sign, bits) = format.split_once("int")?;
+        let bits = if bits.is_empty() {
+            usize::BITS
+        } else {
+            bits.parse().ok()?
+        };
+        let unused_bits = u128::BITS.checked_sub(bits)?;
+        let (least, most) = match sign {
+            "u" => (0, u128::MAX.checked_shr(unused_bits)?),
+            "" => (
+                i128::MIN.checked_shr(unused_bits)?,
+                u128::MAX.checked_shr(unused_bits + 1)?,
+            ),
+            _ => return None,
+        };
+        Some(Self::IntegerRange(
+            Numeral::parse(&least.to_string())?,
+            Numeral::parse(&most.to_string())?,
+        ))
     }
 
     /// What was expected instead, if the value breaks the constraint.
-    pub(super) fn broken_by(&self, value: &Value) -> Option<String> {
-        match self {
-            Self::Pattern(pattern) => (!pattern.is_match(value.as_str()?))
-                .then(|| format!("a string that matches the pattern {pattern}")),
-            Self::UniqueItems => {
-                let (items, mut seen) = (value.as_array()?, HashSet::new());
-                let repeats = items.len() > 1 && items.iter().any(|item| !seen.insert(item));
-                repeats.then(|| "no item twice".to_owned())
+    pub(super) fn broken_by(&self, value: &Tree) -> Option<String> {
+        match (self, value) {
+            (Self::Pattern(pattern), Tree::String(text)) if !pattern.is_match(text) => Some(
+                format!("a string that matches the pattern {}", pattern.source),
+            ),
+            (Self::UniqueItems, Tree::Array(items)) if has_repeats(items) => {
+                Some("no item twice".to_owned())
             }
-            Self::Bound { of, side, limit } => {
-                let (measured, unit) = match of {
-                    Measure::Magnitude => (value.as_number()?.clone(), ""),
-                    Measure::Characters => (value.as_str()?.chars().count().into(), " characters"),
-                    Measure::Items => (value.as_array()?.len().into(), " items"),
-                    Measure::Fields => (value.as_object()?.len().into(), " fields"),
-                };
-                let order = compare(&measured, limit)?;
-                let (holds, words) = match side {
-                    Side::AtLeast => (order.is_ge(), "at least"),
-                    Side::AtMost => (order.is_le(), "at most"),
-                    Side::MoreThan => (order.is_gt(), "more than"),
-                    Side::LessThan => (order.is_lt(), "less than"),
-                };
-                (!holds).then(|| format!("{words} {limit}{unit}"))
+            (Self::MultipleOf(divisor), Tree::Number(number))
+                if !number.is_multiple_of(divisor) =>
+            {
+                Some(format!("a multiple of {divisor}"))
             }
+            (Self::IntegerRange(least, most), Tree::Number(number))
+                if number < least || number > most =>
+            {
+                Some(format!("an integer from {least} to {most}"))
+            }
+            (Self::Bound { of, side, limit }, _) => broken_bound(*of, *side, limit, value),
+            _ => None,
         }
     }
 }
 
-fn compare(a: &Number, b: &Number) -> Option<Ordering> {
-    match (a.as_i128(), b.as_i128()) {
-        (Some(a), Some(b)) => Some(a.cmp(&b)),
-        _ => a.as_f64()?.partial_cmp(&b.as_f64()?),
-    }
+fn has_repeats(items: &[Tree]) -> bool {
+    let mut seen = HashSet::new();
+    items.len() > 1 && items.iter().any(|item| !seen.insert(item))
 }
 
-/// The members of an `enum` that a value may mean: the equal one, or else those in another case.
-pub(super) fn members_like<'a>(members: &'a [Value], value: &Value) -> Vec<&'a Value> {
-    let is_equal = |member: &&Value| match (member.as_number(), value.as_number()) {
-        (Some(a), Some(b)) => compare(a, b) == Some(Ordering::Equal),
-        _ => *member == value,
+fn broken_bound(of: Measure, side: Side, limit: &Numeral, value: &Tree) -> Option<String> {
+    let compare = |count: usize| Numeral::from(count).cmp(limit);
+    let (order, unit) = match (of, value) {
+        (Measure::Magnitude, Tree::Number(number)) => (number.cmp(limit), ""),
+        (Measure::Characters, Tree::String(text)) => (compare(text.chars().count()), " characters"),
+        (Measure::Items, Tree::Array(items)) => (compare(items.len()), " items"),
+        (Measure::Fields, Tree::Object(fields)) => (compare(fields.len()), " fields"),
+        _ => return None,
     };
-    if let Some(equal) = members.iter().find(is_equal) {
-        return vec![equal];
+    let (holds, words) = match side {
+        Side::AtLeast => (order.is_ge(), "at least"),
+        Side::AtMost => (order.is_le(), "at most"),
+        Side::MoreThan => (order.is_gt(), "more than"),
+        Side::LessThan => (order.is_lt(), "less than"),
+    };
+    if holds {
+        return None;
     }
-    let in_other_case = |member: &&Value| match (member.as_str(), value.as_str()) {
-        (Some(a), Some(b)) => a
-            .chars()
-            .flat_map(char::to_lowercase)
-            .eq(b.chars().flat_map(char::to_lowercase)),
-        _ => false,
-    };
-    members.iter().filter(in_other_case).collect()
+    Some(format!("{words} {limit}{unit}"))
 }

@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
 
-use super::narrow;
+use super::shape::narrow;
 
 pub(super) type Keywords = Map<String, Value>;
 

@@ -3,23 +3,48 @@
 use std::{collections::HashMap, ptr};
 
 use indexmap::{IndexMap, IndexSet};
-use regex_lite::Regex;
 use serde_json::Value;
 
-use super::{constraint::Constraint, resolve, types::Types};
+use super::{constraint::Constraint, pattern::Pattern, types::Types, walk::resolve};
+use crate::message::arguments::Tree;
 
 pub(super) type Id = usize;
 pub(super) const ROOT: Id = 0;
 
+/// Marks a field that has a default which the schema cannot show, so that null does not mean "left
+/// out". `#[fellow::input]` writes it too.
+pub(super) const UNSHOWN_DEFAULT: &str = "x-unshown-default";
+
+/// Who wrote a schema, which decides how it is read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    /// schemars, for a type that serde reads. A field that it does not declare would be lost.
+    Derived,
+    /// Someone else. It means what JSON Schema says.
+    Foreign,
+}
+
+/// The common keywords of a schema, compiled.
+pub(in crate::command) struct Graph {
+    pub(super) nodes: Vec<Node>,
+    pub(super) origin: Origin,
+}
+
 pub(super) struct Node {
     pub(super) types: Types,
-    pub(super) members: Option<Vec<Value>>,
+    pub(super) members: Option<Vec<Tree>>,
     pub(super) constraints: Vec<Constraint>,
+    /// The range of a Rust integer type, which serde enforces too.
+    pub(super) integer_range: Option<Constraint>,
+    /// Whether it is a Rust float, of which rounding is expected.
+    pub(super) is_float: bool,
     pub(super) default: Option<Value>,
+    /// Whether it has any default, be it null or one that is not shown.
+    pub(super) has_default: bool,
     pub(super) fields: Option<IndexMap<String, Id>>,
     pub(super) required: IndexSet<String>,
     /// A pattern that we cannot read passes every name.
-    pub(super) patterned_fields: Vec<(Option<Regex>, Id)>,
+    pub(super) patterned_fields: Vec<(Option<Pattern>, Id)>,
     pub(super) other_fields: Option<Id>,
     pub(super) first_items: Vec<Id>,
     pub(super) items: Option<Id>,
@@ -31,22 +56,26 @@ pub(super) struct Node {
 
 struct Compiler<'a> {
     root: &'a Value,
+    origin: Origin,
     found: Vec<&'a Value>,
     ids: HashMap<*const Value, Id>,
 }
 
-pub(super) fn compile(root: &Value) -> Vec<Node> {
-    let mut compiler = Compiler {
-        root,
-        found: Vec::new(),
-        ids: HashMap::new(),
-    };
-    compiler.id(root);
-    let mut nodes = Vec::new();
-    while let Some(schema) = compiler.found.get(nodes.len()) {
-        nodes.push(compiler.node(schema));
+impl Graph {
+    pub(super) fn compile(root: &Value, origin: Origin) -> Self {
+        let mut compiler = Compiler {
+            root,
+            origin,
+            found: Vec::new(),
+            ids: HashMap::new(),
+        };
+        compiler.id(root);
+        let mut nodes = Vec::new();
+        while let Some(schema) = compiler.found.get(nodes.len()) {
+            nodes.push(compiler.node(schema));
+        }
+        Self { nodes, origin }
     }
-    nodes
 }
 
 impl<'a> Compiler<'a> {
@@ -82,7 +111,13 @@ impl<'a> Compiler<'a> {
             },
             members: None,
             constraints: Vec::new(),
+            integer_range: None,
+            is_float: false,
             default: None,
+            has_default: schema
+                .get("default")
+                .or(schema.get(UNSHOWN_DEFAULT))
+                .is_some(),
             fields: None,
             required: IndexSet::new(),
             patterned_fields: Vec::new(),
@@ -95,8 +130,15 @@ impl<'a> Compiler<'a> {
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             match keyword.as_str() {
                 "type" => node.types = Types::declared(value),
-                "enum" => node.members = value.as_array().cloned(),
-                "const" => node.members = Some(vec![value.clone()]),
+                "enum" => {
+                    let members = value.as_array();
+                    node.members = members.map(|all| all.iter().map(Tree::from).collect());
+                }
+                "const" => node.members = Some(vec![value.into()]),
+                "format" if self.origin == Origin::Derived => {
+                    node.integer_range = value.as_str().and_then(Constraint::integer_range);
+                    node.is_float = value == "double" || value == "float";
+                }
                 "default" if !value.is_null() => node.default = Some(value.clone()),
                 "properties" => node.fields = Some(self.named(value)),
                 "required" => {
@@ -110,7 +152,7 @@ impl<'a> Compiler<'a> {
                 "patternProperties" => {
                     let patterned = self.named(value).into_iter();
                     node.patterned_fields =
-                        patterned.map(|(p, id)| (Regex::new(&p).ok(), id)).collect();
+                        patterned.map(|(p, id)| (Pattern::simple(&p), id)).collect();
                 }
                 "additionalProperties" | "unevaluatedProperties" => {
                     node.other_fields = Some(self.id(value));
@@ -131,10 +173,7 @@ impl<'a> Compiler<'a> {
             node.types = node.types | Types::NULL;
         }
         if let Some(members) = &node.members {
-            node.types = node.types
-                & members
-                    .iter()
-                    .fold(Types::NONE, |all, m| all | Types::like(m));
+            node.types = node.types & Types::of_members(members);
         }
         node
     }

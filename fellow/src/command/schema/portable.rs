@@ -6,9 +6,11 @@ use serde_json::{Map, Value, json};
 
 use super::{
     merge::{Keywords, absorb, add_description, collapse, unite, without_null},
-    resolve,
+    node::{Origin, UNSHOWN_DEFAULT},
     types::Types,
+    walk::resolve,
 };
+use crate::message::arguments::Tree;
 
 /// How often a recursive type may be spelled out on one path, with the nodes allowed for that.
 /// The first that fits is used.
@@ -31,8 +33,8 @@ const KEPT_FORMATS: &[&str] = &[
 ];
 
 /// The portable form of a command's schema, or why there is none.
-pub(crate) fn portable(schema: &Value) -> Result<Value, String> {
-    let mut root = inline(schema).ok_or_else(|| {
+pub(super) fn portable(schema: &Value, origin: Origin) -> Result<Value, String> {
+    let mut root = inline(schema, origin).ok_or_else(|| {
         format!(
             "its schema has more than {MAX_NODES} parts or {} MB of text once references are inlined",
             MAX_BYTES >> 20
@@ -54,7 +56,7 @@ pub(crate) fn portable(schema: &Value) -> Result<Value, String> {
 
 /// Whether only objects with declared fields fit the schema.
 pub(crate) fn is_object(schema: &Value) -> bool {
-    inline(schema).is_some_and(|root| !root.is_empty() && describes_objects(&root))
+    inline(schema, Origin::Derived).is_some_and(|root| !root.is_empty() && describes_objects(&root))
 }
 
 fn describes_objects(schema: &Keywords) -> bool {
@@ -62,16 +64,17 @@ fn describes_objects(schema: &Keywords) -> bool {
         schema.get("type"),
         schema.get("anyOf").and_then(Value::as_array),
     ) {
-        (Some(types), _) => Types::declared(types).admits(&json!({})),
+        (Some(types), _) => Types::declared(types).has(Types::OBJECT),
         (None, Some(branches)) => branches.iter().all(|branch| branch["type"] == "object"),
         (None, None) => true,
     }
 }
 
-fn inline(root: &Value) -> Option<Keywords> {
+fn inline(root: &Value, origin: Origin) -> Option<Keywords> {
     ALLOWANCES.into_iter().find_map(|(repeats, nodes_left)| {
         Inliner {
             root,
+            origin,
             path: Vec::new(),
             repeats,
             nodes_left,
@@ -83,6 +86,7 @@ fn inline(root: &Value) -> Option<Keywords> {
 
 struct Inliner<'a> {
     root: &'a Value,
+    origin: Origin,
     path: Vec<&'a Value>,
     repeats: usize,
     nodes_left: usize,
@@ -117,7 +121,8 @@ impl<'a> Inliner<'a> {
     }
 
     fn rewrite_keywords(&mut self, schema: &'a Value) -> Option<Keywords> {
-        let (mut own, mut implied) = (Keywords::new(), Vec::new());
+        let mut own = Keywords::new();
+        let mut implied = Vec::new();
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             let list = value.as_array().into_iter().flatten();
             self.spend(keyword.len())?;
@@ -140,6 +145,7 @@ impl<'a> Inliner<'a> {
             };
             own.insert(keyword.clone(), kept);
         }
+        self.admit_patterned_fields(schema, &mut own)?;
         implied
             .into_iter()
             .for_each(|other| absorb(&mut own, other));
@@ -166,11 +172,63 @@ impl<'a> Inliner<'a> {
                         .collect::<Option<_>>()?,
                 )]
             }
-            "unevaluatedProperties" | "patternProperties" if value != false => {
-                vec![keywords("additionalProperties", true.into())]
+            "unevaluatedProperties" if value != false => {
+                vec![keywords("additionalProperties", self.typed_or_any(value)?)]
             }
             _ => Vec::new(),
         })
+    }
+
+    /// Providers take no `patternProperties`, so its values become `additionalProperties`, and its
+    /// patterns a description.
+    fn admit_patterned_fields(&mut self, schema: &'a Value, own: &mut Keywords) -> Option<()> {
+        let patterned = schema["patternProperties"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        let mut patterns = Vec::new();
+        let mut values = Vec::new();
+        for (pattern, value) in patterned.filter(|(_, value)| **value != false) {
+            self.spend(pattern.len())?;
+            patterns.push(pattern.as_str());
+            values.push(self.typed(value)?);
+        }
+        if values.is_empty() {
+            return Some(());
+        }
+        let admitted = match own.get("additionalProperties") {
+            Some(Value::Bool(false)) => {
+                let keys = if schema.get("properties").is_some() {
+                    "Each further key"
+                } else {
+                    "Each key"
+                };
+                let note = format!("{keys} must match the pattern {}", patterns.join(" or "));
+                add_description(own, &note);
+                unite(values).into()
+            }
+            Some(Value::Object(others)) => unite([values, vec![others.clone()]].concat()).into(),
+            None if self.origin == Origin::Derived => unite(values).into(),
+            _ => true.into(),
+        };
+        own.insert("additionalProperties".into(), admitted);
+        Some(())
+    }
+
+    fn typed_or_any(&mut self, schema: &'a Value) -> Option<Value> {
+        if schema == true {
+            return Some(true.into());
+        }
+        self.typed(schema).map(Value::from)
+    }
+
+    /// Whether sending null in this optional field does the same as leaving it out.
+    fn is_null_like_absence(&self, field: &Value) -> bool {
+        match field.get("default") {
+            _ if field.get(UNSHOWN_DEFAULT).is_some() => false,
+            Some(default) => default.is_null(),
+            None => self.origin == Origin::Derived,
+        }
     }
 
     fn properties(&mut self, properties: &'a Value, required: &Value) -> Option<Value> {
@@ -183,17 +241,11 @@ impl<'a> Inliner<'a> {
             .collect();
         for (name, schema) in properties.as_object().into_iter().flatten() {
             self.spend(name.len())?;
-            let is_required = required.contains(name.as_str());
-            let schema = self.typed(schema)?;
-            rewritten.insert(
-                name.clone(),
-                if is_required {
-                    schema
-                } else {
-                    without_null(schema)
-                }
-                .into(),
-            );
+            let mut field = self.typed(schema)?;
+            if !required.contains(name.as_str()) && self.is_null_like_absence(schema) {
+                field = without_null(field);
+            }
+            rewritten.insert(name.clone(), field.into());
         }
         Some(rewritten.into())
     }
@@ -205,12 +257,12 @@ impl<'a> Inliner<'a> {
         if types.is_none() && !schema.contains_key("anyOf") {
             schema.insert("anyOf".into(), any_value());
         }
-        if types.is_some_and(|types| types.admits(&json!([]))) {
+        if types.is_some_and(|types| types.has(Types::ARRAY)) {
             schema
                 .entry("items")
                 .or_insert_with(|| json!({ "anyOf": any_value() }));
         }
-        if types.is_some_and(|types| types.admits(&json!({}))) && !schema.contains_key("properties")
+        if types.is_some_and(|types| types.has(Types::OBJECT)) && !schema.contains_key("properties")
         {
             schema.entry("additionalProperties").or_insert(true.into());
         }
@@ -305,9 +357,8 @@ fn infer_type(schema: &mut Keywords) {
             vec!["integer"]
         }
         Some(members) => {
-            let types = members
-                .iter()
-                .fold(Types::NONE, |all, member| all | Types::like(member));
+            let members: Vec<_> = members.iter().map(Tree::from).collect();
+            let types = Types::of_members(&members);
             types.names().map(|(name, _)| name).collect()
         }
         None if schema.contains_key("properties") => vec!["object"],

@@ -2,16 +2,18 @@
 
 use std::fmt::{self, Write};
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
-use crate::text::excerpt;
+use crate::{message::arguments::Tree, text::excerpt};
 
 const MAX_LISTED: usize = 30;
 const MAX_QUOTED: usize = 80;
 
 /// One step into a value.
-pub(super) enum Step {
-    Field(String),
+#[derive(Clone, Copy)]
+pub(super) enum Step<'a> {
+    Field(&'a str),
     Item(usize),
 }
 
@@ -39,7 +41,21 @@ pub(crate) struct Problems {
 }
 
 impl Problems {
-    pub(super) fn add(&mut self, path: &[Step], fault: impl FnOnce() -> Fault) {
+    pub(super) fn one(path: &[Step<'_>], text: impl Into<String>) -> Self {
+        let mut problems = Self::default();
+        problems.add(path, || Fault::Other(text.into()));
+        problems
+    }
+
+    pub(super) fn too_much_work() -> Self {
+        Self::one(&[], "too deeply nested to check; send a simpler value")
+    }
+
+    pub(crate) fn not_an_object(value: &Tree) -> Self {
+        Self::one(&[], format!("expected an object, got {}", quote(value)))
+    }
+
+    pub(super) fn add(&mut self, path: &[Step<'_>], fault: impl FnOnce() -> Fault) {
         if self.listed.len() < MAX_LISTED {
             self.listed.push(Problem {
                 path: render(path),
@@ -58,6 +74,10 @@ impl Problems {
         self.listed.append(&mut other.listed);
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.count() == 0
+    }
+
     pub(super) fn count(&self) -> usize {
         self.listed.len() + self.unlisted
     }
@@ -70,7 +90,12 @@ impl Problems {
         } else {
             error.path().to_string()
         };
-        let fault = Fault::Other(excerpt(&error.inner().to_string(), 4 * MAX_QUOTED).into_owned());
+        let cause = error.inner();
+        // The place in a text that may have been repaired would mislead.
+        let place = format!(" at line {} column {}", cause.line(), cause.column());
+        let cause = cause.to_string();
+        let cause = cause.strip_suffix(&place).unwrap_or(&cause);
+        let fault = Fault::Other(excerpt(cause, 4 * MAX_QUOTED).into_owned());
         Self {
             listed: vec![Problem { path, depth, fault }],
             unlisted: 0,
@@ -78,25 +103,59 @@ impl Problems {
     }
 }
 
-pub(super) fn quote(value: &Value) -> String {
+/// What every branch objects to, or else the problems of the branch that the value got furthest in.
+pub(super) fn most_helpful(mut failed: Vec<Problems>) -> Problems {
+    let candidates = failed.first().into_iter().flat_map(|first| &first.listed);
+    let listed: Vec<_> = candidates
+        .filter_map(|problem| shared(problem, &failed))
+        .collect();
+    if !listed.is_empty() {
+        return Problems {
+            listed,
+            unlisted: 0,
+        };
+    }
+    let depth = |problems: &Problems| problems.listed.iter().map(|problem| problem.depth).min();
+    failed.sort_by_key(|problems| (std::cmp::Reverse(depth(problems)), problems.count()));
+    failed.into_iter().next().unwrap_or_default()
+}
+
+/// The problem, if every branch has it too. For a mismatch, it then lists what each would take.
+fn shared(problem: &Problem, failed: &[Problems]) -> Option<Problem> {
+    let mut takes: IndexSet<&String> = IndexSet::new();
+    for problems in failed {
+        let theirs = problems
+            .listed
+            .iter()
+            .find(|theirs| theirs.path == problem.path)?;
+        match (&problem.fault, &theirs.fault) {
+            (Fault::Mismatch { .. }, Fault::Mismatch { expected, .. }) => takes.extend(expected),
+            (ours, theirs) if ours == theirs => {}
+            _ => return None,
+        }
+    }
+    let mut merged = problem.clone();
+    if let Fault::Mismatch { expected, .. } = &mut merged.fault {
+        *expected = takes.into_iter().cloned().collect();
+    }
+    Some(merged)
+}
+
+pub(super) fn quote(value: &Tree) -> String {
     match value {
-        Value::Array(items) => format!("an array of {} items", items.len()),
-        Value::Object(_) => "an object".to_owned(),
-        Value::String(text) => Value::from(excerpt(text, MAX_QUOTED)).to_string(),
-        value => value.to_string(),
+        Tree::Array(items) => format!("an array of {} items", items.len()),
+        Tree::Object(_) => "an object".to_owned(),
+        Tree::String(text) => Value::from(excerpt(text, MAX_QUOTED)).to_string(),
+        value => excerpt(&value.to_string(), MAX_QUOTED).into_owned(),
     }
 }
 
-pub(super) fn field(name: &str) -> Step {
-    Step::Field(excerpt(name, MAX_QUOTED).into_owned())
-}
-
-fn render(path: &[Step]) -> String {
+pub(super) fn render(path: &[Step<'_>]) -> String {
     let mut text = String::new();
     for step in path {
         let _ = match step {
-            Step::Field(name) if text.is_empty() => write!(text, "{name}"),
-            Step::Field(name) => write!(text, ".{name}"),
+            Step::Field(name) if text.is_empty() => write!(text, "{}", excerpt(name, MAX_QUOTED)),
+            Step::Field(name) => write!(text, ".{}", excerpt(name, MAX_QUOTED)),
             Step::Item(index) => write!(text, "[{index}]"),
         };
     }

@@ -1,10 +1,10 @@
-//! Sets of JSON types, and the readings of a value as another type that have only one meaning.
+//! Sets of JSON types.
 
 use std::ops::{BitAnd, BitOr};
 
-use serde_json::{Number, Value};
+use serde_json::Value;
 
-use crate::message::arguments::{self, EXACT_FLOAT_LIMIT, MAX_QUOTINGS, Unreadable, exact_integer};
+use crate::message::arguments::Tree;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Types(u8);
@@ -22,13 +22,13 @@ const NAMED: [(Types, &str, &str); 7] = [
 impl Types {
     pub(super) const NONE: Self = Self(0);
     pub(super) const NULL: Self = Self(1);
-    const BOOLEAN: Self = Self(2);
-    const INTEGER: Self = Self(4);
-    const FRACTION: Self = Self(8);
+    pub(super) const BOOLEAN: Self = Self(2);
+    pub(super) const INTEGER: Self = Self(4);
+    pub(super) const FRACTION: Self = Self(8);
     const NUMBER: Self = Self(4 | 8);
-    const STRING: Self = Self(16);
-    const ARRAY: Self = Self(32);
-    const OBJECT: Self = Self(64);
+    pub(super) const STRING: Self = Self(16);
+    pub(super) const ARRAY: Self = Self(32);
+    pub(super) const OBJECT: Self = Self(64);
     pub(super) const ANY: Self = Self(127);
 
     /// The set that a schema's `type` names. A name that we do not know passes everything.
@@ -54,32 +54,32 @@ impl Types {
         }
     }
 
-    pub(super) fn of(value: &Value) -> Self {
+    pub(super) fn of(value: &Tree) -> Self {
         match value {
-            Value::Null => Self::NULL,
-            Value::Bool(_) => Self::BOOLEAN,
-            Value::Number(number) if number.is_f64() => Self::FRACTION,
-            Value::Number(_) => Self::INTEGER,
-            Value::String(_) => Self::STRING,
-            Value::Array(_) => Self::ARRAY,
-            Value::Object(_) => Self::OBJECT,
+            Tree::Null => Self::NULL,
+            Tree::Bool(_) => Self::BOOLEAN,
+            Tree::Number(number) if number.is_spelled_as_integer() => Self::INTEGER,
+            Tree::Number(_) => Self::FRACTION,
+            Tree::String(_) => Self::STRING,
+            Tree::Array(_) => Self::ARRAY,
+            Tree::Object(_) => Self::OBJECT,
         }
     }
 
-    /// Like [`Self::of`], but any number stands for all numbers, since `2.0` equals `2`.
-    pub(super) fn like(value: &Value) -> Self {
-        if value.is_number() {
-            Self::NUMBER
-        } else {
-            Self::of(value)
-        }
+    /// The types of an `enum`'s members. Any number stands for all numbers, since `2.0` equals `2`.
+    pub(super) fn of_members<'a>(members: impl IntoIterator<Item = &'a Tree>) -> Self {
+        let like = |member: &Tree| match member {
+            Tree::Number(_) => Self::NUMBER,
+            other => Self::of(other),
+        };
+        members.into_iter().map(like).fold(Self::NONE, BitOr::bitor)
     }
 
-    pub(super) fn admits(self, value: &Value) -> bool {
+    pub(super) fn admits(self, value: &Tree) -> bool {
         self.has(Self::of(value))
     }
 
-    fn has(self, other: Self) -> bool {
+    pub(super) fn has(self, other: Self) -> bool {
         self & other == other
     }
 
@@ -91,49 +91,6 @@ impl Types {
             .filter(move |&(types, ..)| self.has(types) && !is_implied(types));
         named.map(|(_, name, words)| (name, words))
     }
-
-    /// Reads a value that is of none of these types as one of them.
-    pub(super) fn reread(
-        self,
-        value: &Value,
-        max_depth: usize,
-    ) -> Result<Value, Option<Unreadable>> {
-        self.reread_quoted(value, max_depth, MAX_QUOTINGS)
-    }
-
-    fn reread_quoted(
-        self,
-        value: &Value,
-        max_depth: usize,
-        quotings: usize,
-    ) -> Result<Value, Option<Unreadable>> {
-        let reread = match value {
-            Value::Number(number) => whole(number).map(Value::from),
-            Value::String(text) => match text.trim() {
-                text if text.eq_ignore_ascii_case("true") => Some(true.into()),
-                text if text.eq_ignore_ascii_case("false") => Some(false.into()),
-                text if !text.starts_with(['[', '{', '"', '`']) => exact_integer(text)
-                    .or_else(|| text.parse().ok())
-                    .map(Value::Number),
-                text if quotings > 0 && self & (Self::ARRAY | Self::OBJECT) != Self::NONE => {
-                    match arguments::parse(text, max_depth)? {
-                        inner @ Value::String(_) => {
-                            Some(self.reread_quoted(&inner, max_depth, quotings - 1)?)
-                        }
-                        parsed => Some(parsed),
-                    }
-                }
-                _ => None,
-            },
-            _ => None,
-        };
-        reread.filter(|value| self.admits(value)).ok_or(None)
-    }
-}
-
-fn whole(number: &Number) -> Option<i64> {
-    let float = number.as_f64()?;
-    (float.fract() == 0.0 && float.abs() < EXACT_FLOAT_LIMIT as f64).then_some(float as i64)
 }
 
 impl BitAnd for Types {

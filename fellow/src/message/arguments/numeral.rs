@@ -1,0 +1,185 @@
+//! A JSON number as it was written, with arithmetic that rounds nothing.
+
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+};
+
+use serde_json::Number;
+
+/// The digits of the largest 128-bit integer.
+const MAX_INTEGER_DIGITS: i64 = 39;
+/// A float keeps every number that is spelled with no more digits than this.
+const DIGITS_OF_A_FLOAT: usize = 15;
+
+/// The spelling of a JSON number. Two are equal if their values are.
+#[derive(Debug, Clone)]
+pub(crate) struct Numeral(Box<str>);
+
+impl Numeral {
+    /// `spelling` is one that a JSON parser has accepted.
+    pub(super) fn spelled(spelling: &str) -> Self {
+        Self(spelling.into())
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        text.parse::<Number>().ok()?;
+        Some(Self::spelled(text))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether serde reads it as an integer, as it does not `7.0` or `-0`.
+    pub(crate) fn is_spelled_as_integer(&self) -> bool {
+        !self.0.contains(['.', 'e', 'E']) && &*self.0 != "-0"
+    }
+
+    /// The integer that a number such as `7.0` or `7e3` is, if 128 bits might hold it.
+    pub(crate) fn as_integer(&self) -> Option<Self> {
+        let decimal = self.decimal();
+        let zeros = usize::try_from(decimal.exponent).ok()?;
+        if decimal.magnitude() > MAX_INTEGER_DIGITS {
+            return None;
+        }
+        let spelling = match decimal.sign {
+            Ordering::Equal => "0".to_owned(),
+            Ordering::Less => format!("-{}{}", decimal.digits, "0".repeat(zeros)),
+            Ordering::Greater => decimal.digits + &"0".repeat(zeros),
+        };
+        Some(Self(spelling.into()))
+    }
+
+    /// Whether it is an integer that a `serde_json::Value` would hold as another number.
+    pub(crate) fn is_rounded_integer(&self) -> bool {
+        if self.0.len() <= DIGITS_OF_A_FLOAT {
+            return false;
+        }
+        let is_meant_as_integer = self.is_spelled_as_integer()
+            || self.as_integer().is_some_and(|whole| whole.fits_64_bits());
+        let held = self.0.parse::<Number>();
+        is_meant_as_integer && !held.is_ok_and(|held| Self::from(&held) == *self)
+    }
+
+    fn fits_64_bits(&self) -> bool {
+        self.0.parse::<u64>().is_ok() || self.0.parse::<i64>().is_ok()
+    }
+
+    /// Worked out in decimal, in which 19.99 is a multiple of 0.01.
+    pub(crate) fn is_multiple_of(&self, divisor: &Self) -> bool {
+        let value = self.decimal();
+        let divisor = divisor.decimal();
+        let Ok(modulus @ 1..) = divisor.digits.parse::<u64>() else {
+            return false;
+        };
+        let Ok(zeros) = usize::try_from(value.exponent - divisor.exponent) else {
+            return value.sign.is_eq();
+        };
+        // Further zeros bring only more factors of 2 and 5 than 64 bits can have.
+        let zeros = std::iter::repeat_n(b'0', zeros.min(64));
+        let remainder = value.digits.bytes().chain(zeros).fold(0, |rest, digit| {
+            (rest * 10 + u128::from(digit - b'0')) % u128::from(modulus)
+        });
+        remainder == 0
+    }
+
+    fn decimal(&self) -> Decimal {
+        let unsigned = self.0.trim_start_matches('-');
+        let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let all_digits = [whole, fraction].concat();
+        let significant = all_digits.trim_start_matches('0');
+        let digits = significant.trim_end_matches('0');
+        if digits.is_empty() {
+            return Decimal {
+                sign: Ordering::Equal,
+                digits: String::new(),
+                exponent: 0,
+            };
+        }
+        // A parser accepts an exponent past 32 bits only if it is negative.
+        let exponent = i64::from(exponent.parse().unwrap_or(i32::MIN));
+        Decimal {
+            sign: if self.0.starts_with('-') {
+                Ordering::Less
+            } else {
+                Ordering::Greater
+            },
+            digits: digits.to_owned(),
+            exponent: exponent + (significant.len() - digits.len()) as i64 - fraction.len() as i64,
+        }
+    }
+}
+
+/// `digits` times ten to the power of `exponent`. The digits neither start nor end with a zero.
+#[derive(Hash)]
+struct Decimal {
+    /// How it compares to zero.
+    sign: Ordering,
+    digits: String,
+    exponent: i64,
+}
+
+impl Decimal {
+    /// How many digits stand before the point.
+    fn magnitude(&self) -> i64 {
+        self.digits.len() as i64 + self.exponent
+    }
+}
+
+impl Ord for Numeral {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if let (Ok(ours), Ok(theirs)) = (self.0.parse::<i128>(), other.0.parse::<i128>()) {
+            return ours.cmp(&theirs);
+        }
+        let ours = self.decimal();
+        let theirs = other.decimal();
+        let by_size = (ours.magnitude(), &ours.digits).cmp(&(theirs.magnitude(), &theirs.digits));
+        let by_value = if ours.sign.is_lt() {
+            by_size.reverse()
+        } else {
+            by_size
+        };
+        ours.sign.cmp(&theirs.sign).then(by_value)
+    }
+}
+
+impl PartialOrd for Numeral {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Numeral {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Numeral {}
+
+impl Hash for Numeral {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.decimal().hash(state);
+    }
+}
+
+impl From<&Number> for Numeral {
+    fn from(number: &Number) -> Self {
+        Self(number.to_string().into())
+    }
+}
+
+impl From<usize> for Numeral {
+    fn from(count: usize) -> Self {
+        Self(count.to_string().into())
+    }
+}
+
+impl fmt::Display for Numeral {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

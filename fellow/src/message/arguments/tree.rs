@@ -1,0 +1,250 @@
+//! Parsed JSON that loses nothing of what was written.
+
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+};
+
+use indexmap::{IndexMap, map::Entry};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+
+use super::{numeral::Numeral, scan};
+use crate::text::excerpt;
+
+/// serde_json reads the string under this key as more JSON, which no limit has seen.
+const RAW_VALUE_KEY: &str = "$serde_json::private::RawValue";
+
+pub(crate) type Fields = IndexMap<String, Tree>;
+
+/// Like `serde_json::Value`, but each number keeps its spelling. It displays as JSON.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Tree {
+    Null,
+    Bool(bool),
+    Number(Numeral),
+    String(String),
+    Array(Vec<Tree>),
+    Object(Box<Fields>),
+}
+
+/// A parsed text.
+pub(super) struct Parse {
+    pub(super) tree: Tree,
+    /// Whether a key, or the whole value, came more than once.
+    pub(super) had_repeats: bool,
+}
+
+/// What comes twice counts once, and is an error if the two differ.
+pub(super) fn parse(text: &str) -> serde_json::Result<Parse> {
+    let mut builder = Builder {
+        numerals: scan::numerals(text),
+        had_repeats: false,
+    };
+    let mut json = serde_json::Deserializer::from_str(text);
+    let tree = builder.deserialize(&mut json)?;
+    while let Err(trailing) = json.end() {
+        if tree.as_object().is_none() {
+            return Err(trailing);
+        }
+        match builder.deserialize(&mut json) {
+            Ok(again) if again == tree => builder.had_repeats = true,
+            Ok(Tree::Object(_)) => {
+                return Err(de::Error::custom("two different objects were sent"));
+            }
+            _ => return Err(trailing),
+        }
+    }
+    let had_repeats = builder.had_repeats;
+    Ok(Parse { tree, had_repeats })
+}
+
+struct Builder<N> {
+    /// serde shows no number's spelling, but meets the numbers in this order.
+    numerals: N,
+    had_repeats: bool,
+}
+
+impl<'de, N: Iterator<Item = &'de str>> Builder<N> {
+    fn next_number<E: de::Error>(&mut self) -> Result<Tree, E> {
+        let spelling = self.numerals.next();
+        let spelling = spelling.ok_or_else(|| E::custom("a number is malformed"))?;
+        Ok(Tree::Number(Numeral::spelled(spelling)))
+    }
+}
+
+impl<'de, N: Iterator<Item = &'de str>> DeserializeSeed<'de> for &mut Builder<N> {
+    type Value = Tree;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Tree, D::Error> {
+        from.deserialize_any(self)
+    }
+}
+
+impl<'de, N: Iterator<Item = &'de str>> Visitor<'de> for &mut Builder<N> {
+    type Value = Tree;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Tree, E> {
+        Ok(Tree::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Tree, E> {
+        Ok(Tree::Bool(value))
+    }
+
+    fn visit_i64<E: de::Error>(self, _: i64) -> Result<Tree, E> {
+        self.next_number()
+    }
+
+    fn visit_u64<E: de::Error>(self, _: u64) -> Result<Tree, E> {
+        self.next_number()
+    }
+
+    fn visit_f64<E: de::Error>(self, _: f64) -> Result<Tree, E> {
+        self.next_number()
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Tree, E> {
+        Ok(Tree::String(text.to_owned()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut written: A) -> Result<Tree, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = written.next_element_seed(&mut *self)? {
+            items.push(item);
+        }
+        Ok(Tree::Array(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut written: A) -> Result<Tree, A::Error> {
+        let mut fields = Fields::new();
+        while let Some(key) = written.next_key::<String>()? {
+            if key == RAW_VALUE_KEY {
+                return Err(de::Error::custom(format!("the key `{key}` is reserved")));
+            }
+            let value = written.next_value_seed(&mut *self)?;
+            match fields.entry(key) {
+                Entry::Vacant(free) => drop(free.insert(value)),
+                Entry::Occupied(first) if *first.get() == value => self.had_repeats = true,
+                Entry::Occupied(first) => {
+                    return Err(de::Error::custom(format!(
+                        "the key `{}` comes twice, with different values",
+                        excerpt(first.key(), 80)
+                    )));
+                }
+            }
+        }
+        Ok(Tree::Object(Box::new(fields)))
+    }
+}
+
+impl Tree {
+    pub(crate) fn empty_object() -> Self {
+        Self::Object(Box::default())
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    pub(crate) fn as_str(&self) -> Option<&str> {
+        match self {
+            Self::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn as_object(&self) -> Option<&Fields> {
+        match self {
+            Self::Object(fields) => Some(fields),
+            _ => None,
+        }
+    }
+
+    /// The items of an array, or the values of an object.
+    pub(crate) fn children(&self) -> impl Iterator<Item = &Self> {
+        let items = match self {
+            Self::Array(items) => items.as_slice(),
+            _ => &[],
+        };
+        let values = self.as_object().into_iter().flat_map(Fields::values);
+        items.iter().chain(values)
+    }
+
+    /// Roughly the bytes of memory that it takes.
+    pub(crate) fn footprint(&self) -> usize {
+        let own = match self {
+            Self::String(text) => text.len(),
+            Self::Object(fields) => fields.keys().map(|key| 64 + key.len()).sum::<usize>() + 256,
+            Self::Array(_) => 128,
+            _ => 0,
+        };
+        64 + own + self.children().map(Self::footprint).sum::<usize>()
+    }
+}
+
+impl Hash for Tree {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::Null => {}
+            Self::Bool(value) => value.hash(state),
+            Self::Number(numeral) => numeral.hash(state),
+            Self::String(text) => text.hash(state),
+            Self::Array(items) => items.hash(state),
+            Self::Object(fields) => {
+                let mut sorted = Vec::from_iter(fields.iter());
+                sorted.sort_unstable_by_key(|(name, _)| *name);
+                sorted.hash(state);
+            }
+        }
+    }
+}
+
+impl From<&Value> for Tree {
+    fn from(value: &Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(value) => Self::Bool(*value),
+            Value::Number(number) => Self::Number(number.into()),
+            Value::String(text) => Self::String(text.clone()),
+            Value::Array(items) => Self::Array(items.iter().map(Self::from).collect()),
+            Value::Object(fields) => {
+                let fields = fields
+                    .iter()
+                    .map(|(name, value)| (name.clone(), value.into()));
+                Self::Object(Box::new(fields.collect()))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Tree {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quoted = |text: &str| serde_json::to_string(text).map_err(|_| fmt::Error);
+        let comma_before = |index: usize| if index == 0 { "" } else { "," };
+        match self {
+            Self::Null => f.write_str("null"),
+            Self::Bool(value) => write!(f, "{value}"),
+            Self::Number(numeral) => write!(f, "{numeral}"),
+            Self::String(text) => f.write_str(&quoted(text)?),
+            Self::Array(items) => {
+                f.write_str("[")?;
+                for (index, item) in items.iter().enumerate() {
+                    write!(f, "{}{item}", comma_before(index))?;
+                }
+                f.write_str("]")
+            }
+            Self::Object(fields) => {
+                f.write_str("{")?;
+                for (index, (name, value)) in fields.iter().enumerate() {
+                    write!(f, "{}{}:{value}", comma_before(index), quoted(name)?)?;
+                }
+                f.write_str("}")
+            }
+        }
+    }
+}
