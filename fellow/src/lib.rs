@@ -61,6 +61,7 @@ mod message;
 mod plan;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(feature = "transport")]
 mod providers;
 mod scrub;
 mod sync;
@@ -154,6 +155,7 @@ pub use local::{Local, LocalBuilder, LocalProgress};
 pub use message::*;
 #[cfg(feature = "postgres")]
 pub use postgres::{PostgresStore, PostgresStoreBuilder};
+#[cfg(feature = "transport")]
 pub use providers::*;
 #[cfg(feature = "yaml")]
 pub use yaml::Catalog;
