@@ -1,29 +1,15 @@
 //! The OpenAI wire protocols behind the `fellow` crate. Depend on `fellow` instead: nothing here
 //! is stable.
 //!
-//! A [`Dialect`] encodes each message and tool, an [`Envelope`] joins those bytes into a request,
-//! and a [`Transport`] sends it and assembles the [`Reply`].
+//! These are codecs, with no I/O. A [`Dialect`] encodes the messages, tools and [`Settings`] of a
+//! request, and an [`Assembler`] reads the [`Reply`].
 
 mod decode;
 mod encode;
-mod error;
+mod protocol;
 mod reply;
-mod transport;
 
-pub use reqwest::Client as HttpClient;
-
-#[doc(hidden)]
-pub use decode::assemble_pieces;
-pub use encode::{Body, Call, Dialect, Envelope, Message, Part, Role, Settings, ToolChoice};
-pub use error::{BoxError, Error, ErrorKind};
-pub use reply::{Delta, Finish, Reply, ReplyCall, Usage};
-pub use transport::{Endpoint, Key, KeyCallback, Limits, Transport};
-
-/// One of the two wire protocols.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Protocol {
-    /// Chat Completions.
-    Chat,
-    /// Responses.
-    Responses,
-}
+pub use decode::{Assembler, Chat, Responses};
+pub use encode::{Call, Dialect, Message, Part, Role, Settings, StandIns, ToolChoice};
+pub use protocol::Protocol;
+pub use reply::{Delta, Failure, Listener, Reply, ReplyCall, Usage};

@@ -30,6 +30,7 @@ pub(crate) fn run_span(
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
         gen_ai.usage.cache_read.input_tokens = Empty,
+        gen_ai.usage.cache_creation.input_tokens = Empty,
         gen_ai.usage.reasoning.output_tokens = Empty,
     )
 }
@@ -40,7 +41,11 @@ pub(crate) fn request_span(
     conversation: Option<&str>,
     content: bool,
 ) -> Span {
-    let instructions = request.instructions().filter(|_| content);
+    let instructions = if content {
+        request.instructions()
+    } else {
+        None
+    };
     info_span!(
         target: "fellow",
         "chat",
@@ -56,9 +61,10 @@ pub(crate) fn request_span(
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
         gen_ai.usage.cache_read.input_tokens = Empty,
+        gen_ai.usage.cache_creation.input_tokens = Empty,
         gen_ai.usage.reasoning.output_tokens = Empty,
         gen_ai.system_instructions = instructions.map(|message| parts(message).to_string()),
-        gen_ai.input.messages = content.then(|| messages(request.messages()).to_string()),
+        gen_ai.input.messages = if content { Some(messages(request.messages()).to_string()) } else { None },
         gen_ai.output.messages = Empty,
     )
 }
@@ -80,13 +86,15 @@ pub(crate) fn call_span<'a>(
         "gen_ai.tool.type" = "function",
         gen_ai.tool.description = description(),
         gen_ai.tool.call.id = call.id(),
-        gen_ai.tool.call.arguments = content.then(|| call.arguments()),
+        gen_ai.tool.call.arguments = if content { Some(call.arguments()) } else { None },
         gen_ai.tool.call.result = Empty,
     )
 }
 
 pub(crate) fn record_result(span: &Span, text: &str, is_error: bool, content: bool) {
-    span.record("gen_ai.tool.call.result", content.then_some(text));
+    if content {
+        span.record("gen_ai.tool.call.result", text);
+    }
     if is_error {
         record_failure(span, "command_error");
     }
@@ -125,6 +133,12 @@ pub(crate) fn record_usage(span: &Span, usage: Usage) {
         "gen_ai.usage.cache_read.input_tokens",
         signed(usage.cached_tokens()),
     );
+    if usage.cache_write_tokens() > 0 {
+        span.record(
+            "gen_ai.usage.cache_creation.input_tokens",
+            signed(usage.cache_write_tokens()),
+        );
+    }
     span.record(
         "gen_ai.usage.reasoning.output_tokens",
         signed(usage.reasoning_tokens()),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::ReplyCall;
+use crate::reply::{Listener, ReplyCall};
 
 pub(super) struct Piece<'a> {
     pub(super) index: Option<i64>,
@@ -24,14 +24,14 @@ impl Piece<'_> {
     }
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Calls {
     drafts: Vec<Draft>,
     by_index: HashMap<i64, usize>,
     by_id: HashMap<String, usize>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Draft {
     call: ReplyCall,
     extra_content: Value,
@@ -40,7 +40,7 @@ struct Draft {
 
 impl Calls {
     /// Adds a piece to the call that it continues, or else starts a call with it.
-    pub(super) fn add(&mut self, piece: Piece<'_>) {
+    pub(super) fn add(&mut self, piece: Piece<'_>, listener: &Listener<'_>) {
         let position = match piece.index {
             Some(index) => self.by_index.get(&index).copied(),
             None => self
@@ -49,26 +49,30 @@ impl Calls {
                 .copied()
                 .or(self.drafts.len().checked_sub(1)),
         };
-        let Some(draft) = position.and_then(|position| self.drafts.get_mut(position)) else {
-            return self.start(piece);
+        let Some(position) = position else {
+            return self.start(piece, listener);
         };
+        let draft = &mut self.drafts[position];
         if draft.is_repeated_by(&piece) {
             return;
         }
         if draft.is_continued_by(&piece) {
-            draft.extend(piece)
+            draft.extend(piece, position, listener)
         } else {
-            self.start(piece)
+            self.start(piece, listener)
         }
     }
 
-    pub(super) fn start(&mut self, piece: Piece<'_>) {
+    pub(super) fn start(&mut self, piece: Piece<'_>, listener: &Listener<'_>) {
+        let position = self.drafts.len();
         if let Some(index) = piece.index {
-            self.by_index.insert(index, self.drafts.len());
+            self.by_index.insert(index, position);
         } else if !piece.id().is_empty() {
-            self.by_id.insert(piece.id().to_owned(), self.drafts.len());
+            self.by_id.insert(piece.id().to_owned(), position);
         }
-        self.drafts.push_mut(Draft::default()).extend(piece);
+        self.drafts
+            .push_mut(Draft::default())
+            .extend(piece, position, listener);
     }
 
     /// The calls, and the `extra_content` of each, which is null if it had none.
@@ -110,7 +114,7 @@ impl Draft {
         }
     }
 
-    fn extend(&mut self, piece: Piece<'_>) {
+    fn extend(&mut self, piece: Piece<'_>, position: usize, listener: &Listener<'_>) {
         if self.call.id.is_empty() {
             self.call.id.push_str(piece.id());
         }
@@ -121,11 +125,12 @@ impl Draft {
         if let Some(extra_content) = piece.extra_content {
             self.extra_content = extra_content;
         }
+        listener(self.call.delta(position, piece.arguments));
     }
 }
 
 /// Tells whether a growing JSON text has closed its brackets, and reads each byte once.
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Nesting {
     scanned: usize,
     depth: usize,
@@ -142,7 +147,10 @@ impl Nesting {
                 b'\\' => self.escaped = true,
                 b'"' => self.in_string = !self.in_string,
                 _ if self.in_string => {}
-                b'{' | b'[' => (self.depth, self.opened) = (self.depth + 1, true),
+                b'{' | b'[' => {
+                    self.depth += 1;
+                    self.opened = true;
+                }
                 b'}' | b']' => self.depth = self.depth.saturating_sub(1),
                 _ => {}
             }

@@ -4,17 +4,19 @@ use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
 use super::{
-    Assembler, Listener,
+    assembler::Assembler,
     calls::{Calls, Piece},
-    json::{self, Content, Counts, Text, Voice, text},
+    json::{self, Content, Text, Voice, text},
+    usage::{Counts, dollars_at_venice},
 };
-use crate::{Delta, Error, ErrorKind, Finish, Reply};
+use crate::reply::{Delta, Failure, Listener, Reply};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<Box<Counts>>,
+    cost: Option<Box<Value>>,
     x_groq: Option<Box<Groq>>,
     error: Option<&'a RawValue>,
     message: Option<&'a RawValue>,
@@ -69,8 +71,9 @@ struct Function<'a> {
 /// The fields of a reasoning detail that are streamed in pieces.
 const DETAIL_TEXTS: [&str; 2] = ["text", "summary"];
 
-#[derive(Default)]
-pub(super) struct Chat {
+/// Reads a Chat Completions reply.
+#[derive(Debug, Default)]
+pub struct Chat {
     reply: Reply,
     calls: Calls,
     thinking: String,
@@ -81,30 +84,43 @@ pub(super) struct Chat {
     extra_content: Option<Box<Value>>,
     is_whole: bool,
     saw_message: bool,
-    saw_finish: bool,
 }
 
 impl Assembler for Chat {
-    fn whole(mut self, json: &str, listener: &Listener<'_>) -> Result<Reply, Error> {
+    /// Chunks have no name at OpenAI, and any name at other servers.
+    fn knows_event(_: &str, data: &str) -> bool {
+        data.contains("\"choices\"")
+    }
+
+    fn whole(mut self, json: &str, listener: &Listener<'_>) -> Result<Reply, Failure> {
         self.is_whole = true;
         self.event(json, listener)?;
-        if !self.saw_message && self.reply.finish == Finish::Complete {
-            return Err(Error::bad_reply(format!(
+        let says_why = self
+            .reply
+            .finish_reasons
+            .iter()
+            .any(|reason| reason != "stop");
+        if !self.saw_message && !says_why {
+            return Err(Failure::Unreadable(format!(
                 "the reply has no message: {json}"
             )));
         }
         Ok(self.into_reply())
     }
 
-    fn event(&mut self, json: &str, listener: &Listener<'_>) -> Result<Option<Reply>, Error> {
+    fn event(&mut self, json: &str, listener: &Listener<'_>) -> Result<Option<Reply>, Failure> {
         let mut chunk: Chunk<'_> = json::parse(json)?;
         json::check(chunk.error)?;
         if chunk.choices.is_none() && chunk.message.or(chunk.detail).is_some() {
-            return Err(Error::reported(None, json));
+            return Err(Failure::Reported(json.to_owned()));
         }
         let groq_usage = chunk.x_groq.as_ref().and_then(|groq| groq.usage.as_ref());
         if let Some(counts) = chunk.usage.as_deref().or(groq_usage) {
-            counts.update(&mut self.reply.usage);
+            counts.update(&mut self.reply);
+            listener(Delta::Usage(self.reply.usage));
+        }
+        if let Some(cost) = &chunk.cost {
+            self.reply.cost = dollars_at_venice(cost).or(self.reply.cost);
         }
         for choice in chunk.choices.as_deref_mut().unwrap_or_default() {
             if choice.index.unwrap_or_default() == 0 {
@@ -114,12 +130,16 @@ impl Assembler for Chat {
         Ok(None)
     }
 
-    fn end(self, saw_done: bool) -> Result<Reply, Error> {
-        match (self.saw_finish, saw_done) {
-            (false, false) => Err(Error::ended_early()),
-            (false, true) if !self.saw_message => Err(Error::bad_reply("the reply has no message")),
-            _ => Ok(self.into_reply()),
+    fn end(self, saw_done: bool) -> Result<Reply, Failure> {
+        if self.reply.finish_reasons.is_empty() {
+            if !saw_done {
+                return Err(Failure::EndedEarly);
+            }
+            if !self.saw_message {
+                return Err(Failure::Unreadable("the reply has no message".to_owned()));
+            }
         }
+        Ok(self.into_reply())
     }
 }
 
@@ -128,13 +148,15 @@ impl Chat {
         &mut self,
         choice: &mut Choice<'_>,
         listener: &Listener<'_>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Failure> {
         json::check(choice.error)?;
-        let (delta, message) = (choice.delta.as_deref_mut(), choice.message.as_deref_mut());
+        let delta = choice.delta.as_deref_mut();
+        let message = choice.message.as_deref_mut();
         // In a stream, `message` repeats what the deltas have said.
         let said = match delta {
             Some(delta) if !self.is_whole => Some(delta),
-            delta => message.filter(|_| !self.saw_message).or(delta),
+            delta if self.saw_message => delta,
+            delta => message.or(delta),
         };
         if let Some(said) = said {
             self.saw_message = true;
@@ -146,9 +168,10 @@ impl Chat {
         }
         let reason = text(&choice.finish_reason);
         if !reason.is_empty() {
-            self.saw_finish = true;
-            let native = finish(text(&choice.native_finish_reason)).unwrap_or_default();
-            self.reply.finish = self.reply.finish.max(finish(reason)?).max(native);
+            self.reply.finish_reasons.push(reason.to_owned());
+            if self.reply.upstream_finish_reason.is_empty() {
+                self.reply.upstream_finish_reason = text(&choice.native_finish_reason).to_owned();
+            }
         }
         Ok(())
     }
@@ -157,10 +180,10 @@ impl Chat {
         let mut take = |voice, piece: &str| {
             if let Voice::Thinking = voice {
                 self.thinking.push_str(piece);
-                return listener.emit(Delta::Reasoning(piece));
+                return listener(Delta::Reasoning(piece));
             }
             self.reply.say(voice, piece);
-            listener.emit(Delta::Text(piece));
+            listener(Delta::Text(piece));
         };
         if let Some(content) = &said.content {
             content.each(Voice::Answer, &mut take);
@@ -171,7 +194,8 @@ impl Chat {
     }
 
     fn take_reasoning(&mut self, said: &mut Said<'_>, listener: &Listener<'_>) {
-        let (content, plain) = (text(&said.reasoning_content), text(&said.reasoning));
+        let content = text(&said.reasoning_content);
+        let plain = text(&said.reasoning);
         if said.reasoning_content.is_some() {
             self.reasoning_content
                 .get_or_insert_default()
@@ -180,14 +204,14 @@ impl Chat {
         self.reasoning.push_str(plain);
         // The three fields repeat each other, so only one is shown.
         let shown = if content.is_empty() { plain } else { content };
-        listener.emit(Delta::Reasoning(shown));
+        listener(Delta::Reasoning(shown));
         for detail in said.reasoning_details.take().unwrap_or_default() {
-            listener.advance();
+            listener(Delta::Progress);
             if shown.is_empty() {
                 let texts = DETAIL_TEXTS
                     .iter()
                     .filter_map(|key| detail.get(*key)?.as_str());
-                texts.for_each(|piece| listener.emit(Delta::Reasoning(piece)));
+                texts.for_each(|piece| listener(Delta::Reasoning(piece)));
             }
             match self.reasoning_details.last_mut() {
                 Some(last) if !self.is_whole && continues(last, &detail) => merge(last, detail),
@@ -199,33 +223,30 @@ impl Chat {
         }
     }
 
-    fn take_calls(&mut self, said: &mut Said<'_>, listener: &Listener<'_>) -> Result<(), Error> {
-        let calls = said.tool_calls.take().unwrap_or_default();
-        let older = said
-            .function_call
-            .take()
-            .filter(|_| calls.is_empty())
-            .map(|function| ToolCall {
+    fn take_calls(&mut self, said: &mut Said<'_>, listener: &Listener<'_>) -> Result<(), Failure> {
+        let mut calls = said.tool_calls.take().unwrap_or_default();
+        if calls.is_empty() {
+            calls.push(ToolCall {
                 index: None,
                 id: None,
-                function: Some(function),
+                function: said.function_call.take(),
                 extra_content: None,
             });
-        for call in calls.into_iter().chain(older) {
+        }
+        for call in calls {
             let function = call.function.unwrap_or_default();
             let piece = Piece {
                 index: call.index,
-                id: call.id.is_some().then(|| text(&call.id)),
+                id: call.id.as_ref().map(|_| text(&call.id)),
                 name: text(&function.name),
                 arguments: &json::arguments(function.arguments)?,
                 extra_content: call.extra_content,
             };
             if !piece.is_blank() {
-                listener.advance();
                 if self.is_whole {
-                    self.calls.start(piece)
+                    self.calls.start(piece, listener)
                 } else {
-                    self.calls.add(piece)
+                    self.calls.add(piece, listener)
                 }
             }
         }
@@ -234,48 +255,35 @@ impl Chat {
 
     fn into_reply(self) -> Reply {
         let (calls, extras) = self.calls.finish();
-        let (details, has_extras) = (self.reasoning_details, !extras.iter().all(Value::is_null));
-        let fields = [
-            ("reasoning_content", self.reasoning_content.map(Value::from)),
-            (
-                "reasoning",
-                (!self.reasoning.is_empty()).then(|| self.reasoning.into()),
-            ),
-            (
-                "reasoning_details",
-                (!details.is_empty()).then(|| details.into()),
-            ),
-            ("extra_content", self.extra_content.map(|extra| *extra)),
-            (
-                "thinking",
-                (!self.thinking.is_empty()).then(|| self.thinking.into()),
-            ),
-            ("calls", has_extras.then(|| extras.into())),
-        ];
-        let opaque: Map<_, _> = fields
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.to_owned(), value?)))
-            .collect();
-        Reply {
+        let mut opaque = Map::new();
+        let mut keep = |key: &str, value: Value| opaque.insert(key.to_owned(), value);
+        if let Some(content) = self.reasoning_content {
+            keep("reasoning_content", content.into());
+        }
+        if !self.reasoning.is_empty() {
+            keep("reasoning", self.reasoning.into());
+        }
+        if !self.reasoning_details.is_empty() {
+            keep("reasoning_details", self.reasoning_details.into());
+        }
+        if let Some(extra) = self.extra_content {
+            keep("extra_content", *extra);
+        }
+        if !self.thinking.is_empty() {
+            keep("thinking", self.thinking.into());
+        }
+        if !extras.iter().all(Value::is_null) {
+            keep("calls", extras.into());
+        }
+        let mut reply = Reply {
             calls,
-            opaque: (!opaque.is_empty()).then_some(opaque.into()),
             ..self.reply
+        };
+        if !opaque.is_empty() {
+            reply.opaque = Some(opaque.into());
         }
+        reply
     }
-}
-
-fn finish(reason: &str) -> Result<Finish, Error> {
-    Ok(match reason {
-        "length" | "model_length" | "max_tokens" | "max_output_tokens" | "MAX_TOKENS" => {
-            Finish::Length
-        }
-        "content_filter" | "sensitive" => Finish::ContentFilter,
-        "error" | "network_error" | "insufficient_system_resource" | "abort" => {
-            let message = format!("the server gave up, with the finish reason `{reason}`");
-            return Err(Error::new(ErrorKind::Server, message));
-        }
-        _ => Finish::Complete,
-    })
 }
 
 /// Whether a streamed detail is a further piece of `last`. A signature or a blob closes a detail.

@@ -8,17 +8,17 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::{Error, Finish, Reply, Usage};
+use crate::reply::{Failure, Reply};
 
-pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Error> {
-    serde_json::from_str(json).map_err(|error| Error::bad_reply(format!("{error}, in: {json}")))
+pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Failure> {
+    serde_json::from_str(json).map_err(|error| Failure::Unreadable(format!("{error}, in: {json}")))
 }
 
 /// Fails if the `error` field of a successful response holds a report.
-pub(super) fn check(error: Option<&RawValue>) -> Result<(), Error> {
+pub(super) fn check(error: Option<&RawValue>) -> Result<(), Failure> {
     match error.map(RawValue::get) {
         None | Some("{}" | "\"\"" | "false") => Ok(()),
-        Some(report) => Err(Error::reported(None, report)),
+        Some(report) => Err(Failure::Reported(report.to_owned())),
     }
 }
 
@@ -38,7 +38,7 @@ pub(super) fn text<'a>(field: &'a Option<Text<'_>>) -> &'a str {
 }
 
 /// The text of a call's arguments, which some servers send as an object and not in a string.
-pub(super) fn arguments(field: Option<&RawValue>) -> Result<Cow<'_, str>, Error> {
+pub(super) fn arguments(field: Option<&RawValue>) -> Result<Cow<'_, str>, Failure> {
     match field.map_or("", RawValue::get) {
         quoted if quoted.starts_with('"') => parse(quoted).map(|text: Text<'_>| text.0),
         other => Ok(Cow::Borrowed(other)),
@@ -66,7 +66,7 @@ impl Reply {
     pub(super) fn say(&mut self, voice: Voice, piece: &str) {
         match voice {
             Voice::Thinking => return,
-            Voice::Refusal => self.finish = self.finish.max(Finish::Refusal),
+            Voice::Refusal => self.is_refusal = true,
             Voice::Answer => {}
         }
         self.text.push_str(piece);
@@ -129,57 +129,5 @@ impl<'de> Visitor<'de> for ContentVisitor {
             found.extend(part.next_value::<Option<Content<'de>>>()?.map(wrap));
         }
         Ok(Content::Parts(found))
-    }
-}
-
-/// Token counts under all their names. They are floats so that `12.0` or `-1` fails no reply.
-#[derive(Deserialize)]
-pub(super) struct Counts {
-    prompt_tokens: Option<f64>,
-    input_tokens: Option<f64>,
-    completion_tokens: Option<f64>,
-    output_tokens: Option<f64>,
-    prompt_tokens_details: Option<Details>,
-    input_tokens_details: Option<Details>,
-    completion_tokens_details: Option<Details>,
-    output_tokens_details: Option<Details>,
-    cached_tokens: Option<f64>,
-    num_cached_tokens: Option<f64>,
-    prompt_cache_hit_tokens: Option<f64>,
-    reasoning_tokens: Option<f64>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-struct Details {
-    cached_tokens: Option<f64>,
-    reasoning_tokens: Option<f64>,
-}
-
-impl Counts {
-    /// Replaces each count that was reported. They are running totals, never increments.
-    pub(super) fn update(&self, usage: &mut Usage) {
-        let read = self.prompt_tokens_details.or(self.input_tokens_details);
-        let written = self
-            .completion_tokens_details
-            .or(self.output_tokens_details);
-        let cached = self
-            .cached_tokens
-            .or(self.num_cached_tokens)
-            .or(self.prompt_cache_hit_tokens);
-        let reasoning = written.and_then(|details| details.reasoning_tokens);
-        for (count, reported) in [
-            (&mut usage.input, self.prompt_tokens.or(self.input_tokens)),
-            (
-                &mut usage.output,
-                self.completion_tokens.or(self.output_tokens),
-            ),
-            (
-                &mut usage.cached,
-                read.and_then(|details| details.cached_tokens).or(cached),
-            ),
-            (&mut usage.reasoning, reasoning.or(self.reasoning_tokens)),
-        ] {
-            *count = reported.map_or(*count, |reported| reported as u64);
-        }
     }
 }

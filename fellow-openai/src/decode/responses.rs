@@ -1,13 +1,16 @@
 //! Assembles a Responses reply. Deltas are for display; the finished items make the reply.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Assembler, Listener,
-    json::{self, Content, Counts, Text, Voice, text},
+    assembler::Assembler,
+    json::{self, Content, Text, Voice, text},
+    usage::Counts,
 };
-use crate::{Delta, Error, ErrorKind, Finish, Reply, ReplyCall};
+use crate::reply::{Delta, Failure, Listener, Reply, ReplyCall};
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -49,25 +52,34 @@ struct Item<'a> {
     arguments: Option<&'a RawValue>,
 }
 
-#[derive(Default)]
-pub(super) struct Responses {
+/// Reads a Responses reply.
+#[derive(Debug, Default)]
+pub struct Responses {
     finished_items: Vec<(Option<u64>, Box<RawValue>)>,
-    started_calls: usize,
+    /// Each with the arguments that were streamed.
+    started_calls: Vec<ReplyCall>,
+    call_at_output: HashMap<Option<u64>, usize>,
     streamed_text: String,
     streamed_reasoning: bool,
 }
 
 impl Assembler for Responses {
-    fn whole(self, json: &str, listener: &Listener<'_>) -> Result<Reply, Error> {
+    fn knows_event(name: &str, data: &str) -> bool {
+        name.starts_with("response.") || data.contains("\"response.")
+    }
+
+    fn whole(self, json: &str, listener: &Listener<'_>) -> Result<Reply, Failure> {
         let response: Response<'_> = json::parse(json)?;
         json::check(response.error)?;
         if response.output.is_none() && response.status.is_none() {
-            return Err(Error::bad_reply(format!("the reply has no output: {json}")));
+            return Err(Failure::Unreadable(format!(
+                "the reply has no output: {json}"
+            )));
         }
         self.into_reply(response, listener)
     }
 
-    fn event(&mut self, json: &str, listener: &Listener<'_>) -> Result<Option<Reply>, Error> {
+    fn event(&mut self, json: &str, listener: &Listener<'_>) -> Result<Option<Reply>, Failure> {
         let event: Event<'_> = json::parse(json)?;
         json::check(event.error)?;
         let delta = event.delta.unwrap_or(Content::Parts(Vec::new()));
@@ -75,25 +87,32 @@ impl Assembler for Responses {
             "response.output_text.delta" | "response.refusal.delta" => {
                 delta.each(Voice::Answer, &mut |_, piece| {
                     self.streamed_text.push_str(piece);
-                    listener.emit(Delta::Text(piece));
+                    listener(Delta::Text(piece));
                 });
             }
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
                 self.streamed_reasoning = true;
                 delta.each(Voice::Thinking, &mut |_, piece| {
-                    listener.emit(Delta::Reasoning(piece))
+                    listener(Delta::Reasoning(piece))
                 });
             }
             "response.output_item.added" => {
-                let item = event
-                    .item
-                    .map(|item| json::parse::<Item<'_>>(item.get()))
-                    .transpose()?;
-                let is_call = item.is_some_and(|item| text(&item.kind) == "function_call");
-                self.started_calls += usize::from(is_call);
+                if let Some(item) = event.item {
+                    self.start_item(&json::parse(item.get())?, event.output_index, listener);
+                }
+            }
+            "response.function_call_arguments.delta" => {
+                listener(Delta::Progress);
+                if let Some(&index) = self.call_at_output.get(&event.output_index) {
+                    delta.each(Voice::Answer, &mut |_, piece| {
+                        let call = &mut self.started_calls[index];
+                        call.arguments.push_str(piece);
+                        listener(call.delta(index, piece));
+                    });
+                }
             }
             "response.output_item.done" => {
-                listener.advance();
+                listener(Delta::Progress);
                 let item = event.item.map(|item| (event.output_index, item.to_owned()));
                 self.finished_items.extend(item);
             }
@@ -108,30 +127,45 @@ impl Assembler for Responses {
                     .into_reply(response, listener)
                     .map(Some);
             }
-            "error" | "response.error" => return Err(Error::reported(None, json)),
-            "" => return Err(Error::bad_reply(format!("an event has no type: {json}"))),
-            _ => delta.each(Voice::Answer, &mut |_, _| listener.advance()),
+            "error" | "response.error" => return Err(Failure::Reported(json.to_owned())),
+            "" => return Err(Failure::Unreadable(format!("an event has no type: {json}"))),
+            _ => delta.each(Voice::Answer, &mut |_, _| listener(Delta::Progress)),
         }
         Ok(None)
     }
 
-    fn end(self, _: bool) -> Result<Reply, Error> {
-        Err(Error::ended_early())
+    fn end(self, _: bool) -> Result<Reply, Failure> {
+        Err(Failure::EndedEarly)
     }
 }
 
 impl Responses {
+    fn start_item(&mut self, item: &Item<'_>, output_index: Option<u64>, listener: &Listener<'_>) {
+        if text(&item.kind) != "function_call" {
+            return;
+        }
+        let index = self.started_calls.len();
+        let call = ReplyCall {
+            id: text(&item.call_id).to_owned(),
+            name: text(&item.name).to_owned(),
+            arguments: String::new(),
+        };
+        listener(call.delta(index, ""));
+        self.call_at_output.insert(output_index, index);
+        self.started_calls.push(call);
+    }
+
     fn into_reply(
         mut self,
         response: Response<'_>,
         listener: &Listener<'_>,
-    ) -> Result<Reply, Error> {
+    ) -> Result<Reply, Failure> {
         let mut reply = Reply {
-            finish: finish(&response)?,
+            finish_reasons: Vec::from_iter(finish_reason(&response)),
             ..Reply::default()
         };
         if let Some(counts) = &response.usage {
-            counts.update(&mut reply.usage);
+            counts.update(&mut reply);
         }
 
         // Some servers leave `output` empty, and some do not finish an item that was cut off.
@@ -149,16 +183,29 @@ impl Responses {
             outline.extend(self.take_item(item.get(), &mut reply, listener)?);
         }
 
-        if reply.calls.len() < self.started_calls && reply.finish < Finish::Length {
-            return Err(Error::bad_reply("a call was started and never finished"));
+        if reply.calls.len() < self.started_calls.len() && reply.finish_reasons.is_empty() {
+            let why = "a call was started and never finished";
+            return Err(Failure::Unreadable(why.to_owned()));
+        }
+        for (index, call) in reply.calls.iter().enumerate() {
+            let heard = self
+                .started_calls
+                .get(index)
+                .map_or("", |call| &call.arguments);
+            match call.arguments.strip_prefix(heard) {
+                Some("") | None => {}
+                Some(unheard) => listener(call.delta(index, unheard)),
+            }
         }
         if reply.text.is_empty() {
             reply.text = self.streamed_text;
         } else if let Some(unheard) = reply.text.strip_prefix(&self.streamed_text) {
-            listener.emit(Delta::Text(unheard));
+            listener(Delta::Text(unheard));
         }
         let is_wanted = |item: &Value| item["type"] == "reasoning" || item["phase"].is_string();
-        reply.opaque = outline.iter().any(is_wanted).then(|| outline.into());
+        if outline.iter().any(is_wanted) {
+            reply.opaque = Some(outline.into());
+        }
         Ok(reply)
     }
 
@@ -168,16 +215,17 @@ impl Responses {
         json: &str,
         reply: &mut Reply,
         listener: &Listener<'_>,
-    ) -> Result<Option<Value>, Error> {
+    ) -> Result<Option<Value>, Failure> {
         let item: Item<'_> = json::parse(json)?;
         let id = text(&item.id);
         Ok(Some(match text(&item.kind) {
             "reasoning" => {
-                let texts = [&item.summary, &item.content].into_iter().flatten();
-                for content in texts.filter(|_| !self.streamed_reasoning) {
-                    content.each(Voice::Thinking, &mut |_, piece| {
-                        listener.emit(Delta::Reasoning(piece));
-                    });
+                if !self.streamed_reasoning {
+                    for content in [&item.summary, &item.content].into_iter().flatten() {
+                        content.each(Voice::Thinking, &mut |_, piece| {
+                            listener(Delta::Reasoning(piece));
+                        });
+                    }
                 }
                 json::parse(json)?
             }
@@ -186,7 +234,7 @@ impl Responses {
                 if let Some(content) = &item.content {
                     content.each(Voice::Answer, &mut |voice, piece| reply.say(voice, piece));
                 }
-                let phase = item.phase.is_some().then(|| text(&item.phase));
+                let phase = item.phase.as_ref().map(|_| text(&item.phase));
                 let bytes = reply.text.len() - start;
                 json!({"type": "message", "id": id, "phase": phase, "bytes": bytes})
             }
@@ -203,18 +251,13 @@ impl Responses {
     }
 }
 
-fn finish(response: &Response<'_>) -> Result<Finish, Error> {
-    let reason = response
-        .incomplete_details
-        .as_ref()
-        .map_or("", |details| text(&details.reason));
+/// The reason of an incomplete response, else any status but `completed`.
+fn finish_reason(response: &Response<'_>) -> Option<String> {
+    let details = response.incomplete_details.as_ref();
+    let reason = details.map_or("", |details| text(&details.reason));
     match (text(&response.status), reason) {
-        (status @ ("failed" | "cancelled" | "queued" | "in_progress"), _) => Err(Error::new(
-            ErrorKind::Server,
-            format!("the response has the status `{status}`"),
-        )),
-        (_, "content_filter") => Ok(Finish::ContentFilter),
-        ("incomplete", _) | (_, "max_output_tokens") => Ok(Finish::Length),
-        _ => Ok(Finish::Complete),
+        ("" | "completed", "") => None,
+        ("" | "completed" | "incomplete", reason) if !reason.is_empty() => Some(reason.to_owned()),
+        (status, _) => Some(status.to_owned()),
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Call, Message};
+use super::message::{Call, Message};
 
 /// The message's items. A reasoning item goes only together with the item that followed it, and
 /// all text goes before the calls, since a message after a call would part it from its result.
@@ -12,15 +12,19 @@ pub(super) fn assistant(message: &Message<'_>, send_reasoning: bool) -> Vec<Valu
         .and_then(Value::as_array)
         .map_or(&[][..], Vec::as_slice);
     let text = message.text();
-    let (mut unsaid, mut calls) = (&*text, message.calls.iter());
-    let (mut said, mut called, mut reasoning) = (Vec::new(), Vec::new(), Vec::new());
+    let mut unsaid = &*text;
+    let mut calls = message.calls.iter();
+    let mut said = Vec::new();
+    let mut called = Vec::new();
+    let mut reasoning = Vec::new();
     // An item's id makes the server look for the reasoning that led to it.
     let mut ids_are_safe = false;
 
     for item in outline {
-        let id = item["id"]
-            .as_str()
-            .filter(|id| ids_are_safe && !id.is_empty());
+        let id = match item["id"].as_str() {
+            Some(id) if ids_are_safe && !id.is_empty() => Some(id),
+            _ => None,
+        };
         let (list, encoded) = match item["type"].as_str() {
             Some("reasoning") if send_reasoning => {
                 let sound = reasoning_item(item);
@@ -33,13 +37,16 @@ pub(super) fn assistant(message: &Message<'_>, send_reasoning: bool) -> Vec<Valu
                     .as_u64()
                     .and_then(|bytes| bytes.try_into().ok());
                 let split = bytes.and_then(|bytes| unsaid.split_at_checked(bytes));
-                let piece;
-                (piece, unsaid) = split.unwrap_or((unsaid, ""));
-                let phase = item["phase"].as_str();
-                (
-                    &mut said,
-                    (!piece.is_empty()).then(|| message_item(piece, id, phase)),
-                )
+                let (piece, rest) = split.unwrap_or((unsaid, ""));
+                unsaid = rest;
+                if piece.is_empty() {
+                    (&mut said, None)
+                } else {
+                    (
+                        &mut said,
+                        Some(message_item(piece, id, item["phase"].as_str())),
+                    )
+                }
             }
             Some("function_call") => (&mut called, calls.next().map(|call| call_item(call, id))),
             _ => continue,

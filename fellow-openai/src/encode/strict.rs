@@ -35,7 +35,7 @@ pub(super) fn strict_form(schema: &Value) -> Option<Value> {
     let fits = size.properties <= MAX_PROPERTIES
         && size.enum_values <= MAX_ENUM_VALUES
         && size.name_bytes <= MAX_NAME_BYTES;
-    fits.then_some(strict)
+    if fits { Some(strict) } else { None }
 }
 
 #[derive(Default)]
@@ -62,7 +62,8 @@ impl Size {
             schemas: depth.schemas + 1,
             ..depth
         };
-        let (mut strict, mut notes) = (json!({}), Vec::new());
+        let mut strict = json!({});
+        let mut notes = Vec::new();
         for (keyword, value) in schema.as_object()? {
             strict[keyword] = match keyword.as_str() {
                 "type" | "description" | "title" | "pattern" | "multipleOf" | "minimum"
@@ -93,7 +94,9 @@ impl Size {
                 }
                 // Strict mode has no such keywords, so the model reads them in the description.
                 "default" | "examples" | "format" | "minLength" | "maxLength" | "uniqueItems" => {
-                    notes.extend((!value.is_null()).then(|| format!("{keyword}: {value}")));
+                    if !value.is_null() {
+                        notes.push(format!("{keyword}: {value}"));
+                    }
                     continue;
                 }
                 _ => return None,
@@ -152,7 +155,10 @@ impl Size {
         let bytes: usize = values.iter().filter_map(Value::as_str).map(str::len).sum();
         self.enum_values += values.len();
         self.name_bytes += bytes;
-        (values.len() <= LARGE_ENUM_VALUES || bytes <= MAX_LARGE_ENUM_BYTES).then_some(())
+        if values.len() > LARGE_ENUM_VALUES && bytes > MAX_LARGE_ENUM_BYTES {
+            return None;
+        }
+        Some(())
     }
 
     fn nullable(&mut self, mut schema: Value) -> Value {

@@ -3,6 +3,7 @@
 mod price;
 mod reply;
 mod request;
+mod scratch;
 mod settings;
 mod usage;
 
@@ -14,8 +15,10 @@ use crate::error::Error;
 
 pub use price::{CacheUse, Price};
 pub use reply::{Finish, Reply};
-pub(crate) use request::Scratch;
 pub use request::{CommandSpec, Delta, Request};
+#[cfg(feature = "transport")]
+pub(crate) use scratch::LastBody;
+pub(crate) use scratch::Scratch;
 pub use settings::{ModelSettings, ReasoningEffort, ToolChoice};
 pub use usage::Usage;
 

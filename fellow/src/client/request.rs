@@ -1,14 +1,10 @@
 //! What a client is asked.
 
-use std::{
-    any::Any,
-    fmt,
-    sync::{Arc, Mutex},
-};
+use std::{fmt, sync::Arc};
 
 use serde_json::Value;
 
-use super::{ModelSettings, Usage};
+use super::{scratch::Scratch, settings::ModelSettings, usage::Usage};
 use crate::message::{EncodingCache, Message};
 
 static NO_SETTINGS: ModelSettings = ModelSettings::new();
@@ -21,14 +17,9 @@ pub struct Request<'a> {
     commands: &'a [CommandSpec],
     settings: &'a ModelSettings,
     listener: Option<&'a (dyn Fn(Delta<'_>) + Sync)>,
-    #[cfg_attr(not(feature = "openai"), expect(dead_code))]
     scratch: Option<&'a Scratch>,
-    #[allow(dead_code)]
     is_one_off: bool,
 }
-
-/// Where a client can keep something from one request of a run to the next.
-pub(crate) type Scratch = Mutex<Option<Box<dyn Any + Send>>>;
 
 /// A piece of a reply that is still arriving.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -83,7 +74,12 @@ impl<'a> Request<'a> {
         }
     }
 
-    #[cfg(feature = "openai")]
+    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
+    pub(crate) fn is_one_off(&self) -> bool {
+        self.is_one_off
+    }
+
+    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
     pub(crate) fn scratch(&self) -> Option<&'a Scratch> {
         self.scratch
     }
@@ -197,7 +193,7 @@ impl CommandSpec {
         &self.0.parameters
     }
 
-    #[cfg(feature = "openai")]
+    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
     pub(crate) fn encodings(&self) -> &EncodingCache {
         &self.0.encodings
     }

@@ -4,17 +4,17 @@ use std::sync::OnceLock;
 
 /// A value's encodings, one for each dialect that has asked for it.
 #[derive(Default)]
-#[cfg_attr(not(feature = "openai"), allow(dead_code))]
+#[cfg_attr(not(feature = "transport"), allow(dead_code))]
 pub(crate) struct EncodingCache(OnceLock<Box<Encoding>>);
 
-#[cfg_attr(not(feature = "openai"), allow(dead_code))]
+#[cfg_attr(not(feature = "transport"), allow(dead_code))]
 struct Encoding {
     dialect: u64,
     bytes: Box<[u8]>,
     next: EncodingCache,
 }
 
-#[cfg(feature = "openai")]
+#[cfg_attr(not(feature = "transport"), allow(dead_code))]
 impl EncodingCache {
     /// The bytes for `dialect`, a hash of every setting that `encode` depends on.
     pub(crate) fn get_or_encode(&self, dialect: u64, encode: impl Fn() -> Vec<u8>) -> &[u8] {

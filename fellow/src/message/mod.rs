@@ -190,6 +190,16 @@ impl Message {
         self.parts().iter().any(|part| part.as_text().is_none())
     }
 
+    /// Whether the message has no calls, no media, and no text but space.
+    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
+    pub(crate) fn is_blank(&self) -> bool {
+        let is_space = |part: &Part| {
+            part.as_text()
+                .is_some_and(|text| text.trim_start().is_empty())
+        };
+        self.calls().is_empty() && self.parts().iter().all(is_space)
+    }
+
     pub(crate) fn has_opaque(&self) -> bool {
         self.0.opaque.is_some()
     }
@@ -287,13 +297,13 @@ impl Message {
         FRAMING_SIZE + parts.chain(calls).sum::<usize>()
     }
 
-    #[cfg(feature = "openai")]
+    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
     pub(crate) fn encodings(&self) -> &EncodingCache {
         &self.0.encodings
     }
 
     /// Whether one is a clone of the other.
-    #[cfg(feature = "openai")]
+    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

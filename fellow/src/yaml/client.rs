@@ -1,23 +1,28 @@
 //! Makes the client that `ai_client` describes.
 
-use std::{collections::BTreeMap, num::NonZeroU64, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroU64, sync::Arc, time::Duration};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 
-use super::{Catalog, variables::Variables};
+use super::{catalog::Catalog, variables::Variables};
 use crate::{
     agent::AgentBuilder,
-    client::{Client, ReasoningEffort},
+    client::{Client, DEFAULT_MODEL, ReasoningEffort},
     config::{Config, unknown_name},
     error::Error,
-    providers::{Api, OpenAi, OpenAiBuilder, Provider},
+    providers::{
+        Advice, AnthropicBuilder, Api, GeminiBuilder, Key, OpenAiBuilder, Options, Provider,
+    },
 };
 
-pub(crate) use crate::client::DEFAULT_MODEL;
 pub(crate) const BASE_URL_VARIABLE: &str = "OPENAI_BASE_URL";
 pub(crate) const LOCAL: &str = "local";
 const SECTION: &[&str] = &["ai_client", "config"];
+const ADVICE: Advice = Advice {
+    key: "store it with `fellow add-secret`",
+    model: "set another in `ai_client.config.model`",
+};
 
 /// The keys of `ai_client.config` that are the agent's, whichever client it has.
 #[derive(Serialize, Deserialize)]
@@ -29,7 +34,7 @@ pub(crate) struct AgentLimits {
 }
 
 impl AgentLimits {
-    const KEYS: [&str; 3] = [
+    pub(crate) const KEYS: [&str; 3] = [
         "memory_max_tokens",
         "summary_memory_max_tokens",
         "max_retries",
@@ -40,26 +45,22 @@ impl AgentLimits {
     }
 
     pub(super) fn apply(self, builder: AgentBuilder) -> AgentBuilder {
-        let builder = builder.max_retries(self.max_retries);
-        let builder = set(
-            builder,
-            self.memory_max_tokens.map(u64::from),
-            AgentBuilder::context_budget,
-        );
-        set(
-            builder,
-            self.summary_memory_max_tokens.map(u64::from),
-            AgentBuilder::summary_budget,
-        )
+        let mut builder = builder.max_retries(self.max_retries);
+        if let Some(tokens) = self.memory_max_tokens {
+            builder = builder.context_budget(tokens.get());
+        }
+        if let Some(tokens) = self.summary_memory_max_tokens {
+            builder = builder.summary_budget(tokens.get());
+        }
+        builder
     }
 }
 
 impl Default for AgentLimits {
     fn default() -> Self {
-        let tokens = NonZeroU64::new(15_000);
         Self {
-            memory_max_tokens: tokens,
-            summary_memory_max_tokens: tokens,
+            memory_max_tokens: None,
+            summary_memory_max_tokens: None,
             max_retries: 3,
         }
     }
@@ -72,6 +73,7 @@ pub(crate) struct Preset {
     model: Option<String>,
     pub(crate) base_url: Option<String>,
     pub(crate) api_key: Option<String>,
+    #[serde(deserialize_with = "empty_if_null")]
     pub(crate) headers: BTreeMap<String, String>,
     api: Option<Api>,
     stream: Option<bool>,
@@ -80,7 +82,12 @@ pub(crate) struct Preset {
     temperature: Option<f64>,
     max_tokens: Option<u32>,
     reasoning_effort: Option<ReasoningEffort>,
+    prompt_cache: Option<bool>,
+    #[serde(deserialize_with = "empty_if_null")]
     body: Map<String, Value>,
+    connect_timeout: Option<Seconds>,
+    first_token_timeout: Option<Seconds>,
+    idle_timeout: Option<Seconds>,
     // The agent's keys are named too, so that a mistyped one is offered its nearest.
     #[serde(rename = "memory_max_tokens")]
     _memory_max_tokens: Value,
@@ -90,76 +97,206 @@ pub(crate) struct Preset {
     _max_retries: Value,
 }
 
+/// A time that is written as a number of seconds.
+struct Seconds(Duration);
+
+impl<'de> Deserialize<'de> for Seconds {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        match Duration::try_from_secs_f64(f64::deserialize(from)?) {
+            Ok(time) if !time.is_zero() => Ok(Self(time)),
+            _ => Err(de::Error::custom("expected a number of seconds above 0")),
+        }
+    }
+}
+
+/// A key whose lines are all commented out is null in YAML.
+fn empty_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
 impl Preset {
-    /// `None` if the config's client is not a preset.
+    /// `None` if the config's client is not a preset. Variables are not expanded.
     pub(crate) fn of(
         config: &Config,
         catalog: &Catalog,
     ) -> Result<Option<(Provider, Self)>, Error> {
-        let name = &config.ai_client.client;
-        match name.parse() {
-            Ok(provider) if !catalog.clients.contains_key(name) => Ok(Some((
-                provider,
-                config.origin.read(SECTION, &config.ai_client.config)?,
-            ))),
-            _ => Ok(None),
+        let Some(provider) = preset_named_by(config, catalog) else {
+            return Ok(None);
+        };
+        Ok(Some((
+            provider,
+            config.origin.read(SECTION, &config.ai_client.config)?,
+        )))
+    }
+
+    /// Whether the config asks for a provider's own protocol, and not for one of OpenAI's.
+    fn is_native(&self, provider: Provider) -> bool {
+        let url = self.base_url.as_deref().unwrap_or_default();
+        matches!(provider, Provider::Anthropic | Provider::Gemini)
+            && self.api.is_none()
+            && !url.trim_end_matches('/').ends_with("/openai")
+    }
+
+    /// The key that is set but that this client has no use for, and why.
+    fn misplaced_key(&self, provider: Provider) -> Option<(&'static str, &'static str)> {
+        let is_native = self.is_native(provider);
+        let for_openai = "it is for OpenAI's protocols: remove it, or set `api: chat`";
+        if is_native && self.strict == Some(true) {
+            Some(("strict", for_openai))
+        } else if is_native && self.send_reasoning == Some(false) {
+            Some(("send_reasoning", for_openai))
+        } else if self.prompt_cache.is_some() && !(is_native && provider == Provider::Anthropic) {
+            Some(("prompt_cache", "it is only for Anthropic's own protocol"))
+        } else {
+            None
         }
     }
 
-    fn builder(self, provider: Provider, variables: &Variables) -> Result<OpenAiBuilder, String> {
-        let model = match self.model {
-            Some(model) => model,
-            None if provider == Provider::OpenAi || self.base_url.is_some() => DEFAULT_MODEL.into(),
-            None => return Err(format!("the client `{provider}` needs a `model`")),
-        };
-        let expand = |text: Option<String>| text.map(|text| variables.expand(&text)).transpose();
-        let base_url = expand(self.base_url)?.or_else(|| {
-            variables
-                .get(BASE_URL_VARIABLE)
-                .filter(|_| provider == Provider::OpenAi)
-        });
-        // A key in the environment is left to the builder, which knows when not to send it.
-        let stored_key = || variables.fallback.get(provider.key_variable()?).cloned();
-        let api_key = expand(self.api_key)?.or_else(stored_key);
-
-        let mut builder = OpenAi::builder(model).provider(provider);
-        builder = set(builder, base_url, OpenAiBuilder::base_url);
-        builder = set(builder, api_key, OpenAiBuilder::api_key);
-        builder = set(builder, self.api, OpenAiBuilder::api);
-        builder = set(builder, self.stream, OpenAiBuilder::stream);
-        builder = set(builder, self.strict, OpenAiBuilder::strict);
-        builder = set(builder, self.send_reasoning, OpenAiBuilder::send_reasoning);
-        builder = set(builder, self.temperature, OpenAiBuilder::temperature);
-        builder = set(builder, self.max_tokens, OpenAiBuilder::max_reply_tokens);
-        builder = set(
-            builder,
-            self.reasoning_effort,
-            OpenAiBuilder::reasoning_effort,
-        );
-        for (name, value) in self.headers {
-            builder = builder.header(name, variables.expand(&value)?);
+    fn client(
+        self,
+        provider: Provider,
+        config: &Config,
+        variables: &Variables,
+    ) -> Result<Arc<dyn Client>, Error> {
+        if let Some((key, why)) = self.misplaced_key(provider) {
+            return Err(config.origin.mistake(&[SECTION, &[key]].concat(), why));
         }
-        Ok(self
-            .body
+        let is_native = self.is_native(provider);
+        let has_default_model =
+            provider == Provider::OpenAi || (self.base_url.is_some() && !is_native);
+        let model = match &self.model {
+            Some(model) => model.clone(),
+            None if has_default_model => DEFAULT_MODEL.to_owned(),
+            None => {
+                let why = format!("the client `{provider}` needs a `model`");
+                return Err(config.origin.mistake(SECTION, why));
+            }
+        };
+        let options = self.options(model, provider, variables);
+        if is_native && provider == Provider::Anthropic {
+            let builder = AnthropicBuilder::new(options);
+            return Ok(Arc::new(
+                builder
+                    .prompt_cache(self.prompt_cache.unwrap_or(true))
+                    .build()?,
+            ));
+        }
+        if is_native {
+            return Ok(Arc::new(GeminiBuilder::new(options).build()?));
+        }
+        let mut builder = OpenAiBuilder::new(options)
+            .provider(provider)
+            .strict(self.strict == Some(true));
+        if let Some(api) = self.api {
+            builder = builder.api(api);
+        }
+        if let Some(send) = self.send_reasoning {
+            builder = builder.send_reasoning(send);
+        }
+        Ok(Arc::new(builder.build()?))
+    }
+
+    fn options(&self, model: String, provider: Provider, variables: &Variables) -> Options {
+        let mut options = Options::new(model);
+        options.advice = ADVICE;
+        options.base_url = match &self.base_url {
+            None if provider == Provider::OpenAi => variables.get(BASE_URL_VARIABLE),
+            url => url.clone(),
+        };
+        // A key in the environment is left to the builder, which knows when not to send it.
+        let stored_key = provider
+            .key_variables()
             .into_iter()
-            .fold(builder, |builder, (name, value)| {
-                builder.body_field(name, value)
-            }))
+            .find_map(|name| variables.fallback.get(name));
+        options.key = self
+            .api_key
+            .as_ref()
+            .or(stored_key)
+            .cloned()
+            .map(Key::Fixed);
+        options.stream = self.stream.unwrap_or(true);
+        options.headers = self.headers.clone().into_iter().collect();
+        options.body_fields = self.body.clone();
+        if let Some(temperature) = self.temperature {
+            options.settings = options.settings.with_temperature(temperature);
+        }
+        if let Some(tokens) = self.max_tokens {
+            options.settings = options.settings.with_max_reply_tokens(tokens);
+        }
+        if let Some(effort) = self.reasoning_effort {
+            options.settings = options.settings.with_reasoning_effort(effort);
+        }
+        let limits = &mut options.limits;
+        for (limit, seconds) in [
+            (&mut limits.connect, &self.connect_timeout),
+            (&mut limits.first_token, &self.first_token_timeout),
+            (&mut limits.between_tokens, &self.idle_timeout),
+        ] {
+            if let Some(Seconds(time)) = seconds {
+                *limit = *time;
+            }
+        }
+        options
     }
 }
 
-pub(crate) fn build(config: &Config, catalog: &Catalog) -> Result<Arc<dyn Client>, Error> {
-    if let Some((provider, preset)) = Preset::of(config, catalog)? {
-        let builder = preset.builder(provider, &catalog.variables);
-        return Ok(Arc::new(
-            builder
-                .map_err(|why| config.origin.mistake(SECTION, why))?
-                .build()?,
-        ));
+fn preset_named_by(config: &Config, catalog: &Catalog) -> Option<Provider> {
+    let name = &config.ai_client.client;
+    if catalog.clients.contains_key(name) {
+        return None;
     }
-    let name = config.ai_client.client.as_str();
+    name.parse().ok()
+}
+
+/// The variables that may hold the key of any preset.
+#[allow(dead_code)]
+pub(crate) fn key_variables() -> impl Iterator<Item = &'static str> {
+    Provider::all()
+        .iter()
+        .flat_map(|provider| provider.key_variables())
+}
+
+/// The variables that may hold the key of the client of this name.
+#[allow(dead_code)]
+pub(crate) fn key_variables_of(client: &str) -> impl Iterator<Item = &'static str> + use<> {
+    client.parse().into_iter().flat_map(Provider::key_variables)
+}
+
+/// Checks the keys of a preset, without building it.
+#[allow(dead_code)]
+pub(crate) fn check(config: &Config, catalog: &Catalog) -> Result<(), Error> {
+    Preset::of(config, catalog).map(drop)
+}
+
+/// Replaces each `${NAME}` in the strings of a value.
+fn expand(value: &mut Value, variables: &Variables) -> Result<(), String> {
+    match value {
+        Value::String(text) => *text = variables.expand(text)?,
+        Value::Array(items) => items
+            .iter_mut()
+            .try_for_each(|item| expand(item, variables))?,
+        Value::Object(fields) => fields
+            .values_mut()
+            .try_for_each(|item| expand(item, variables))?,
+        _ => {}
+    }
+    Ok(())
+}
+
+pub(crate) fn build(config: &Config, catalog: &Catalog) -> Result<Arc<dyn Client>, Error> {
     let mut own_keys = config.ai_client.config.clone();
     own_keys.retain(|key, _| !AgentLimits::KEYS.contains(&key.as_str()));
+    for (key, value) in &mut own_keys {
+        expand(value, &catalog.variables)
+            .map_err(|why| config.origin.mistake(&[SECTION, &[key]].concat(), why))?;
+    }
+    if let Some(provider) = preset_named_by(config, catalog) {
+        let preset: Preset = config.origin.read(SECTION, &own_keys)?;
+        return preset.client(provider, config, &catalog.variables);
+    }
+    let name = config.ai_client.client.as_str();
     let problem = match catalog.clients.get(name) {
         Some(make) => return make(&config.origin, SECTION, &own_keys),
         #[cfg(feature = "local")]
@@ -183,12 +320,4 @@ pub(crate) fn build(config: &Config, catalog: &Catalog) -> Result<Arc<dyn Client
         }
     };
     Err(config.origin.mistake(&["ai_client", "client"], problem))
-}
-
-/// Calls a builder's method if the config has a value for it.
-pub(super) fn set<B, T>(builder: B, value: Option<T>, method: impl FnOnce(B, T) -> B) -> B {
-    match value {
-        Some(value) => method(builder, value),
-        None => builder,
-    }
 }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::client::set;
 use crate::local::{Local, LocalBuilder};
 
 #[derive(Deserialize)]
@@ -18,9 +17,19 @@ pub(crate) struct LocalSettings {
 
 impl LocalSettings {
     pub(crate) fn builder(self) -> LocalBuilder {
-        let builder = set(Local::builder(), self.model, LocalBuilder::model);
-        let builder = set(builder, self.folder, LocalBuilder::folder);
-        let builder = set(builder, self.context_window, LocalBuilder::context_window);
-        set(builder, self.max_tokens, LocalBuilder::max_reply_tokens)
+        let mut builder = Local::builder();
+        if let Some(model) = self.model {
+            builder = builder.model(model);
+        }
+        if let Some(folder) = self.folder {
+            builder = builder.folder(folder);
+        }
+        if let Some(tokens) = self.context_window {
+            builder = builder.context_window(tokens);
+        }
+        if let Some(tokens) = self.max_tokens {
+            builder = builder.max_reply_tokens(tokens);
+        }
+        builder
     }
 }

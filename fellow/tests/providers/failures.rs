@@ -46,7 +46,7 @@ async fn statuses_and_words_decide_the_kind() {
             false,
         ),
         (400, "tool_use_failed", "Bad call.", BadRequest, true),
-        (404, "", "No such model.", BadRequest, false),
+        (404, "", "No such page.", BadRequest, false),
         (408, "", "Slow.", Timeout, true),
         (409, "", "Locked.", BadRequest, true),
         (503, "", "Down.", Server, true),

@@ -14,6 +14,9 @@ use crate::{
 };
 
 const KNOWN_CASES: usize = 580;
+/// The recordings expect the `completion_tokens` of these, which leave out what Gemini thought.
+const TRUE_OUTPUT_TOKENS: [(&str, u64); 2] =
+    [("gemini-chat-acd223", 74), ("gemini-chat-affaa4", 34)];
 const SPLITS: usize = 3;
 
 #[derive(Deserialize)]
@@ -106,6 +109,9 @@ async fn every_case_gives_what_is_expected() {
             if let Some(unreported @ Value::Null) = case.expect.get_mut(count) {
                 *unreported = 0.into();
             }
+        }
+        if let Some((_, tokens)) = TRUE_OUTPUT_TOKENS.iter().find(|(id, _)| *id == case.id) {
+            case.expect["output_tokens"] = (*tokens).into();
         }
         for _ in 0..SPLITS {
             let (result, heard) = listen(&client).await;

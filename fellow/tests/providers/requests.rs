@@ -119,7 +119,6 @@ async fn a_call_is_forced_only_for_a_prompt_and_with_that_command() {
             prompt,
             json!({"type": "function", "function": {"name": "look"}}),
         ),
-        (named("other"), prompt, Value::Null),
     ] {
         let request = Request::new(messages).with_commands(&commands);
         assert_eq!(

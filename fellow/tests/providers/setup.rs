@@ -163,7 +163,11 @@ fn a_wrong_setting_is_named_but_not_quoted() {
 #[tokio::test]
 async fn a_model_that_cannot_reason_is_not_asked_for_its_reasoning() {
     let server = Server::start([hello()]).await;
-    for (model, is_asked) in [("gpt-4o", false), ("gpt-5", true)] {
+    for (model, is_asked) in [
+        ("gpt-4.1", false),
+        ("ft:gpt-4.1-mini:acme::x1", false),
+        ("gpt-6-luna", true),
+    ] {
         let builder = OpenAi::builder(model).base_url(&server.url).api_key("");
         ask(builder.api(Api::Responses)).await.unwrap();
         assert_eq!(server.last().body["include"].is_array(), is_asked);

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use fellow::{
-    Api, Client, CommandSpec, Delta, Error, Message, OpenAi, OpenAiBuilder, Reply, Request,
+    Api, Client, CommandSpec, Delta, Error, Message, OpenAiBuilder, Reply, Request, Usage,
 };
 use serde_json::{Value, json};
 
@@ -69,13 +69,27 @@ pub(crate) fn calls(reply: &Reply) -> Vec<[&str; 3]> {
 pub(crate) struct Heard {
     pub(crate) text: String,
     pub(crate) reasoning: String,
+    /// The name and the pieces of each call.
+    pub(crate) calls: Vec<(String, Vec<String>)>,
+    pub(crate) usage: Vec<Usage>,
 }
 
-pub(crate) async fn listen(client: &OpenAi) -> (Result<Reply, Error>, Heard) {
+pub(crate) async fn listen(client: &impl Client) -> (Result<Reply, Error>, Heard) {
     let heard = Mutex::new(Heard::default());
     let listener = |delta: Delta<'_>| match delta {
         Delta::Text(text) => heard.lock().unwrap().text.push_str(text),
         Delta::Reasoning(text) => heard.lock().unwrap().reasoning.push_str(text),
+        Delta::Arguments {
+            index, name, text, ..
+        } => {
+            let calls = &mut heard.lock().unwrap().calls;
+            if index == calls.len() {
+                calls.push(Default::default());
+            }
+            calls[index].0 = name.to_owned();
+            calls[index].1.push(text.to_owned());
+        }
+        Delta::Usage(usage) => heard.lock().unwrap().usage.push(usage),
         other => panic!("unexpected {other:?}"),
     };
     let prompt = [Message::user("hello")];

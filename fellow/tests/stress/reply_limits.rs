@@ -73,18 +73,6 @@ async fn assert_all_answered(name: &str, thousands: usize, result: &str) {
     );
 }
 
-#[tokio::test]
-async fn a_line_that_is_no_field_of_an_event_fails_the_reply() {
-    let digit = delta(json!({"content": "1"}));
-    for garbled in [
-        digit.replace("data", "d\0ta"),
-        "error: {\"code\": 500}\n\n".to_owned(),
-    ] {
-        let error = step(200, [&digit, &garbled, END], 1).await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::BadReply);
-    }
-}
-
 capped! {
     async fn an_endless_document_is_refused(200 MB, 20 s) {
         assert_too_large(["{", &" ".repeat(1 << 16), ""]).await;

@@ -2,7 +2,7 @@
 
 mod numeral;
 mod scan;
-#[allow(dead_code)]
+#[cfg(feature = "openai")]
 mod strict;
 mod tree;
 
@@ -12,7 +12,7 @@ use serde_json::{Value, error::Category};
 
 pub(crate) use numeral::Numeral;
 pub(crate) use scan::{Allowance, MAX_DEPTH, Unreadable};
-#[allow(unused_imports)]
+#[cfg(feature = "openai")]
 pub(crate) use strict::without_optional_nulls;
 pub(crate) use tree::{Fields, Tree};
 

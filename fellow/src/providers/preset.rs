@@ -2,7 +2,14 @@
 
 use std::{fmt, str::FromStr};
 
+use super::options::variable;
 use crate::error::Error;
+
+const AZURE_DOMAINS: [&str; 3] = [
+    ".openai.azure.com",
+    ".cognitiveservices.azure.com",
+    ".services.ai.azure.com",
+];
 
 /// A provider whose URL, key variable and habits are known.
 ///
@@ -16,7 +23,9 @@ use crate::error::Error;
 pub enum Provider {
     /// OpenAI.
     OpenAi,
-    /// Azure OpenAI. It needs the base URL of your resource.
+    /// Anthropic.
+    Anthropic,
+    /// Azure OpenAI. It needs the base URL of your resource, or `AZURE_OPENAI_ENDPOINT`.
     Azure,
     /// OpenRouter.
     OpenRouter,
@@ -42,7 +51,7 @@ pub enum Provider {
     Doubleword,
     /// The Hugging Face router.
     HuggingFace,
-    /// Amazon Bedrock. It needs the base URL of your region.
+    /// Amazon Bedrock. It needs the base URL of your region, or `AWS_REGION`.
     Bedrock,
     /// Ollama, on this machine unless a base URL is given.
     Ollama,
@@ -56,6 +65,7 @@ impl Provider {
         use Provider::*;
         &[
             OpenAi,
+            Anthropic,
             Azure,
             OpenRouter,
             DeepSeek,
@@ -79,6 +89,7 @@ impl Provider {
     pub fn key_variable(self) -> Option<&'static str> {
         Some(match self {
             Self::OpenAi => "OPENAI_API_KEY",
+            Self::Anthropic => "ANTHROPIC_API_KEY",
             Self::Azure => "AZURE_OPENAI_API_KEY",
             Self::OpenRouter => "OPENROUTER_API_KEY",
             Self::DeepSeek => "DEEPSEEK_API_KEY",
@@ -98,10 +109,19 @@ impl Provider {
         })
     }
 
-    /// The name, and the base URL. A part in angle brackets is for the host to fill in.
+    /// Every variable that the provider's own client reads its key from, in order.
+    pub(crate) fn key_variables(self) -> Vec<&'static str> {
+        match self {
+            Self::Gemini => vec!["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+            _ => Vec::from_iter(self.key_variable()),
+        }
+    }
+
+    /// The name, and the base URL for OpenAI's protocols. A part in angle brackets is for the host to fill in.
     fn name_and_url(self) -> (&'static str, &'static str) {
         match self {
             Self::OpenAi => ("openai", "https://api.openai.com/v1"),
+            Self::Anthropic => ("anthropic", "https://api.anthropic.com/v1"),
             Self::Azure => ("azure", "https://<resource>.openai.azure.com/openai/v1"),
             Self::OpenRouter => ("openrouter", "https://openrouter.ai/api/v1"),
             Self::DeepSeek => ("deepseek", "https://api.deepseek.com"),
@@ -114,7 +134,7 @@ impl Provider {
             ),
             Self::Cerebras => ("cerebras", "https://api.cerebras.ai/v1"),
             Self::ZAi => ("zai", "https://api.z.ai/api/paas/v4"),
-            Self::Perplexity => ("perplexity", "https://api.perplexity.ai"),
+            Self::Perplexity => ("perplexity", "https://api.perplexity.ai/v1"),
             Self::Venice => ("venice", "https://api.venice.ai/api/v1"),
             Self::Doubleword => ("doubleword", "https://api.doubleword.ai/v1"),
             Self::HuggingFace => ("huggingface", "https://router.huggingface.co/v1"),
@@ -124,16 +144,41 @@ impl Provider {
         }
     }
 
-    fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         self.name_and_url().0
     }
 
-    pub(super) fn default_url(self) -> Result<&'static str, Error> {
-        match self.name_and_url() {
-            (name, url) if url.contains('<') => Err(Error::setup(format!(
-                "{name} needs a base URL, such as `{url}`"
-            ))),
-            (_, url) => Ok(url),
+    /// The base URL for OpenAI's protocols, where the host has set none.
+    pub(super) fn default_url(self) -> Result<String, Error> {
+        let (name, url) = self.name_and_url();
+        let missing = |variable: &str| {
+            Error::setup(format!(
+                "{name} needs {variable}, or a base URL such as `{url}`"
+            ))
+        };
+        match self {
+            Self::OpenAi => Ok(variable("OPENAI_BASE_URL").unwrap_or_else(|| url.to_owned())),
+            Self::Azure => {
+                let name = "AZURE_OPENAI_ENDPOINT";
+                let resource = variable(name).ok_or_else(|| missing(name))?;
+                if resource.contains("/openai/") {
+                    return Ok(resource);
+                }
+                Ok(format!(
+                    "{}/openai/v1",
+                    resource.trim().trim_end_matches('/')
+                ))
+            }
+            Self::Bedrock => {
+                let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
+                match variable("AWS_REGION") {
+                    Some(region) if region.bytes().all(is_plain) => {
+                        Ok(url.replace("<region>", &region))
+                    }
+                    _ => Err(missing("AWS_REGION")),
+                }
+            }
+            _ => Ok(url.to_owned()),
         }
     }
 
@@ -141,7 +186,7 @@ impl Provider {
     pub(super) fn at_host(host: &str) -> Option<Self> {
         Self::all().iter().copied().find(|provider| match provider {
             Self::OpenAi => host == "api.openai.com" || host.ends_with(".api.openai.com"),
-            Self::Azure => host.ends_with(".openai.azure.com"),
+            Self::Azure => AZURE_DOMAINS.iter().any(|domain| host.ends_with(domain)),
             Self::Bedrock => host.starts_with("bedrock-mantle.") && host.ends_with(".api.aws"),
             Self::Ollama => host == "ollama.com",
             Self::LlamaCpp => false,
@@ -159,20 +204,6 @@ impl Provider {
             Self::XAi => "x_ai",
             _ => self.name(),
         }
-    }
-
-    pub(super) fn wants_max_completion_tokens(self) -> bool {
-        matches!(self, Self::OpenAi | Self::Azure)
-    }
-
-    /// The others report usage unasked, and are not known to take `stream_options`.
-    pub(super) fn takes_stream_options(self) -> bool {
-        !matches!(self, Self::Mistral | Self::Perplexity)
-    }
-
-    /// Groq is not known to take its `reasoning` field back.
-    pub(super) fn takes_reasoning_back(self) -> bool {
-        self != Self::Groq
     }
 }
 

@@ -6,14 +6,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-use crate::{Error, Protocol};
+use crate::error::Error;
 
 /// A base URL. It displays without its user, password and query, which may be secret.
-pub struct Endpoint(Url);
+pub(crate) struct Endpoint(Url);
 
 impl Endpoint {
     /// Reads an `http` or `https` URL. The error does not quote it.
-    pub fn parse(base_url: &str) -> Result<Self, Error> {
+    pub(crate) fn parse(base_url: &str) -> Result<Self, Error> {
         let advice = "write it as `https://host/v1` or `http://localhost:8080/v1`";
         match Url::parse(base_url) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self(url)),
@@ -27,12 +27,12 @@ impl Endpoint {
     }
 
     /// The host's name or address.
-    pub fn host(&self) -> &str {
+    pub(crate) fn host(&self) -> &str {
         self.0.host_str().unwrap_or_default()
     }
 
     /// Whether the URL has a user or a password.
-    pub fn has_credentials(&self) -> bool {
+    pub(crate) fn has_credentials(&self) -> bool {
         !self.0.username().is_empty() || self.0.password().is_some()
     }
 
@@ -45,28 +45,40 @@ impl Endpoint {
         self.host() == "localhost" || address.is_ok_and(|address| address.is_loopback())
     }
 
-    /// Whether this is Azure's older form, which takes its key in an `api-key` header.
-    pub(super) fn is_azure_deployment(&self) -> bool {
-        self.0.path().contains("/openai/deployments/")
+    pub(crate) fn port(&self) -> Option<u16> {
+        self.0.port()
+    }
+
+    /// The scheme, host and port.
+    pub(super) fn server(&self) -> String {
+        self.0.origin().ascii_serialization()
+    }
+
+    /// The same URL, with `version` added unless its path ends in one, such as `/v1`.
+    pub(crate) fn with_version(mut self, version: &str) -> Self {
+        let last_segment = self.base_path().rsplit('/').next().unwrap_or_default();
+        if !matches!(last_segment.as_bytes(), [b'v', b'0'..=b'9', ..]) {
+            self.0.set_path(&format!("{}/{version}", self.base_path()));
+        }
+        self
     }
 
     /// Where requests go: the query is kept, and the user and password are not.
-    pub(super) fn url(&self, protocol: Protocol) -> Url {
-        let route = match protocol {
-            Protocol::Chat => "chat/completions",
-            Protocol::Responses => "responses",
-        };
+    pub(crate) fn url(&self, route: &str) -> Url {
         let mut url = self.0.clone();
         url.set_path(&format!("{}/{route}", self.base_path()));
         // These fail only for a URL without a host, and http URLs have one.
-        let _ = (url.set_username(""), url.set_password(None));
+        let _ = url.set_username("");
+        let _ = url.set_password(None);
         url
     }
 
     /// The user and password as the token of Basic authentication.
     pub(super) fn basic_token(&self) -> Option<String> {
-        self.has_credentials()
-            .then(|| BASE64_STANDARD.encode(self.credentials().join(":")))
+        if !self.has_credentials() {
+            return None;
+        }
+        Some(BASE64_STANDARD.encode(self.credentials().join(":")))
     }
 
     /// Whatever in the URL may be a secret, in each spelling that a server could echo.
@@ -85,7 +97,7 @@ impl Endpoint {
         [self.0.username(), self.0.password().unwrap_or_default()].map(decoded)
     }
 
-    fn base_path(&self) -> &str {
+    pub(crate) fn base_path(&self) -> &str {
         self.0.path().trim_end_matches('/')
     }
 }
@@ -96,17 +108,6 @@ fn decoded(text: &str) -> String {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}{}",
-            self.0.origin().ascii_serialization(),
-            self.base_path()
-        )
-    }
-}
-
-impl fmt::Debug for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+        write!(f, "{}{}", self.server(), self.base_path())
     }
 }

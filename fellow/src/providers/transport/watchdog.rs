@@ -10,11 +10,23 @@ use std::{
 
 use tokio::time::{Instant, Sleep};
 
-use super::Limits;
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 
 /// Stands in for longer waits, which could overflow an `Instant`.
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// How long a request may take, and how large its reply may be.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    /// The time to make a connection.
+    pub(crate) connect: Duration,
+    /// The time to the first token, or to the end of a reply that is not streamed.
+    pub(crate) first_token: Duration,
+    /// The time from one token to the next.
+    pub(crate) between_tokens: Duration,
+    /// The size of the response body.
+    pub(crate) reply_bytes: usize,
+}
 
 pub(super) struct Watchdog<'a> {
     limits: &'a Limits,
@@ -36,10 +48,10 @@ impl<'a> Watchdog<'a> {
     }
 
     /// Runs `work` for as long as it raises the progress flag in time.
-    pub(super) async fn guard<T>(
+    pub(super) async fn guard<T, E: From<Error>>(
         &mut self,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
         let mut work = pin!(work);
         poll_fn(|cx| {
             if let Poll::Ready(result) = work.as_mut().poll(cx) {
@@ -54,7 +66,7 @@ impl<'a> Watchdog<'a> {
             while self.timer.as_mut().poll(cx).is_ready() {
                 match self.next_due {
                     Some(due) if due > self.timer.deadline() => self.timer.as_mut().reset(due),
-                    _ => return Poll::Ready(Err(self.timeout())),
+                    _ => return Poll::Ready(Err(self.timeout().into())),
                 }
             }
             Poll::Pending

@@ -1,0 +1,190 @@
+//! The settings of an [`Anthropic`] client.
+
+use std::{
+    fmt,
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use reqwest::Url;
+use serde_json::Value;
+
+use super::{
+    client::{Anthropic, Inner},
+    encode::Encoder,
+    models::Model,
+};
+use crate::{
+    error::Error,
+    providers::{
+        options::{Access, Options, check_server_tools, shared_builder_methods, variable},
+        preset::Provider,
+        transport::{Endpoint, KeyStyle},
+        wire::OLLAMA_PORT,
+    },
+};
+
+const DEFAULT_URL: &str = "https://api.anthropic.com/v1";
+const VERSION_HEADER: (&str, &str) = ("anthropic-version", "2023-06-01");
+const VERSION_AT_VERTEX: &str = r#""anthropic_version":"vertex-2023-10-16""#;
+const OWN_FIELDS: [&str; 6] = [
+    "model",
+    "messages",
+    "system",
+    "tools",
+    "stream",
+    "anthropic_version",
+];
+
+/// Builds an [`Anthropic`] client. It comes from [`Anthropic::builder`].
+#[derive(Clone)]
+#[must_use]
+pub struct AnthropicBuilder {
+    options: Options,
+    caches: bool,
+    server_tools: Vec<Value>,
+}
+
+impl Anthropic {
+    /// Starts a client for the model of this name.
+    pub fn builder(model: impl Into<String>) -> AnthropicBuilder {
+        AnthropicBuilder::new(Options::new(model.into()))
+    }
+}
+
+impl AnthropicBuilder {
+    pub(crate) fn new(options: Options) -> Self {
+        Self {
+            options,
+            caches: true,
+            server_tools: Vec::new(),
+        }
+    }
+
+    /// Sets the URL that comes before `/v1/messages` or `/messages`. It may have a query.
+    ///
+    /// The default is `ANTHROPIC_BASE_URL`, else Anthropic's own. For Claude on Vertex AI, give the
+    /// URL that ends in `/publishers/anthropic`.
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.options.base_url = Some(url.into());
+        self
+    }
+
+    /// Sets whether each request is marked for the prompt cache, so that the next one reads it at a
+    /// lower price. By default it is.
+    pub fn prompt_cache(mut self, caches: bool) -> Self {
+        self.caches = caches;
+        self
+    }
+
+    /// Offers one of the provider's own tools, as its manual writes it. The provider runs it, so no
+    /// policy sees its calls.
+    ///
+    /// ```
+    /// let search = fellow::serde_json::json!({"type": "web_search_20250305", "name": "web_search"});
+    /// let builder = fellow::Anthropic::builder("claude-sonnet-5-5").server_tool(search);
+    /// ```
+    pub fn server_tool(mut self, tool: Value) -> Self {
+        self.server_tools.push(tool);
+        self
+    }
+
+    shared_builder_methods!();
+
+    /// Builds the client, without contacting the server.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Setup`](crate::ErrorKind::Setup) if a setting is not valid, or if Anthropic's
+    /// own URL or Vertex AI is used with no key.
+    pub fn build(self) -> Result<Anthropic, Error> {
+        let options = self.options;
+        options.check(&OWN_FIELDS)?;
+        check_server_tools(&self.server_tools)?;
+        let base_url = options
+            .base_url
+            .clone()
+            .or_else(|| variable("ANTHROPIC_BASE_URL"));
+        let endpoint = Endpoint::parse(base_url.as_deref().unwrap_or(DEFAULT_URL))?;
+        let is_vertex = endpoint.base_path().ends_with("/publishers/anthropic");
+        let endpoint = if is_vertex {
+            endpoint
+        } else {
+            endpoint.with_version("v1")
+        };
+        let target = if is_vertex {
+            Target::at_vertex(&endpoint, &options)
+        } else {
+            Target::at_anthropic(&endpoint, &options)
+        };
+
+        let origin = format!("messages {endpoint} {}", options.model);
+        let model = Model::named(&options.model);
+        Ok(Anthropic(Arc::new(Inner {
+            provider: target.provider,
+            is_ollama: endpoint.port() == Some(OLLAMA_PORT),
+            transport: options.transport(&endpoint, target.access)?,
+            url: target.url,
+            encoder: Encoder::new(
+                origin,
+                model,
+                &target.first_field,
+                self.caches,
+                self.server_tools,
+            ),
+            asks_for_eager_arguments: AtomicBool::new(options.stream),
+            options,
+        })))
+    }
+}
+
+/// What differs between Anthropic's API and Vertex AI.
+struct Target {
+    provider: &'static str,
+    url: Url,
+    first_field: String,
+    access: Access,
+}
+
+impl Target {
+    fn at_anthropic(endpoint: &Endpoint, options: &Options) -> Self {
+        Self {
+            provider: Provider::Anthropic.telemetry_name(),
+            url: endpoint.url("messages"),
+            first_field: format!("\"model\":{}", Value::from(&*options.model)),
+            access: Access {
+                variables: Provider::Anthropic.key_variables(),
+                is_needed: Provider::at_host(endpoint.host()).is_some(),
+                style: KeyStyle::Header("x-api-key"),
+                headers: &[VERSION_HEADER],
+            },
+        }
+    }
+
+    fn at_vertex(endpoint: &Endpoint, options: &Options) -> Self {
+        let method = if options.stream {
+            "streamRawPredict"
+        } else {
+            "rawPredict"
+        };
+        Self {
+            provider: "gcp.vertex_ai",
+            url: endpoint.url(&format!("models/{}:{method}", options.model)),
+            first_field: VERSION_AT_VERTEX.to_owned(),
+            // Anthropic's key is of no use to Google, so it is not read.
+            access: Access {
+                variables: Vec::new(),
+                is_needed: true,
+                style: KeyStyle::Bearer,
+                headers: &[],
+            },
+        }
+    }
+}
+
+impl fmt::Debug for AnthropicBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AnthropicBuilder")
+            .field("model", &self.options.model)
+            .finish_non_exhaustive()
+    }
+}

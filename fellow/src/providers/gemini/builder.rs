@@ -1,0 +1,137 @@
+//! The settings of a [`Gemini`] client.
+
+use std::{fmt, sync::Arc};
+
+use reqwest::Url;
+use serde_json::Value;
+
+use super::{
+    client::{Gemini, Inner},
+    encode::Encoder,
+    models::Generation,
+    parts::Dialect,
+};
+use crate::{
+    error::Error,
+    providers::{
+        options::{Access, Options, check_server_tools, shared_builder_methods},
+        preset::Provider,
+        transport::{Endpoint, KeyStyle},
+    },
+};
+
+const DEFAULT_URL: &str = "https://generativelanguage.googleapis.com/v1beta";
+const OWN_FIELDS: [&str; 4] = [
+    "contents",
+    "systemInstruction",
+    "system_instruction",
+    "tools",
+];
+
+/// Builds a [`Gemini`] client. It comes from [`Gemini::builder`].
+#[derive(Clone)]
+#[must_use]
+pub struct GeminiBuilder {
+    options: Options,
+    server_tools: Vec<Value>,
+}
+
+impl Gemini {
+    /// Starts a client for the model of this name.
+    pub fn builder(model: impl Into<String>) -> GeminiBuilder {
+        GeminiBuilder::new(Options::new(model.into()))
+    }
+}
+
+impl GeminiBuilder {
+    pub(crate) fn new(options: Options) -> Self {
+        Self {
+            options,
+            server_tools: Vec::new(),
+        }
+    }
+
+    /// Sets the URL that comes before `/v1beta/models` or `/models`. It may have a query.
+    ///
+    /// The default is that of the Gemini API. For Vertex AI, give the URL that ends in
+    /// `/publishers/google`.
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.options.base_url = Some(url.into());
+        self
+    }
+
+    /// Offers one of the provider's own tools, as its manual writes it. The provider runs it, so no
+    /// policy sees its calls.
+    ///
+    /// ```
+    /// let search = fellow::serde_json::json!({"googleSearch": {}});
+    /// let builder = fellow::Gemini::builder("gemini-3.8-flash").server_tool(search);
+    /// ```
+    pub fn server_tool(mut self, tool: Value) -> Self {
+        self.server_tools.push(tool);
+        self
+    }
+
+    shared_builder_methods!();
+
+    /// Builds the client, without contacting the server.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Setup`](crate::ErrorKind::Setup) if a setting is not valid, or if one of
+    /// Google's URLs is used with no key.
+    pub fn build(self) -> Result<Gemini, Error> {
+        let options = self.options;
+        options.check(&OWN_FIELDS)?;
+        check_server_tools(&self.server_tools)?;
+        let endpoint = Endpoint::parse(options.base_url.as_deref().unwrap_or(DEFAULT_URL))?;
+        let is_vertex = endpoint.base_path().ends_with("/publishers/google");
+        let endpoint = if is_vertex {
+            endpoint
+        } else {
+            endpoint.with_version("v1beta")
+        };
+        let access = Access {
+            variables: Provider::Gemini.key_variables(),
+            is_needed: endpoint.host().ends_with(".googleapis.com"),
+            style: KeyStyle::Header("x-goog-api-key"),
+            headers: &[],
+        };
+        let dialect = Dialect {
+            generation: Generation::of(&options.model),
+            sends_ids: !(is_vertex && endpoint.base_path().starts_with("/v1/")),
+        };
+
+        let origin = format!("generate {endpoint} {}", options.model);
+        Ok(Gemini(Arc::new(Inner {
+            provider: if is_vertex {
+                "gcp.vertex_ai"
+            } else {
+                Provider::Gemini.telemetry_name()
+            },
+            transport: options.transport(&endpoint, access)?,
+            url: url(&endpoint, &options),
+            encoder: Encoder::new(origin, dialect, is_vertex, self.server_tools),
+            options,
+        })))
+    }
+}
+
+fn url(endpoint: &Endpoint, options: &Options) -> Url {
+    // Google's own list names each model with its folder.
+    let model = options.model.trim_start_matches("models/");
+    if !options.stream {
+        return endpoint.url(&format!("models/{model}:generateContent"));
+    }
+    let mut url = endpoint.url(&format!("models/{model}:streamGenerateContent"));
+    url.query_pairs_mut().append_pair("alt", "sse");
+    url
+}
+
+impl fmt::Debug for GeminiBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GeminiBuilder")
+            .field("model", &self.options.model)
+            .finish_non_exhaustive()
+    }
+}

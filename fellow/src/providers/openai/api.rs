@@ -1,0 +1,32 @@
+//! The choice between OpenAI's protocols.
+
+use fellow_openai::Protocol;
+use serde::{Deserialize, Serialize};
+
+/// Which of OpenAI's protocols to speak.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Api {
+    /// Chat Completions, the default for most servers.
+    Chat,
+    /// Responses, the default for OpenAI, Azure and Perplexity. Nothing is stored on the server.
+    Responses,
+}
+
+impl Api {
+    pub(super) fn protocol(self) -> Protocol {
+        match self {
+            Self::Chat => Protocol::Chat,
+            Self::Responses => Protocol::Responses,
+        }
+    }
+
+    /// The name in the origin of opaque data, which is stored, so it must never change.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+        }
+    }
+}

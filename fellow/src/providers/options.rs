@@ -1,0 +1,254 @@
+//! The options that the builders of all protocols share.
+
+use std::{env, time::Duration};
+
+use serde_json::{Map, Value};
+
+use super::transport::{Endpoint, Key, KeyStyle, Limits, Transport, TransportSetup};
+use crate::{client::ModelSettings, error::Error};
+
+const DEFAULT_LIMITS: Limits = Limits {
+    connect: Duration::from_secs(10),
+    first_token: Duration::from_secs(600),
+    between_tokens: Duration::from_secs(300),
+    reply_bytes: 64 << 20,
+};
+const KEY_HEADERS: [&str; 4] = ["authorization", "api-key", "x-api-key", "x-goog-api-key"];
+
+#[derive(Clone)]
+pub(crate) struct Options {
+    pub(crate) model: String,
+    pub(crate) base_url: Option<String>,
+    pub(crate) key: Option<Key>,
+    pub(crate) stream: bool,
+    pub(crate) settings: ModelSettings,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) body_fields: Map<String, Value>,
+    pub(crate) limits: Limits,
+    pub(crate) http: Option<reqwest::Client>,
+    pub(crate) advice: Advice,
+}
+
+/// How errors tell the user to set something, which depends on what made the client.
+#[derive(Clone, Copy)]
+pub(crate) struct Advice {
+    pub(crate) key: &'static str,
+    pub(crate) model: &'static str,
+}
+
+/// How a server takes its key.
+pub(super) struct Access {
+    /// The environment variables that may hold it, in order.
+    pub(super) variables: Vec<&'static str>,
+    pub(super) is_needed: bool,
+    pub(super) style: KeyStyle,
+    /// Headers that the protocol demands.
+    pub(super) headers: &'static [(&'static str, &'static str)],
+}
+
+impl Options {
+    pub(crate) fn new(model: String) -> Self {
+        Self {
+            model,
+            base_url: None,
+            key: None,
+            stream: true,
+            settings: ModelSettings::new(),
+            headers: Vec::new(),
+            body_fields: Map::new(),
+            limits: DEFAULT_LIMITS,
+            http: None,
+            advice: Advice {
+                key: "call `api_key`",
+                model: "name another in the call of `builder`",
+            },
+        }
+    }
+
+    /// Checks the options. `own_fields` are those of a body that only Fellow may write.
+    pub(super) fn check(&self, own_fields: &[&str]) -> Result<(), Error> {
+        if self.model.trim().is_empty() {
+            let advice = self.advice.model;
+            return Err(Error::setup(format!("the model's name is empty: {advice}")));
+        }
+        match own_fields
+            .iter()
+            .find(|name| self.body_fields.contains_key(**name))
+        {
+            Some(name) => Err(Error::setup(format!(
+                "`{name}` cannot be set as an extra body field"
+            ))),
+            None => super::wire::check_temperature(&self.settings),
+        }
+    }
+
+    pub(super) fn transport(
+        &self,
+        endpoint: &Endpoint,
+        access: Access,
+    ) -> Result<Transport, Error> {
+        Transport::new(TransportSetup {
+            endpoint,
+            key: self.key(endpoint, &access)?,
+            key_style: access.style,
+            protocol_headers: access.headers,
+            extra_headers: &self.headers,
+            limits: self.limits,
+            http: self.http.clone(),
+            no_such_model: format!(
+                "the model `{}` is not available: {}",
+                self.model, self.advice.model
+            ),
+        })
+    }
+
+    fn key(&self, endpoint: &Endpoint, access: &Access) -> Result<Option<Key>, Error> {
+        let is_key_header = |name: &str| KEY_HEADERS.contains(&&*name.to_ascii_lowercase());
+        let has_other_credentials =
+            endpoint.has_credentials() || self.headers.iter().any(|(name, _)| is_key_header(name));
+        let key = match &self.key {
+            Some(Key::Fixed(key)) if key.trim().is_empty() => None,
+            Some(key) => Some(key.clone()),
+            None if has_other_credentials => None,
+            None => access
+                .variables
+                .iter()
+                .find_map(|name| variable(name))
+                .map(Key::Fixed),
+        };
+        if key.is_none() && access.is_needed && !has_other_credentials {
+            let or_set = match access.variables.last() {
+                Some(name) => format!("set {name}, or "),
+                None => String::new(),
+            };
+            return Err(Error::setup(format!(
+                "{} needs a key: {or_set}{}",
+                endpoint.host(),
+                self.advice.key
+            )));
+        }
+        Ok(key)
+    }
+}
+
+pub(super) fn check_server_tools(tools: &[Value]) -> Result<(), Error> {
+    if tools.iter().all(Value::is_object) {
+        return Ok(());
+    }
+    Err(Error::setup("a server tool must be a JSON object"))
+}
+
+/// The value of an environment variable, unless it is blank.
+pub(super) fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// The methods that every builder has. The builder keeps its [`Options`] in the field `options`.
+macro_rules! shared_builder_methods {
+    () => {
+        /// Sets the key, in place of the one in the environment. An empty one sends no key.
+        pub fn api_key(mut self, key: impl Into<String>) -> Self {
+            self.options.key = Some($crate::providers::transport::Key::Fixed(key.into()));
+            self
+        }
+
+        /// Asks `source` for a bearer token before each request. It is for short-lived keys, and
+        /// does its own caching. Its failure is an authentication error.
+        pub fn api_key_with<F, E>(mut self, source: impl Fn() -> F + Send + Sync + 'static) -> Self
+        where
+            F: Future<Output = Result<String, E>> + Send + 'static,
+            E: Into<Box<dyn std::error::Error + Send + Sync>>,
+        {
+            self.options.key = Some($crate::providers::transport::Key::from_callback(source));
+            self
+        }
+
+        /// Sets whether replies are streamed. By default they are.
+        pub fn stream(mut self, stream: bool) -> Self {
+            self.options.stream = stream;
+            self
+        }
+
+        /// Sets the sampling temperature.
+        pub fn temperature(mut self, temperature: f64) -> Self {
+            self.options.settings = self.options.settings.with_temperature(temperature);
+            self
+        }
+
+        /// Limits the tokens of one reply, reasoning included.
+        pub fn max_reply_tokens(mut self, tokens: u32) -> Self {
+            self.options.settings = self.options.settings.with_max_reply_tokens(tokens);
+            self
+        }
+
+        /// Sets how hard a reasoning model thinks.
+        pub fn reasoning_effort(mut self, effort: $crate::client::ReasoningEffort) -> Self {
+            self.options.settings = self.options.settings.with_reasoning_effort(effort);
+            self
+        }
+
+        /// Sets whether the model must call a command.
+        pub fn tool_choice(mut self, choice: $crate::client::ToolChoice) -> Self {
+            self.options.settings = self.options.settings.with_tool_choice(choice);
+            self
+        }
+
+        /// Sends a header with each request, in place of any other of that name. Its value is
+        /// treated as a secret.
+        pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+            self.options.headers.push((name.into(), value.into()));
+            self
+        }
+
+        /// Adds a field to each request's body. If Fellow sends one of that name, an object is
+        /// merged into it, null removes it, and anything else replaces it.
+        pub fn body_field(
+            mut self,
+            name: impl Into<String>,
+            value: impl Into<serde_json::Value>,
+        ) -> Self {
+            self.options.body_fields.insert(name.into(), value.into());
+            self
+        }
+
+        /// Limits the time to make a connection. The default is 10 seconds.
+        pub fn connect_timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.options.limits.connect = timeout;
+            self
+        }
+
+        /// Limits the time to the first token, or to the end of a reply that is not streamed. The
+        /// default is 10 minutes.
+        pub fn first_token_timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.options.limits.first_token = timeout;
+            self
+        }
+
+        /// Limits the time between tokens, where keep-alives do not count. The default is 5
+        /// minutes.
+        pub fn idle_timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.options.limits.between_tokens = timeout;
+            self
+        }
+
+        /// Limits the size of a response body, with a stream's framing. The default is 64 MiB.
+        pub fn max_reply_bytes(mut self, bytes: usize) -> Self {
+            self.options.limits.reply_bytes = bytes;
+            self
+        }
+
+        /// Sends requests through the host's own client, whose connect timeout, proxies and
+        /// redirect policy then apply.
+        ///
+        /// Reqwest's default policy takes every header but `Authorization` along to another
+        /// server. If a key is in another header, as it is for Anthropic and Gemini, build the
+        /// client with `redirect::Policy::none()`.
+        #[cfg(feature = "reqwest-0_13")]
+        pub fn http_client(mut self, client: reqwest::Client) -> Self {
+            self.options.http = Some(client);
+            self
+        }
+    };
+}
+
+pub(super) use shared_builder_methods;

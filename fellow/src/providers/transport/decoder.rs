@@ -1,0 +1,107 @@
+//! What the transport needs of a protocol to read its replies.
+
+use std::{
+    borrow::Cow,
+    fmt,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use serde::Deserialize;
+
+use crate::{
+    client::{Delta, Reply, Request},
+    error::{Error, ErrorKind},
+};
+
+/// Builds a reply from the JSON of a successful response. It does no I/O.
+pub(crate) trait Decoder: Send {
+    /// Whether an event with this name belongs to the protocol. The others are ignored.
+    fn knows_event(name: &str, data: &str) -> bool;
+
+    /// Reads a reply that came as one JSON document.
+    fn whole(self, json: &str, listener: &Listener<'_>) -> Result<Reply, Fault>;
+
+    /// Takes the data of one event, and gives the reply if that was the last.
+    fn event(&mut self, json: &str, listener: &Listener<'_>) -> Result<Option<Reply>, Fault>;
+
+    /// Ends a stream in which no event was marked as the last.
+    fn end(self, saw_done: bool) -> Result<Reply, Fault>;
+}
+
+/// Who hears of a reply while it arrives.
+pub(crate) struct Listener<'a> {
+    request: Request<'a>,
+    /// Raised whenever the model has written something.
+    progress: &'a AtomicBool,
+}
+
+impl<'a> Listener<'a> {
+    pub(crate) fn new(request: Request<'a>, progress: &'a AtomicBool) -> Self {
+        Self { request, progress }
+    }
+
+    pub(crate) fn emit(&self, delta: Delta<'_>) {
+        match delta {
+            Delta::Text("") | Delta::Reasoning("") => return,
+            Delta::Usage(_) => {}
+            _ => self.advance(),
+        }
+        self.request.emit(delta);
+    }
+
+    /// Notes that the model wrote something that is not shown.
+    pub(crate) fn advance(&self) {
+        self.progress.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Why there is no reply. Its texts may hold secrets that a server echoed.
+#[derive(Debug)]
+pub(crate) enum Fault {
+    /// The server's report of an error, inside a successful response.
+    Reported(String),
+    /// The reply cannot be read, for this reason.
+    Unreadable(String),
+    /// An error in Fellow's own words.
+    Other(Error),
+}
+
+impl Fault {
+    pub(crate) fn ended_early() -> Self {
+        Error::new(ErrorKind::Network, "the reply ended before it was complete").into()
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+// The parser of events passes on only what is an error.
+impl std::error::Error for Fault {}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the reply cannot be read")
+    }
+}
+
+pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Fault> {
+    serde_json::from_str(json).map_err(|error| Fault::Unreadable(format!("{error}, in: {json}")))
+}
+
+/// A string. Serde borrows a `Cow` only when it is a field by itself, and not in an `Option`.
+#[derive(Deserialize)]
+pub(crate) struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Text<'_> {
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A string that is empty when missing or null.
+pub(crate) fn text<'a>(field: &'a Option<Text<'_>>) -> &'a str {
+    field.as_ref().map_or("", |text| &text.0)
+}

@@ -1,0 +1,217 @@
+//! One request, and its response.
+
+use std::{pin::pin, sync::atomic::AtomicBool, time::Duration};
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use reqwest::{Client, Method, Response, Url, redirect};
+
+use super::{
+    credentials::{Credentials, Key, KeyStyle},
+    decoder::{Decoder, Fault, Listener},
+    endpoint::Endpoint,
+    hints,
+    reading::read_body,
+    report::{Failure, Reporter},
+    watchdog::{Limits, Watchdog},
+};
+use crate::{
+    client::{Reply, Request},
+    error::{Error, ErrorKind},
+};
+
+const MAX_REDIRECTS: usize = 5;
+const MAX_ERROR_BYTES: usize = 1 << 20;
+/// How long to wait, after the last event, for the end of the body that frees the connection.
+const DRAIN_TIME: Duration = Duration::from_millis(100);
+
+/// What a [`Transport`] is made from.
+pub(crate) struct TransportSetup<'a> {
+    pub(crate) endpoint: &'a Endpoint,
+    pub(crate) key: Option<Key>,
+    pub(crate) key_style: KeyStyle,
+    pub(crate) protocol_headers: &'static [(&'static str, &'static str)],
+    pub(crate) extra_headers: &'a [(String, String)],
+    pub(crate) limits: Limits,
+    /// The host's own client.
+    pub(crate) http: Option<Client>,
+    /// What is added to the provider's words when it has no such model.
+    pub(crate) no_such_model: String,
+}
+
+/// The way to one server.
+pub(crate) struct Transport {
+    http: Client,
+    /// The server's scheme, host and port.
+    server: String,
+    credentials: Credentials,
+    limits: Limits,
+    no_such_model: String,
+}
+
+impl Transport {
+    pub(crate) fn new(setup: TransportSetup<'_>) -> Result<Self, Error> {
+        let credentials =
+            Credentials::new(setup.endpoint, setup.key_style, setup.protocol_headers)?
+                .with_key(setup.key)?
+                .with_headers(setup.extra_headers)?;
+        let http = match setup.http {
+            Some(http) => http,
+            None => own_client(setup.endpoint, setup.limits.connect)?,
+        };
+        Ok(Self {
+            http,
+            server: setup.endpoint.server(),
+            credentials,
+            limits: setup.limits,
+            no_such_model: setup.no_such_model,
+        })
+    }
+
+    /// Makes one attempt. `body` is the encoded `request`.
+    pub(crate) async fn send(
+        &self,
+        url: &Url,
+        body: Bytes,
+        decoder: impl Decoder,
+        request: Request<'_>,
+    ) -> Result<Reply, Failure> {
+        let progress = AtomicBool::new(false);
+        let mut watchdog = Watchdog::start(&self.limits, &progress);
+        let key = watchdog.guard(self.credentials.fresh_key()).await?;
+        let reporter = || Reporter {
+            scrubber: self.credentials.scrubber(key.as_deref()),
+            request,
+            no_such_model: &self.no_such_model,
+        };
+
+        let mut post = reqwest::Request::new(Method::POST, url.clone());
+        *post.headers_mut() = self.credentials.headers(key.as_deref())?;
+        *post.body_mut() = Some(body.into());
+        let sent = self.http.execute(post);
+        let sent = async { sent.await.map_err(|error| self.broken(error)) };
+        let response = watchdog.guard(sent).await?;
+        if !response.status().is_success() {
+            return Err(self.refusal(response, &mut watchdog, reporter()).await);
+        }
+
+        let listener = Listener::new(request, &progress);
+        let mut body = pin!(self.pieces(response, self.limits.reply_bytes).fuse());
+        let reply = watchdog
+            .guard(read_body(decoder, &mut body, &listener))
+            .await;
+        let reply = reply.map_err(|fault| reporter().fault(fault))?;
+        // The reply is whole, so trouble from here on costs only the connection.
+        let drain = async { while let Some(Ok(_)) = body.next().await {} };
+        let _ = tokio::time::timeout(DRAIN_TIME, drain).await;
+        Ok(reply)
+    }
+
+    /// The pieces of a body, ending in an error if they are more than `limit` bytes.
+    fn pieces(&self, response: Response, limit: usize) -> impl Stream<Item = Result<Bytes, Fault>> {
+        let too_large =
+            move || Fault::Unreadable(format!("the reply is larger than {limit} bytes"));
+        stream::try_unfold(
+            (Box::new(response), limit),
+            move |(mut response, room)| async move {
+                if response
+                    .content_length()
+                    .is_some_and(|rest| rest > room as u64)
+                {
+                    return Err(too_large());
+                }
+                let Some(piece) = response.chunk().await.map_err(|error| self.broken(error))?
+                else {
+                    return Ok(None);
+                };
+                let room = room.checked_sub(piece.len()).ok_or_else(too_large)?;
+                Ok(Some((piece, (response, room))))
+            },
+        )
+    }
+
+    /// What a response with a failing status reports.
+    async fn refusal(
+        &self,
+        response: Response,
+        watchdog: &mut Watchdog<'_>,
+        reporter: Reporter<'_>,
+    ) -> Failure {
+        let status = response.status();
+        if status.is_redirection() {
+            let why = "the server redirects elsewhere, where no key is sent: correct the base URL";
+            return Error::new(ErrorKind::BadRequest, why)
+                .with_status(status.as_u16())
+                .into();
+        }
+        let wait = hints::wait_in_headers(response.headers());
+        let should_retry = hints::should_retry(response.headers());
+        let mut pieces = pin!(self.pieces(response, MAX_ERROR_BYTES));
+        let body = watchdog.guard(async {
+            let mut body = Vec::new();
+            while let Some(piece) = pieces.next().await {
+                body.extend_from_slice(&piece?);
+            }
+            Ok::<_, Fault>(String::from_utf8_lossy(&body).into_owned())
+        });
+        // The status is worth reporting even when the body cannot be had.
+        let body = body.await.unwrap_or_else(|fault| {
+            format!(
+                "the reason cannot be read: {}",
+                reporter.fault(fault).error.message()
+            )
+        });
+
+        let mut failure = reporter.report(Some(status.as_u16()), &body);
+        if let Some(wait) = wait {
+            failure.error = failure.error.with_retry_after(wait);
+        }
+        if let Some(should_retry) = should_retry {
+            failure.error = failure.error.with_retryable(should_retry);
+        }
+        failure
+    }
+
+    fn broken(&self, error: reqwest::Error) -> Error {
+        let kind = if error.is_timeout() {
+            ErrorKind::Timeout
+        } else {
+            ErrorKind::Network
+        };
+        let what = if error.is_connect() {
+            "cannot connect to"
+        } else {
+            "lost the connection to"
+        };
+        Error::new(kind, format!("{what} {}", self.server)).with_source(error.without_url())
+    }
+}
+
+fn own_client(endpoint: &Endpoint, connect_timeout: Duration) -> Result<Client, Error> {
+    // Reqwest would drop `Authorization` on the way to another server, but not other headers.
+    let same_server = redirect::Policy::custom(|attempt| {
+        let stays = attempt
+            .previous()
+            .iter()
+            .all(|url| url.origin() == attempt.url().origin());
+        let keeps_body = matches!(attempt.status().as_u16(), 307 | 308);
+        if stays && keeps_body && attempt.previous().len() <= MAX_REDIRECTS {
+            attempt.follow()
+        } else {
+            attempt.stop()
+        }
+    });
+    let mut builder = Client::builder()
+        .connect_timeout(connect_timeout)
+        .redirect(same_server);
+    if endpoint.is_plain_http() {
+        // Loading the system's root certificates is most of the cost of a client.
+        builder = builder.tls_certs_only([]);
+    }
+    if endpoint.is_loopback() {
+        builder = builder.no_proxy();
+    }
+    builder
+        .build()
+        .map_err(|cause| Error::setup("cannot set up HTTP").with_source(cause))
+}

@@ -1,0 +1,21 @@
+//! Sends one request and reads its reply, in any protocol.
+
+mod credentials;
+mod decoder;
+mod endpoint;
+mod exchange;
+mod hints;
+mod reading;
+mod report;
+mod surrogates;
+mod watchdog;
+mod wordings;
+
+pub(crate) use credentials::Key;
+pub(super) use credentials::KeyStyle;
+pub(super) use decoder::{Decoder, Fault, Listener, Text, parse, text};
+pub(super) use endpoint::Endpoint;
+pub(super) use exchange::{Transport, TransportSetup};
+pub(super) use reading::read_body;
+pub(super) use report::{Failure, Remedy};
+pub(crate) use watchdog::Limits;

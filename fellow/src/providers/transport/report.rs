@@ -1,0 +1,223 @@
+//! Turns a provider's report of a failure into an error of the right kind.
+
+use serde_json::Value;
+
+use super::{
+    decoder::Fault,
+    hints,
+    wordings::{
+        A_TOOL, ANOTHER_LIMIT, BAD_GENERATION, BAD_KEY, FILTERED, FILTERED_OUTPUT, INVALID,
+        LARGER_THAN_THE_RATE, MAYBE_OVERFLOW, MEDIA, NEEDS_RESPONSES, NO_EAGER_ARGUMENTS,
+        NO_ENCRYPTED_REASONING, NO_SUCH_MODEL, OVERFLOW, QUOTA, REASONING, THROTTLE,
+        THROTTLED_QUOTA,
+    },
+};
+use crate::{
+    client::Request,
+    error::{Error, ErrorKind, RefusedInput},
+    message::Message,
+    scrub::Scrubber,
+};
+
+const MAX_MESSAGE_BYTES: usize = 4096;
+
+/// A request that failed.
+pub(crate) struct Failure {
+    pub(crate) error: Error,
+    pub(crate) remedy: Option<Remedy>,
+}
+
+/// A change to the request that the provider has asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Remedy {
+    UseResponses,
+    OmitEncryptedReasoning,
+    OmitEagerArguments,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self {
+            error,
+            remedy: None,
+        }
+    }
+}
+
+/// Makes the errors of one request.
+pub(super) struct Reporter<'a> {
+    pub(super) scrubber: Scrubber,
+    pub(super) request: Request<'a>,
+    pub(super) no_such_model: &'a str,
+}
+
+impl Reporter<'_> {
+    pub(super) fn fault(&self, fault: Fault) -> Failure {
+        match fault {
+            Fault::Reported(body) => self.report(None, &body),
+            Fault::Unreadable(why) => Error::new(ErrorKind::BadReply, self.shown(&why)).into(),
+            Fault::Other(error) => error.into(),
+        }
+    }
+
+    /// Reads a report. `status` is absent inside a successful response.
+    pub(super) fn report(&self, status: Option<u16>, body: &str) -> Failure {
+        let json = serde_json::from_str(body).unwrap_or(Value::Null);
+        let outer = json.get(0).unwrap_or(&json);
+        let report = if outer["error"].is_object() {
+            &outer["error"]
+        } else {
+            outer
+        };
+        let status = status.or_else(|| named_status(report));
+        let words = words_of(report, body);
+        let clues = clues_of(report, &words);
+
+        let refused = self.refused_input(status, &clues);
+        let kind = match refused {
+            Some(_) => ErrorKind::BadRequest,
+            None if is_daily_quota(report) => ErrorKind::Quota,
+            None => classify(status, &clues),
+        };
+        let is_bad_request = kind == ErrorKind::BadRequest;
+        let mut message = self.shown(&words);
+        if is_bad_request && NO_SUCH_MODEL.are_in(&clues) {
+            message = format!("{message} ({})", self.no_such_model);
+        }
+
+        let mut error = Error::new(kind, message);
+        if let Some(status) = status {
+            error = error.with_status(status);
+        }
+        if let Some(input) = refused {
+            error = error.with_refused_input(input);
+        }
+        if let Some(wait) = hints::wait_in_report(report, &clues) {
+            error = error.with_retry_after(wait);
+        }
+        if status == Some(409) || BAD_GENERATION.are_in(&clues) {
+            error = error.with_retryable(true);
+        }
+        let remedy = if is_bad_request { remedy(&clues) } else { None };
+        Failure { error, remedy }
+    }
+
+    /// Only what the request holds can have been refused.
+    fn refused_input(&self, status: Option<u16>, clues: &str) -> Option<RefusedInput> {
+        let may_be_refusal = match status {
+            Some(400 | 403 | 404 | 415 | 422 | 451) | None => !THROTTLE.are_in(clues),
+            // llama.cpp refuses an image with a 500.
+            Some(500) => clues.contains("not supported"),
+            Some(_) => false,
+        };
+        if !may_be_refusal || OVERFLOW.are_in(clues) || NO_SUCH_MODEL.are_in(clues) {
+            return None;
+        }
+        let holds = |what: fn(&Message) -> bool| self.request.messages().iter().any(what);
+        let is_about_media = MEDIA.are_in(clues) && !A_TOOL.are_in(clues) && status != Some(403);
+        if REASONING.are_in(clues) && holds(Message::has_opaque) {
+            Some(RefusedInput::Reasoning)
+        } else if is_about_media && holds(Message::has_media) {
+            Some(RefusedInput::Media)
+        } else if FILTERED.are_in(clues) && !FILTERED_OUTPUT.are_in(clues) {
+            Some(RefusedInput::Prompt)
+        } else {
+            None
+        }
+    }
+
+    /// Hides the secrets in a server's words and only then shortens them, so none is cut in two.
+    fn shown(&self, words: &str) -> String {
+        let words = self.scrubber.scrub(words);
+        if words.len() <= MAX_MESSAGE_BYTES {
+            return words.into_owned();
+        }
+        format!(
+            "{}…",
+            &words[..words.floor_char_boundary(MAX_MESSAGE_BYTES)]
+        )
+    }
+}
+
+fn words_of(report: &Value, body: &str) -> String {
+    let places = [
+        report,
+        &report["message"],
+        &report["error"],
+        &report["detail"],
+    ];
+    let words = places
+        .into_iter()
+        .filter_map(Value::as_str)
+        .chain([body.trim()])
+        .find(|words| !words.is_empty())
+        .unwrap_or("the server gave no reason");
+    match report["metadata"]["raw"].as_str() {
+        Some(cause) => format!("{words}: {cause}"),
+        None => words.to_owned(),
+    }
+}
+
+/// What the tables of wordings are matched against.
+fn clues_of(report: &Value, words: &str) -> String {
+    let labels = ["type", "code", "status"].map(|key| report[key].as_str().unwrap_or_default());
+    let clues = format!("{} {words}", labels.join(" "));
+    clues[..clues.floor_char_boundary(MAX_MESSAGE_BYTES)].to_lowercase()
+}
+
+fn named_status(report: &Value) -> Option<u16> {
+    let named = ["status_code", "status", "code"].map(|key| report[key].as_u64());
+    named
+        .into_iter()
+        .flatten()
+        .find(|status| (400..600).contains(status))?
+        .try_into()
+        .ok()
+}
+
+/// Gemini words all its limits alike, and names the one that was passed only in the details.
+fn is_daily_quota(report: &Value) -> bool {
+    let details = report["details"].as_array().into_iter().flatten();
+    details
+        .filter_map(|detail| detail["violations"].as_array())
+        .flatten()
+        .filter_map(|violation| violation["quotaId"].as_str())
+        .any(|quota| quota.contains("PerDay"))
+}
+
+/// Providers disagree on statuses, so their words count too.
+fn classify(status: Option<u16>, clues: &str) -> ErrorKind {
+    let is_throttled_quota = THROTTLED_QUOTA.are_in(clues) && !clues.contains("free allocated");
+    let is_another_limit = ANOTHER_LIMIT.are_in(clues);
+    match status {
+        _ if is_throttled_quota => ErrorKind::RateLimit,
+        _ if QUOTA.are_in(clues) => ErrorKind::Quota,
+        Some(402) => ErrorKind::Quota,
+        Some(401 | 403) => ErrorKind::Authentication,
+        _ if LARGER_THAN_THE_RATE.are_in(clues) && is_another_limit => ErrorKind::BadRequest,
+        _ if LARGER_THAN_THE_RATE.are_in(clues) => ErrorKind::ContextOverflow,
+        Some(429) => ErrorKind::RateLimit,
+        _ if BAD_KEY.are_in(clues) => ErrorKind::Authentication,
+        Some(413) => ErrorKind::ContextOverflow,
+        Some(..500) | None if THROTTLE.are_in(clues) => ErrorKind::RateLimit,
+        _ if OVERFLOW.are_in(clues) => ErrorKind::ContextOverflow,
+        Some(408) => ErrorKind::Timeout,
+        Some(500..) => ErrorKind::Server,
+        _ if MAYBE_OVERFLOW.are_in(clues) && !is_another_limit => ErrorKind::ContextOverflow,
+        Some(_) => ErrorKind::BadRequest,
+        None if INVALID.are_in(clues) || FILTERED_OUTPUT.are_in(clues) => ErrorKind::BadRequest,
+        None => ErrorKind::Server,
+    }
+}
+
+fn remedy(clues: &str) -> Option<Remedy> {
+    let remedies = [
+        (&NEEDS_RESPONSES, Remedy::UseResponses),
+        (&NO_ENCRYPTED_REASONING, Remedy::OmitEncryptedReasoning),
+        (&NO_EAGER_ARGUMENTS, Remedy::OmitEagerArguments),
+    ];
+    let (_, remedy) = remedies
+        .into_iter()
+        .find(|(wordings, _)| wordings.are_in(clues))?;
+    Some(remedy)
+}
