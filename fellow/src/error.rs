@@ -1,6 +1,6 @@
 //! The one error type, for what the host must fix or retry.
 
-use std::{any::Any, fmt, time::Duration};
+use std::{any::Any, fmt, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,7 @@ pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// is kept: see [`conversation`](Error::conversation) and [`usage`](Error::usage).
 pub struct Error(Box<Details>);
 
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     message: String,
@@ -19,9 +20,9 @@ struct Details {
     retry_after: Option<Duration>,
     retryable: bool,
     refused_input: Option<RefusedInput>,
-    source: Option<BoxError>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
     /// What a failed run leaves behind. Untyped, since its type belongs to a higher layer.
-    remains: Option<Box<dyn Any + Send + Sync>>,
+    remains: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// What kind of failure an [`Error`] is.
@@ -59,10 +60,12 @@ pub enum ErrorKind {
     NotPending,
     /// A command ended the run with a fatal error.
     Command,
-    /// The run stopped without the typed output that was asked for.
+    /// The run or the call gave no value of the type that was asked for.
     NoOutput,
     /// The work was cancelled. A cancelled run is an outcome, and not this error.
     Cancelled,
+    /// The run stopped before the model had finished. See [`Error::stop`].
+    Unfinished,
 }
 
 /// The part of a request that a provider refused, and will refuse each time that it is sent.
@@ -131,7 +134,7 @@ impl Error {
     /// Adds the underlying cause.
     #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
-        self.0.source = Some(source.into());
+        self.0.source = Some(source.into().into());
         self
     }
 
@@ -165,13 +168,18 @@ impl Error {
         self.0.retryable && self.0.kind != ErrorKind::Quota && self.0.refused_input.is_none()
     }
 
+    /// The same error once more, for another who waits for it.
+    pub(crate) fn duplicate(&self) -> Self {
+        Self(self.0.clone())
+    }
+
     pub(crate) fn explained(mut self, explanation: impl fmt::Display) -> Self {
         self.0.message = format!("{} ({explanation})", self.0.message);
         self
     }
 
     pub(crate) fn with_remains(mut self, remains: impl Any + Send + Sync) -> Self {
-        self.0.remains = Some(Box::new(remains));
+        self.0.remains = Some(Arc::new(remains));
         self
     }
 

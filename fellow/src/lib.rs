@@ -52,11 +52,13 @@ mod command;
 mod config;
 mod conversation;
 mod error;
+mod event;
 #[cfg(feature = "local")]
 mod local;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod message;
+mod output;
 #[cfg(any(feature = "builtins", feature = "yaml"))]
 mod plan;
 #[cfg(feature = "postgres")]
@@ -150,9 +152,11 @@ pub use command::*;
 pub use config::Config;
 pub use conversation::*;
 pub use error::*;
+pub use event::*;
 #[cfg(feature = "local")]
 pub use local::{Local, LocalBuilder, LocalProgress};
 pub use message::*;
+pub use output::*;
 #[cfg(feature = "postgres")]
 pub use postgres::{PostgresStore, PostgresStoreBuilder};
 #[cfg(feature = "transport")]

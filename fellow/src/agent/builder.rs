@@ -2,22 +2,43 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Agent, Settings, settings::bytes_in};
+use super::{
+    handle::Agent,
+    settings::{Settings, bytes_in},
+};
 use crate::{
-    client::Client,
+    client::{Client, Price},
     command::{
-        CommandOutput, Registry,
+        Hook, Registry,
         policy::{Approval, Policy},
     },
     config::Config,
     conversation::PendingCall,
     error::Error,
+    output::CommandOutput,
 };
 
 /// Sets up an [`Agent`].
+///
+/// ```
+/// use fellow::{Agent, testing::ScriptedClient};
+///
+/// let agent = Agent::builder(ScriptedClient::new())
+///     .instructions("Be brief.")
+///     .max_steps(20)
+///     .build()?;
+/// # Ok::<(), fellow::Error>(())
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct AgentBuilder(pub(super) Settings);
+
+impl Agent {
+    /// Starts an agent that asks this model.
+    pub fn builder(client: impl Client) -> AgentBuilder {
+        AgentBuilder(Settings::new(Arc::new(client)))
+    }
+}
 
 impl AgentBuilder {
     /// Sets the system message of every request.
@@ -74,6 +95,8 @@ impl AgentBuilder {
     }
 
     /// Changes every result, given its command's name, before it is cut, stored, sent or shown.
+    /// What commands log passes through it too. It is the short way to add a [`Hook`] that has only
+    /// [`map_output`](Hook::map_output), so several apply in order.
     ///
     /// ```
     /// # let builder = fellow::Agent::builder(fellow::testing::ScriptedClient::new());
@@ -83,11 +106,17 @@ impl AgentBuilder {
         mut self,
         map: impl Fn(&str, CommandOutput) -> CommandOutput + Send + Sync + 'static,
     ) -> Self {
-        self.0.rules.map_output = Some(Arc::new(map));
+        self.0.rules.map_output(map);
         self
     }
 
-    /// Sets how many bytes of a result's text are kept, as its head and tail. The default is 32 KB.
+    /// Adds a hook, which runs after those that were added before it.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.0.rules.hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// Sets how many bytes of a result's text a model gets, as its head and tail. The default is 32 KB.
     pub fn max_output(mut self, bytes: usize) -> Self {
         self.0.rules.max_output = bytes;
         self
@@ -105,6 +134,13 @@ impl AgentBuilder {
         self
     }
 
+    /// Sets how many calls one reply may have. None of a longer one runs, and the model is asked
+    /// again. The default is 1,000.
+    pub fn max_calls_per_reply(mut self, calls: usize) -> Self {
+        self.0.max_calls_per_reply = calls;
+        self
+    }
+
     /// Sets how many replies one run may get. The default is 50.
     pub fn max_steps(mut self, steps: usize) -> Self {
         self.0.max_steps = steps;
@@ -114,7 +150,30 @@ impl AgentBuilder {
     /// Sets how many tokens, in and out, one run may use. It is checked before each request, so the
     /// last one may go past it.
     pub fn max_tokens(mut self, tokens: u64) -> Self {
-        self.0.max_tokens = Some(tokens);
+        self.0.limits.max_tokens = Some(tokens);
+        self
+    }
+
+    /// Sets what the model of this name costs. It also holds for sub-agents that have no price of
+    /// their own. A cost that the provider reports wins.
+    ///
+    /// ```
+    /// # let builder = fellow::Agent::builder(fellow::testing::ScriptedClient::new());
+    /// let price = fellow::Price::per_million(3.0, 15.0).cache_read(0.3).cache_write(3.75);
+    /// builder.price("claude-sonnet-5-5", price).max_cost(2.0);
+    /// ```
+    pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
+        Arc::make_mut(&mut self.0.limits.prices).insert(model.into(), price);
+        self
+    }
+
+    /// Sets how many dollars a conversation may cost, over all its runs. It is checked before each
+    /// request, so the last one may go past it.
+    ///
+    /// Every model that the agent or a sub-agent may ask then needs a [price](Self::price), with the
+    /// cache rates that its provider charges. A run without one fails before its first request.
+    pub fn max_cost(mut self, dollars: f64) -> Self {
+        self.0.limits.max_cost = Some(dollars);
         self
     }
 
@@ -175,6 +234,14 @@ impl AgentBuilder {
     /// names no command.
     pub fn build(mut self) -> Result<Agent, Error> {
         self.0.rules.registry.check()?;
+        if self
+            .0
+            .limits
+            .max_cost
+            .is_some_and(|cost| cost.is_nan() || cost < 0.0)
+        {
+            return Err(Error::setup("`max_cost` must be zero or more"));
+        }
         if let Some(budget) = self.0.context_budget {
             self.0.rules.max_output = self.0.rules.max_output.min(bytes_in(budget / 4));
         }

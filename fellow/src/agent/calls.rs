@@ -1,235 +1,130 @@
-//! Takes a reply's calls through the pipeline, with the journal entries that make them recoverable.
+//! Sends a reply's calls along the path.
 
 use futures_util::{StreamExt, stream};
-use tracing::Instrument;
 
-use super::{Event, decide::Due, driver::Driver};
+use super::{
+    decide::{Due, due},
+    driver::Driver,
+};
 use crate::{
-    command::{
-        CommandOutput, Context,
-        pipeline::{self, Arguments, Cleared},
-        policy::Approval,
-    },
-    conversation::{Entry, INTERRUPTED, PendingCall, Wait, WaitingFor},
+    command::{Context, Hold, path},
+    conversation::{Entry, NoticeCause},
     error::Error,
-    message::Call,
+    output::CommandOutput,
+    text::excerpt,
 };
 
-/// How far a call gets before its handler runs.
-enum Admission {
-    Run(Cleared),
-    Settled(CommandOutput),
-    /// It waits for the host, or the run was cancelled. The calls after it wait too.
-    Held,
-}
+const MAX_QUOTED: usize = 1_000;
 
-impl Driver<'_> {
-    /// Runs one call, or several read-only ones together, and records their results in order.
+impl Driver {
+    /// Runs one call, or several read-only ones together.
     pub(super) async fn run_calls(&mut self, batch: Vec<Due>) -> Result<(), Error> {
-        let mut admitted = Vec::with_capacity(batch.len());
+        let mut calls = Vec::with_capacity(batch.len());
         for due in batch {
-            let context = self.context.for_call(&due.call);
-            self.announce(&due.call).await;
-            let admission = match self
-                .admit(&due, &context)
-                .instrument(context.span().clone())
-                .await?
-            {
-                Admission::Held => break,
-                Admission::Run(cleared) if !cleared.invocation.command().is_read_only() => {
-                    self.start_side_effect(cleared, &context).await?
-                }
-                admission => admission,
-            };
-            admitted.push(Box::pin(conclude(
-                due.call,
-                admission,
-                context,
-                self.context,
-            )));
+            match self.context_for(&due)? {
+                Some(context) => calls.push((due.node, context)),
+                None => drop(self.held.insert(due.node.id.clone())),
+            }
         }
+        let take = async |(node, context): (_, Context)| {
+            let ended = path::take(std::sync::Arc::clone(&node), &context).await;
+            Some((node, ended.err()?))
+        };
+        let held: Vec<_> = match <[_; 1]>::try_from(calls) {
+            Ok([alone]) => take(alone).await.into_iter().collect(),
+            Err(calls) => {
+                let calls: Vec<_> = calls.into_iter().map(take).collect();
+                let ended = stream::iter(calls).buffer_unordered(self.settings.max_parallel_calls);
+                ended
+                    .collect::<Vec<_>>()
+                    .await
+                    .into_iter()
+                    .flatten()
+                    .collect()
+            }
+        };
 
-        let mut results = stream::iter(admitted).buffered(self.settings.max_parallel_calls);
-        while let Some(result) = results.next().await {
-            let Some((call, output)) = result else {
-                continue;
-            };
-            let (id, name) = (call.id(), call.name());
-            self.model.emitter.emit(|| Event::Result {
-                id: id.into(),
-                name: name.into(),
-                output: output.clone(),
+        let mut turn_waits = false;
+        for (node, hold) in held {
+            let is_in_the_turn = self.scope().conversation().read(|facts| {
+                let call = facts.calls.open(&node.id);
+                call.is_some_and(|call| !call.progress.in_background)
             });
-            self.conversation.add(Entry::CallFinished {
-                message: output.into_message(id),
-            });
-            self.session.flush().await?;
+            turn_waits |= is_in_the_turn && hold == Hold::Waits;
+            self.held.insert(node.id.clone());
+        }
+        if turn_waits && self.settings.rules.approver.is_none() {
+            Box::pin(self.ask_ahead()).await;
         }
         Ok(())
     }
 
-    async fn announce(&self, call: &Call) {
-        self.model.emitter.emit(|| Event::Call {
-            id: call.id().to_owned(),
-            name: call.name().to_owned(),
-            arguments: serde_json::from_str(call.arguments()).unwrap_or_default(),
+    /// The context from which the call is made: a call keeps the limits of the run that made it.
+    /// `None` if it is in the background, and must be left to a run that has its command.
+    fn context_for(&self, due: &Due) -> Result<Option<Context>, Error> {
+        let Some(made_under) = &due.made_under else {
+            return Ok(Some(self.context.clone()));
+        };
+        let given = &self.earlier_calls.commands;
+        let is_left_out =
+            self.earlier_calls.is_subset && given.get(due.node.call().intended_name()).is_none();
+        let (is_in_background, is_denied) = self.scope().conversation().read(|facts| {
+            let progress = facts.calls.open(&due.node.id).map(|call| &call.progress);
+            progress.map_or((false, false), |call| {
+                (call.in_background, call.is_denied())
+            })
         });
-        self.let_others_run().await;
-    }
-
-    async fn admit(&self, due: &Due, context: &Context) -> Result<Admission, Error> {
-        let Due { call, progress, .. } = due;
-        let settled = |output: CommandOutput| {
-            let note = |text| format!("{text} (An earlier attempt was {INTERRUPTED})");
-            Ok(Admission::Settled(if progress.started {
-                output.map_text(note)
-            } else {
-                output
-            }))
-        };
-        let command = self.settings.rules.registry.get(call.intended_name());
-        let arguments = match &progress.wait {
-            _ if progress.started && !command.is_some_and(|command| command.is_idempotent()) => {
-                return Ok(Admission::Settled(CommandOutput::error(INTERRUPTED)));
-            }
-            Some(Wait::Supplied(result)) => return settled(CommandOutput::from_message(result)),
-            Some(Wait::Denied { reason }) => return settled(pipeline::denial(reason)),
-            Some(Wait::Approved { arguments }) => Arguments::Approved(arguments.clone()),
-            Some(Wait::Asked(pending)) => Arguments::Approved(pending.arguments().clone()),
-            None if due.lost_arguments => Arguments::Lost,
-            None => Arguments::Written,
-        };
-        let cleared = match context
-            .token()
-            .run_until_cancelled(pipeline::clear(call, arguments, context))
-            .await
-        {
-            Some(Ok(cleared)) => cleared,
-            Some(Err(failure)) => return settled(failure),
-            None => return Ok(Admission::Held),
-        };
-        if cleared.question.is_some() && !matches!(progress.wait, Some(Wait::Approved { .. })) {
-            match self
-                .seek_approval(cleared.pending(context, WaitingFor::Approval), context)
-                .await?
-            {
-                Some(Approval::Approve) => {}
-                Some(Approval::Deny(reason)) => return settled(pipeline::denial(&reason)),
-                None => return Ok(Admission::Held),
-            }
+        if is_denied {
+            return Ok(Some(self.context.clone()));
         }
-        if cleared.invocation.command().is_answered_by_host() && self.can_wait {
-            let pending = PendingCall {
-                reason: String::new(),
-                ..cleared.pending(context, WaitingFor::Result)
-            };
-            let entry = Entry::ResultAsked {
-                id: pending.id.clone(),
-                arguments: pending.arguments().clone(),
-            };
-            self.record_pending(entry, &pending).await?;
-            return Ok(Admission::Held);
-        }
-        Ok(Admission::Run(cleared))
-    }
-
-    /// `None` if the question stays open, for a later run.
-    async fn seek_approval(
-        &self,
-        pending: PendingCall,
-        context: &Context,
-    ) -> Result<Option<Approval>, Error> {
-        let PendingCall {
-            id,
-            arguments,
-            reason,
-            ..
-        } = pending.clone();
-        self.record_pending(
-            Entry::ApprovalAsked {
-                id: id.clone(),
-                arguments: *arguments,
-                reason,
-            },
-            &pending,
-        )
-        .await?;
-        if self.settings.rules.approver.is_none() && self.can_wait {
+        if is_left_out && is_in_background {
             return Ok(None);
         }
-        let approval = context
-            .token()
-            .run_until_cancelled(pipeline::seek_approval(pending, context))
-            .await;
-        match &approval {
-            Some(Approval::Approve) => self.conversation.add(Entry::ApprovalGiven { id }),
-            Some(Approval::Deny(reason)) => self.conversation.add(Entry::ApprovalDenied {
-                id,
-                reason: reason.clone(),
-            }),
-            None => {}
-        }
-        self.session.flush().await?;
-        Ok(approval)
+        self.earlier_calls.check_states(&made_under.states)?;
+        let commands = match &made_under.only {
+            Some(names) => given.subset(names.iter().filter(|name| given.get(name).is_some()))?,
+            None => given.clone(),
+        };
+        Ok(Some(self.context.with_registry(&commands)))
     }
 
-    async fn record_pending(&self, entry: Entry, call: &PendingCall) -> Result<(), Error> {
-        self.session.commit([entry]).await?;
-        self.model
-            .emitter
-            .emit(|| Event::Pending { call: call.clone() });
-        self.let_others_run().await;
-        Ok(())
+    /// Makes the later calls of a reply pending too, if they will need an approval.
+    async fn ask_ahead(&self) {
+        let scope = self.scope();
+        let later: Vec<_> = scope.conversation().read(|facts| {
+            let unfinished = facts.unfinished(facts.thread(scope.agent_id()));
+            let untouched = unfinished.filter(|call| !call.progress.is_made);
+            untouched.map(|call| due(call, &self.settings)).collect()
+        });
+        for due in later {
+            if path::ask_ahead(due.node, &self.context).await.is_err() {
+                return;
+            }
+        }
     }
 
-    /// Makes "call started" durable. Only then may the handler run.
-    async fn start_side_effect(
-        &mut self,
-        cleared: Cleared,
-        context: &Context,
-    ) -> Result<Admission, Error> {
-        if context.is_cancelled() {
-            return Ok(Admission::Held);
-        }
-        self.session
-            .commit([Entry::CallStarted {
-                id: context.call_id().to_owned(),
-            }])
-            .await?;
-        self.session.sync().await?;
-        self.owes_sync = true;
-        Ok(
-            match context.is_cancelled() && !cleared.invocation.command().is_idempotent() {
-                true => Admission::Settled(CommandOutput::error(
-                    "not run: the run was stopped before it began",
-                )),
-                false => Admission::Run(cleared),
-            },
-        )
+    /// Tells the model how a call ended whose outcome it was told was unknown.
+    pub(super) async fn tell_settled(&self) -> Result<(), Error> {
+        let first = self
+            .scope()
+            .conversation()
+            .read(|facts| facts.settled.first().cloned());
+        let Some((call, result)) = first else {
+            return Ok(());
+        };
+        let name = call.node.call().name();
+        let outcome = match result {
+            Some(result) => {
+                let output = CommandOutput::from_host(&result);
+                let output = path::present(name, output, true, &self.context).await;
+                format!("it took effect. Its result was: {output}")
+            }
+            None => "it had no effect.".to_owned(),
+        };
+        let arguments = excerpt(call.arguments(), MAX_QUOTED);
+        self.scope().add(Entry::Notice {
+            cause: NoticeCause::SettledOutcome,
+            text: format!("The outcome of the call `{name}` {arguments} is now known: {outcome}"),
+        })
     }
-}
-
-/// `None` if the call has no result yet, and is left to the next run.
-async fn conclude(
-    call: Call,
-    admission: Admission,
-    context: Context,
-    run: &Context,
-) -> Option<(Call, CommandOutput)> {
-    let output = match admission {
-        Admission::Held => return None,
-        Admission::Settled(output) => output,
-        Admission::Run(_) if context.is_cancelled() => return None,
-        Admission::Run(cleared) => {
-            let can_repeat = cleared.invocation.command().is_idempotent();
-            let output = pipeline::run(cleared, &context)
-                .instrument(context.span().clone())
-                .await?;
-            // A handler that gave up because the run was cancelled deserves another go.
-            Some(output)
-                .filter(|output| !(can_repeat && output.is_error() && run.is_cancelled()))?
-        }
-    };
-    let output = pipeline::finish(call.name(), output, &context);
-    Some((call, output))
 }

@@ -1,14 +1,19 @@
 //! What to do next: a pure function of the journal and the run's settings.
 
+use std::{collections::HashSet, sync::Arc};
+
 use super::{
-    Settings, Stop,
-    compaction::{self, Cut},
+    compaction::{self, Compaction},
+    dispatch,
+    settings::Settings,
     unusable::{self, Unusable},
 };
 use crate::{
     client::{Finish, Reply},
     command::Command,
-    conversation::{Facts, NoticeCause, Phase, Progress, Turn, WaitingFor},
+    conversation::{
+        CallNode, CallState, Entry, Facts, NoticeCause, Overrides, Phase, Stop, Thread, Turn,
+    },
     message::Call,
 };
 
@@ -16,14 +21,14 @@ use crate::{
 const MAX_CORRECTIONS: usize = 3;
 const WARN_AT_REPEATS: usize = 3;
 const STOP_AT_REPEATS: usize = 6;
-/// A batch is made ready all at once, at some kilobytes a call.
-const LONGEST_BATCH: usize = 1024;
 
 pub(super) enum Next {
     Ask,
     Call(Vec<Due>),
-    Compact(Cut),
-    Notify(NoticeCause, String),
+    Compact(Compaction),
+    /// Tell the model of the first outcome that the host has settled.
+    TellSettled,
+    Record(Entry),
     Finish(String),
     Stop(Stop),
     /// Stop, and let the next run count the model's faults afresh.
@@ -34,119 +39,177 @@ pub(super) enum Next {
 
 /// A call whose turn has come.
 pub(super) struct Due {
-    pub(super) call: Call,
-    pub(super) progress: Progress,
-    pub(super) lost_arguments: bool,
+    pub(super) node: Arc<CallNode>,
+    /// The overrides of the run that made it, if that is not this one.
+    pub(super) made_under: Option<Arc<Overrides>>,
 }
 
 /// How this run stands. None of it is in the journal, so it starts afresh on resume.
-pub(super) struct Standing {
+pub(super) struct Standing<'a> {
+    /// The call that the agent serves, if it is a sub-agent.
+    pub(super) agent: Option<&'a str>,
     /// Why the run must do no more at all.
     pub(super) halt: Option<Stop>,
     /// Why the run must make no further request.
     pub(super) limit: Option<Stop>,
+    pub(super) has_replied: bool,
+    /// The calls that have gone as far as they can in this run.
+    pub(super) held: &'a HashSet<String>,
     /// Whether the provider has just refused the request as too large.
     pub(super) overflowed: bool,
+    /// Whether the model has just failed to write a summary.
+    pub(super) cannot_summarize: bool,
     /// The size of what a request has beside its messages.
     pub(super) overhead: usize,
 }
 
-pub(super) fn decide(facts: &Facts, settings: &Settings, standing: &Standing) -> Next {
-    let next = match (&facts.phase, &facts.last_reply) {
-        (Phase::Calling(turn), _) => during_calls(turn, settings),
-        (Phase::Answered, Some(reply)) => after_answer(reply, facts, settings),
-        (Phase::Called, Some(reply)) => after_calls(reply, facts, settings),
+pub(super) fn decide(facts: &Facts, settings: &Settings, standing: &Standing<'_>) -> Next {
+    let thread = facts.thread(standing.agent);
+    let next = match (&thread.phase, &thread.last_reply) {
+        _ if let Some(due) = in_background(facts, standing) => Next::Call(vec![due]),
+        (Phase::Calling(_), _) => during_calls(facts, thread, settings, standing),
+        _ if !thread.unread_steering.is_empty() => Next::Record(Entry::SteeringRead),
+        _ if thread.faults.rejected_replies > MAX_CORRECTIONS => Next::GiveUp(Stop::Rejected),
+        (Phase::Answered, Some(reply)) => after_answer(reply, thread, settings, standing),
+        (Phase::Called(turn), Some(reply)) => after_calls(reply, turn, thread, settings),
         _ => Next::Ask,
     };
-    match (next, standing.halt, standing.limit) {
-        (Next::Ask | Next::Call(_), Some(stop), _) | (Next::Ask, _, Some(stop)) => Next::Stop(stop),
-        (Next::Ask, ..) if standing.overflowed => {
-            compaction::for_overflow(facts).map_or(Next::Overflow, Next::Compact)
-        }
-        (Next::Ask, ..) => compaction::for_budget(facts, settings, standing.overhead)
-            .map_or(Next::Ask, Next::Compact),
-        (next, ..) => next,
+    match (next, standing.halt) {
+        (Next::Ask | Next::Call(_) | Next::Stop(Stop::Waiting), Some(stop)) => Next::Stop(stop),
+        (Next::Ask, None) => before_request(facts, thread, settings, standing),
+        (next, _) => next,
     }
+}
+
+fn before_request(
+    facts: &Facts,
+    thread: &Thread,
+    settings: &Settings,
+    standing: &Standing<'_>,
+) -> Next {
+    if let Some(stop) = standing.limit {
+        return Next::Stop(stop);
+    }
+    if standing.agent.is_none() && !facts.settled.is_empty() {
+        return Next::TellSettled;
+    }
+    if standing.overflowed {
+        return compaction::for_overflow(thread).map_or(Next::Overflow, Next::Compact);
+    }
+    if standing.cannot_summarize {
+        return Next::Ask;
+    }
+    compaction::for_budget(thread, settings, standing.overhead).map_or(Next::Ask, Next::Compact)
+}
+
+/// The first call in the background that has been decided.
+fn in_background(facts: &Facts, standing: &Standing<'_>) -> Option<Due> {
+    if standing.agent.is_some() {
+        return None;
+    }
+    let mut background = facts.calls.background();
+    let decided = background
+        .find(|call| call.progress.pending().is_none() && !standing.held.contains(&call.node.id))?;
+    Some(Due {
+        node: decided.node.clone(),
+        made_under: decided.progress.made_under.clone(),
+    })
 }
 
 /// The next call, with its read-only neighbours if it is read-only.
-fn during_calls(turn: &Turn, settings: &Settings) -> Next {
-    let rules = &settings.rules;
-    let is_read_only = |call: &Call| {
-        rules
-            .registry
-            .get(call.intended_name())
-            .is_some_and(Command::is_read_only)
+fn during_calls(
+    facts: &Facts,
+    thread: &Thread,
+    settings: &Settings,
+    standing: &Standing<'_>,
+) -> Next {
+    let registry = &settings.rules.registry;
+    let is_read_only = |due: &Due| {
+        let command = registry.get(due.node.call().intended_name());
+        command.is_some_and(Command::is_read_only)
     };
     let mut batch: Vec<Due> = Vec::new();
-    for (index, call, progress) in turn
-        .unfinished()
-        .take(LONGEST_BATCH.max(settings.max_parallel_calls))
-    {
-        let must_wait = progress.pending().is_some_and(|pending| {
-            rules.approver.is_none() || pending.waiting_for() == WaitingFor::Result
-        });
-        if must_wait
-            || batch
-                .last()
-                .is_some_and(|last| !(is_read_only(&last.call) && is_read_only(call)))
-        {
+    for call in facts.unfinished(thread) {
+        let due = due(call, settings);
+        let can_join = batch
+            .last()
+            .is_none_or(|last| is_read_only(last) && is_read_only(&due));
+        if !can_join || standing.held.contains(&due.node.id) {
             break;
         }
-        let lost_arguments = turn.reply.lost_arguments_of(index);
-        batch.push(Due {
-            call: call.clone(),
-            progress: progress.clone(),
-            lost_arguments,
-        });
+        batch.push(due);
     }
     if batch.is_empty() {
-        Next::Stop(Stop::Waiting)
-    } else {
-        Next::Call(batch)
+        return Next::Stop(Stop::Waiting);
+    }
+    Next::Call(batch)
+}
+
+pub(super) fn due(call: &CallState, settings: &Settings) -> Due {
+    Due {
+        node: dispatch::resolve(&call.node, &settings.rules.registry),
+        made_under: call.progress.made_under.clone(),
     }
 }
 
-fn after_answer(reply: &Reply, facts: &Facts, settings: &Settings) -> Next {
-    if matches!(reply.finish(), Finish::Refusal | Finish::ContentFilter) {
-        return Next::Stop(Stop::Refused);
+fn after_answer(
+    reply: &Reply,
+    thread: &Thread,
+    settings: &Settings,
+    standing: &Standing<'_>,
+) -> Next {
+    if reply.finish() == Finish::Paused {
+        return Next::Ask;
     }
-    match unusable::answer(reply, settings) {
-        Ok(answer) => Next::Finish(answer),
-        // Whether a long answer is worth more tokens is for the host to say, by resuming.
-        Err(Unusable {
-            stop: Stop::CutOff, ..
-        }) if !facts.faults.gave_up => Next::GiveUp(Stop::CutOff),
-        Err(Unusable { stop, .. }) if facts.faults.unusable_replies >= MAX_CORRECTIONS => {
-            Next::GiveUp(stop)
-        }
-        Err(Unusable { advice, .. }) => Next::Notify(NoticeCause::UnusableReply, advice),
-    }
-}
-
-fn after_calls(reply: &Reply, facts: &Facts, settings: &Settings) -> Next {
-    if let Some(output) = &settings.output
-        && reply
-            .message()
-            .calls()
-            .iter()
-            .any(|call| output.is_attempt(call))
+    let Unusable { stop, advice } = match unusable::answer(reply, &thread.earlier_pieces, settings)
     {
-        let recent = &facts.view.history()[facts.faults.since..];
-        let attempts = recent
-            .iter()
-            .filter(|message| message.calls().iter().any(|call| output.is_attempt(call)));
+        Ok(answer) => return Next::Finish(answer),
+        Err(unusable) => unusable,
+    };
+    // Whether a refusal or a long answer is worth more tokens is for the host to say, by resuming.
+    let is_for_the_host = match stop {
+        Stop::Refused => standing.has_replied || standing.agent.is_some(),
+        Stop::CutOff => !thread.faults.gave_up,
+        _ => false,
+    };
+    if is_for_the_host || thread.faults.unusable_replies >= MAX_CORRECTIONS {
+        return Next::GiveUp(stop);
+    }
+    notice(NoticeCause::UnusableReply, advice)
+}
+
+fn after_calls(reply: &Reply, turn: &Turn, thread: &Thread, settings: &Settings) -> Next {
+    let is_attempt = |call: &Call| {
+        let output = settings.output.as_ref();
+        output.is_some_and(|output| output.is_attempt(call))
+    };
+    if let Some(output) = &settings.output
+        && turn.reply.calls().iter().any(is_attempt)
+    {
+        let mut others = turn.reply.calls().iter().zip(turn.results());
+        let has_failure = others.any(|(call, (_, result))| {
+            !is_attempt(call) && result.is_some_and(|result| result.is_error())
+        });
+        let recent = thread.view.history()[thread.faults.since..].iter();
+        let attempts = recent.filter(|message| message.calls().iter().any(is_attempt));
         return match output.in_calls(reply) {
-            Some(json) => Next::Finish(json),
-            None if attempts.count() > MAX_CORRECTIONS => Next::GiveUp(Stop::InvalidOutput),
+            Some(json) if !has_failure && !turn.has_surprise => Next::Finish(json),
+            _ if attempts.count() > MAX_CORRECTIONS => Next::GiveUp(Stop::InvalidOutput),
+            Some(_) => notice(
+                NoticeCause::UnusableReply,
+                "Your final answer does not count, since you sent it beside a call that did not go \
+                 as you had expected. Read that result, and then give your answer again.",
+            ),
             None => Next::Ask,
         };
     }
-    let repeats = &facts.faults.repeats;
+    if !settings.detect_loops {
+        return Next::Ask;
+    }
+    let repeats = &thread.faults.repeats;
     match repeats.count() {
-        _ if !settings.detect_loops => Next::Ask,
         STOP_AT_REPEATS.. => Next::GiveUp(Stop::Loop),
-        count @ WARN_AT_REPEATS.. if !repeats.warned => Next::Notify(
+        count @ WARN_AT_REPEATS.. if !repeats.warned => notice(
             NoticeCause::RepeatedCalls,
             format!(
                 "You have made the same call with the same result {count} times. Repeating it will \
@@ -155,4 +218,9 @@ fn after_calls(reply: &Reply, facts: &Facts, settings: &Settings) -> Next {
         ),
         _ => Next::Ask,
     }
+}
+
+fn notice(cause: NoticeCause, text: impl Into<String>) -> Next {
+    let text = text.into();
+    Next::Record(Entry::Notice { cause, text })
 }

@@ -1,10 +1,9 @@
-//! A run's access to its models: retries, fallback and the count of tokens.
+//! A run's access to its models: retries, fallback, and the count of tokens and dollars.
 
 use std::{
-    any::Any,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -12,12 +11,13 @@ use std::{
 use async_trait::async_trait;
 use tracing::Instrument;
 
-use super::{Event, Settings, event::Emitter, run::Order};
+use super::settings::Settings;
 use crate::{
     client::{Client, Delta, Reply, Request, Scratch, Usage},
-    command::{Context, Host},
-    conversation::{Conversation, Entry},
+    command::{Host, Scope, whole_answer},
+    conversation::Entry,
     error::{Error, ErrorKind},
+    event::Event,
     message::Message,
     sync::lock,
     trace,
@@ -29,158 +29,239 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 pub(super) struct Model {
-    pub(super) emitter: Emitter,
     settings: Arc<Settings>,
-    conversation: Conversation,
     /// Which of the clients is in use.
     current: AtomicUsize,
-    usage: Mutex<Usage>,
-    parent: Option<Arc<Model>>,
     scratch: Scratch,
 }
 
+/// What has arrived of the reply that is being asked for.
+#[derive(Default)]
+pub(super) struct Arrived {
+    pub(super) text: String,
+    usage: Usage,
+    /// Set with the usage.
+    model: String,
+}
+
+/// One question to the models, through all its attempts.
+struct Asking<'a> {
+    request: Request<'a>,
+    scope: &'a Scope,
+    /// Where the pieces of the reply go, unless it is asked apart from the conversation.
+    arrived: Option<&'a Mutex<Arrived>>,
+    is_shown: bool,
+}
+
 impl Model {
-    pub(super) fn new(order: &Order, conversation: Conversation, emitter: Emitter) -> Self {
-        let (current, usage, scratch) = Default::default();
-        let parent = order.parent.as_ref().and_then(Self::of);
-        Self {
-            emitter,
-            settings: order.settings.clone(),
-            conversation,
-            current,
-            usage,
-            parent,
-            scratch,
-        }
+    pub(super) fn new(settings: &Arc<Settings>) -> Arc<Self> {
+        Arc::new(Self {
+            settings: settings.clone(),
+            current: AtomicUsize::new(0),
+            scratch: Scratch::default(),
+        })
     }
 
-    /// The model of the run that a call belongs to, if it belongs to one.
-    pub(super) fn of(context: &Context) -> Option<Arc<Self>> {
-        let host: Arc<dyn Any + Send + Sync> = context.scope().host.clone();
-        host.downcast().ok()
-    }
-
-    pub(super) fn usage(&self) -> Usage {
-        *lock(&self.usage)
-    }
-
-    pub(super) fn is_out_of_tokens(&self) -> bool {
-        self.settings
-            .max_tokens
-            .is_some_and(|limit| self.usage().total_tokens() >= limit)
-            || self
-                .parent
-                .as_ref()
-                .is_some_and(|parent| parent.is_out_of_tokens())
-    }
-
-    /// Asks for the conversation's next reply, whose pieces are events.
-    pub(super) async fn converse(&self, request: Request<'_>) -> Result<Reply, Error> {
-        let has_streamed = AtomicBool::new(false);
-        let listener = |delta: Delta<'_>| match delta {
-            Delta::Text("") | Delta::Reasoning("") | Delta::Arguments { .. } | Delta::Usage(_) => {}
-            Delta::Text(text) => {
-                has_streamed.store(true, Relaxed);
-                self.emitter.emit(|| Event::Text {
-                    text: text.to_owned(),
-                });
-            }
-            Delta::Reasoning(text) => self.emitter.emit(|| Event::Reasoning {
-                text: text.to_owned(),
-            }),
+    /// Asks for the conversation's next reply, first of the client that a hook has chosen.
+    pub(super) async fn converse(
+        &self,
+        request: Request<'_>,
+        chosen: Option<&dyn Client>,
+        arrived: &Mutex<Arrived>,
+        scope: &Scope,
+    ) -> Result<Reply, Error> {
+        let asking = Asking {
+            request: request.with_scratch(&self.scratch),
+            arrived: Some(arrived),
+            is_shown: !self.holds_back_replies(),
+            scope,
         };
-        let request = request.with_scratch(&self.scratch);
-        let request = if self.emitter.is_heard() {
-            request.with_listener(&listener)
-        } else {
-            request
-        };
-        let reply = self
-            .complete(request, || has_streamed.store(false, Relaxed))
-            .await?;
-        if !has_streamed.load(Relaxed) {
-            request.emit(Delta::Text(&reply.message().text()));
-        }
-        self.count(reply.usage());
-        Ok(reply)
+        self.complete(&asking, chosen).await
+    }
+
+    pub(super) fn holds_back_replies(&self) -> bool {
+        let mut hooks = self.settings.rules.hooks.iter();
+        hooks.any(|hook| hook.holds_back_replies())
     }
 
     /// Asks something apart from the conversation.
-    pub(super) async fn aside(&self, request: Request<'_>) -> Result<String, Error> {
-        let reply = self.complete(request, || {}).await?;
-        self.count_aside(reply.usage());
-        Ok(reply.message().text().into_owned())
-    }
-
-    fn count(&self, usage: Usage) {
-        *lock(&self.usage) += usage;
-        if let Some(parent) = &self.parent {
-            parent.count_aside(usage);
+    pub(super) async fn aside(&self, request: Request<'_>, scope: &Scope) -> Result<String, Error> {
+        if scope.meter.is_out_of_money()? {
+            let message = "the conversation has reached its `max_cost`";
+            return Err(Error::new(ErrorKind::Unfinished, message));
         }
-    }
-
-    /// Counts usage that no reply in this conversation's journal carries.
-    fn count_aside(&self, usage: Usage) {
-        self.conversation.add(Entry::Usage { usage });
-        self.count(usage);
+        let asking = Asking {
+            request: request.one_off(),
+            arrived: None,
+            is_shown: false,
+            scope,
+        };
+        let reply = self.complete(&asking, None).await?;
+        // A clone of a context can ask after its run has ended, when nothing can be recorded.
+        let _ = scope.add(usage_entry(&reply));
+        whole_answer(&reply)
     }
 
     async fn complete(
         &self,
-        request: Request<'_>,
-        before_retry: impl Fn(),
+        asking: &Asking<'_>,
+        chosen: Option<&dyn Client>,
     ) -> Result<Reply, Error> {
-        let (mut index, mut retries) = (self.current.load(Relaxed), 0);
+        if let Some(chosen) = chosen {
+            match self.with_retries(chosen, asking).await {
+                Err(error) if can_fall_back(&error) => asking.retry(&error, Duration::ZERO, true),
+                ended => return ended,
+            }
+        }
+        let clients = &self.settings.clients;
+        let mut index = self.current.load(Relaxed);
         loop {
-            let error = match self.attempt(&*self.settings.clients[index], request).await {
+            match self.with_retries(&*clients[index], asking).await {
                 Ok(reply) => {
                     self.current.store(index, Relaxed);
                     return Ok(reply);
                 }
-                Err(error) if error.kind() == ErrorKind::ContextOverflow => return Err(error),
-                Err(error) => error,
-            };
-            let wait = error.retry_after().unwrap_or_else(|| backoff(retries));
-            let fallback = !error.is_retryable()
-                || retries >= self.settings.max_retries
-                || wait > LONGEST_WAIT;
-            if fallback && index + 1 == self.settings.clients.len() {
-                return Err(error);
+                Err(error) if can_fall_back(&error) && index + 1 < clients.len() => {
+                    asking.retry(&error, Duration::ZERO, true);
+                    index += 1;
+                }
+                Err(error) => return Err(error),
             }
-            let delay = if fallback { Duration::ZERO } else { wait };
-            (index, retries) = if fallback {
-                (index + 1, 0)
-            } else {
-                (index, retries + 1)
-            };
-            self.emitter.emit(|| Event::Retry {
-                kind: error.kind(),
-                error: error.to_string(),
-                delay,
-                fallback,
-            });
-            before_retry();
-            tokio::time::sleep(delay).await;
         }
     }
 
-    async fn attempt(&self, client: &dyn Client, request: Request<'_>) -> Result<Reply, Error> {
-        let content = self.settings.rules.trace_content;
-        let span = trace::request_span(client, request, self.conversation.id(), content);
-        let result = client.complete(request).instrument(span.clone()).await;
-        match &result {
-            Ok(reply) => trace::record_reply(&span, reply, content),
-            Err(error) => trace::record_error(&span, error),
+    async fn with_retries(&self, client: &dyn Client, asking: &Asking<'_>) -> Result<Reply, Error> {
+        asking.scope.meter.check_price(client)?;
+        let mut retries = 0;
+        loop {
+            let error = match asking.attempt(client).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            let is_too_long = error.retry_after().is_some_and(|wait| wait > LONGEST_WAIT);
+            let is_final = !error.is_retryable() || error.kind() == ErrorKind::ContextOverflow;
+            if is_final || is_too_long || retries >= self.settings.max_retries {
+                return Err(error);
+            }
+            let delay = delay(error.retry_after(), retries);
+            asking.retry(&error, delay, false);
+            tokio::time::sleep(delay).await;
+            retries += 1;
         }
-        result
     }
 }
 
-fn backoff(retries: u32) -> Duration {
-    let full = FIRST_BACKOFF
-        .saturating_mul(2u32.saturating_pow(retries))
-        .min(LONGEST_BACKOFF);
-    full.mul_f64(1.0 - fastrand::f64() / 4.0)
+impl Asking<'_> {
+    async fn attempt(&self, client: &dyn Client) -> Result<Reply, Error> {
+        let listener = |delta: Delta<'_>| self.hear(delta, client);
+        let request = match self.arrived {
+            Some(_) => self.request.with_listener(&listener),
+            None => self.request,
+        };
+        let content = self.scope.rules.trace_content;
+        let span = trace::request_span(client, request, self.scope.conversation().id(), content);
+        match client.complete(request).instrument(span.clone()).await {
+            Ok(reply) => {
+                trace::record_reply(&span, &reply, content);
+                Ok(count(reply, client.model(), self.scope))
+            }
+            Err(error) => {
+                trace::record_error(&span, &error);
+                if let Some(arrived) = self.arrived {
+                    std::mem::take(&mut *lock(arrived)).count(self.scope)?;
+                }
+                Err(error)
+            }
+        }
+    }
+
+    fn hear(&self, delta: Delta<'_>, client: &dyn Client) {
+        let Some(arrived) = self.arrived else { return };
+        let scope = self.scope;
+        match delta {
+            Delta::Usage(usage) => {
+                let mut arrived = lock(arrived);
+                arrived.usage = usage;
+                client.model().clone_into(&mut arrived.model);
+            }
+            _ if !self.is_shown => {}
+            Delta::Text("") | Delta::Reasoning("") => {}
+            Delta::Text(text) => {
+                lock(arrived).text.push_str(text);
+                scope.emit(|| Event::Text { text: text.into() });
+            }
+            Delta::Reasoning(text) => scope.emit(|| Event::Reasoning { text: text.into() }),
+            Delta::Arguments {
+                index, name, text, ..
+            } => scope.emit(|| Event::Arguments {
+                index,
+                name: name.into(),
+                text: text.into(),
+            }),
+        }
+    }
+
+    fn retry(&self, error: &Error, delay: Duration, fallback: bool) {
+        self.scope.emit(|| Event::Retry {
+            kind: error.kind(),
+            error: error.to_string(),
+            delay,
+            fallback,
+        });
+    }
+}
+
+impl Arrived {
+    /// Counts what is known to have been used for a reply that never came whole.
+    pub(super) fn count(&self, scope: &Scope) -> Result<(), Error> {
+        if self.usage == Usage::default() {
+            return Ok(());
+        }
+        let partial = Reply::new(Message::assistant("")).with_usage(self.usage);
+        scope.add(usage_entry(&count(partial, &self.model, scope)))
+    }
+}
+
+/// Counts a reply for the run, and gives it with its model's name and its cost.
+fn count(mut reply: Reply, model: &str, scope: &Scope) -> Reply {
+    if reply.model().is_none() {
+        reply = reply.with_model(model);
+    }
+    if reply.cost().is_none()
+        && let Some(cost) = scope
+            .meter
+            .cost_of(reply.model().unwrap_or(model), reply.usage())
+    {
+        reply = reply.with_cost(cost);
+    }
+    scope
+        .meter
+        .count(reply.usage(), reply.model(), reply.cost());
+    reply
+}
+
+/// The entry for a reply that does not itself enter the conversation.
+pub(super) fn usage_entry(reply: &Reply) -> Entry {
+    Entry::Usage {
+        usage: reply.usage(),
+        model: reply.model().map(str::to_owned),
+        cost: reply.cost(),
+    }
+}
+
+/// An overflow is met by a compaction.
+fn can_fall_back(error: &Error) -> bool {
+    error.kind() != ErrorKind::ContextOverflow
+}
+
+/// Runs that failed together must not all come back together.
+fn delay(asked_for: Option<Duration>, retries: u32) -> Duration {
+    let jitter = fastrand::f64() / 4.0;
+    if let Some(wait) = asked_for {
+        return wait.mul_f64(1.0 + jitter);
+    }
+    let doubled = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(retries));
+    doubled.min(LONGEST_BACKOFF).mul_f64(1.0 - jitter)
 }
 
 #[async_trait]
@@ -192,14 +273,7 @@ impl Host for Model {
             .cloned()
     }
 
-    async fn ask(&self, question: Message) -> Result<String, Error> {
-        self.aside(Request::new(&[question])).await
-    }
-
-    fn log(&self, call_id: &str, text: String) {
-        self.emitter.emit(|| Event::Log {
-            id: call_id.to_owned(),
-            text,
-        });
+    async fn ask(&self, question: Message, scope: &Scope) -> Result<String, Error> {
+        self.aside(Request::new(&[question]), scope).await
     }
 }

@@ -1,65 +1,80 @@
 //! Sets up one run.
 
-use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
+use std::{any::type_name, fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Events, Outcome, Settings, driver, event::Emitter, typed::TypedOutput};
+use super::{
+    control::Control,
+    engine,
+    handle::Agent,
+    options::{RunOptions, Start},
+    spawned::SpawnedRun,
+    stream::Events,
+    typed::TypedOutput,
+};
 use crate::{
-    command::{Context, policy::Approval},
+    client::{Client, ModelSettings},
+    command::policy::Approval,
     conversation::{Conversation, PendingCall},
     error::Error,
+    event::Outcome,
     message::Message,
 };
 
-/// A run that has not started. Await it for the [`Outcome`], or [`stream`](Self::stream) it.
+/// A run that has not started. Await it for the [`Outcome`], [`stream`](Self::stream) it, or
+/// [`spawn`](Self::spawn) it.
 ///
-/// Its settings hold for this run alone. Dropping a run that has started cancels its calls, and
-/// leaves the conversation as a crash would: [`Agent::resume`] goes on from there.
-#[must_use = "a run does nothing until it is awaited or streamed"]
+/// What you set here holds for this run alone. Its subset of commands, instructions and model
+/// settings are recorded, and hold for a resume too. Dropping a run that is being awaited cancels
+/// its calls, and leaves the conversation as a crash would: [`Agent::resume`] goes on from there.
+///
+/// ```
+/// # use fellow::{Agent, Conversation, testing::ScriptedClient};
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// # let agent = Agent::builder(ScriptedClient::new().text("Bonjour.")).build()?;
+/// let chat = Conversation::new();
+/// let run = agent.run("Say hello.").conversation(&chat).instructions("Speak French.");
+/// assert_eq!(run.await?.finished()?, "Bonjour.");
+/// # Ok(()) }
+/// ```
+#[must_use = "a run does nothing until it is awaited, streamed or spawned"]
 pub struct Run<T = ()> {
-    pub(super) order: Order,
+    options: RunOptions,
     output: PhantomData<fn() -> T>,
 }
 
-/// All that the driver needs in order to carry out a run.
-pub(super) struct Order {
-    pub(super) settings: Arc<Settings>,
-    pub(super) start: Start,
-    pub(super) conversation: Option<Conversation>,
-    pub(super) cancel_on: Vec<BoxFuture<'static, ()>>,
-    /// The call that this run serves, if it is a sub-agent's.
-    pub(super) parent: Option<Context>,
-    /// A mistake in the set-up, which is reported when the run starts.
-    pub(super) mistake: Option<Error>,
-}
+impl Agent {
+    /// A run that starts with this prompt, in a new conversation unless it is
+    /// [given one](Run::conversation).
+    pub fn run(&self, prompt: impl Into<Message>) -> Run {
+        self.start(Start::Prompt(prompt.into()), Conversation::new())
+    }
 
-pub(super) enum Start {
-    Prompt(Message),
-    Resume,
-    Step,
+    /// A run that goes on from wherever the conversation stopped: after a decision, a limit, an
+    /// error or a crash. If it had finished, that outcome is given again.
+    ///
+    /// It is never wider than the run that it continues, unless you say so. If that run had a typed
+    /// output, or its own state in place of the agent's, give this one the same.
+    pub fn resume(&self, conversation: &Conversation) -> Run {
+        self.start(Start::Resume, conversation.clone())
+    }
+
+    /// Like [`resume`](Self::resume), but for at most one reply and its calls, so that a workflow
+    /// engine can drive the run. While there is more to do, it stops as
+    /// [stepped](crate::Stop::Stepped).
+    pub fn step(&self, conversation: &Conversation) -> Run {
+        self.start(Start::Step, conversation.clone())
+    }
+
+    fn start(&self, start: Start, conversation: Conversation) -> Run {
+        Run::new(RunOptions::new(&self.0, start, conversation))
+    }
 }
 
 impl Run {
-    pub(super) fn new(agent: &Agent, start: Start) -> Self {
-        let (conversation, cancel_on, parent, mistake) = Default::default();
-        let order = Order {
-            settings: agent.0.clone(),
-            start,
-            conversation,
-            cancel_on,
-            parent,
-            mistake,
-        };
-        Self {
-            order,
-            output: PhantomData,
-        }
-    }
-
     /// Makes the run end with a value of this type, which [`Outcome::into_output`] gives.
     ///
     /// The model is offered one more command, `final_answer`, through which to send it. A value
@@ -80,63 +95,111 @@ impl Run {
     /// # Ok(()) }
     /// ```
     pub fn output<T: DeserializeOwned + JsonSchema + Send + 'static>(mut self) -> Run<T> {
-        let settings = self.settings();
-        settings.output = Some(TypedOutput::of::<T>(&settings.rules.registry));
-        Run {
-            order: self.order,
-            output: PhantomData,
-        }
+        let options = &mut self.options;
+        options.output = Some(TypedOutput::of::<T>(&options.settings.rules.registry));
+        options.overrides.output = Some(type_name::<T>().to_owned());
+        Run::new(self.options)
     }
 }
 
 impl<T> Run<T> {
-    pub(super) fn settings(&mut self) -> &mut Settings {
-        Arc::make_mut(&mut self.order.settings)
+    fn new(options: RunOptions) -> Self {
+        Self {
+            options,
+            output: PhantomData,
+        }
     }
 
-    /// Runs in this conversation. A new prompt denies any calls that are pending there.
+    /// Runs in this conversation. A new prompt denies the calls that are pending there, but for
+    /// those in the background.
     pub fn conversation(mut self, conversation: &Conversation) -> Self {
-        self.order.conversation = Some(conversation.clone());
+        self.options.conversation = conversation.clone();
         self
     }
 
     /// Supplies the [`State`](crate::State) of this type, such as the current user. It hides the
     /// agent's of the same type.
     pub fn state<S: Send + Sync + 'static>(mut self, state: S) -> Self {
-        self.settings().rules.states.insert(state);
+        self.options.settings().rules.states.insert(state);
+        let names = &mut self.options.overrides.states;
+        if let Err(place) = names.binary_search_by_key(&type_name::<S>(), String::as_str) {
+            names.insert(place, type_name::<S>().to_owned());
+        }
         self
     }
 
     /// Replaces the agent's instructions.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
-        self.settings().set_instructions(instructions.into());
+        let instructions = instructions.into();
+        self.options.overrides.instructions = Some(instructions.clone());
+        self.options.settings().set_instructions(instructions);
         self
     }
 
     /// Lets the model see and call only these of the agent's commands.
     pub fn only(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        match self.order.settings.rules.registry.subset(names) {
-            Ok(subset) => self.settings().rules.registry = subset,
-            Err(unknown) => self.order.mistake = Some(unknown),
+        match self.options.settings.rules.registry.subset(names) {
+            Ok(subset) => {
+                let names = subset.iter().map(|command| command.name().to_owned());
+                self.options.overrides.only = Some(names.collect());
+                self.options.settings().rules.registry = subset;
+            }
+            Err(unknown) => self.options.mistake = Some(unknown),
         }
+        self
+    }
+
+    /// Asks this client in place of the agent's first. The agent's fallbacks stay. A client cannot
+    /// be recorded, so a resume asks the agent's unless it is given this one again.
+    pub fn client(mut self, client: impl Client) -> Self {
+        self.options.settings().clients[0] = Arc::new(client);
+        self
+    }
+
+    /// Sets the temperature, the reply limit, the reasoning effort or the tool choice, in place of
+    /// the client's own.
+    ///
+    /// ```
+    /// # let agent = fellow::Agent::builder(fellow::testing::ScriptedClient::new()).build()?;
+    /// let run = agent.run("Name a whale.").settings(fellow::ModelSettings::new().with_temperature(0.0));
+    /// # Ok::<(), fellow::Error>(())
+    /// ```
+    pub fn settings(mut self, settings: ModelSettings) -> Self {
+        let settings = settings.or(&self.options.overrides.settings);
+        self.options.settings().model_settings = settings.clone();
+        self.options.overrides.settings = settings;
+        self
+    }
+
+    /// Gives the result of a pending call to a command that is
+    /// [answered by the host](crate::Command::answered_by_host). Unlike with
+    /// [`Conversation::answer`], it is stored only after it has passed the agent's hooks.
+    pub fn answer(mut self, call_id: impl Into<String>, result: impl Into<Message>) -> Self {
+        self.options.answers.insert(call_id.into(), result.into());
         self
     }
 
     /// Replaces the agent's [`max_steps`](crate::AgentBuilder::max_steps).
     pub fn max_steps(mut self, steps: usize) -> Self {
-        self.settings().max_steps = steps;
+        self.options.settings().max_steps = steps;
         self
     }
 
     /// Replaces the agent's [`max_tokens`](crate::AgentBuilder::max_tokens).
     pub fn max_tokens(mut self, tokens: u64) -> Self {
-        self.settings().max_tokens = Some(tokens);
+        self.options.settings().limits.max_tokens = Some(tokens);
+        self
+    }
+
+    /// Replaces the agent's [`max_cost`](crate::AgentBuilder::max_cost).
+    pub fn max_cost(mut self, dollars: f64) -> Self {
+        self.options.settings().limits.max_cost = Some(dollars);
         self
     }
 
     /// Replaces the agent's [`max_time`](crate::AgentBuilder::max_time).
     pub fn max_time(mut self, time: Duration) -> Self {
-        self.settings().max_time = Some(time);
+        self.options.settings().max_time = Some(time);
         self
     }
 
@@ -146,22 +209,34 @@ impl<T> Run<T> {
         F: Fn(PendingCall) -> Fut + Send + Sync + 'static,
         Fut: Future<Output: Into<Approval>> + Send + 'static,
     {
-        self.settings().rules.set_approver(approver);
+        self.options.settings().rules.set_approver(approver);
         self
     }
 
     /// Stops the run as [cancelled](crate::Stop::Cancelled) when this future completes, such as
     /// `tokio::signal::ctrl_c()` or a cancellation token's `cancelled_owned()`.
     pub fn cancel_on(mut self, signal: impl Future + Send + 'static) -> Self {
-        self.order
-            .cancel_on
-            .push(Box::pin(async move { drop(signal.await) }));
+        let signal = async move { drop(signal.await) };
+        self.options.cancel_on.push(Box::pin(signal));
         self
     }
 
-    /// Gives the run as a stream of events. It makes progress only while the stream is polled.
+    /// Gives the run as a stream of events. It starts when the stream is first polled, and is
+    /// cancelled when the stream is dropped.
+    ///
+    /// The model's calls start only once you have taken the events before them, so you can cancel
+    /// at [`Event::Call`](crate::Event::Call). A call that is running never waits for you.
     pub fn stream(self) -> Events {
-        Events::new(self.order)
+        Events::of_own_run(self.options)
+    }
+
+    /// Starts the run on a task of its own, where it goes on whether or not anyone reads it.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime, as `tokio::spawn` does.
+    pub fn spawn(self) -> SpawnedRun<T> {
+        SpawnedRun::start(self.options)
     }
 }
 
@@ -171,8 +246,7 @@ impl<T: 'static> IntoFuture for Run<T> {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let outcome =
-                driver::run(self.order, Emitter::default(), CancellationToken::new()).await?;
+            let outcome = engine::run(self.options, &Control::default(), None).await?;
             Ok(outcome.typed())
         })
     }
@@ -181,8 +255,8 @@ impl<T: 'static> IntoFuture for Run<T> {
 impl<T> fmt::Debug for Run<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Run")
-            .field("agent", &self.order.settings)
-            .field("conversation", &self.order.conversation)
+            .field("agent", &self.options.settings)
+            .field("conversation", &self.options.conversation)
             .finish_non_exhaustive()
     }
 }

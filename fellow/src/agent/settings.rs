@@ -3,7 +3,12 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use super::typed::TypedOutput;
-use crate::{client::Client, command::Rules, message::Message};
+use crate::{
+    client::{Client, ModelSettings},
+    command::{Limits, Rules},
+    error::Error,
+    message::Message,
+};
 
 /// For estimates. Prose has about four; JSON and code have fewer.
 pub(super) const BYTES_PER_TOKEN: usize = 3;
@@ -14,12 +19,14 @@ pub(super) struct Settings {
     /// The first client, and then the fallbacks.
     pub(super) clients: Vec<Arc<dyn Client>>,
     pub(super) instructions: Option<Message>,
+    pub(super) model_settings: ModelSettings,
     pub(super) rules: Rules,
     pub(super) max_steps: usize,
-    pub(super) max_tokens: Option<u64>,
+    pub(super) limits: Limits,
     pub(super) max_time: Option<Duration>,
     pub(super) max_retries: u32,
     pub(super) max_parallel_calls: usize,
+    pub(super) max_calls_per_reply: usize,
     pub(super) context_budget: Option<u64>,
     pub(super) summary_budget: Option<u64>,
     pub(super) detect_loops: bool,
@@ -32,12 +39,14 @@ impl Settings {
             name: None,
             clients: vec![client],
             instructions: None,
+            model_settings: ModelSettings::new(),
             rules: Rules::default(),
             max_steps: 50,
-            max_tokens: None,
+            limits: Limits::default(),
             max_time: None,
             max_retries: 3,
             max_parallel_calls: 16,
+            max_calls_per_reply: 1000,
             context_budget: None,
             summary_budget: None,
             detect_loops: true,
@@ -46,7 +55,31 @@ impl Settings {
     }
 
     pub(super) fn set_instructions(&mut self, text: String) {
-        self.instructions = (!text.trim().is_empty()).then(|| Message::system(text));
+        self.instructions = None;
+        if !text.trim().is_empty() {
+            self.instructions = Some(Message::system(text));
+        }
+    }
+
+    /// Gives the model the command for the typed output, and tells it to use that.
+    pub(super) fn offer(&mut self, output: TypedOutput) -> Result<(), Error> {
+        output.command().check()?;
+        self.rules.registry.add(output.command().clone());
+        let reminder = output.reminder();
+        let instructions = match &self.instructions {
+            Some(own) => format!("{}\n\n{reminder}", own.text()),
+            None => reminder,
+        };
+        self.set_instructions(instructions);
+        self.output = Some(output);
+        Ok(())
+    }
+
+    /// Every client that it or a sub-agent may ask, but for those that a sub-agent has priced.
+    pub(super) fn all_clients(&self) -> impl Iterator<Item = &Arc<dyn Client>> {
+        let commands = self.rules.registry.iter();
+        let below = commands.flat_map(|command| command.unpriced_clients());
+        self.clients.iter().chain(below)
     }
 }
 

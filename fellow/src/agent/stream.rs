@@ -3,18 +3,29 @@
 use std::{
     fmt,
     pin::Pin,
-    task::{Context, Poll},
+    sync::Arc,
+    task::{Context, Poll, ready},
 };
 
 use futures_core::{FusedStream, Stream};
-use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 
-use super::{Event, Outcome, driver, event::Emitter, run::Order};
-use crate::error::Error;
+use super::{
+    control::Control,
+    options::RunOptions,
+    task::{OwnedTask, feeding},
+};
+use crate::{
+    error::Error,
+    event::{Cursor, Event, Feed, Pace},
+};
 
-/// A run as a stream. Its last item is [`Event::End`], or the run's `Err`.
+/// A run's events, from [`Run::stream`](crate::Run::stream) or
+/// [`RunControl::events`](crate::RunControl::events). The last item is [`Event::End`], or the run's
+/// `Err`.
 ///
 /// ```
 /// # use fellow::{Agent, Event, testing::ScriptedClient};
@@ -30,35 +41,58 @@ use crate::error::Error;
 /// }
 /// # Ok(()) }
 /// ```
-#[must_use = "a run makes progress only while its stream is polled"]
+#[must_use = "a stream gives events only while it is polled"]
 pub struct Events {
-    /// The run, until it ends. In this set it is polled only when it has been woken.
-    run: FuturesUnordered<BoxFuture<'static, Result<Outcome, Error>>>,
-    queue: mpsc::UnboundedReceiver<Event>,
-    last: Option<Result<Event, Error>>,
-    token: CancellationToken,
+    items: BoxStream<'static, Result<Event, Error>>,
+    control: Arc<Control>,
+    run: OwnRun,
+    has_ended: bool,
+}
+
+/// The run, if it belongs to this stream.
+enum OwnRun {
+    NotStarted(Box<RunOptions>, Arc<Feed>),
+    Started { _task: OwnedTask },
+    None,
 }
 
 impl Events {
-    pub(super) fn new(order: Order) -> Self {
-        let ((sender, queue), token) = (mpsc::unbounded_channel(), CancellationToken::new());
-        let emitter = Emitter::new(move |event| drop(sender.send(event)));
+    pub(super) fn of_own_run(options: RunOptions) -> Self {
+        let feed = Feed::new(&options.conversation, Pace::Reader);
+        let mut events = Self::new(feed.clone(), Arc::default());
+        events.run = OwnRun::NotStarted(Box::new(options), feed);
+        events
+    }
+
+    pub(super) fn new(feed: Arc<Feed>, control: Arc<Control>) -> Self {
+        let items = stream::unfold(Cursor::new(feed), |mut cursor| async move {
+            Some((cursor.next().await, cursor))
+        });
         Self {
-            run: FuturesUnordered::from_iter([driver::run(order, emitter, token.clone()).boxed()]),
-            queue,
-            last: None,
-            token,
+            items: Box::pin(items),
+            control,
+            run: OwnRun::None,
+            has_ended: false,
         }
     }
 
     /// The next event, without the need for a `StreamExt` trait.
     pub async fn next(&mut self) -> Option<Result<Event, Error>> {
-        std::future::poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
+        StreamExt::next(self).await
     }
 
     /// Stops the run as [cancelled](crate::Stop::Cancelled). Read on for its outcome.
     pub fn cancel(&self) {
-        self.token.cancel();
+        self.control.cancel.cancel();
+    }
+
+    fn start(&mut self) {
+        self.run = match std::mem::replace(&mut self.run, OwnRun::None) {
+            OwnRun::NotStarted(options, feed) => OwnRun::Started {
+                _task: OwnedTask::spawn(feeding(*options, self.control.clone(), feed)),
+            },
+            other => other,
+        };
     }
 }
 
@@ -66,26 +100,19 @@ impl Stream for Events {
     type Item = Result<Event, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        // The run goes on only when its events have been read, so they do not pile up.
-        if self.queue.is_empty()
-            && let Poll::Ready(Some(ended)) = self.run.poll_next_unpin(cx)
-        {
-            self.last = Some(ended.map(|outcome| Event::End {
-                outcome: Box::new(outcome),
-            }));
-            self.queue.close();
+        if self.has_ended {
+            return Poll::Ready(None);
         }
-        match self.queue.poll_recv(cx) {
-            Poll::Ready(Some(event)) => Poll::Ready(Some(Ok(event))),
-            Poll::Ready(None) if self.run.is_empty() => Poll::Ready(self.last.take()),
-            _ => Poll::Pending,
-        }
+        self.start();
+        let item = ready!(self.items.poll_next_unpin(cx));
+        self.has_ended = matches!(item, None | Some(Ok(Event::End { .. }) | Err(_)));
+        Poll::Ready(item)
     }
 }
 
 impl FusedStream for Events {
     fn is_terminated(&self) -> bool {
-        self.run.is_empty() && self.last.is_none()
+        self.has_ended
     }
 }
 

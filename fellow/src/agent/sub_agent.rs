@@ -2,13 +2,19 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tracing::Instrument;
 
-use super::{Agent, Event, Stop, driver, model::Model};
+use super::{driver::Driver, handle::Agent, model::Model, settings::Settings};
 use crate::{
-    command::{Command, CommandError, Context, MAX_DEPTH, Rules},
-    error::ErrorKind,
+    command::{Command, Context, Hold, Ledger, MAX_DEPTH, Meter, Scope, path},
+    conversation::{Conversation, Entry, Stop, Writer},
+    error::{Error, ErrorKind},
+    message::Message,
+    output::{CommandError, CommandOutput},
+    trace,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -18,72 +24,139 @@ struct Delegation {
 }
 
 impl Agent {
-    /// This agent as a command with one field, `task`. Each call is a run in a conversation of its
-    /// own, and its answer is the result.
+    /// This agent as a command with one field, `task`. Each call has messages of its own, and its
+    /// answer is the result.
     ///
-    /// The run counts toward the caller's usage and limits, shows in the caller's stream as
-    /// [`Event::Nested`], and is cancelled with it. The caller's state, approver, `map_output` and
-    /// policies for every command apply inside. Nothing there can wait for a later run: an ask with
-    /// no approver is denied.
+    /// Its work is recorded in the caller's conversation, so it goes on after a crash, and its calls
+    /// can wait for an approval. It counts toward the caller's usage and limits, shows in the
+    /// caller's events as [`Event::Nested`](crate::Event::Nested), and is cancelled with it. The
+    /// caller's state, approver, hooks and policies for every command apply inside.
+    ///
+    /// ```
+    /// # use fellow::{Agent, testing::ScriptedClient};
+    /// # let client = ScriptedClient::new();
+    /// let clerk = Agent::builder(client.clone()).instructions("You handle refunds.").build()?;
+    /// let desk = Agent::builder(client).commands(clerk.into_command("clerk", "Handles refunds.")).build()?;
+    /// # Ok::<(), fellow::Error>(())
+    /// ```
     pub fn into_command(self, name: impl Into<String>, description: impl Into<String>) -> Command {
-        let (name, mut agent) = (name.into(), self);
-        Arc::make_mut(&mut agent.0)
-            .name
-            .get_or_insert_with(|| name.as_str().into());
-        Command::new(name, description, move |input: Delegation, context| {
-            agent.clone().serve(input.task, context)
-        })
-    }
+        let name = name.into();
+        let mut settings = Arc::unwrap_or_clone(self.0);
+        settings.name.get_or_insert_with(|| name.as_str().into());
 
-    async fn serve(self, task: String, context: Context) -> Result<String, CommandError> {
-        if context.depth() > MAX_DEPTH {
-            return Err(CommandError::new(format!(
-                "not run: agents are nested more than {MAX_DEPTH} deep"
-            )));
-        }
-        let emitter = Model::of(&context)
-            .map(|parent| parent.emitter.nested(context.call_id()))
-            .unwrap_or_default();
-        let token = context.token().child_token();
-        let mut run = self.run(task);
-        inherit(&mut run.settings().rules, &context.scope().rules);
-        run.order.parent = Some(context);
-
-        let outcome = match Box::pin(driver::run(run.order, emitter.clone(), token)).await {
-            Ok(outcome) => outcome,
-            Err(error) if error.kind() == ErrorKind::Command => {
-                return Err(CommandError::fatal(error.to_string()).with_source(error));
-            }
-            Err(error) => {
-                return Err(
-                    CommandError::new(format!("the agent failed: {error}")).with_source(error)
-                );
-            }
-        };
-        emitter.emit(|| Event::End {
-            outcome: Box::new(outcome.clone()),
-        });
-        match (outcome.stop(), outcome.text()) {
-            (Stop::Finished, answer) => Ok(answer.to_owned()),
-            (stop, "") => Err(CommandError::new(format!(
-                "the agent stopped early: {stop}"
-            ))),
-            (stop, text) => Err(CommandError::new(format!(
-                "the agent stopped early: {stop}. It last said: {text}"
-            ))),
-        }
+        let mut unpriced: Vec<_> = settings.all_clients().cloned().collect();
+        unpriced.retain(|client| !settings.limits.prices.contains_key(client.model()));
+        let handler =
+            move |input: Delegation, context| serve(settings.clone(), input.task, context);
+        Command::new(name, description, handler)
+            .resumable()
+            .with_unpriced_clients(unpriced)
     }
 }
 
-fn inherit(rules: &mut Rules, outer: &Rules) {
-    rules.registry.inherit_general_policies(&outer.registry);
-    rules.states.inherit(&outer.states);
-    rules.approver = outer.approver.clone().or(rules.approver.take());
-    rules.trace_content |= outer.trace_content;
-    rules.map_output = match (rules.map_output.take(), outer.map_output.clone()) {
-        (Some(own), Some(outer)) => {
-            Some(Arc::new(move |name, output| outer(name, own(name, output))))
+fn serve(settings: Settings, task: String, outer: Context) -> BoxFuture<'static, CommandOutput> {
+    Box::pin(async move {
+        if outer.depth() > MAX_DEPTH {
+            let message = format!("not run: agents are nested more than {MAX_DEPTH} deep");
+            return CommandOutput::error(message);
         }
-        (own, outer) => own.or(outer),
+        let working = work(driver_within(settings, &outer), task, &outer);
+        let ended = outer.run_or_park(working).await;
+        ended.unwrap_or_else(|| CommandOutput::error("cancelled: the agent was stopped"))
+    })
+}
+
+fn driver_within(mut settings: Settings, outer: &Context) -> Driver {
+    let outer_scope = outer.scope();
+    settings.rules.inherit(&outer_scope.rules);
+    let settings = Arc::new(settings);
+
+    // Where the journal does not have its call, it needs a conversation to think in.
+    let (ledger, agent) = if outer.is_recorded() {
+        (outer_scope.ledger.clone(), outer.node().cloned())
+    } else {
+        let writer = Writer::new(&Conversation::new());
+        (Arc::new(Ledger::for_run(writer)), None)
     };
+    let meter = Meter::new(
+        settings.limits.clone(),
+        ledger.writer.conversation(),
+        agent.as_ref().map(|call| call.id.as_str()),
+        Some(outer_scope.meter.clone()),
+    );
+    let model = Model::new(&settings);
+    let mut scope = Scope::new(settings.rules.clone(), ledger, model.clone(), meter);
+    scope.agent = agent;
+    scope.clock = outer_scope.clock.clone();
+    scope.lineage = outer_scope.lineage.clone();
+    let context = Context::for_run(scope, outer.token().child_token(), Some(outer));
+    Driver::new(settings, model, context)
+}
+
+async fn work(mut driver: Driver, task: String, outer: &Context) -> Result<CommandOutput, Hold> {
+    let settings = &driver.settings;
+    let conversation = outer.scope().conversation().id();
+    let span = trace::run_span(
+        settings.name.as_deref(),
+        &*settings.clients[0],
+        conversation,
+    );
+    let ended = go_on(&mut driver, task, outer)
+        .instrument(span.clone())
+        .await;
+    trace::record_usage(&span, driver.scope().meter.spent().total);
+
+    let failure = match ended {
+        Ok(Ok((Stop::Finished, answer))) => return Ok(CommandOutput::success(answer)),
+        Ok(Ok((stop, text))) if text.is_empty() => {
+            CommandError::new(format!("the agent stopped early: {stop}"))
+        }
+        Ok(Ok((stop, text))) => CommandError::new(format!(
+            "the agent stopped early: {stop}. It last said: {text}"
+        )),
+        Ok(Err(hold)) => return Err(hold),
+        // Nothing more can be recorded, so its work is left as it is for the next run.
+        Err(_) if driver.scope().ledger.writer.check().is_err() => return Err(Hold::Stopped),
+        Err(error) => {
+            trace::record_error(&span, &error);
+            if error.kind() == ErrorKind::Command {
+                return Ok(CommandError::fatal(error.to_string())
+                    .with_source(error)
+                    .into());
+            }
+            CommandError::new(format!("the agent failed: {error}")).with_source(error)
+        }
+    };
+    Ok(CommandOutput::from(failure).map_text(|text| text + &path::report(outer)))
+}
+
+/// Runs the agent from its last entry. Gives how it stopped and its text, unless it is held.
+async fn go_on(
+    driver: &mut Driver,
+    task: String,
+    outer: &Context,
+) -> Result<Result<(Stop, String), Hold>, Error> {
+    driver.check_setup()?;
+    if driver.scope().thread(|thread| thread.is_empty()) {
+        driver.scope().add(Entry::Prompt {
+            message: Message::user(task),
+            key: None,
+            run: None,
+        })?;
+    }
+    if driver.scope().thread(|thread| thread.ending.is_none()) {
+        let ending = driver.drive(|| true).await?;
+        match ending.stop {
+            Stop::Waiting => return Ok(Err(Hold::Waits)),
+            Stop::Cancelled => return Ok(Err(Hold::Stopped)),
+            Stop::Stopped if outer.is_stopping() => return Ok(Err(Hold::Stopped)),
+            _ => driver.scope().add(Entry::RunEnded(Box::new(ending)))?,
+        }
+    }
+    Ok(driver.scope().thread(|thread| {
+        let (stop, text) = thread.ending.clone().ok_or(Hold::Stopped)?;
+        let last_reply = thread.last_reply.as_ref();
+        let last_text = || last_reply.map(|reply| reply.message().text().into_owned());
+        Ok((stop, text.or_else(last_text).unwrap_or_default()))
+    }))
 }

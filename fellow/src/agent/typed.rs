@@ -4,11 +4,9 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::Settings;
 use crate::{
     client::Reply,
     command::{AnswerReader, Command, Registry},
-    error::Error,
     message::Call,
 };
 
@@ -34,18 +32,11 @@ impl TypedOutput {
         Self { command, reader }
     }
 
-    pub(super) fn offer(&self, settings: &mut Settings) -> Result<(), Error> {
-        self.command.check()?;
-        settings.rules.registry.add(self.command.clone());
-        let own = settings
-            .instructions
-            .iter()
-            .map(|message| format!("{}\n\n", message.text()));
-        settings.set_instructions(own.chain([self.reminder()]).collect());
-        Ok(())
+    pub(super) fn command(&self) -> &Command {
+        &self.command
     }
 
-    fn reminder(&self) -> String {
+    pub(super) fn reminder(&self) -> String {
         format!(
             "Give your final answer by calling `{}`.",
             self.command.name()

@@ -2,12 +2,16 @@
 
 use serde_json::Value;
 
-use super::{Settings, Stop};
+use super::settings::Settings;
 use crate::{
     client::{Finish, Reply},
     command::Registry,
+    conversation::Stop,
     message::arguments::{self, MAX_DEPTH, without_fence},
 };
+
+/// How soon after its opening a call names its command.
+const NAME_WITHIN: usize = 200;
 
 /// How chat templates open a call. A server that fails to parse one passes it on as text.
 const CALL_OPENINGS: &[&str] = &[
@@ -35,41 +39,65 @@ pub(super) struct Unusable {
     pub(super) advice: String,
 }
 
-/// The answer in a reply that has no calls.
-pub(super) fn answer(reply: &Reply, settings: &Settings) -> Result<String, Unusable> {
-    let unusable = |stop, advice: &str| {
-        Err(Unusable {
-            stop,
-            advice: advice.to_owned(),
-        })
-    };
-    let text = reply.message().text();
-    let visible = without_thinking(&text).trim();
-    if reply.finish() == Finish::Length {
-        return unusable(
-            Stop::CutOff,
-            "Your reply was cut off by the token limit. Go on from there, in smaller pieces.",
-        );
+impl Unusable {
+    fn new(stop: Stop, advice: impl Into<String>) -> Self {
+        let advice = advice.into();
+        Self { stop, advice }
     }
+}
+
+/// The answer in a reply that has no calls, and that goes on from `earlier_pieces`.
+pub(super) fn answer(
+    reply: &Reply,
+    earlier_pieces: &str,
+    settings: &Settings,
+) -> Result<String, Unusable> {
+    check_finish(reply.finish())?;
+    let last_piece = reply.message().text();
+    let whole = format!("{earlier_pieces}{last_piece}");
+    let visible = without_thinking(&last_piece).trim();
     if visible.is_empty() {
-        return unusable(
-            Stop::EmptyReply,
-            "Your reply was empty. Go on with the task, or give your answer.",
-        );
+        let advice = "Your reply was empty. Go on with the task, or give your answer.";
+        return Err(Unusable::new(Stop::EmptyReply, advice));
     }
-    let typed = settings
-        .output
-        .as_ref()
-        .map(|output| output.in_text(visible));
+    let typed = settings.output.as_ref().map(|output| {
+        let in_whole = output.in_text(without_thinking(&whole).trim());
+        in_whole.or_else(|_| output.in_text(visible))
+    });
     match typed {
         Some(Ok(json)) => Ok(json),
-        _ if is_leaked_call(visible, &settings.rules.registry) => unusable(
+        _ if is_leaked_call(visible, &settings.rules.registry) => Err(Unusable::new(
             Stop::LeakedCall,
-            "Your reply was a call written as text, so nothing ran. Make a real tool call, or answer in plain words.",
-        ),
-        Some(Err(advice)) => unusable(Stop::InvalidOutput, &advice),
-        None => Ok(text.into_owned()),
+            "Your reply was a call written as text, so nothing ran. Make a real tool call, or \
+             answer in plain words.",
+        )),
+        Some(Err(advice)) => Err(Unusable::new(Stop::InvalidOutput, advice)),
+        None => Ok(whole),
     }
+}
+
+fn check_finish(finish: Finish) -> Result<(), Unusable> {
+    let (stop, advice) = match finish {
+        Finish::Complete => return Ok(()),
+        Finish::Refusal | Finish::ContentFilter => (
+            Stop::Refused,
+            "Your last reply was a refusal, or was stopped by a filter. Try again, if you can help \
+             in another way.",
+        ),
+        Finish::BadCall => (
+            Stop::LeakedCall,
+            "Your call could not be read, so nothing ran. Make it again with valid JSON as its \
+             arguments, or answer in plain words.",
+        ),
+        Finish::Length | Finish::WindowFull => (
+            Stop::CutOff,
+            "Your reply was cut off by the token limit. Go on from there, in smaller pieces.",
+        ),
+        Finish::Paused | Finish::Unknown => {
+            (Stop::CutOff, "Your reply was cut off. Go on from there.")
+        }
+    };
+    Err(Unusable::new(stop, advice))
 }
 
 fn without_thinking(text: &str) -> &str {
@@ -80,14 +108,36 @@ fn without_thinking(text: &str) -> &str {
 }
 
 fn is_leaked_call(text: &str, commands: &Registry) -> bool {
+    if commands.is_empty() {
+        return false;
+    }
     let bare = without_fence(text);
     let opens_a_call = |opening: &&str| text.starts_with(opening) || bare.starts_with(opening);
-    !commands.is_empty()
-        && (CALL_OPENINGS.iter().any(opens_a_call)
-            || is_call_in_code(bare, commands)
-            || bare.starts_with(['{', '['])
-                && arguments::parse(bare, MAX_DEPTH)
-                    .is_ok_and(|json| is_call_in_json(&json, commands)))
+    if CALL_OPENINGS.iter().any(opens_a_call)
+        || ends_with_a_call(text, commands)
+        || is_call_in_code(bare, commands)
+    {
+        return true;
+    }
+    bare.starts_with(['{', '['])
+        && arguments::parse(bare, MAX_DEPTH).is_ok_and(|json| is_call_in_json(&json, commands))
+}
+
+/// Some words, and then a call. Prose about a tag quotes it, or goes on after it.
+fn ends_with_a_call(text: &str, commands: &Registry) -> bool {
+    if !text.ends_with(['>', '}', ']', ')', '`']) {
+        return false;
+    }
+    CALL_OPENINGS.iter().any(|opening| {
+        let Some((before, call)) = text.rsplit_once(opening) else {
+            return false;
+        };
+        let is_quoted = before.matches('`').count() % 2 == 1;
+        let start = &call[..call.floor_char_boundary(NAME_WITHIN)];
+        let mut words = start.split(|c: char| !(c.is_alphanumeric() || c == '_' || c == '-'));
+        let has_arguments = call.contains(['{', '(', '<']);
+        !is_quoted && has_arguments && words.any(|word| commands.get(word).is_some())
+    })
 }
 
 /// `look(path="a")`, `[look(path="a")]` or `look{"path": "a"}`.

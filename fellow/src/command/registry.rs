@@ -1,13 +1,17 @@
 //! A set of commands, with the policies that guard them.
 
 use std::{
+    collections::HashSet,
     fmt,
     sync::{Arc, OnceLock},
 };
 
 use indexmap::IndexMap;
 
-use super::{Command, CommandOutput, Context, policy::Policy};
+use super::{
+    definition::{Command, Purpose},
+    policy::Policy,
+};
 use crate::{
     client::CommandSpec,
     error::Error,
@@ -40,7 +44,8 @@ pub struct Registry(Arc<Contents>);
 #[derive(Clone, Default)]
 struct Contents {
     commands: IndexMap<String, Command>,
-    own_policies: IndexMap<String, Vec<Arc<dyn Policy>>>,
+    /// The policies for commands that have not been added yet.
+    early_policies: IndexMap<String, Vec<Arc<dyn Policy>>>,
     general_policies: Vec<Arc<dyn Policy>>,
     specs: OnceLock<Vec<CommandSpec>>,
 }
@@ -60,51 +65,74 @@ impl Registry {
     /// Adds a command. One of the same name is replaced in its place, and its policies stay: that
     /// is how a built-in is overridden.
     pub fn add(&mut self, command: Command) -> &mut Self {
-        self.edit()
-            .commands
-            .insert(command.name().to_owned(), command);
+        let contents = self.edit();
+        let name = command.name().to_owned();
+        let mut policies = match contents.commands.get(&name) {
+            Some(replaced) => replaced.0.policies.clone(),
+            None => contents
+                .early_policies
+                .shift_remove(&name)
+                .unwrap_or_default(),
+        };
+        let command = if policies.is_empty() {
+            command
+        } else {
+            add_missing(&mut policies, &command.0.policies);
+            command.edit(|definition| definition.policies = policies)
+        };
+        contents.commands.insert(name, command);
         self
     }
 
     /// Adds all commands and policies of another registry. Its policies for every command then
     /// apply to these too.
     pub fn merge(&mut self, other: Registry) -> &mut Self {
-        let (contents, other) = (self.edit(), Arc::unwrap_or_clone(other.0));
-        contents.commands.extend(other.commands);
-        contents.general_policies.extend(other.general_policies);
-        for (name, policies) in other.own_policies {
-            contents
-                .own_policies
-                .entry(name)
-                .or_default()
-                .extend(policies);
+        let other = Arc::unwrap_or_clone(other.0);
+        self.extend(other.commands.into_values());
+        self.edit().general_policies.extend(other.general_policies);
+        for (name, policies) in other.early_policies {
+            self.change_policies(name, |own| own.extend(policies));
         }
         self
     }
 
-    /// Takes out a command, and its own policies with it.
+    /// The same commands under the same policies, each named `{prefix}_{name}`.
+    #[must_use]
+    pub fn prefixed(mut self, prefix: &str) -> Self {
+        let contents = self.edit();
+        let commands = std::mem::take(&mut contents.commands);
+        let early_policies = std::mem::take(&mut contents.early_policies);
+        for (name, policies) in early_policies {
+            self.change_policies(format!("{prefix}_{name}"), |own| *own = policies);
+        }
+        for (name, command) in commands {
+            self.add(command.renamed(format!("{prefix}_{name}")));
+        }
+        self
+    }
+
+    /// Takes out a command, which keeps its own policies.
     pub fn remove(&mut self, name: &str) -> Option<Command> {
-        self.clear_policies_for(name)
-            .edit()
-            .commands
-            .shift_remove(name)
+        let contents = self.edit();
+        contents.early_policies.shift_remove(name);
+        contents.commands.shift_remove(name)
     }
 
     /// The commands with these names, in this registry's order and under the same policies. A name
     /// that is not registered is an error that suggests the nearest.
     pub fn subset(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
-        let mut kept = std::collections::HashSet::new();
+        let mut kept = HashSet::new();
+        let mut has_any_on_demand = false;
         for name in names {
-            kept.insert(self.look_up(name.as_ref()).map_err(Error::setup)?.name());
+            let command = self.look_up(name.as_ref()).map_err(Error::setup)?;
+            has_any_on_demand |= command.purpose() == Purpose::OnDemand;
+            kept.insert(command.name());
         }
         let mut subset = self.clone();
-        let contents = subset.edit();
-        contents
-            .commands
-            .retain(|name, _| kept.contains(name.as_str()));
-        contents
-            .own_policies
-            .retain(|name, _| kept.contains(name.as_str()) || self.get(name).is_none());
+        subset.edit().commands.retain(|name, command| {
+            let reaches_others = matches!(command.purpose(), Purpose::Finder | Purpose::Dispatcher);
+            kept.contains(name.as_str()) || reaches_others && has_any_on_demand
+        });
         Ok(subset)
     }
 
@@ -114,25 +142,35 @@ impl Registry {
         self
     }
 
-    /// Adds a policy for the command of this name.
+    /// Adds a policy for the command of this name. It stays with the command, in whichever registry
+    /// that is put.
     pub fn policy_for(&mut self, name: impl Into<String>, policy: impl Policy) -> &mut Self {
-        self.edit()
-            .own_policies
-            .entry(name.into())
-            .or_default()
-            .push(Arc::new(policy));
+        self.change_policies(name.into(), |own| own.push(Arc::new(policy)));
         self
     }
 
     /// Takes away a command's own policies. Those for every command stay.
     pub fn clear_policies_for(&mut self, name: &str) -> &mut Self {
-        self.edit().own_policies.shift_remove(name);
+        self.change_policies(name.to_owned(), Vec::clear);
+        self.edit().early_policies.shift_remove(name);
         self
+    }
+
+    fn change_policies(&mut self, name: String, change: impl FnOnce(&mut Vec<Arc<dyn Policy>>)) {
+        let contents = self.edit();
+        match contents.commands.get_mut(&name) {
+            Some(command) => change(&mut Arc::make_mut(&mut command.0).policies),
+            None => change(contents.early_policies.entry(name).or_default()),
+        }
     }
 
     /// The policies that a call to this command must pass, in the order in which they run.
     pub fn policies_for(&self, name: &str) -> impl Iterator<Item = &dyn Policy> + use<'_> {
-        let own = self.0.own_policies.get(name).into_iter().flatten();
+        let own = match self.get(name) {
+            Some(command) => Some(&command.0.policies),
+            None => self.0.early_policies.get(name),
+        };
+        let own = own.into_iter().flatten();
         own.chain(&self.0.general_policies).map(Arc::as_ref)
     }
 
@@ -156,20 +194,6 @@ impl Registry {
         self.0.commands.is_empty()
     }
 
-    /// Runs one call with no model, through the same checks and policies as a model's.
-    ///
-    /// `arguments` is JSON, as text or as a `serde_json::Value`. It cannot fail or panic: every
-    /// failure is a result that starts `[ERROR]`. A policy's ask is a denial, unless the context
-    /// has an [approver](crate::ContextBuilder::approver).
-    pub fn call<A: fmt::Display>(
-        &self,
-        name: &str,
-        arguments: A,
-        context: &Context,
-    ) -> impl Future<Output = CommandOutput> + Send + use<A> {
-        context.with_registry(self).call(name, arguments)
-    }
-
     pub(crate) fn look_up(&self, name: &str) -> Result<&Command, String> {
         self.get(name).ok_or_else(|| {
             let names = nearest_first(name, self.iter().map(Command::name));
@@ -185,10 +209,14 @@ impl Registry {
         })
     }
 
+    /// What every request says about the commands.
     pub(crate) fn specs(&self) -> &[CommandSpec] {
-        self.0
-            .specs
-            .get_or_init(|| self.iter().map(|command| command.spec().clone()).collect())
+        self.0.specs.get_or_init(|| {
+            let listed = self
+                .iter()
+                .filter(|command| command.purpose() != Purpose::OnDemand);
+            listed.map(|command| command.spec().clone()).collect()
+        })
     }
 
     pub(crate) fn inherit_general_policies(&mut self, outer: &Self) {
@@ -201,12 +229,20 @@ impl Registry {
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.iter().try_for_each(Command::check)?;
         self.0
-            .own_policies
+            .early_policies
             .keys()
             .try_for_each(|name| match self.look_up(name) {
                 Ok(_) => Ok(()),
                 Err(unknown) => Err(Error::setup(format!("a policy is set for an {unknown}"))),
             })
+    }
+}
+
+fn add_missing(policies: &mut Vec<Arc<dyn Policy>>, more: &[Arc<dyn Policy>]) {
+    for policy in more {
+        if !policies.iter().any(|known| Arc::ptr_eq(known, policy)) {
+            policies.push(policy.clone());
+        }
     }
 }
 

@@ -82,7 +82,13 @@ impl Need {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct States(HashMap<TypeId, Arc<dyn Any + Send + Sync>>);
+pub(crate) struct States(HashMap<TypeId, Supplied>);
+
+#[derive(Clone)]
+struct Supplied {
+    type_name: &'static str,
+    value: Arc<dyn Any + Send + Sync>,
+}
 
 impl States {
     pub(crate) fn insert<T: Send + Sync + 'static>(&mut self, value: T) {
@@ -90,7 +96,15 @@ impl States {
     }
 
     pub(super) fn share<T: Send + Sync + 'static>(&mut self, state: State<T>) {
-        self.0.insert(TypeId::of::<T>(), state.0);
+        let supplied = Supplied {
+            type_name: type_name::<T>(),
+            value: state.0,
+        };
+        self.0.insert(TypeId::of::<T>(), supplied);
+    }
+
+    pub(crate) fn type_names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.values().map(|supplied| supplied.type_name)
     }
 
     /// Takes over the types that are not set here.
@@ -103,6 +117,7 @@ impl States {
     pub(super) fn get<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
         self.0
             .get(&TypeId::of::<T>())?
+            .value
             .clone()
             .downcast()
             .ok()

@@ -1,15 +1,17 @@
 //! The entries of a journal. Their serialized form is the stored format: see `docs/storage.md`.
 
-use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, ops::Not};
+
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::{effect::SideEffect, stop::Stop};
 use crate::{
-    client::{Reply, Usage},
-    error::{Error, ErrorKind},
+    client::{ModelSettings, Reply, Usage},
+    error::{ErrorKind, RefusedInput},
     message::Message,
+    output::{Cause, CommandOutput, Failure},
 };
-
-const FORMAT_VERSION: u64 = 1;
 
 /// One fact about a conversation. Every prefix of a journal is a valid journal, since a crash can
 /// fall between any two entries.
@@ -20,99 +22,264 @@ pub(crate) enum Entry {
         version: u64,
         uid: String,
     },
+    /// What follows is in a newer format than the header's.
+    Format {
+        version: u64,
+    },
+    /// What follows belongs to a copy or a fork alone.
+    Branched {
+        uid: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        effects: Vec<SideEffect>,
+    },
+    Metadata {
+        key: String,
+        value: Option<String>,
+    },
+
     Prompt {
         message: Message,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         key: Option<String>,
+        /// Set if the prompt starts a run.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        run: Option<Box<Overrides>>,
+    },
+    Steering {
+        message: Message,
+    },
+    /// The steering messages so far are in the next request.
+    SteeringRead,
+    /// What the hooks added to the next request.
+    Added {
+        messages: Vec<Message>,
     },
     Reply(Reply),
     Notice {
         cause: NoticeCause,
         text: String,
     },
-    CallStarted {
-        id: String,
-    },
-    CallFinished {
-        message: Message,
-    },
-    ApprovalAsked {
-        id: String,
-        arguments: Value,
-        reason: String,
-    },
-    ApprovalGiven {
-        id: String,
-    },
-    ApprovalDenied {
-        id: String,
-        reason: String,
-    },
-    ResultAsked {
-        id: String,
-        arguments: Value,
-    },
-    ResultSupplied {
-        message: Message,
-    },
     Plan {
         text: String,
-    },
-    Note {
-        key: String,
-        value: Value,
     },
     Summary {
         text: String,
         first_kept: usize,
     },
+    /// From now on these messages of the history are sent without what the provider refused.
+    LeftOut {
+        input: RefusedInput,
+        messages: Vec<usize>,
+    },
+    /// From now on these messages of the history are sent as their head and tail.
+    Shortened {
+        max_bytes: usize,
+        messages: Vec<usize>,
+    },
+    /// What a request used that left no reply in the journal.
     Usage {
         usage: Usage,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cost: Option<f64>,
     },
     /// A run gave up on the model; the next one counts its faults afresh.
     GaveUp,
+    RunResumed {
+        run: Box<Overrides>,
+    },
+    RunEnded(Box<Ending>),
+    RunFailed {
+        kind: ErrorKind,
+    },
+
+    /// A call's turn has come.
+    CallMade {
+        id: String,
+        /// The call whose handler made it. A model's call has its place from its reply.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        parent: Option<String>,
+        /// Set unless a reply has the very call.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call: Option<Box<NamedCall>>,
+    },
+    CallStarted {
+        id: String,
+        #[serde(flatten)]
+        start: Start,
+    },
+    /// The handler did not begin after all, or was found to have had no effect.
+    CallNotStarted {
+        id: String,
+    },
+    CallFinished {
+        message: Message,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failure: Option<Failure>,
+        #[serde(skip)]
+        cause: Cause,
+    },
+    ApprovalAsked(Box<Question>),
+    ApprovalGiven {
+        id: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
+        /// What the approver put in place of the arguments that were shown.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        arguments: Option<String>,
+    },
+    ApprovalDenied {
+        id: String,
+        reason: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
+    },
+    ResultAsked {
+        id: String,
+        #[serde(deserialize_with = "json_text")]
+        arguments: String,
+    },
+    ResultSupplied {
+        message: Message,
+    },
+    /// A later call has taken the place of one whose outcome was unknown.
+    OutcomeSettled {
+        id: String,
+    },
+    /// The host has found out an unknown outcome: the result, or that there was no effect.
+    OutcomeSupplied {
+        id: String,
+        message: Option<Message>,
+    },
+
+    Note {
+        key: String,
+        value: Value,
+        /// The call that set it, if that call can run again.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call: Option<String>,
+    },
+    /// A call that can run again has read this note, or else the list of keys.
+    NoteRead {
+        call: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<String>,
+    },
+    /// The model has answered a side question of a call that can run again.
+    SideAnswer {
+        call: String,
+        /// A hash of the question, which may be large.
+        question: String,
+        text: String,
+    },
 }
 
-/// Why Fellow itself spoke to the model.
+impl Entry {
+    pub(crate) fn finished(id: &str, output: CommandOutput) -> Self {
+        Self::CallFinished {
+            failure: output.failure,
+            cause: output.cause.clone(),
+            message: output.into_message(id),
+        }
+    }
+}
+
+/// Why the model was told something that is no prompt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum NoticeCause {
     UnusableReply,
     RepeatedCalls,
+    RejectedReply,
+    SettledOutcome,
+    Reminder,
 }
 
-impl Entry {
-    pub(super) fn header() -> Self {
-        // `RandomState` is seeded by the operating system, and no host can reseed it.
-        let random = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
-        let uid = format!("{:016x}{:016x}", random(), random());
-        Self::Conversation {
-            version: FORMAT_VERSION,
-            uid,
-        }
-    }
+/// What a run set in place of its agent's settings.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Overrides {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) only: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) instructions: Option<String>,
+    /// The name of the output's type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) output: Option<String>,
+    /// The names of the types of the run's own state.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) states: Vec<String>,
+    #[serde(skip_serializing_if = "ModelSettings::is_empty")]
+    pub(crate) settings: ModelSettings,
+}
 
-    pub(super) fn to_record(&self) -> Result<String, Error> {
-        serde_json::to_string(self).map_err(|error| {
-            Error::new(ErrorKind::Store, "cannot encode an entry").with_source(error)
-        })
-    }
+/// How a run ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub(crate) stop: Stop,
+    /// The outcome's text, unless it is that of the last reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) text: Option<String>,
+    pub(crate) steps: usize,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) usage: BTreeMap<String, Usage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cost: Option<f64>,
+}
 
-    pub(super) fn from_record(record: &str, position: usize) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u64,
-        }
-        // The version is read apart, since a newer header may have any shape.
-        if position == 0
-            && let Ok(Versioned { version }) = serde_json::from_str(record)
-            && version != FORMAT_VERSION
-        {
-            return Err(format!(
-                "it has format version {version}, and this Fellow reads version {FORMAT_VERSION}; \
-                 a newer Fellow is needed"
-            ));
-        }
-        serde_json::from_str(record).map_err(|error| format!("it is damaged: {error}"))
-    }
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct NamedCall {
+    pub(crate) name: String,
+    pub(crate) arguments: String,
+}
+
+/// How a handler with side effects began.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Start {
+    /// What the handler got, unless that is what the caller wrote.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) arguments: Option<String>,
+    /// Its command's promise, if it makes one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) promise: Option<Promise>,
+    /// Its idempotency key, if that is an earlier call's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Promise {
+    Idempotent,
+    Resumable,
+}
+
+/// What a person is asked about a call.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Question {
+    pub(crate) id: String,
+    /// The arguments as they are shown, with their constant defaults.
+    #[serde(deserialize_with = "json_text")]
+    pub(crate) arguments: String,
+    pub(crate) reason: String,
+    /// What the handler will get, if an earlier approval changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) edited: Option<String>,
+    /// Why an earlier approval did not count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) problem: Option<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) repeats_unknown_outcome: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) in_background: bool,
+}
+
+/// Arguments are stored as text, which keeps every digit. Format 1 has an object.
+fn json_text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    Ok(match Value::deserialize(from)? {
+        Value::String(text) => text,
+        object => object.to_string(),
+    })
 }

@@ -1,340 +1,142 @@
-//! What follows from a journal, kept up to date one entry at a time.
+//! What follows from a journal.
 
-use std::collections::{BTreeMap, HashSet};
-
-use serde_json::Value;
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
 use super::{
-    Entry, NoticeCause, PendingCall, WaitingFor,
-    repeats::Repeats,
-    turn::{Progress, Turn, Wait},
-    view::View,
+    calls::{CallState, Calls, Unsettled},
+    decision::DecisionRecord,
+    effect::SideEffect,
+    node::full_id,
+    pending::PendingCall,
+    record::Time,
+    thread::Thread,
 };
-use crate::{
-    client::{Reply, Usage},
-    message::{Call, Message, Role},
-};
+use crate::message::Message;
 
 /// Providers refuse longer ids.
 const MAX_CALL_ID_LENGTH: usize = 64;
 
-/// An entry that cannot follow those before it.
-pub(super) type Misplaced = &'static str;
-
 #[derive(Default)]
 pub(crate) struct Facts {
-    pub(crate) uid: String,
-    pub(crate) view: View,
-    pub(crate) phase: Phase,
-    pub(crate) last_reply: Option<Reply>,
-    pub(crate) notes: BTreeMap<String, Value>,
-    pub(crate) plan: Option<String>,
-    pub(crate) usage: Usage,
-    /// The provider's count of the tokens in the conversation, and the view's size at that count.
-    pub(crate) measured: Option<(u64, usize)>,
-    pub(crate) faults: Faults,
+    /// The header's uid, which copies and forks share.
+    pub(super) origin: String,
+    /// What makes idempotency keys unique. A copy or a fork has its own.
+    pub(crate) uid: Arc<str>,
+    pub(super) version: u64,
+    pub(crate) root: Thread,
+    /// The threads of the sub-agents at work, by the id of their call.
+    pub(super) agents: HashMap<String, Thread>,
+    pub(crate) calls: Calls,
+    pub(super) decisions: Vec<DecisionRecord>,
+    /// Outcomes that the host has settled, and that the model has yet to hear of.
+    pub(crate) settled: Vec<(Unsettled, Option<Message>)>,
+    pub(super) effects_after_fork: Vec<SideEffect>,
     pub(super) prompt_keys: HashSet<String>,
-    call_ids: HashSet<String>,
-    /// A plan set during a turn enters the view after it, so that it parts no call from its result.
-    plan_is_new: bool,
-}
-
-/// What the conversation ends with.
-#[derive(Default)]
-pub(crate) enum Phase {
-    #[default]
-    Empty,
-    /// A prompt or a notice.
-    Prompted,
-    /// A reply whose calls are not all finished.
-    Calling(Turn),
-    /// The results of the last reply's calls.
-    Called,
-    /// A reply with no call.
-    Answered,
-}
-
-/// What the model has done wrong since the last prompt, or since a run gave up on it.
-#[derive(Default)]
-pub(crate) struct Faults {
-    /// Where in the history the counting started.
-    pub(crate) since: usize,
-    pub(crate) unusable_replies: usize,
-    pub(crate) repeats: Repeats,
-    /// Whether a run has given up, and the model has not replied since.
-    pub(crate) gave_up: bool,
+    pub(super) metadata: Arc<BTreeMap<String, String>>,
+    /// Whether there is work that no run has ended by its own account.
+    pub(crate) is_unfinished: bool,
+    pub(super) created_at: Option<Time>,
+    pub(super) updated_at: Option<Time>,
+    /// Stands in for the thread of a sub-agent that has not begun.
+    blank: Thread,
 }
 
 impl Facts {
-    pub(super) fn apply(&mut self, entry: &Entry) -> Result<(), Misplaced> {
-        if self.uid.is_empty() != matches!(entry, Entry::Conversation { .. }) {
-            return Err("a conversation has one header, as its first entry");
-        }
-        let needs_results = matches!(
-            entry,
-            Entry::Prompt { .. } | Entry::Reply(_) | Entry::Notice { .. } | Entry::Summary { .. }
-        );
-        if needs_results && self.turn().is_some() {
-            return Err("a call before it has no result");
-        }
-        match entry {
-            Entry::Conversation { uid, .. } if uid.is_empty() => return Err("its uid is empty"),
-            Entry::Conversation { uid, .. } => self.uid.clone_from(uid),
-            Entry::Prompt { message, key } => self.prompt(message, key.as_ref())?,
-            Entry::Reply(reply) => self.reply(reply)?,
-            Entry::Notice { cause, text } => self.notice(*cause, text),
-            Entry::CallStarted { id } => self.call(id)?.1.started = true,
-            Entry::CallFinished { message } => self.finish_call(message)?,
-            Entry::ApprovalAsked {
-                id,
-                arguments,
-                reason,
-            } => {
-                self.ask(id, arguments, reason, WaitingFor::Approval)?;
-            }
-            Entry::ResultAsked { id, arguments } => {
-                self.ask(id, arguments, "", WaitingFor::Result)?
-            }
-            Entry::ApprovalGiven { id } => {
-                let progress = self.call(id)?.1;
-                let asked = progress
-                    .awaiting(WaitingFor::Approval)
-                    .ok_or("nobody asked for it")?;
-                progress.wait = Some(Wait::Approved {
-                    arguments: asked.arguments().clone(),
-                });
-            }
-            Entry::ApprovalDenied { id, reason } => {
-                self.call(id)?.1.wait = Some(Wait::Denied {
-                    reason: reason.clone(),
-                });
-            }
-            Entry::ResultSupplied { message } => {
-                self.call_of(message)?.wait = Some(Wait::Supplied(message.clone()));
-            }
-            Entry::Plan { text } => {
-                (self.plan, self.plan_is_new) = (Some(text.clone()), true);
-                self.show_new_plan();
-            }
-            Entry::Note {
-                key,
-                value: Value::Null,
-            } => drop(self.notes.remove(key)),
-            Entry::Note { key, value } => drop(self.notes.insert(key.clone(), value.clone())),
-            Entry::Summary { text, first_kept } => {
-                self.view
-                    .summarize(text, *first_kept)
-                    .ok_or("it does not end between two turns")?;
-                self.measured = None;
-            }
-            Entry::Usage { usage } => self.usage += *usage,
-            Entry::GaveUp => {
-                self.faults = Faults {
-                    gave_up: true,
-                    ..self.no_faults()
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn no_faults(&self) -> Faults {
-        Faults {
-            since: self.view.history().len(),
-            ..Faults::default()
+    /// The thread of the sub-agent that serves this call, or else the root agent's.
+    pub(crate) fn thread(&self, agent: Option<&str>) -> &Thread {
+        match agent {
+            Some(id) => self.agents.get(id).unwrap_or(&self.blank),
+            None => &self.root,
         }
     }
 
-    fn prompt(&mut self, message: &Message, key: Option<&String>) -> Result<(), Misplaced> {
-        if !is_prompt(message) {
-            return Err("a prompt is a user or system message without calls");
-        }
-        self.view.push_prompt(message.clone());
-        self.prompt_keys.extend(key.cloned());
-        (self.phase, self.last_reply, self.faults) = (Phase::Prompted, None, self.no_faults());
-        Ok(())
+    /// The calls of this thread's open turn that have no result.
+    pub(crate) fn unfinished<'a>(&'a self, of: &'a Thread) -> impl Iterator<Item = &'a CallState> {
+        let ids = of.turn().into_iter().flat_map(|turn| turn.unfinished());
+        ids.filter_map(|id| self.calls.get(id))
     }
 
-    fn reply(&mut self, reply: &Reply) -> Result<(), Misplaced> {
-        let message = reply.message();
-        if message.role() != Role::Assistant {
-            return Err("a reply is an assistant message");
+    /// Every call without a result: those in the background, and then the others in order.
+    pub(crate) fn open_calls(&self) -> Vec<&CallState> {
+        let mut open = Vec::new();
+        for outer in self.calls.background().chain(self.unfinished(&self.root)) {
+            open.push(outer);
+            open.extend(self.calls.open_below(outer));
         }
-        if !message.calls().iter().all(|call| is_legal_id(call.id())) {
-            return Err("a call's id is blank or too long");
-        }
-        if !message
-            .calls()
-            .iter()
-            .all(|call| self.call_ids.insert(call.id().to_owned()))
-        {
-            return Err("a call's id is used twice");
-        }
-        self.usage += reply.usage();
-        if reply.usage().input_tokens() > 0 {
-            self.measured = Some((reply.usage().input_tokens(), self.view.size()));
-        }
-        (self.last_reply, self.faults.gave_up) = (Some(reply.clone()), false);
-        if message.calls().is_empty() {
-            self.phase = Phase::Answered;
-            // Providers refuse a message with nothing in it.
-            if !message.text().trim().is_empty() {
-                self.view.push(message.clone());
-            }
-        } else {
-            (self.phase, self.faults.unusable_replies) =
-                (Phase::Calling(Turn::new(reply.clone())), 0);
-        }
-        Ok(())
-    }
-
-    fn notice(&mut self, cause: NoticeCause, text: &str) {
-        match cause {
-            NoticeCause::UnusableReply => self.faults.unusable_replies += 1,
-            NoticeCause::RepeatedCalls => self.faults.repeats.warned = true,
-        }
-        self.view.push(Message::user(text));
-        self.phase = Phase::Prompted;
-    }
-
-    fn ask(
-        &mut self,
-        id: &str,
-        arguments: &Value,
-        reason: &str,
-        waiting_for: WaitingFor,
-    ) -> Result<(), Misplaced> {
-        let (call, progress) = self.call(id)?;
-        progress.wait = Some(Wait::Asked(PendingCall {
-            id: id.to_owned(),
-            name: call.name().to_owned(),
-            arguments: Box::new(arguments.clone()),
-            reason: reason.to_owned(),
-            waiting_for,
-        }));
-        Ok(())
-    }
-
-    fn finish_call(&mut self, result: &Message) -> Result<(), Misplaced> {
-        self.call_of(result)?.result = Some(result.clone());
-        if let Phase::Calling(turn) = &mut self.phase
-            && turn.advance()
-        {
-            let (message, results): (_, Vec<_>) =
-                (turn.reply.message(), turn.results("").collect());
-            self.faults.repeats.record(message.calls(), &results);
-            self.view.push(message.clone());
-            results
-                .into_iter()
-                .for_each(|result| self.view.push(result));
-            self.phase = Phase::Called;
-            self.show_new_plan();
-        }
-        Ok(())
-    }
-
-    fn show_new_plan(&mut self) {
-        if let (Some(plan), true, None) = (&self.plan, self.plan_is_new, self.turn()) {
-            self.view.push_plan(plan);
-            self.plan_is_new = false;
-        }
-    }
-
-    fn call(&mut self, id: &str) -> Result<(&Call, &mut Progress), Misplaced> {
-        let turn = if let Phase::Calling(turn) = &mut self.phase {
-            Some(turn)
-        } else {
-            None
-        };
-        turn.and_then(|turn| turn.unfinished_mut(id))
-            .ok_or("it names no unfinished call")
-    }
-
-    fn call_of(&mut self, result: &Message) -> Result<&mut Progress, Misplaced> {
-        let id = result
-            .call_id()
-            .filter(|_| result.role() == Role::Tool && result.calls().is_empty());
-        Ok(self
-            .call(id.ok_or("a result is a tool message with its call's id and no calls")?)?
-            .1)
-    }
-
-    pub(crate) fn turn(&self) -> Option<&Turn> {
-        if let Phase::Calling(turn) = &self.phase {
-            Some(turn)
-        } else {
-            None
-        }
+        open
     }
 
     pub(crate) fn pending(&self) -> Vec<PendingCall> {
-        self.turn()
-            .into_iter()
-            .flat_map(Turn::pending)
-            .cloned()
+        let open = self.open_calls().into_iter();
+        open.filter_map(|state| state.progress.pending().cloned())
             .collect()
     }
 
     /// The view, and then the turn that is under way, with a stand-in for each missing result.
-    pub(super) fn messages(&self) -> Vec<Message> {
-        let mut messages = self.view.messages().to_vec();
-        if let Some(turn) = self.turn() {
-            messages.push(turn.reply.message().clone());
-            messages.extend(turn.results("the conversation had not got past this call"));
+    pub(crate) fn messages(&self, agent: Option<&str>) -> Vec<Message> {
+        let thread = self.thread(agent);
+        let mut messages = thread.view.messages().to_vec();
+        if let Some(turn) = thread.turn() {
+            messages.push(turn.reply.clone());
+            for ((id, result), call) in turn.results().zip(turn.reply.calls()) {
+                let stand_in = || {
+                    let why = "the conversation had not got past this call";
+                    let progress = &self.calls.get(id)?.progress;
+                    Some(progress.excuse(why).into_message(call.id()))
+                };
+                messages.extend(result.cloned().or_else(stand_in));
+            }
         }
+        messages.extend(thread.waiting_messages().cloned());
         messages
     }
 
     /// All that has been said, with no stand-ins.
     pub(super) fn history(&self) -> Vec<Message> {
-        let open = self.turn().into_iter().flat_map(Turn::recorded);
-        self.view.history().iter().chain(open).cloned().collect()
+        let mut history = self.root.view.history().to_vec();
+        if let Some(turn) = self.root.turn() {
+            history.push(turn.reply.clone());
+            history.extend(turn.results().filter_map(|(_, result)| result.cloned()));
+        }
+        history.extend(self.root.waiting_messages().cloned());
+        history
     }
 
-    /// The entries that give every unfinished call a result, so that a new turn can start.
-    pub(super) fn close_turn(&self, why: &str) -> Vec<Entry> {
-        let unfinished = self.turn().into_iter().flat_map(Turn::unfinished);
-        let results = unfinished.map(|(_, call, progress)| progress.result_or_excuse(call, why));
-        results
-            .map(|message| Entry::CallFinished { message })
-            .collect()
-    }
-
-    /// The model's message as it can enter the journal: every call has an id of its own.
-    pub(crate) fn admit(&self, message: Message) -> Message {
+    /// A model's message as it can enter the journal: every call has an id of its own.
+    pub(crate) fn admit(&self, agent: Option<&str>, message: Message) -> Message {
         let mut fresh = HashSet::new();
-        let mut is_usable = |id: &str| {
-            is_legal_id(id) && !self.call_ids.contains(id) && fresh.insert(id.to_owned())
+        let mut claim = |id: &str| {
+            let in_conversation = full_id(agent, id);
+            is_legal_id(id)
+                && !self.calls.is_used(&in_conversation)
+                && fresh.insert(in_conversation)
         };
-        let usable: Vec<bool> = message
+        let is_usable: Vec<bool> = message
             .calls()
             .iter()
-            .map(|call| is_usable(call.id()))
+            .map(|call| claim(call.id()))
             .collect();
-        if usable.iter().all(|&usable| usable) {
+        if !is_usable.contains(&false) {
             return message.into_assistant();
         }
         // Nine letters and digits is the one form that every provider takes.
-        let mut invented = (self.call_ids.len() + 1..).map(|number| format!("call{number:05}"));
-        let calls = message
-            .calls()
-            .iter()
-            .zip(usable)
-            .map(|(call, usable)| match usable {
-                true => call.clone(),
-                false => call
-                    .clone()
-                    .with_id(invented.find(|id| is_usable(id)).unwrap_or_default()),
-            });
-        let calls = calls.collect();
+        let numbers = self.thread(agent).calls_made + 1..;
+        let mut invented = numbers.map(|number| format!("call{number:05}"));
+        let mut calls = Vec::with_capacity(is_usable.len());
+        for (call, is_usable) in message.calls().iter().zip(is_usable) {
+            let mut call = call.clone();
+            if !is_usable {
+                call = call.with_id(invented.find(|id| claim(id)).unwrap_or_default());
+            }
+            calls.push(call);
+        }
         message.with_calls(calls).into_assistant()
     }
 }
 
-fn is_legal_id(id: &str) -> bool {
+pub(super) fn is_legal_id(id: &str) -> bool {
     !id.trim().is_empty() && id.len() <= MAX_CALL_ID_LENGTH
-}
-
-pub(super) fn is_prompt(message: &Message) -> bool {
-    matches!(message.role(), Role::User | Role::System) && message.calls().is_empty()
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, Phase, journal::Journal};
+use super::{facts::Facts, journal::Journal, record::Time};
 use crate::error::Error;
 
 /// How a conversation stands, as Fellow tells a store with each
@@ -48,19 +48,13 @@ impl Label {
         self.updated_at
     }
 
-    fn of(facts: &Facts) -> Self {
-        let unfinished = match &facts.phase {
-            Phase::Empty | Phase::Answered => false,
-            Phase::Prompted | Phase::Called => !facts.faults.gave_up,
-            Phase::Calling(turn) => {
-                let next = turn.unfinished().next();
-                next.is_some_and(|(.., progress)| progress.pending().is_none())
-            }
-        };
+    pub(super) fn of(facts: &Facts) -> Self {
         Self {
             waiting: !facts.pending().is_empty(),
-            unfinished,
-            ..Self::default()
+            unfinished: facts.is_unfinished,
+            metadata: facts.metadata.clone(),
+            created_at: facts.created_at.and_then(Time::to_system_time),
+            updated_at: facts.updated_at.and_then(Time::to_system_time),
         }
     }
 }

@@ -1,17 +1,48 @@
 //! A call that waits for the host.
 
+use std::{ops::Not, sync::Arc};
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{entry::Question, node::CallNode};
+
 /// A call that waits for a person's approval, or for a result from the host.
+///
+/// ```
+/// # use fellow::{Agent, command, commands, policy::RequireUserConfirmation, testing::ScriptedClient};
+/// # /// Pays.
+/// # #[command] fn pay() {}
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// # let agent = Agent::builder(ScriptedClient::new().call("pay", "{}")).commands(commands![pay])
+/// #     .policy(RequireUserConfirmation::new("Pay?")).build()?;
+/// let outcome = agent.run("Pay the rent.").await?;
+/// let call = &outcome.pending()[0];
+/// assert_eq!((call.name(), call.reason()), ("pay", "Pay?"));
+/// outcome.conversation().approve(call.id()).by("sam").await?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct PendingCall {
-    pub(crate) id: String,
-    pub(crate) name: String,
-    /// Boxed, since this type would otherwise set the size of every event.
-    pub(crate) arguments: Box<Value>,
-    pub(crate) reason: String,
-    pub(crate) waiting_for: WaitingFor,
+#[serde(transparent)]
+pub struct PendingCall(Arc<Details>);
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Details {
+    id: String,
+    name: String,
+    arguments: Value,
+    reason: String,
+    waiting_for: WaitingFor,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    within: Vec<String>,
+    #[serde(default)]
+    revision: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    problem: Option<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    repeats_unknown_outcome: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    in_background: bool,
 }
 
 /// What a [`PendingCall`] needs.
@@ -26,29 +57,77 @@ pub enum WaitingFor {
 }
 
 impl PendingCall {
+    pub(crate) fn new(
+        node: &CallNode,
+        question: &Question,
+        waiting_for: WaitingFor,
+        revision: u32,
+    ) -> Self {
+        Self(Arc::new(Details {
+            id: node.id.clone(),
+            name: node.call().name().to_owned(),
+            arguments: serde_json::from_str(&question.arguments).unwrap_or_default(),
+            reason: question.reason.clone(),
+            waiting_for,
+            within: node.within(),
+            revision,
+            problem: question.problem.clone(),
+            repeats_unknown_outcome: question.repeats_unknown_outcome,
+            in_background: question.in_background,
+        }))
+    }
+
     /// The id by which to approve, deny or answer the call.
     pub fn id(&self) -> &str {
-        &self.id
+        &self.0.id
     }
 
     /// The command's name.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.0.name
     }
 
-    /// The exact arguments that the command will get: repaired, with defaults filled in.
+    /// The arguments that the command will get, with the constant defaults of the fields that were
+    /// left out.
     pub fn arguments(&self) -> &Value {
-        &self.arguments
+        &self.0.arguments
     }
 
-    /// The question that the policies ask. It may quote the model, so show it as text. It is empty
-    /// for a call that waits for a result.
+    /// The questions that the policies ask, one to a line. They may quote the model, so show them
+    /// as text. It is empty for a call that waits for a result.
     pub fn reason(&self) -> &str {
-        &self.reason
+        &self.0.reason
     }
 
     /// What the call needs.
     pub fn waiting_for(&self) -> WaitingFor {
-        self.waiting_for
+        self.0.waiting_for
+    }
+
+    /// The names of the commands and sub-agents above a nested call, outermost first.
+    pub fn within(&self) -> &[String] {
+        &self.0.within
+    }
+
+    /// How often the call has had to wait again, as when its question changed. A form can
+    /// send it back for [`Approve::revision`](crate::Approve::revision).
+    pub fn revision(&self) -> u32 {
+        self.0.revision
+    }
+
+    /// Why the call waits again although it was approved, such as edited arguments that are invalid.
+    pub fn problem(&self) -> Option<&str> {
+        self.0.problem.as_deref()
+    }
+
+    /// Whether an earlier call just like this one may have taken effect. Only somebody who has
+    /// looked should approve it, and never a standing rule.
+    pub fn repeats_unknown_outcome(&self) -> bool {
+        self.0.repeats_unknown_outcome
+    }
+
+    /// Whether the chat goes on while this call waits.
+    pub fn is_in_background(&self) -> bool {
+        self.0.in_background
     }
 }

@@ -24,24 +24,14 @@ pub(crate) struct Repeats {
 
 impl Repeats {
     pub(super) fn record(&mut self, calls: &[Call], results: &[Message]) {
-        let counted = |call| {
-            (
-                call,
-                1 + self
-                    .recent
-                    .iter()
-                    .find_map(|earlier| earlier.get(&call))
-                    .unwrap_or(&0),
-            )
-        };
-        let latest: HashMap<_, _> = calls
-            .iter()
-            .zip(results)
-            .map(fingerprint)
-            .map(counted)
-            .collect();
+        let mut latest = HashMap::with_capacity(calls.len());
+        for call in calls.iter().zip(results).map(fingerprint) {
+            let earlier = self.recent.iter().find_map(|earlier| earlier.get(&call));
+            latest.insert(call, 1 + earlier.unwrap_or(&0));
+        }
+        let brings_news = latest.values().any(|&count| count == 1);
         for (streak, earlier) in self.streaks.iter_mut().zip(&self.recent) {
-            let repeats = latest.keys().any(|call| earlier.contains_key(call));
+            let repeats = !brings_news && latest.keys().any(|call| earlier.contains_key(call));
             *streak = if repeats { *streak + 1 } else { 0 };
         }
         self.recent.truncate(LONGEST_CYCLE - 1);

@@ -5,111 +5,197 @@ use std::{
     task::{Context, Waker},
 };
 
-use super::{Conversation, Entry, Lease, facts::is_prompt, journal::Journal};
+use futures_util::future::join;
+
+use super::{
+    entry::Entry, handle::Conversation, journal::Journal, label::Label, store::Lease,
+    writer::Writer,
+};
 use crate::{
     error::{Error, ErrorKind},
-    message::Message,
-    sync::lock,
+    sync::{lock, until},
 };
 
 pub(crate) struct Session {
-    conversation: Conversation,
+    writer: Writer,
     lease: Option<Box<dyn Lease>>,
 }
 
 impl Session {
     /// Takes the conversation, and catches up with what others have written to it.
     pub(crate) async fn open(conversation: &Conversation) -> Result<Self, Error> {
+        let session = Self::acquire(conversation).await?;
+        if !session.catch_up().await? {
+            let stored = session.load().await?;
+            session.replace_journal(stored);
+        }
+        Ok(session)
+    }
+
+    /// Like [`Self::open`], but fails if another conversation has taken this one's id since the
+    /// handle was opened.
+    pub(super) async fn open_same(conversation: &Conversation) -> Result<Self, Error> {
+        let session = Self::acquire(conversation).await?;
+        let stored = session.load().await?;
+        let is_replaced = stored.as_ref().is_some_and(|stored| {
+            let known = conversation.journal();
+            known.stored > 0 && known.facts.origin != stored.facts.origin
+        });
+        if is_replaced {
+            let message =
+                "the conversation was deleted after this handle was opened; open it again";
+            return Err(Error::new(ErrorKind::NotPending, message));
+        }
+        if !session.catch_up().await? {
+            session.replace_journal(stored);
+        }
+        Ok(session)
+    }
+
+    async fn acquire(conversation: &Conversation) -> Result<Self, Error> {
         let shared = &conversation.0;
         if shared.held.swap(true, Ordering::AcqRel) {
-            return Err(Error::new(
-                ErrorKind::Busy,
-                "the conversation is busy with another run",
-            ));
+            let message = "the conversation is busy with another run";
+            return Err(Error::new(ErrorKind::Busy, message));
         }
         let mut session = Self {
-            conversation: conversation.clone(),
+            writer: Writer::new(conversation),
             lease: None,
         };
-        let Some((store, id)) = &shared.stored_as else {
+        let Some((store, id)) = conversation.stored_as() else {
             return Ok(session);
         };
-
         let releasing = lock(&shared.releasing).take();
         if let Some(releasing) = releasing {
             // If that task was cut short, its lease was dropped, which ends it too.
             let _ = releasing.await;
         }
         session.lease = Some(store.acquire(id).await?);
-        let overlap = lock(&shared.journal).overlap();
-        let records = store.read(id, overlap as u64).await?;
-        let caught_up = lock(&shared.journal).catch_up(id, records)?;
-        if !caught_up {
-            let journal = Journal::load(id, store.read(id, 0).await?)?;
-            *lock(&shared.journal) = journal;
-        }
         Ok(session)
     }
 
-    /// Writes the entries that are only in memory.
-    pub(crate) async fn flush(&self) -> Result<(), Error> {
-        self.commit([]).await
+    /// False if the handle and the store have parted ways.
+    async fn catch_up(&self) -> Result<bool, Error> {
+        let Some((store, id)) = self.conversation().stored_as() else {
+            return Ok(true);
+        };
+        let overlap = self.conversation().journal().overlap();
+        let lines = store.read(id, overlap as u64).await?;
+        self.conversation().journal().catch_up(id, lines)
     }
 
-    /// Like [`Self::flush`], and then adds `entries`, which count only if they could be written.
-    pub(crate) async fn commit(&self, entries: impl AsRef<[Entry]>) -> Result<(), Error> {
-        let journal = &self.conversation.0.journal;
-        let entries = entries.as_ref();
-        let Some(lease) = &self.lease else {
-            entries
-                .iter()
-                .for_each(|entry| lock(journal).add(entry.clone()));
-            return Ok(());
-        };
-        let (start, end, records) = {
-            let journal = lock(journal);
-            let all = journal.entries[journal.stored..].iter().chain(entries);
-            let records: Result<Vec<_>, _> = all.map(Entry::to_record).collect();
-            (journal.stored, journal.entries.len(), records?)
-        };
-        let only_a_header = end == 1 && entries.is_empty();
-        if records.is_empty() || only_a_header {
-            return Ok(());
+    /// The journal as the store has it, if there is a store.
+    async fn load(&self) -> Result<Option<Journal>, Error> {
+        match self.conversation().stored_as() {
+            Some((store, id)) => Journal::load(id, store.read(id, 0).await?).map(Some),
+            None => Ok(None),
         }
-        lease.append(start as u64, records).await?;
+    }
 
-        // A handler may have added a note meanwhile; it belongs after what was just written.
-        let mut journal = lock(journal);
-        journal.stored = end;
-        for entry in entries {
-            let position = journal.stored;
-            journal
-                .insert(position, entry.clone())
-                .map_err(|problem| Error::new(ErrorKind::Unreadable, problem))?;
-            journal.stored += 1;
+    fn replace_journal(&self, stored: Option<Journal>) {
+        if let Some(stored) = stored {
+            *self.conversation().journal() = stored;
         }
+    }
+
+    fn conversation(&self) -> &Conversation {
+        self.writer.conversation()
+    }
+
+    pub(crate) fn writer(&self) -> &Writer {
+        &self.writer
+    }
+
+    /// Adds and stores entries, which count only if they could be written.
+    pub(crate) async fn commit(&self, entries: Vec<Entry>) -> Result<(), Error> {
+        let length = self.conversation().journal().entries.len();
+        let added = entries
+            .into_iter()
+            .try_for_each(|entry| self.writer.add(None, entry));
+        let written = match added {
+            Ok(()) => self.write().await,
+            Err(misplaced) => Err(misplaced),
+        };
+        if written.is_err() {
+            self.conversation().journal().truncate(length);
+        }
+        written
+    }
+
+    /// Stores what the writer is given for as long as `work` goes on.
+    pub(crate) async fn record<T>(&self, work: impl Future<Output = T>) -> T {
+        if self.lease.is_none() {
+            return work.await;
+        }
+        let work = async {
+            let ended = work.await;
+            self.writer.close();
+            ended
+        };
+        // The work is polled first, so that all it adds in one go is stored in one append.
+        join(work, self.store_until_closed()).await.0
+    }
+
+    async fn store_until_closed(&self) {
+        while let Some(needs_sync) = until(self.writer.has_work(), || self.next_work()).await {
+            let mut stored = self.write().await;
+            if needs_sync && stored.is_ok() {
+                stored = self.sync().await;
+            }
+            if let Err(error) = stored {
+                self.writer.state().failure.get_or_insert(error);
+                self.conversation().changed().notify_waiters();
+                return;
+            }
+        }
+    }
+
+    /// `None` while there is nothing to do; else whether to sync too, unless the work is over.
+    fn next_work(&self) -> Option<Option<bool>> {
+        let state = self.writer.state();
+        if state.is_closed {
+            return Some(None);
+        }
+        let needs_sync = state.to_sync > state.synced;
+        let journal = self.conversation().journal();
+        let needs_write = journal.stored < journal.entries.len() && journal.entries.len() > 1;
+        if !needs_sync && !needs_write {
+            return None;
+        }
+        Some(Some(needs_sync))
+    }
+
+    /// Writes the entries that are only in memory.
+    async fn write(&self) -> Result<(), Error> {
+        let Some(lease) = &self.lease else {
+            return Ok(());
+        };
+        let (start, lines, label) = {
+            let journal = self.conversation().journal();
+            let unstored = journal.entries[journal.stored..].iter();
+            let lines: Result<Vec<_>, _> = unstored.map(|(record, _)| record.to_line()).collect();
+            (journal.stored, lines?, Label::of(&journal.facts))
+        };
+        let end = start + lines.len();
+        let is_only_a_header = end == 1;
+        if lines.is_empty() || is_only_a_header {
+            return Ok(());
+        }
+        lease.append_labelled(start as u64, lines, &label).await?;
+        self.conversation().journal().stored = end;
+        self.conversation().changed().notify_waiters();
         Ok(())
     }
 
-    /// Makes what was written outlive a power cut.
-    pub(crate) async fn sync(&self) -> Result<(), Error> {
-        match &self.lease {
-            Some(lease) => lease.sync().await,
-            None => Ok(()),
-        }
-    }
-
-    /// Adds a prompt, after closing any calls that are still open.
-    pub(crate) async fn prompt(&self, message: Message, key: Option<String>) -> Result<(), Error> {
-        if !is_prompt(&message) {
-            return Err(Error::setup(
-                "a prompt must be a user or system message without calls",
-            ));
-        }
-        let why = "the user sent a new message instead";
-        let mut entries = self.conversation.read(|facts| facts.close_turn(why));
-        entries.push(Entry::Prompt { message, key });
-        self.commit(entries).await
+    async fn sync(&self) -> Result<(), Error> {
+        let Some(lease) = &self.lease else {
+            return Ok(());
+        };
+        let stored = self.conversation().journal().stored;
+        lease.sync().await?;
+        self.writer.state().synced = stored;
+        self.conversation().changed().notify_waiters();
+        Ok(())
     }
 
     pub(crate) async fn lost(&self) {
@@ -121,31 +207,42 @@ impl Session {
 
     /// Makes everything durable and lets go, whether or not `work` went well.
     pub(crate) async fn close<T>(mut self, work: Result<T, Error>) -> Result<T, Error> {
-        let mut saved = self.flush().await;
-        if saved.is_ok() {
-            saved = self.sync().await;
-        }
+        self.writer.close();
+        let has_failed = self.writer.check().is_err();
+        let saved = self.save(has_failed).await;
         if let Some(lease) = self.lease.take() {
             lease.release().await;
         }
+        let failure = self.writer.state().failure.take();
+        if let Some(failure) = failure {
+            return Err(failure);
+        }
         let value = work?;
         saved.map(|()| value)
+    }
+
+    async fn save(&self, has_failed: bool) -> Result<(), Error> {
+        // A write that failed may have left any first part of its entries in the store.
+        if has_failed && !self.catch_up().await? {
+            return Ok(());
+        }
+        self.write().await?;
+        self.sync().await
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        let shared = &self.conversation.0;
+        self.writer.close();
+        let lease = self.lease.take();
+        let shared = &self.conversation().0;
         // The next session waits for the release, so that it does not find this one in its way.
-        if let (Some(lease), Ok(runtime)) =
-            (self.lease.take(), tokio::runtime::Handle::try_current())
+        if let Some(lease) = lease
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             let mut release = lease.release();
-            if release
-                .as_mut()
-                .poll(&mut Context::from_waker(Waker::noop()))
-                .is_pending()
-            {
+            let mut context = Context::from_waker(Waker::noop());
+            if release.as_mut().poll(&mut context).is_pending() {
                 *lock(&shared.releasing) = Some(runtime.spawn(release));
             }
         }

@@ -2,85 +2,161 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crate::message::{Message, Role};
+use crate::{
+    error::RefusedInput,
+    message::{Message, Role},
+    text::head_and_tail,
+};
 
 /// A first prompt up to this size is kept for good, as it often sets the scene for later ones.
 const KEPT_OPENING_SIZE: usize = 2_000;
 pub(crate) const SUMMARY_HEADING: &str = "Summary of the earlier part of this conversation:\n";
+pub(crate) const REFUSED_TEXT: &str = "[This was left out, since the provider refused it.]";
 
 #[derive(Default)]
 pub(crate) struct View {
     history: Vec<Message>,
+    /// The history in the form in which each message is sent.
+    sent: Vec<Message>,
     /// Shared with a request in flight. Nothing is added meanwhile, so it is extended in place.
     messages: Arc<Vec<Message>>,
     size: usize,
     summary: String,
     /// Where the part of the history starts that no summary stands for.
     first_kept: usize,
+    /// The messages before that which are sent all the same.
+    kept_before: Vec<usize>,
+    /// How much of the history was in a request that the provider answered.
+    accepted: usize,
     opening: Option<usize>,
     task: Option<usize>,
     plan: Option<usize>,
-    system_messages: Vec<usize>,
+    /// System messages, and what else must outlast every summary.
+    standing: BTreeSet<usize>,
 }
 
 impl View {
     pub(super) fn push(&mut self, message: Message) {
         self.size += message.size();
         Arc::make_mut(&mut self.messages).push(message.clone());
+        self.sent.push(message.clone());
         self.history.push(message);
     }
 
     pub(super) fn push_prompt(&mut self, message: Message) {
-        if message.role() == Role::User {
+        if message.role() == Role::System {
+            return self.push_standing(message);
+        }
+        if message.role() == Role::User && !message.is_from_fellow() {
             let index = Some(self.history.len());
             if self.task.is_none() && message.size() <= KEPT_OPENING_SIZE {
                 self.opening = index;
             }
             self.task = index;
-        } else {
-            self.system_messages.push(self.history.len());
         }
+        self.push(message);
+    }
+
+    pub(super) fn push_standing(&mut self, message: Message) {
+        self.standing.insert(self.history.len());
         self.push(message);
     }
 
     pub(super) fn push_plan(&mut self, plan: &str) {
         self.plan = Some(self.history.len());
-        self.push(Message::user(format!(
-            "The current plan, which replaces any earlier one:\n{plan}"
-        )));
+        let text = format!("The current plan, which replaces any earlier one:\n{plan}");
+        self.push(Message::user(text).written_by_fellow());
+    }
+
+    pub(super) fn mark_accepted(&mut self) {
+        self.accepted = self.history.len();
     }
 
     /// Lets `summary` stand for the history before `first_kept`, unless that is no turn's start.
     pub(super) fn summarize(&mut self, summary: &str, first_kept: usize) -> Option<()> {
-        let kept = self
-            .history
-            .get(first_kept..)
-            .filter(|_| first_kept >= self.first_kept)?;
-        if kept.first().is_some_and(|first| first.role() == Role::Tool) {
+        let kept = self.sent.get(first_kept..)?;
+        let parts_a_turn = kept.first().is_some_and(|first| first.role() == Role::Tool);
+        if parts_a_turn || first_kept < self.first_kept {
             return None;
         }
-        let mut pinned = BTreeSet::from_iter(self.system_messages.iter().copied());
-        pinned.extend([self.opening, self.task, self.plan].into_iter().flatten());
-        let mut messages: Vec<_> = pinned
-            .range(..first_kept)
-            .map(|&index| self.history[index].clone())
-            .collect();
-        messages.push(Message::user(format!("{SUMMARY_HEADING}{summary}")));
+        self.kept_before = self.pinned().range(..first_kept).copied().collect();
+        let pinned = self.kept_before.iter().map(|&index| &self.sent[index]);
+        let mut messages: Vec<_> = pinned.cloned().collect();
+        messages.push(Message::user(format!("{SUMMARY_HEADING}{summary}")).written_by_fellow());
         messages.extend_from_slice(kept);
+
         self.size = messages.iter().map(Message::size).sum();
-        (self.messages, self.first_kept) = (Arc::new(messages), first_kept);
+        self.messages = Arc::new(messages);
+        self.first_kept = first_kept;
         summary.clone_into(&mut self.summary);
         Some(())
+    }
+
+    pub(super) fn leave_out(&mut self, input: RefusedInput, indices: &[usize]) -> Option<()> {
+        self.alter(indices, |message| match input {
+            RefusedInput::Media => message.without_media(),
+            RefusedInput::Reasoning => message.without_opaque(),
+            RefusedInput::Prompt => with_text(&message, REFUSED_TEXT),
+        })
+    }
+
+    pub(super) fn shorten(&mut self, max_bytes: usize, indices: &[usize]) -> Option<()> {
+        self.alter(indices, |message| {
+            with_text(&message, &head_and_tail(&message.text(), max_bytes))
+        })
+    }
+
+    /// Changes how these messages of the history are sent, unless there is no such message.
+    fn alter(&mut self, indices: &[usize], change: impl Fn(Message) -> Message) -> Option<()> {
+        if indices.iter().any(|&index| index >= self.sent.len()) {
+            return None;
+        }
+        for &index in indices {
+            self.sent[index] = change(self.sent[index].clone());
+            let place = if index >= self.first_kept {
+                Some(self.messages.len() - (self.sent.len() - index))
+            } else {
+                self.kept_before.binary_search(&index).ok()
+            };
+            if let Some(place) = place {
+                Arc::make_mut(&mut self.messages)[place] = self.sent[index].clone();
+            }
+        }
+        self.size = self.messages.iter().map(Message::size).sum();
+        Some(())
+    }
+
+    fn pinned(&self) -> BTreeSet<usize> {
+        let mut pinned = self.standing.clone();
+        pinned.extend([self.opening, self.task, self.plan].into_iter().flatten());
+        pinned
     }
 
     /// Whether no summary may replace this message of the history.
     pub(crate) fn is_pinned(&self, index: usize) -> bool {
         [self.opening, self.task, self.plan].contains(&Some(index))
-            || self.history[index].role() == Role::System
+            || self.standing.contains(&index)
+    }
+
+    pub(crate) fn pinned_size(&self) -> usize {
+        let pinned = self.pinned().into_iter();
+        pinned.map(|index| self.sent[index].size()).sum()
     }
 
     pub(crate) fn is_task(&self, index: usize) -> bool {
         self.task == Some(index)
+    }
+
+    /// Whether the provider has answered a request that had this message of the history.
+    pub(crate) fn was_accepted(&self, index: usize) -> bool {
+        index < self.accepted
+    }
+
+    /// The messages of the history that the next request has, each with its place in the history.
+    pub(crate) fn in_request(&self) -> impl Iterator<Item = (usize, &Message)> {
+        let indices = self.kept_before.iter().copied();
+        let indices = indices.chain(self.first_kept..self.sent.len());
+        indices.map(|index| (index, &self.sent[index]))
     }
 
     pub(crate) fn messages(&self) -> &Arc<Vec<Message>> {
@@ -89,6 +165,10 @@ impl View {
 
     pub(crate) fn history(&self) -> &[Message] {
         &self.history
+    }
+
+    pub(crate) fn sent(&self) -> &[Message] {
+        &self.sent
     }
 
     /// The size of [`Self::messages`].
@@ -107,4 +187,17 @@ impl View {
     pub(crate) fn task(&self) -> Option<&Message> {
         self.history.get(self.task?)
     }
+}
+
+/// The message in its place and with its calls, but with this as all its content.
+fn with_text(message: &Message, text: &str) -> Message {
+    let mut changed = Message::new(message.role(), text.to_owned());
+    changed = changed.with_calls(message.calls().to_vec());
+    if let Some(id) = message.call_id() {
+        changed = changed.with_call_id(id.to_owned());
+    }
+    if message.is_error() {
+        changed = changed.into_error();
+    }
+    changed
 }

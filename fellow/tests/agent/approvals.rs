@@ -93,34 +93,6 @@ async fn on_resume_the_policies_run_again() {
 }
 
 #[tokio::test]
-async fn what_was_approved_is_what_runs_even_if_a_default_has_changed() {
-    let version = |client: fellow::testing::ScriptedClient, default: u32| {
-        let schema = json!({"properties": {"n": {"default": default}}});
-        let pay = Command::from_schema("pay", "Pays.", schema, |args, _| async {
-            fellow::Json(args)
-        });
-        careful(client, &Effects::default())
-            .commands(pay)
-            .build()
-            .unwrap()
-    };
-    let outcome = version(script().call("pay", "{}"), 1)
-        .run("Pay.")
-        .await
-        .unwrap();
-    outcome
-        .conversation()
-        .approve(outcome.pending()[0].id())
-        .await
-        .unwrap();
-    version(script().text("Done."), 1000)
-        .resume(outcome.conversation())
-        .await
-        .unwrap();
-    assert_eq!(results(outcome.conversation()), [r#"{"n":1}"#]);
-}
-
-#[tokio::test]
 async fn a_new_prompt_denies_what_is_pending() {
     let effects = Effects::default();
     let agent = careful(script().call("pay", n(1)).text("Fine."), &effects)

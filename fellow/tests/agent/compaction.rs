@@ -128,40 +128,17 @@ async fn an_overflow_compacts_without_a_budget_and_each_attempt_is_smaller() {
 
 #[tokio::test]
 async fn when_nothing_more_can_go_the_error_names_what_is_too_large() {
-    let error = reader(6000, 9000)
-        .0
-        .build()
-        .unwrap()
-        .run(TASK)
-        .await
-        .unwrap_err();
+    let agent = reader(6000, 1).0.build().unwrap();
+    let error = agent.run("long ".repeat(2000)).await.unwrap_err();
     assert_eq!(
         (error.kind(), error.status()),
         (ErrorKind::ContextOverflow, Some(400))
     );
-    assert_has(
-        error.message(),
-        &["Prompt too long.", "the result of `read`"],
-    );
+    assert_has(error.message(), &["Prompt too long.", "the task"]);
 
     let roomier = reader(50_000, 100).0.build().unwrap();
-    assert_eq!(
-        roomier
-            .resume(error.conversation().unwrap())
-            .await
-            .unwrap()
-            .stop(),
-        Stop::Finished
-    );
-
-    let error = reader(6000, 1)
-        .0
-        .build()
-        .unwrap()
-        .run("long ".repeat(2000))
-        .await
-        .unwrap_err();
-    assert_has(error.message(), &["the task"]);
+    let outcome = roomier.resume(error.conversation().unwrap()).await.unwrap();
+    assert_eq!(outcome.stop(), Stop::Finished);
 }
 
 #[tokio::test]

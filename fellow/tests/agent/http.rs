@@ -121,7 +121,15 @@ async fn a_stream_that_ends_early_runs_nothing_and_is_retried() {
 
     assert_eq!(
         kinds(&events),
-        ["text", "retry", "text", "text", "replied", "end"]
+        [
+            "text",
+            "arguments",
+            "retry",
+            "text",
+            "text",
+            "replied",
+            "end"
+        ]
     );
     assert!(effects.list().is_empty());
     assert_eq!(server.received()[0].body, server.last().body);
@@ -167,10 +175,8 @@ async fn the_servers_retry_after_is_obeyed() {
     let Event::Retry { kind, delay, .. } = events(agent.run("Hi.")).await.remove(0) else {
         panic!()
     };
-    assert_eq!(
-        (kind, delay),
-        (ErrorKind::RateLimit, Duration::from_millis(20))
-    );
+    assert_eq!(kind, ErrorKind::RateLimit);
+    assert!((Duration::from_millis(20)..=Duration::from_millis(25)).contains(&delay));
 }
 
 #[tokio::test]

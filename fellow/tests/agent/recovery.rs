@@ -114,8 +114,9 @@ async fn a_side_effect_is_synced_before_and_after_and_a_read_is_not() {
         .unwrap();
     assert_eq!(
         store.effects.list().join(", "),
-        "conversation, prompt, request, reply, look 1, call_finished, \
-         request, reply, call_started, SYNC, pay 2, call_finished, SYNC, request, reply, SYNC"
+        "conversation, prompt, request, reply, call_made, look 1, call_finished, \
+         request, reply, call_made, call_started, SYNC, pay 2, call_finished, SYNC, \
+         request, reply, run_ended, SYNC"
     );
 }
 
@@ -131,7 +132,7 @@ async fn the_check_of_a_store_notices_a_wrong_one() {
 
 #[tokio::test]
 async fn whichever_write_fails_the_run_ends_and_a_resume_does_nothing_twice() {
-    let cases = (1..10)
+    let cases = (1..9)
         .flat_map(|write| [true, false].map(|took| [(write, took, true), (write, took, false)]));
     for (write, takes_effect, reopens) in cases.flatten() {
         let store = Shaky {
@@ -157,13 +158,8 @@ async fn whichever_write_fails_the_run_ends_and_a_resume_does_nothing_twice() {
         assert_eq!(agent.resume(&chat).await.unwrap().stop(), Stop::Finished);
         assert_eq!(open().await.history(), chat.history());
         let effects = store.effects.list().join(", ");
-        assert_eq!(
-            effects.matches("pay 2").count(),
-            effects.matches("call_started, SYNC, pay 2").count()
-        );
-        match effects.matches("pay 2").count() {
-            0 => assert_has(&results(&chat)[1], &["[ERROR] interrupted"]),
-            paid => assert_eq!(paid, 1),
-        }
+        assert_eq!(effects.matches("pay 2").count(), 1, "{effects}");
+        assert_has(&effects, &["call_started, SYNC, pay 2"]);
+        assert_eq!(results(&chat), ["look 1 done", "pay 2 done"]);
     }
 }

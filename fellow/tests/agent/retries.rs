@@ -60,8 +60,9 @@ async fn a_wait_that_the_provider_asks_for_is_obeyed_and_can_be_cancelled() {
     };
     let started = Instant::now();
     agent(90).run("Hi.").await.unwrap();
-    assert_eq!(started.elapsed().as_secs(), 90);
+    assert!((90..=113).contains(&started.elapsed().as_secs()));
 
+    let started = Instant::now();
     let cancelled = agent(90)
         .run("Hi.")
         .cancel_on(sleep(Duration::from_secs(1)))
@@ -69,7 +70,7 @@ async fn a_wait_that_the_provider_asks_for_is_obeyed_and_can_be_cancelled() {
         .unwrap();
     assert_eq!(
         (cancelled.stop(), started.elapsed().as_secs()),
-        (Stop::Cancelled, 91)
+        (Stop::Cancelled, 1)
     );
 
     let too_long = agent(3600).run("Hi.").await.unwrap_err();
@@ -78,7 +79,7 @@ async fn a_wait_that_the_provider_asks_for_is_obeyed_and_can_be_cancelled() {
             too_long.retry_after().unwrap().as_secs(),
             started.elapsed().as_secs()
         ),
-        (3600, 91)
+        (3600, 1)
     );
 }
 

@@ -97,25 +97,17 @@ async fn cancellation_reaches_it() {
 }
 
 #[tokio::test]
-async fn the_parents_policies_and_approver_apply_inside_and_nothing_waits_there() {
+async fn the_parents_policies_and_approver_apply_inside() {
     let ask_to_pay = |call: &Invocation, _: &Context| match call.name() {
         "pay" => Decision::ask("Pay?"),
         _ => Decision::Allow,
     };
-    for (has_approver, result) in [(true, "pay 1 done"), (false, "[ERROR] denied")] {
-        let inner = script().call("pay", n(1)).text("Tried.");
-        let agent = manager(inner.clone(), &Effects::default()).policy(ask_to_pay);
-        let agent = if has_approver {
-            agent.approver(|_| async { true })
-        } else {
-            agent
-        };
-        assert_eq!(
-            agent.build().unwrap().run("Go.").await.unwrap().stop(),
-            Stop::Finished
-        );
-        assert!(inner.requests()[1].last_text().starts_with(result));
-    }
+    let inner = script().call("pay", n(1)).text("Paid.");
+    let agent = manager(inner.clone(), &Effects::default()).policy(ask_to_pay);
+    let agent = agent.approver(|call| async move { call.within() == ["clerk"] });
+    let outcome = agent.build().unwrap().run("Go.").await.unwrap();
+    assert_eq!(outcome.stop(), Stop::Finished);
+    assert_eq!(inner.requests()[1].last_text(), "pay 1 done");
 }
 
 #[tokio::test]

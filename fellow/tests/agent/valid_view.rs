@@ -102,7 +102,11 @@ async fn prompts_calls_approvals_drops_and_compactions_keep_the_view_valid() {
             }
             assert_valid(&chat.messages());
         }
-        chat.push("The end.").await.unwrap();
+        // An approved call outlasts one prompt, but not the run after it.
+        for _ in 0..2 {
+            let last = agent.run("The end.").conversation(&chat).max_steps(0);
+            last.await.unwrap();
+        }
         assert_valid(&chat.history());
         assert_eq!(open().await.messages(), chat.messages(), "seed {seed}");
         let mut paid = HashSet::new();

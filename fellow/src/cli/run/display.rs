@@ -85,7 +85,7 @@ impl Display {
             Event::Notice { text } => self.line(ATTENTION, &format!("To the model: {text}")),
             Event::Compacted { .. } => self.line(DIM, "The earlier turns were summarized."),
             Event::Nested { event, .. } => self.event(event),
-            Event::Pending { .. } | Event::End { .. } => {}
+            _ => {}
         }
     }
 

@@ -92,15 +92,20 @@ pub(super) async fn run(session: &Session<'_>, task: &Task) -> Result<Exit, Erro
     Ok(match outcome.stop() {
         Stop::Finished => Exit::Finished,
         Stop::Waiting => Exit::Waiting,
-        Stop::StepLimit | Stop::TokenLimit | Stop::TimeLimit | Stop::Loop | Stop::CutOff => {
-            Exit::Limit
-        }
+        Stop::StepLimit
+        | Stop::CostLimit
+        | Stop::TokenLimit
+        | Stop::TimeLimit
+        | Stop::Loop
+        | Stop::CutOff => Exit::Limit,
         Stop::Cancelled => Exit::Interrupted,
         Stop::Refused
         | Stop::EmptyReply
         | Stop::LeakedCall
         | Stop::InvalidOutput
-        | Stop::Stepped => Exit::Failed,
+        | Stop::Stepped
+        | Stop::Stopped
+        | Stop::Rejected => Exit::Failed,
     })
 }
 

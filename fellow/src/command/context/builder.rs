@@ -5,17 +5,33 @@ use std::{fmt, sync::Arc};
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Host, Rules, Scope};
+use super::{
+    frame::Context,
+    ledger::Ledger,
+    meter::{Limits, Meter},
+    rules::Rules,
+    scope::{Host, Scope, whole_answer},
+};
 use crate::{
     client::{Client, Request},
-    command::{CommandOutput, Registry, policy::Approval},
+    command::{hook::Hook, policy::Approval, registry::Registry},
     config::Config,
     conversation::{Conversation, PendingCall},
     error::Error,
+    event::Progress,
     message::Message,
+    output::CommandOutput,
 };
 
 /// Makes a [`Context`] for a unit test, or for calls without an agent.
+///
+/// ```
+/// use fellow::{Context, testing::ScriptedClient};
+///
+/// let context = Context::builder().client(ScriptedClient::new().text("Blue.")).build();
+/// assert_eq!(context.ask_blocking("Name a colour.")?, "Blue.");
+/// # Ok::<(), fellow::Error>(())
+/// ```
 #[derive(Clone, Default)]
 #[must_use]
 pub struct ContextBuilder {
@@ -24,12 +40,22 @@ pub struct ContextBuilder {
     messages: Vec<Message>,
 }
 
-type Logger = dyn Fn(&str) + Send + Sync;
-
 #[derive(Clone, Default)]
 struct Standalone {
     client: Option<Arc<dyn Client>>,
-    on_log: Option<Arc<Logger>>,
+}
+
+impl Context {
+    /// Starts a context for a unit test, or for calls without an agent.
+    pub fn builder() -> ContextBuilder {
+        ContextBuilder::default()
+    }
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        Self::builder().build()
+    }
 }
 
 impl ContextBuilder {
@@ -83,7 +109,13 @@ impl ContextBuilder {
         mut self,
         map: impl Fn(&str, CommandOutput) -> CommandOutput + Send + Sync + 'static,
     ) -> Self {
-        self.rules.map_output = Some(Arc::new(map));
+        self.rules.map_output(map);
+        self
+    }
+
+    /// Adds a hook, as [`AgentBuilder::hook`](crate::AgentBuilder::hook) does.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.rules.hooks.push(Arc::new(hook));
         self
     }
 
@@ -95,17 +127,22 @@ impl ContextBuilder {
 
     /// Sets who hears [`Context::log`].
     pub fn on_log(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        self.host.on_log = Some(Arc::new(listener));
+        self.rules.on_log = Some(Arc::new(listener));
+        self
+    }
+
+    /// Sets who hears [`Context::progress`].
+    pub fn on_progress(mut self, listener: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.rules.on_progress = Some(Arc::new(listener));
         self
     }
 
     /// The context, with a conversation of its own in memory.
     pub fn build(self) -> Context {
-        let scope = Scope::new(
-            self.rules,
-            Conversation::from_messages(self.messages),
-            Arc::new(self.host),
-        );
+        let conversation = Conversation::from_messages(self.messages);
+        let ledger = Arc::new(Ledger::outside_a_run(&conversation));
+        let meter = Meter::new(Limits::default(), &conversation, None, None);
+        let scope = Scope::new(self.rules, ledger, Arc::new(self.host), meter);
         Context::for_run(scope, CancellationToken::new(), None)
     }
 }
@@ -116,18 +153,13 @@ impl Host for Standalone {
         self.client.clone()
     }
 
-    async fn ask(&self, question: Message) -> Result<String, Error> {
+    async fn ask(&self, question: Message, _: &Scope) -> Result<String, Error> {
         let missing =
             || Error::setup("there is no model to ask: this context was built without a client");
         let client = self.client.as_ref().ok_or_else(missing)?;
-        let reply = client.complete(Request::new(&[question])).await?;
-        Ok(reply.message().text().into_owned())
-    }
-
-    fn log(&self, _: &str, text: String) {
-        if let Some(listener) = &self.on_log {
-            listener(&text);
-        }
+        let question = [question];
+        let reply = client.complete(Request::new(&question).one_off()).await?;
+        whole_answer(&reply)
     }
 }
 

@@ -1,117 +1,114 @@
-//! What all calls of one run share.
+//! What all calls of one agent in one run share.
 
-use std::{
-    any::Any,
-    sync::{Arc, Mutex, atomic::AtomicU64},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex, atomic::AtomicU64};
 
 use async_trait::async_trait;
-use futures_util::future::BoxFuture;
 
+use super::{ledger::Ledger, meter::Meter, rules::Rules};
 use crate::{
-    client::Client,
-    command::{Clock, CommandOutput, Registry, States, policy::Approval},
-    config::Config,
-    conversation::{Conversation, PendingCall},
+    client::{Client, Finish, Reply},
+    command::clock::Clock,
+    conversation::{CallNode, Conversation, Entry, Thread},
     error::{Error, ErrorKind},
+    event::{Event, nest},
     message::Message,
+    output::CommandOutput,
     sync::lock,
 };
 
-type Approver = dyn Fn(PendingCall) -> BoxFuture<'static, Approval> + Send + Sync;
-type MapOutput = dyn Fn(&str, CommandOutput) -> CommandOutput + Send + Sync;
-
-/// What a context needs from whoever runs its commands.
+/// The model that a context can ask.
 #[async_trait]
-pub(crate) trait Host: Any + Send + Sync {
+pub(crate) trait Host: Send + Sync {
     fn client(&self) -> Option<Arc<dyn Client>>;
-    async fn ask(&self, question: Message) -> Result<String, Error>;
-    fn log(&self, call_id: &str, text: String);
+    async fn ask(&self, question: Message, scope: &Scope) -> Result<String, Error>;
 }
 
-/// The host's settings for calls.
-#[derive(Clone)]
-pub(crate) struct Rules {
-    pub(crate) registry: Registry,
-    pub(crate) states: States,
-    pub(crate) config: Arc<Config>,
-    pub(crate) approver: Option<Arc<Approver>>,
-    pub(crate) map_output: Option<Arc<MapOutput>>,
-    pub(crate) max_output: usize,
-    pub(crate) timeout: Duration,
-    pub(crate) trace_content: bool,
-}
-
-impl Default for Rules {
-    fn default() -> Self {
-        Self {
-            registry: Registry::new(),
-            states: States::default(),
-            config: Arc::default(),
-            approver: None,
-            map_output: None,
-            max_output: 32 << 10,
-            timeout: Duration::from_secs(600),
-            trace_content: false,
-        }
-    }
-}
-
-impl Rules {
-    pub(crate) fn set_approver<F, Fut>(&mut self, approver: F)
-    where
-        F: Fn(PendingCall) -> Fut + Send + Sync + 'static,
-        Fut: Future<Output: Into<Approval>> + Send + 'static,
-    {
-        self.approver = Some(Arc::new(move |call| {
-            let answer = approver(call);
-            Box::pin(async move { answer.await.into() })
-        }));
-    }
+/// The text of the reply to a side question, if the model finished it.
+pub(crate) fn whole_answer(reply: &Reply) -> Result<String, Error> {
+    let problem = match reply.finish() {
+        Finish::Complete => return Ok(reply.message().text().into_owned()),
+        Finish::Refusal | Finish::ContentFilter => "the model refused to answer",
+        _ => "the model's answer was cut off",
+    };
+    Err(Error::new(ErrorKind::Unfinished, problem))
 }
 
 #[derive(Clone)]
 pub(crate) struct Scope {
     pub(crate) rules: Rules,
-    pub(crate) conversation: Conversation,
+    pub(crate) ledger: Arc<Ledger>,
     pub(crate) host: Arc<dyn Host>,
+    pub(crate) meter: Arc<Meter>,
+    /// The call that the agent serves, if it is a sub-agent.
+    pub(crate) agent: Option<Arc<CallNode>>,
     pub(crate) clock: Arc<Clock>,
-    /// The uid of the outermost conversation, which a sub-agent shares with its parent.
+    /// The uid of the outermost conversation.
     pub(crate) lineage: Arc<str>,
-    /// Numbers the calls that are made outside any run.
-    pub(super) direct_calls: Arc<AtomicU64>,
+    /// Numbers the calls that are made from outside any call.
+    pub(in crate::command) direct_calls: Arc<AtomicU64>,
     fatal: Arc<Mutex<Option<Error>>>,
 }
 
 impl Scope {
-    pub(crate) fn new(rules: Rules, conversation: Conversation, host: Arc<dyn Host>) -> Self {
+    pub(crate) fn new(
+        rules: Rules,
+        ledger: Arc<Ledger>,
+        host: Arc<dyn Host>,
+        meter: Arc<Meter>,
+    ) -> Self {
+        // A conversation has many runs, and a number must not come up in two of them.
+        let first_direct_call = if ledger.keeps_calls {
+            fastrand::u64(..1 << 62)
+        } else {
+            1
+        };
         Self {
-            lineage: conversation.read(|facts| facts.uid.as_str().into()),
+            lineage: ledger.writer.conversation().read(|facts| facts.uid.clone()),
+            agent: None,
             clock: Arc::new(Clock::new()),
-            direct_calls: Arc::default(),
+            direct_calls: Arc::new(AtomicU64::new(first_direct_call)),
             fatal: Arc::default(),
             rules,
-            conversation,
+            ledger,
             host,
+            meter,
+        }
+    }
+
+    pub(crate) fn conversation(&self) -> &Conversation {
+        self.ledger.writer.conversation()
+    }
+
+    pub(crate) fn agent_id(&self) -> Option<&str> {
+        self.agent.as_ref().map(|call| call.id.as_str())
+    }
+
+    /// Reads what this agent has said and been told.
+    pub(crate) fn thread<T>(&self, read: impl FnOnce(&Thread) -> T) -> T {
+        let agent = self.agent_id();
+        self.conversation().read(|facts| read(facts.thread(agent)))
+    }
+
+    /// Adds an entry to this agent's thread.
+    pub(crate) fn add(&self, entry: Entry) -> Result<(), Error> {
+        self.ledger.writer.add(self.agent_id(), entry)
+    }
+
+    /// Reports a live event of this agent, which is made only if somebody can read it.
+    pub(crate) fn emit(&self, event: impl FnOnce() -> Event) {
+        if let Some(feed) = &self.ledger.feed {
+            feed.emit(nest(event(), self.agent.as_deref()));
         }
     }
 
     /// Notes a fatal error, which ends the run even if the command that made the call ignores it.
     pub(crate) fn end_with(&self, command: &str, output: &CommandOutput) {
-        let text = output
-            .text()
-            .trim_start_matches(crate::message::ERROR_PREFIX)
-            .trim_start();
-        let error = Error::new(
-            ErrorKind::Command,
-            format!("the command `{command}` ended the run: {text}"),
-        );
-        let error = output
-            .source
-            .clone()
-            .into_iter()
-            .fold(error, Error::with_source);
+        let text = output.error_message();
+        let message = format!("the command `{command}` ended the run: {text}");
+        let mut error = Error::new(ErrorKind::Command, message);
+        if let Some(source) = &output.cause.0 {
+            error = error.with_source(source.clone());
+        }
         lock(&self.fatal).get_or_insert(error);
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{kinds::InputKind, refusal::Refusal};
 use crate::{
     command::{
-        execute::catch_panic,
+        host_code::catch_panic,
         schema::{Problems, repair},
     },
     message::arguments::{self, Allowance, Written},

@@ -14,20 +14,22 @@
 //! });
 //! ```
 
+mod approval;
 mod blacklist;
 mod confirmation;
 mod invocation;
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::FutureExt;
 
+pub use approval::Approval;
 pub use blacklist::DenyIfFieldInBlacklist;
 pub use confirmation::RequireUserConfirmation;
 pub use invocation::Invocation;
 
-use super::{CommandError, CommandOutput, Context, execute::panic_message, pipeline::denial};
+use super::context::Context;
+use crate::output::CommandError;
 
 /// Decides whether a call may run. A closure of the same parameters that returns a [`Decision`] is
 /// a policy too.
@@ -35,6 +37,13 @@ use super::{CommandError, CommandOutput, Context, execute::panic_message, pipeli
 pub trait Policy: Send + Sync + 'static {
     /// Looks at a call before it runs, and again on resume if it was left waiting.
     async fn check(&self, call: &Invocation, context: &Context) -> Result<Decision, CommandError>;
+
+    /// Whether a command must keep out of this path, which it resolved from `field` or came across
+    /// in a folder. Commands ask through [`Context::forbids_path`].
+    fn forbids_path(&self, field: &str, path: &str) -> bool {
+        let _ = (field, path);
+        false
+    }
 
     /// A name for listings.
     fn name(&self) -> &str {
@@ -58,6 +67,10 @@ impl Policy for Arc<dyn Policy> {
         self.as_ref().check(call, context).await
     }
 
+    fn forbids_path(&self, field: &str, path: &str) -> bool {
+        self.as_ref().forbids_path(field, path)
+    }
+
     fn name(&self) -> &str {
         self.as_ref().name()
     }
@@ -73,6 +86,9 @@ pub enum Decision {
     Deny(String),
     /// The call may run if a person approves. They are asked this question.
     Ask(String),
+    /// Like `Ask`, but the model is told at once that the call waits, and the chat goes on. The run
+    /// after the decision carries it out. A nested call waits as it does for `Ask`.
+    AskInBackground(String),
 }
 
 impl Decision {
@@ -85,66 +101,9 @@ impl Decision {
     pub fn ask(question: impl Into<String>) -> Self {
         Self::Ask(question.into())
     }
-}
 
-/// What an [approver](crate::AgentBuilder::approver) answers. A `bool` converts into it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Approval {
-    /// The call may run.
-    Approve,
-    /// The call must not run. The model is told this reason.
-    Deny(String),
-}
-
-impl Approval {
-    /// [`Approval::Deny`], from any text.
-    pub fn deny(reason: impl Into<String>) -> Self {
-        Self::Deny(reason.into())
+    /// [`Decision::AskInBackground`], from any text.
+    pub fn ask_in_background(question: impl Into<String>) -> Self {
+        Self::AskInBackground(question.into())
     }
-}
-
-impl From<bool> for Approval {
-    fn from(approved: bool) -> Self {
-        if approved {
-            Self::Approve
-        } else {
-            Self::Deny("the user declined".to_owned())
-        }
-    }
-}
-
-/// Runs a call's policies, and gives the first denial, or else what they want asked.
-pub(super) async fn consult(
-    call: &Invocation,
-    context: &Context,
-) -> Result<Option<String>, CommandOutput> {
-    let scope = context.scope();
-    let policies: Vec<_> = scope.rules.registry.policies_for(call.name()).collect();
-    let mut questions: Vec<String> = Vec::new();
-    for policy in policies {
-        let checking = AssertUnwindSafe(async { policy.check(call, context).await }).catch_unwind();
-        let checked = tokio::select! {
-            biased;
-            checked = checking => checked,
-            () = scope.clock.sleep(context.timeout_of(call.command())) => return Err(denial("a policy timed out")),
-        };
-        match checked {
-            Ok(Ok(Decision::Allow)) => {}
-            Ok(Ok(Decision::Ask(question))) if questions.contains(&question) => {}
-            Ok(Ok(Decision::Ask(question))) => questions.push(question),
-            Ok(Ok(Decision::Deny(reason))) => return Err(denial(&reason)),
-            Ok(Err(error)) => {
-                let message = format!("denied: a policy failed: {error}");
-                return Err(CommandError { message, ..error }.into());
-            }
-            Err(panic) => {
-                return Err(denial(&format!(
-                    "a policy panicked: {}",
-                    panic_message(&*panic)
-                )));
-            }
-        }
-    }
-    Ok((!questions.is_empty()).then(|| questions.join("\n")))
 }

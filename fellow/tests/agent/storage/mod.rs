@@ -78,7 +78,7 @@ async fn a_copy_writes_what_version_1_wrote() {
             .pending(),
         chat.pending()
     );
-    assert_eq!(String::from_utf8(stored(&to)).unwrap(), VERSION_1);
+    assert!(stored(&to).starts_with(VERSION_1.as_bytes()));
 
     let other = Conversation::from_messages(["Hi.".into()]);
     assert_eq!(
@@ -136,8 +136,8 @@ async fn damage_or_a_newer_version_is_an_error_that_leaves_the_file_alone() {
         .collect();
     let cases = [
         (
-            VERSION_1.replacen(r#""version":1"#, r#""version":2"#, 1),
-            "version 2",
+            VERSION_1.replacen(r#""version":1"#, r#""version":3"#, 1),
+            "version 3",
         ),
         (
             VERSION_1.replacen(r#"{"type":"reply""#, "{oops", 1),

@@ -18,9 +18,9 @@ use crate::error::{BoxError, cause_chain};
 /// }
 /// ```
 pub struct CommandError {
-    pub(super) message: String,
-    pub(super) source: Option<BoxError>,
-    pub(super) fatal: bool,
+    pub(crate) message: String,
+    pub(crate) source: Option<BoxError>,
+    pub(crate) fatal: bool,
 }
 
 impl CommandError {

@@ -1,0 +1,99 @@
+//! What the host has set for one run, and how that meets what an earlier run recorded.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures_util::future::BoxFuture;
+
+use super::{driver::EarlierCalls, settings::Settings, typed::TypedOutput};
+use crate::{
+    conversation::{Conversation, Overrides, Thread},
+    error::Error,
+    message::Message,
+};
+
+/// All that the engine needs in order to carry out a run.
+pub(super) struct RunOptions {
+    /// The agent's settings, with the run's own in their place.
+    pub(super) settings: Arc<Settings>,
+    /// The part of the run's own that is recorded.
+    pub(super) overrides: Overrides,
+    pub(super) output: Option<TypedOutput>,
+    pub(super) start: Start,
+    pub(super) conversation: Conversation,
+    pub(super) cancel_on: Vec<BoxFuture<'static, ()>>,
+    pub(super) answers: HashMap<String, Message>,
+    /// A mistake in the set-up, which is reported when the run starts.
+    pub(super) mistake: Option<Error>,
+}
+
+pub(super) enum Start {
+    Prompt(Message),
+    Resume,
+    Step,
+}
+
+impl RunOptions {
+    pub(super) fn new(settings: &Arc<Settings>, start: Start, conversation: Conversation) -> Self {
+        Self {
+            settings: settings.clone(),
+            overrides: Overrides::default(),
+            output: None,
+            start,
+            conversation,
+            cancel_on: Vec::new(),
+            answers: HashMap::new(),
+            mistake: None,
+        }
+    }
+
+    pub(super) fn settings(&mut self) -> &mut Settings {
+        Arc::make_mut(&mut self.settings)
+    }
+
+    pub(super) fn for_earlier_calls(&self) -> EarlierCalls {
+        let rules = &self.settings.rules;
+        let own = &self.overrides.states;
+        let states = rules.states.type_names();
+        EarlierCalls {
+            commands: rules.registry.clone(),
+            is_subset: self.overrides.only.is_some(),
+            agents_states: states
+                .filter(|name| !own.iter().any(|own| own == name))
+                .collect(),
+        }
+    }
+
+    /// Takes over what the run that this one continues had set, where the host has set nothing.
+    pub(super) fn continue_from(&mut self, thread: &Thread) -> Result<(), Error> {
+        let recorded = &*thread.overrides;
+        self.for_earlier_calls().check_states(&recorded.states)?;
+        for state in &recorded.states {
+            if !self.overrides.states.contains(state) {
+                self.overrides.states.push(state.clone());
+            }
+        }
+        if let (None, Some(name)) = (&self.output, &recorded.output)
+            && !thread.has_finished
+        {
+            return Err(Error::setup(format!(
+                "the run that this goes on from has a typed output: resume it with `.output::<{name}>()`"
+            )));
+        }
+        if let (None, Some(names)) = (&self.overrides.only, &recorded.only) {
+            let registry = &self.settings.rules.registry;
+            let subset =
+                registry.subset(names.iter().filter(|name| registry.get(name).is_some()))?;
+            self.settings().rules.registry = subset;
+            self.overrides.only = Some(names.clone());
+        }
+        if let (None, Some(text)) = (&self.overrides.instructions, &recorded.instructions) {
+            self.settings().set_instructions(text.clone());
+            self.overrides.instructions = Some(text.clone());
+        }
+        if !recorded.settings.is_empty() {
+            self.overrides.settings = self.overrides.settings.or(&recorded.settings);
+            self.settings().model_settings = self.overrides.settings.clone();
+        }
+        Ok(())
+    }
+}

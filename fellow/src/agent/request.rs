@@ -1,0 +1,229 @@
+//! One request for the conversation's next reply, with the hooks around it.
+
+use std::{fmt::Write, sync::Mutex};
+
+use super::{
+    driver::Driver,
+    model::{Arrived, usage_entry},
+    refused, unusable,
+};
+use crate::{
+    client::{Finish, Reply, Request},
+    command::{Draft, NextRequest, Verdict, host_code},
+    conversation::{Entry, NoticeCause, check_prompt},
+    error::{Error, ErrorKind},
+    event::Event,
+    output::CommandError,
+    sync::lock,
+    text::head_and_tail,
+};
+
+/// How much of a reply that was sent back is quoted to the model.
+const MAX_QUOTED: usize = 4_000;
+
+impl Driver {
+    pub(super) async fn ask(&mut self) -> Result<(), Error> {
+        let token = self.context.token().clone();
+        let Some(prepared) = token.run_until_cancelled(self.prepare()).await else {
+            return Ok(());
+        };
+        let Some(next) = prepared? else {
+            return Ok(());
+        };
+        self.scope().ledger.writer.before_request().await?;
+
+        let arrived = Mutex::new(Arrived::default());
+        let request = Request::new(&next.messages)
+            .with_instructions(self.settings.instructions.as_ref())
+            .with_commands(self.settings.rules.registry.specs())
+            .with_settings(&next.settings);
+        let chosen = next.client.as_deref();
+        let asking = self.model.converse(request, chosen, &arrived, self.scope());
+        let answered = token.run_until_cancelled(asking).await;
+        // While the request holds the view's messages, the view cannot be extended in place.
+        drop(next);
+        let arrived = std::mem::take(&mut *lock(&arrived));
+        match answered {
+            Some(Ok(reply)) => self.take_reply(reply, !arrived.text.is_empty()).await,
+            Some(Err(error)) => self.take_failure(error),
+            None => {
+                arrived.count(self.scope())?;
+                self.partial_text = arrived.text;
+                Ok(())
+            }
+        }
+    }
+
+    /// The request as the hooks want it. `None` if it is not to be made as it stands.
+    async fn prepare(&mut self) -> Result<Option<NextRequest>, Error> {
+        let scope = self.context.scope();
+        let messages = || scope.thread(|thread| thread.view.messages().clone());
+        let mut next = NextRequest {
+            agent_name: self.settings.name.clone(),
+            messages: messages(),
+            client: None,
+            settings: self.settings.model_settings.clone(),
+            added: Vec::new(),
+            stop: None,
+        };
+        for hook in &self.settings.rules.hooks {
+            let hooked = host_code(async { hook.before_request(&mut next, &self.context).await });
+            unless_failed(hooked.await)?;
+            if next.stop.is_some() {
+                self.hooks_reason = next.stop;
+                return Ok(None);
+            }
+        }
+        // A run that takes up an idle conversation must show as under way before it asks.
+        if scope.agent.is_none() && !scope.conversation().read(|facts| facts.is_unfinished) {
+            let run = scope.thread(|thread| Box::new((*thread.overrides).clone()));
+            scope.add(Entry::RunResumed { run })?;
+        }
+        if next.added.is_empty() || scope.thread(|thread| thread.has_additions) {
+            return Ok(Some(next));
+        }
+        next.added.iter().try_for_each(check_prompt)?;
+        next.messages = Default::default();
+        scope.add(Entry::Added {
+            messages: std::mem::take(&mut next.added),
+        })?;
+        next.messages = messages();
+        Ok(Some(next))
+    }
+
+    fn take_failure(&mut self, error: Error) -> Result<(), Error> {
+        if error.kind() == ErrorKind::ContextOverflow {
+            self.overflow = Some(error);
+            return Ok(());
+        }
+        let scope = self.scope();
+        let remedy = error
+            .refused_input()
+            .and_then(|input| scope.thread(|thread| refused::remedy(input, &thread.view)));
+        let Some(remedy) = remedy else {
+            return Err(error);
+        };
+        scope.add(remedy.entry)?;
+        if remedy.changes_the_prompt {
+            return Err(error);
+        }
+        Ok(())
+    }
+
+    async fn take_reply(&mut self, mut reply: Reply, was_streamed: bool) -> Result<(), Error> {
+        self.steps += 1;
+        self.cannot_summarize = false;
+        if matches!(
+            reply.finish(),
+            Finish::Refusal | Finish::ContentFilter | Finish::BadCall
+        ) {
+            reply = reply.map_message(|message| message.with_calls(Vec::new()));
+        }
+        let calls = reply.message().calls().len();
+        let limit = self.settings.max_calls_per_reply;
+        if calls > limit {
+            self.scope().add(usage_entry(&reply))?;
+            return self.send_back(format!(
+                "Your reply had {calls} calls, and one may have at most {limit}, so none of them ran."
+            ));
+        }
+        if !self.settings.rules.hooks.is_empty() && !Box::pin(self.review(&reply)).await? {
+            return Ok(());
+        }
+
+        let scope = self.scope();
+        if let Some(input) = reply.refused_input()
+            && let Some(remedy) = scope.thread(|thread| refused::remedy(input, &thread.view))
+        {
+            scope.add(remedy.entry)?;
+        }
+        if !was_streamed && !reply.message().text().is_empty() {
+            scope.emit(|| Event::Text {
+                text: reply.message().text().into_owned(),
+            });
+        }
+        let reply = reply.map_message(|message| {
+            let conversation = scope.conversation();
+            conversation.read(|facts| facts.admit(scope.agent_id(), message))
+        });
+        scope.add(Entry::Reply(reply))
+    }
+
+    /// Lets the hooks judge a reply, and says whether it may enter the conversation.
+    async fn review(&mut self, reply: &Reply) -> Result<bool, Error> {
+        let draft = self.draft(reply);
+        let token = self.context.token().clone();
+        let verdict = token.run_until_cancelled(self.verdict(&draft)).await;
+        if let Some(Ok(Verdict::Accept)) = verdict {
+            return Ok(true);
+        }
+        self.scope().add(usage_entry(reply))?;
+        match verdict.transpose()? {
+            Some(Verdict::SendBack(reason)) => {
+                let mut said = draft.text;
+                for call in reply.message().calls() {
+                    let _ = write!(said, "\nCall: {} {}", call.name(), call.arguments());
+                }
+                let said = head_and_tail(said.trim(), MAX_QUOTED);
+                self.send_back(format!(
+                    "Your last reply was sent back: nobody has seen it, and no call in it ran. \
+                     The reason: {reason}\n\nThat reply was:\n{said}"
+                ))?;
+            }
+            Some(Verdict::Stop(reason)) => self.hooks_reason = Some(reason),
+            Some(Verdict::Accept) | None => {}
+        }
+        Ok(false)
+    }
+
+    fn draft(&self, reply: &Reply) -> Draft {
+        let settings = &self.settings;
+        let answer = if reply.message().calls().is_empty() {
+            let earlier_pieces = self.scope().thread(|thread| thread.text_so_far());
+            unusable::answer(reply, &earlier_pieces, settings).ok()
+        } else {
+            settings
+                .output
+                .as_ref()
+                .and_then(|output| output.in_calls(reply))
+        };
+        Draft {
+            agent_name: settings.name.clone(),
+            reply: reply.clone(),
+            text: reply.message().text().into_owned(),
+            answer,
+        }
+    }
+
+    async fn verdict(&self, draft: &Draft) -> Result<Verdict, Error> {
+        for hook in &self.settings.rules.hooks {
+            let judged = host_code(async { hook.after_reply(draft, &self.context).await });
+            let verdict = unless_failed(judged.await)?;
+            if verdict != Verdict::Accept {
+                return Ok(verdict);
+            }
+        }
+        Ok(Verdict::Accept)
+    }
+
+    fn send_back(&self, text: String) -> Result<(), Error> {
+        let cause = NoticeCause::RejectedReply;
+        self.scope().add(Entry::Notice { cause, text })
+    }
+}
+
+fn unless_failed<T>(hooked: Result<Result<T, CommandError>, String>) -> Result<T, Error> {
+    let failure = match hooked {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(failure)) => failure,
+        Err(panic) => CommandError::new(format!("it panicked: {panic}")),
+    };
+    let error = Error::new(
+        ErrorKind::Command,
+        format!("a hook ended the run: {failure}"),
+    );
+    Err(match failure.source {
+        Some(source) => error.with_source(source),
+        None => error,
+    })
+}

@@ -1,0 +1,97 @@
+//! A run on a task of its own.
+
+use std::{
+    future::poll_fn,
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex},
+    task::Poll,
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use tokio::task::AbortHandle;
+use tracing::{Instrument, instrument::WithSubscriber};
+
+use super::{control::Control, engine, options::RunOptions};
+use crate::{
+    client::Usage,
+    command::panic_message,
+    conversation::Conversation,
+    error::{Error, ErrorKind},
+    event::Feed,
+    sync::lock,
+};
+
+/// The run as a future that gives its end to the feed, however it ends.
+pub(super) fn feeding(
+    options: RunOptions,
+    control: Arc<Control>,
+    feed: Arc<Feed>,
+) -> BoxFuture<'static, ()> {
+    let end = End {
+        conversation: options.conversation.clone(),
+        control,
+        feed,
+    };
+    let running = async move {
+        let run = engine::run(options, &end.control, Some(end.feed.clone()));
+        match AssertUnwindSafe(run).catch_unwind().await {
+            Ok(ended) => end.feed.end(ended),
+            Err(panic) => end.fail(format!("the run panicked: {}", panic_message(&*panic))),
+        }
+    };
+    Box::pin(running.in_current_span().with_current_subscriber())
+}
+
+struct End {
+    conversation: Conversation,
+    control: Arc<Control>,
+    feed: Arc<Feed>,
+}
+
+impl End {
+    fn fail(&self, message: String) {
+        let conversation = self.conversation.clone();
+        let unrecorded = self.control.close_steering();
+        let error = Error::new(ErrorKind::Cancelled, message);
+        self.feed.end(Err(error.left_by(
+            conversation,
+            Usage::default(),
+            unrecorded,
+        )));
+    }
+}
+
+impl Drop for End {
+    fn drop(&mut self) {
+        // A feed keeps the first end that it is given.
+        self.fail("the run's task was dropped".to_owned());
+    }
+}
+
+/// A task whose future is dropped with this handle, and not at some later time. So its conversation
+/// is free as soon as the handle is gone.
+pub(super) struct OwnedTask {
+    future: Arc<Mutex<Option<BoxFuture<'static, ()>>>>,
+    task: AbortHandle,
+}
+
+impl OwnedTask {
+    pub(super) fn spawn(future: BoxFuture<'static, ()>) -> Self {
+        let future = Arc::new(Mutex::new(Some(future)));
+        let polled = future.clone();
+        let task = tokio::spawn(poll_fn(move |cx| match &mut *lock(&polled) {
+            Some(future) => future.poll_unpin(cx),
+            None => Poll::Ready(()),
+        }));
+        let task = task.abort_handle();
+        Self { future, task }
+    }
+}
+
+impl Drop for OwnedTask {
+    fn drop(&mut self) {
+        self.task.abort();
+        let future = lock(&self.future).take();
+        drop(future);
+    }
+}

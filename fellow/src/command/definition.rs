@@ -1,0 +1,421 @@
+//! A command: its name, its schema, its handler and its promises.
+
+use std::{
+    any::{Any, TypeId},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use super::{
+    context::Context,
+    input::{CommandInput, Input, Reader},
+    policy::Policy,
+    state::{Need, State, States},
+};
+use crate::{
+    client::{Client, CommandSpec},
+    conversation::Promise,
+    error::Error,
+    message::is_legal_name,
+    output::{CommandError, CommandOutput, IntoOutput},
+};
+
+/// Something that a model can call: a name, a description, a schema and a handler.
+///
+/// [`#[command]`](macro@crate::command) makes one from a fn. By hand:
+///
+/// ```
+/// use fellow::{Command, Context};
+///
+/// #[fellow::input]
+/// struct ReadInput {
+///     /// Path to the file
+///     filepath: String,
+/// }
+///
+/// let read = Command::new("read", "Reads a file.", |args: ReadInput, _: Context| async move {
+///     let text = tokio::fs::read_to_string(&args.filepath).await?;
+///     // A closure that uses `?` must name its error type.
+///     Ok::<_, std::io::Error>(text)
+/// })
+/// .read_only();
+/// ```
+#[derive(Clone)]
+pub struct Command(pub(super) Arc<Definition>);
+
+#[derive(Clone)]
+pub(super) struct Definition {
+    spec: CommandSpec,
+    /// Why no model can be offered this command.
+    flaw: Option<String>,
+    reader: Reader,
+    input_type: Option<TypeId>,
+    /// `None` if the host answers.
+    pub(super) handler: Option<Arc<Handler>>,
+    pub(super) reconcile: Option<Arc<Reconcile>>,
+    pub(super) needs: Vec<Need>,
+    pub(super) own_states: States,
+    pub(super) policies: Vec<Arc<dyn Policy>>,
+    effect: Effect,
+    is_resumable: bool,
+    pub(super) timeout: Option<Duration>,
+    purpose: Purpose,
+    /// The clients of the sub-agents at and below it for which they have no price of their own.
+    unpriced_clients: Vec<Arc<dyn Client>>,
+}
+
+/// What a command is there for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// It is the host's, and every request has it.
+    Listed,
+    /// It is the host's, and the model has to find it.
+    OnDemand,
+    /// It takes a run's typed output.
+    Answer,
+    /// It finds the commands on demand.
+    Finder,
+    /// A call to it stands for the call that it names.
+    Dispatcher,
+}
+
+/// Takes the input that the command's own [`Reader`] decoded.
+pub(super) type Handler = dyn Fn(Box<dyn Any + Send>, Context) -> Work + Send + Sync;
+
+pub(super) type Reconcile = dyn Fn(Box<dyn Any + Send>, Context) -> Finding + Send + Sync;
+type Finding = BoxFuture<'static, Result<Option<CommandOutput>, CommandError>>;
+
+/// A handler that is about to run.
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub enum Work {
+    Async(BoxFuture<'static, Result<CommandOutput, CommandError>>),
+    Blocking(Box<dyn FnOnce() -> Result<CommandOutput, CommandError> + Send>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Effect {
+    Any,
+    Idempotent,
+    ReadOnly,
+}
+
+impl Command {
+    /// A command whose input has a type.
+    ///
+    /// A name or an input that providers would refuse is an error when the agent is built.
+    pub fn new<I, F, Fut>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        handler: F,
+    ) -> Self
+    where
+        I: CommandInput + Send + 'static,
+        F: Fn(I, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output: IntoOutput> + Send + 'static,
+    {
+        Self::with_handler(
+            name.into(),
+            description.into(),
+            I::__describe(),
+            asynchronous(handler),
+        )
+    }
+
+    /// A command whose JSON Schema is known only at run time. The handler gets arguments that have
+    /// been repaired and checked against it.
+    pub fn from_schema<F, Fut>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: Value,
+        handler: F,
+    ) -> Self
+    where
+        F: Fn(Value, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output: IntoOutput> + Send + 'static,
+    {
+        let input = Input::foreign(schema);
+        Self::with_handler(
+            name.into(),
+            description.into(),
+            input,
+            asynchronous(handler),
+        )
+    }
+
+    /// A command without a handler, such as a form or a browser action. A call to it ends the run as
+    /// [waiting](crate::Stop::Waiting), until the host gives the result to
+    /// [`Conversation::answer`](crate::Conversation::answer) and resumes.
+    pub fn answered_by_host<I: CommandInput + Send + 'static>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+    ) -> Self {
+        let reader = I::__describe().into_reader();
+        Self::define(name.into(), description.into(), reader, None)
+    }
+
+    /// The command through which a model gives a run's typed output.
+    pub(crate) fn answer(name: &str, description: &str, reader: Reader) -> Self {
+        let accept: Arc<Handler> = Arc::new(asynchronous(|_, _| async {}));
+        Self::define(
+            name.to_owned(),
+            description.to_owned(),
+            reader,
+            Some(accept),
+        )
+        .read_only()
+        .with_purpose(Purpose::Answer)
+    }
+
+    pub(super) fn with_handler<I: Send + 'static>(
+        name: String,
+        description: String,
+        input: Input<I>,
+        handler: impl Fn(I, Context) -> Work + Send + Sync + 'static,
+    ) -> Self {
+        let erased = move |input: Box<dyn Any + Send>, context| match input.downcast() {
+            Ok(input) => handler(*input, context),
+            Err(_) => Work::Async(Box::pin(async {
+                Err(CommandError::new("the input is of another command's type"))
+            })),
+        };
+        Self::define(
+            name,
+            description,
+            input.into_reader(),
+            Some(Arc::new(erased)),
+        )
+        .edit(|definition| definition.input_type = Some(TypeId::of::<I>()))
+    }
+
+    fn define(
+        name: String,
+        description: String,
+        reader: Reader,
+        handler: Option<Arc<Handler>>,
+    ) -> Self {
+        let (parameters, flaw) = match reader.parameters() {
+            Ok(portable) => (portable, None),
+            Err(flaw) => (Value::Null, Some(flaw)),
+        };
+        Self(Arc::new(Definition {
+            spec: CommandSpec::new(name, description, parameters),
+            flaw,
+            reader,
+            handler,
+            needs: Vec::new(),
+            own_states: States::default(),
+            effect: Effect::Any,
+            timeout: None,
+            input_type: None,
+            reconcile: None,
+            policies: Vec::new(),
+            is_resumable: false,
+            purpose: Purpose::Listed,
+            unpriced_clients: Vec::new(),
+        }))
+    }
+
+    pub(super) fn edit(mut self, change: impl FnOnce(&mut Definition)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Promises that the command changes nothing. Neighbouring calls then overlap, and one that was
+    /// interrupted runs again.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        self.edit(|definition| definition.effect = Effect::ReadOnly)
+    }
+
+    /// Promises that running a call twice does no more than running it once, so that one that was
+    /// interrupted runs again.
+    #[must_use]
+    pub fn idempotent(self) -> Self {
+        self.edit(|definition| definition.effect = definition.effect.max(Effect::Idempotent))
+    }
+
+    /// Promises that all the handler's side effects go through [`Context::call`], and that it makes
+    /// the same calls when it gets the same results.
+    ///
+    /// It can then run again from the top, over the recorded results of its calls. So it goes on
+    /// after a crash, and its calls can wait for an approval. Check the promise with
+    /// [`testing::check_resumable`](crate::testing::check_resumable).
+    #[must_use]
+    pub fn resumable(self) -> Self {
+        self.edit(|definition| definition.is_resumable = true)
+    }
+
+    /// Sets how to find out whether a call that was interrupted or timed out took effect.
+    ///
+    /// `find` gets the call's input, and a context with the call's
+    /// [idempotency key](Context::idempotency_key). It gives the result if the effect happened, or
+    /// `None` if it did not, and then the call runs again. If it fails, the outcome stays unknown.
+    ///
+    /// ```
+    /// # use fellow::{Command, Context};
+    /// # #[fellow::input] struct Charge { cents: u64 }
+    /// # async fn bank_charge(key: String, cents: u64) -> std::io::Result<String> { Ok(key) }
+    /// # async fn bank_receipt(key: String) -> std::io::Result<Option<String>> { Ok(None) }
+    /// let charge = Command::new("charge", "Charges the card.", |args: Charge, ctx: Context| {
+    ///     bank_charge(ctx.idempotency_key(), args.cents)
+    /// })
+    /// .reconcile(|_: Charge, ctx: Context| bank_receipt(ctx.idempotency_key()));
+    /// ```
+    #[must_use]
+    pub fn reconcile<I, F, Fut, T, E>(self, find: F) -> Self
+    where
+        I: Send + 'static,
+        F: Fn(I, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Option<T>, E>> + Send + 'static,
+        T: IntoOutput,
+        E: Into<CommandError>,
+    {
+        const MISMATCH: &str = "its `reconcile` must take the same input as its handler";
+        let erased = move |input: Box<dyn Any + Send>, context| -> Finding {
+            let finding = input.downcast().map(|input| find(*input, context));
+            Box::pin(async move {
+                let found = finding.map_err(|_| CommandError::new(MISMATCH))?.await;
+                Ok(found.map_err(Into::into)?.map(T::into_output))
+            })
+        };
+        self.edit(|definition| {
+            definition.reconcile = Some(Arc::new(erased));
+            if definition.input_type != Some(TypeId::of::<I>()) {
+                definition.flaw.get_or_insert_with(|| MISMATCH.to_owned());
+            }
+        })
+    }
+
+    /// Sets how long a call may take, in place of the agent's
+    /// [`call_timeout`](crate::AgentBuilder::call_timeout).
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.edit(|definition| definition.timeout = Some(timeout))
+    }
+
+    /// Supplies a [`State`] to this command alone, ahead of the agent's and the run's. With it, a
+    /// library can hand out commands that need no set-up by the host.
+    #[must_use]
+    pub fn with_state<T: Send + Sync + 'static>(self, state: State<T>) -> Self {
+        self.edit(|definition| definition.own_states.share(state))
+    }
+
+    /// The same command under another name.
+    #[must_use]
+    pub fn renamed(self, name: impl Into<String>) -> Self {
+        let spec = CommandSpec::new(name, self.description(), self.spec().parameters().clone());
+        self.edit(|definition| definition.spec = spec)
+    }
+
+    /// The name by which a model calls it.
+    pub fn name(&self) -> &str {
+        self.0.spec.name()
+    }
+
+    /// What a model is told that it does.
+    pub fn description(&self) -> &str {
+        self.0.spec.description()
+    }
+
+    /// All that a model is told about it.
+    pub fn spec(&self) -> &CommandSpec {
+        &self.0.spec
+    }
+
+    /// Whether it promises to change nothing.
+    pub fn is_read_only(&self) -> bool {
+        self.0.effect == Effect::ReadOnly
+    }
+
+    /// Whether a call is safe to repeat, which a read-only one is too.
+    pub fn is_idempotent(&self) -> bool {
+        self.0.effect >= Effect::Idempotent
+    }
+
+    /// Whether it is [resumable](Self::resumable), which a sub-agent always is.
+    pub fn is_resumable(&self) -> bool {
+        self.0.is_resumable
+    }
+
+    /// What lets a call that has started run again.
+    pub(super) fn promise(&self) -> Option<Promise> {
+        if self.is_resumable() {
+            Some(Promise::Resumable)
+        } else if self.is_idempotent() {
+            Some(Promise::Idempotent)
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn with_purpose(self, purpose: Purpose) -> Self {
+        self.edit(|definition| definition.purpose = purpose)
+    }
+
+    pub(crate) fn purpose(&self) -> Purpose {
+        self.0.purpose
+    }
+
+    /// Whether it is the host's, and not one that Fellow offers for its own ends.
+    pub(crate) fn is_hosts(&self) -> bool {
+        matches!(self.purpose(), Purpose::Listed | Purpose::OnDemand)
+    }
+
+    pub(crate) fn with_unpriced_clients(self, clients: Vec<Arc<dyn Client>>) -> Self {
+        self.edit(|definition| definition.unpriced_clients = clients)
+    }
+
+    pub(crate) fn unpriced_clients(&self) -> &[Arc<dyn Client>] {
+        &self.0.unpriced_clients
+    }
+
+    /// Whether a model can be offered this command.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let flaw = match &self.0.flaw {
+            _ if !is_legal_name(self.name()) => {
+                "providers take only names of 1 to 64 ASCII letters, digits, `_` or `-`"
+            }
+            Some(flaw) => flaw,
+            None => return Ok(()),
+        };
+        Err(Error::setup(format!(
+            "the command `{}` cannot be used: {flaw}",
+            self.name()
+        )))
+    }
+
+    pub(crate) fn check_needs(&self, states: &States) -> Result<(), Error> {
+        let is_met = |need: &Need| states.meets(need) || self.0.own_states.meets(need);
+        let unmet = self.0.needs.iter().find(|need| !is_met(need));
+        unmet.map_or(Ok(()), |need| Err(Error::setup(need.unmet(self.name()))))
+    }
+
+    pub(crate) fn reader(&self) -> &Reader {
+        &self.0.reader
+    }
+
+    pub(crate) fn is_answered_by_host(&self) -> bool {
+        self.0.handler.is_none()
+    }
+}
+
+fn asynchronous<I, Fut>(handler: impl Fn(I, Context) -> Fut) -> impl Fn(I, Context) -> Work
+where
+    Fut: Future<Output: IntoOutput> + Send + 'static,
+{
+    move |input, context| {
+        let handling = handler(input, context);
+        Work::Async(Box::pin(async move { Ok(handling.await.into_output()) }))
+    }
+}
+
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Command").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,218 @@
+//! The host's say in each request, reply and result.
+
+use std::{fmt, sync::Arc};
+
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+
+use super::context::Context;
+use crate::{
+    client::{Client, ModelSettings, Reply},
+    message::Message,
+    output::{CommandError, CommandOutput},
+};
+
+/// The host's say in each request, reply and result of a run. Implement the methods that you need.
+///
+/// Hooks run in the order in which they were added. They also apply in sub-agents, after those of
+/// the sub-agent itself. An `Err` or a panic in `before_request` or `after_reply` ends the run with
+/// an error.
+///
+/// ```
+/// use fellow::{Agent, CommandError, Context, Draft, Hook, Verdict, testing::ScriptedClient};
+///
+/// struct NoPromises;
+///
+/// #[fellow::async_trait]
+/// impl Hook for NoPromises {
+///     async fn after_reply(&self, draft: &Draft, _: &Context) -> Result<Verdict, CommandError> {
+///         if draft.text().contains("guarantee") {
+///             return Ok(Verdict::send_back("Do not promise anything."));
+///         }
+///         Ok(Verdict::Accept)
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// let client = ScriptedClient::new().text("I guarantee it.").text("It is likely.");
+/// let agent = Agent::builder(client).hook(NoPromises).build()?;
+/// assert_eq!(agent.run("Will it come today?").await?.finished()?, "It is likely.");
+/// # Ok(()) }
+/// ```
+#[async_trait]
+pub trait Hook: Send + Sync + 'static {
+    /// Chooses the client and the settings of the next request, adds messages to it, or stops the
+    /// run. Summaries and side questions do not pass here.
+    async fn before_request(
+        &self,
+        request: &mut NextRequest,
+        context: &Context,
+    ) -> Result<(), CommandError> {
+        let _ = (request, context);
+        Ok(())
+    }
+
+    /// Judges a reply before it enters the conversation, and before any of its calls runs.
+    async fn after_reply(&self, draft: &Draft, context: &Context) -> Result<Verdict, CommandError> {
+        let _ = (draft, context);
+        Ok(Verdict::Accept)
+    }
+
+    /// Whether no live event may show a reply before `after_reply` has accepted it. The text then
+    /// comes as one piece.
+    fn holds_back_replies(&self) -> bool {
+        false
+    }
+
+    /// Changes a result, given its command's name, before it is cut, stored, sent or shown.
+    async fn after_call(
+        &self,
+        name: &str,
+        output: CommandOutput,
+        context: &Context,
+    ) -> CommandOutput {
+        let _ = (name, context);
+        output
+    }
+
+    /// Like `after_call`, and right after it, but also for what a command logs or reports as its
+    /// progress, which cannot wait. Hide secrets here.
+    fn map_output(&self, name: &str, output: CommandOutput) -> CommandOutput {
+        let _ = name;
+        output
+    }
+}
+
+/// The hook that `map_output` on a builder adds.
+pub(super) struct MapOutput<F>(pub(super) F);
+
+impl<F> Hook for MapOutput<F>
+where
+    F: Fn(&str, CommandOutput) -> CommandOutput + Send + Sync + 'static,
+{
+    fn map_output(&self, name: &str, output: CommandOutput) -> CommandOutput {
+        self.0(name, output)
+    }
+}
+
+/// The request that is about to be made, as [`Hook::before_request`] can change it.
+pub struct NextRequest {
+    pub(crate) agent_name: Option<Arc<str>>,
+    pub(crate) messages: Arc<Vec<Message>>,
+    pub(crate) client: Option<Arc<dyn Client>>,
+    pub(crate) settings: ModelSettings,
+    pub(crate) added: Vec<Message>,
+    pub(crate) stop: Option<String>,
+}
+
+impl NextRequest {
+    /// The [name](crate::AgentBuilder::name) of the agent that asks. A sub-agent always has one.
+    pub fn agent_name(&self) -> Option<&str> {
+        self.agent_name.as_deref()
+    }
+
+    /// The conversation as the model will see it, without what hooks are adding now.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// Sends this one request to another client. If that fails, the run's own clients are tried.
+    pub fn set_client(&mut self, client: impl Client) {
+        self.client = Some(Arc::new(client));
+    }
+
+    /// The settings so far: the run's, and those of earlier hooks.
+    pub fn settings(&self) -> &ModelSettings {
+        &self.settings
+    }
+
+    /// Changes the settings that are set in `settings`, for this one request.
+    pub fn set_settings(&mut self, settings: ModelSettings) {
+        self.settings = settings.or(&self.settings);
+    }
+
+    /// Adds a user or system message at the end. It is recorded, and stays in the conversation.
+    ///
+    /// If this request has been prepared before, as before a crash, it keeps the messages that were
+    /// added then, and gets no more.
+    pub fn add_message(&mut self, message: impl Into<Message>) {
+        self.added.push(message.into().written_by_fellow());
+    }
+
+    /// Ends the run as [stopped](crate::Stop::Stopped), with this reason as the outcome's text.
+    pub fn stop(&mut self, reason: impl Into<String>) {
+        self.stop = Some(reason.into());
+    }
+}
+
+impl fmt::Debug for NextRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NextRequest")
+            .field("settings", &self.settings)
+            .field("added", &self.added)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A reply that has not entered the conversation yet, as [`Hook::after_reply`] sees it.
+#[derive(Debug)]
+pub struct Draft {
+    pub(crate) agent_name: Option<Arc<str>>,
+    pub(crate) reply: Reply,
+    pub(crate) text: String,
+    pub(crate) answer: Option<String>,
+}
+
+impl Draft {
+    /// The [name](crate::AgentBuilder::name) of the agent that got it. A sub-agent always has one.
+    pub fn agent_name(&self) -> Option<&str> {
+        self.agent_name.as_deref()
+    }
+
+    /// The reply, with its calls.
+    pub fn reply(&self) -> &Reply {
+        &self.reply
+    }
+
+    /// Its text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The answer with which it would finish the run, if it has one. For a run with a typed output,
+    /// that is the value's JSON.
+    pub fn answer(&self) -> Option<&str> {
+        self.answer.as_deref()
+    }
+
+    /// The typed output with which it would finish the run, if it has one of this type.
+    pub fn output<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(self.answer()?).ok()
+    }
+}
+
+/// What a [`Hook`] says about a reply.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// This hook has no objection.
+    Accept,
+    /// Nothing in the reply counts. The model is told this reason and asked again, at most three
+    /// times in a row.
+    SendBack(String),
+    /// Nothing in the reply counts, and the run ends as [stopped](crate::Stop::Stopped), with this
+    /// reason as the outcome's text.
+    Stop(String),
+}
+
+impl Verdict {
+    /// [`Verdict::SendBack`], from any text.
+    pub fn send_back(reason: impl Into<String>) -> Self {
+        Self::SendBack(reason.into())
+    }
+
+    /// [`Verdict::Stop`], from any text.
+    pub fn stop(reason: impl Into<String>) -> Self {
+        Self::Stop(reason.into())
+    }
+}

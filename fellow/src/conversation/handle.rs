@@ -1,0 +1,204 @@
+//! The handle to a conversation, and what can be read through it.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use tokio::{sync::Notify, task::JoinHandle};
+
+use super::{
+    decision::DecisionRecord, effect::SideEffect, facts::Facts, import, journal::Journal,
+    pending::PendingCall, store::Store,
+};
+use crate::{client::Usage, error::Error, message::Message, sync::lock};
+
+/// Everything that has been said and done in a chat with an agent, in memory or in a [`Store`].
+///
+/// This is a handle: clones share one conversation. What it reports of a stored conversation is as
+/// of [`open`](Self::open), or of the latest run or decision made through it.
+///
+/// ```
+/// # use fellow::{Agent, Conversation, FileStore, testing::ScriptedClient};
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// # let agent = Agent::builder(ScriptedClient::new().text("Hi.").text("Ada.")).build()?;
+/// # let folder = tempfile::tempdir().unwrap();
+/// let chat = Conversation::open(FileStore::new(&folder), "ada").await?;
+/// agent.run("I am Ada.").conversation(&chat).await?;
+/// agent.run("Who am I?").conversation(&chat).await?;
+/// assert_eq!(chat.messages().len(), 4);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Conversation(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    journal: Mutex<Journal>,
+    stored_as: Option<(Arc<dyn Store>, String)>,
+    /// Whether a session is open through this handle.
+    pub(super) held: AtomicBool,
+    /// The release of the lease of a session that was dropped.
+    pub(super) releasing: Mutex<Option<JoinHandle<()>>>,
+    changed: Notify,
+}
+
+impl Conversation {
+    /// An empty conversation in memory.
+    pub fn new() -> Self {
+        Self::in_memory(Journal::new())
+    }
+
+    /// A conversation in memory that goes on from messages that the host kept.
+    ///
+    /// It is made valid for providers: ids are made unique, a result without a call is left out,
+    /// and a call without a result is marked as interrupted, and never runs.
+    pub fn from_messages(messages: impl IntoIterator<Item = Message>) -> Self {
+        Self::in_memory(import::import(messages))
+    }
+
+    /// The conversation with this id, which is empty if the store has none. It takes no lease.
+    pub async fn open(store: impl Store, id: impl Into<String>) -> Result<Self, Error> {
+        let id = id.into();
+        let journal = Journal::load(&id, store.read(&id, 0).await?)?;
+        Ok(Self::with(journal, Some((Arc::new(store), id))))
+    }
+
+    pub(super) fn in_memory(mut journal: Journal) -> Self {
+        journal.stored = journal.entries.len();
+        Self::with(journal, None)
+    }
+
+    fn with(journal: Journal, stored_as: Option<(Arc<dyn Store>, String)>) -> Self {
+        Self(Arc::new(Shared {
+            journal: Mutex::new(journal),
+            stored_as,
+            held: AtomicBool::new(false),
+            releasing: Mutex::default(),
+            changed: Notify::new(),
+        }))
+    }
+
+    /// The id under which it is stored.
+    pub fn id(&self) -> Option<&str> {
+        self.stored_as().map(|(_, id)| id)
+    }
+
+    /// Whether nothing has been said yet.
+    pub fn is_empty(&self) -> bool {
+        self.read(|facts| facts.root.is_empty())
+    }
+
+    /// The messages as the model sees them: after a compaction, a summary stands for the oldest.
+    ///
+    /// The list is always valid for a provider. A call that is not finished has an `[ERROR]` result
+    /// here that says so.
+    pub fn messages(&self) -> Vec<Message> {
+        self.read(|facts| facts.messages(None))
+    }
+
+    /// Every message from the start, for showing to people. It has no summary, and a call that is
+    /// not finished has no result. [`Message::is_from_fellow`] tells plans and notices from what
+    /// the user wrote.
+    pub fn history(&self) -> Vec<Message> {
+        self.read(Facts::history)
+    }
+
+    /// The calls that wait for a decision or a result, at any depth.
+    pub fn pending(&self) -> Vec<PendingCall> {
+        self.read(Facts::pending)
+    }
+
+    /// Every approval and denial so far, oldest first.
+    pub fn decisions(&self) -> Vec<DecisionRecord> {
+        self.read(|facts| facts.decisions.clone())
+    }
+
+    /// The calls that had started and were then interrupted, cancelled or timed out, so that nobody
+    /// knows whether they took effect. [`settle`](Self::settle) takes one off this list.
+    ///
+    /// A call that another process is still running looks the same from here.
+    pub fn unknown_outcomes(&self) -> Vec<SideEffect> {
+        let is_running = self.0.held.load(Ordering::Acquire);
+        self.read(|facts| {
+            let mut unknown = Vec::new();
+            for call in facts.calls.unsettled() {
+                let is_under_way = is_running && facts.calls.open(&call.node.id).is_some();
+                if !is_under_way {
+                    unknown.push(call.to_effect());
+                }
+            }
+            unknown
+        })
+    }
+
+    /// For a [fork](Self::fork), the calls with side effects that had run in the part that it
+    /// leaves out.
+    pub fn effects_after_fork(&self) -> Vec<SideEffect> {
+        self.read(|facts| facts.effects_after_fork.clone())
+    }
+
+    /// The tokens used by all runs so far.
+    pub fn usage(&self) -> Usage {
+        self.read(|facts| facts.root.spending.total)
+    }
+
+    /// The tokens used by all runs so far, by the model's name. Format 1 names no model, so its
+    /// usage is not in here.
+    pub fn usage_by_model(&self) -> BTreeMap<String, Usage> {
+        self.read(|facts| facts.root.spending.by_model.clone())
+    }
+
+    /// What the requests in [`usage_by_model`](Self::usage_by_model) have cost, in dollars. It is
+    /// `None` if one of them had neither a reported cost nor a [price](crate::AgentBuilder::price).
+    pub fn cost(&self) -> Option<f64> {
+        self.read(|facts| facts.root.spending.cost())
+    }
+
+    /// The plan that a command set last.
+    pub fn plan(&self) -> Option<String> {
+        self.read(|facts| facts.root.plan.clone())
+    }
+
+    /// What the host has set with [`set_metadata`](Self::set_metadata).
+    pub fn metadata(&self) -> BTreeMap<String, String> {
+        self.read(|facts| (*facts.metadata).clone())
+    }
+
+    pub(crate) fn stored_as(&self) -> Option<(&Arc<dyn Store>, &str)> {
+        let (store, id) = self.0.stored_as.as_ref()?;
+        Some((store, id))
+    }
+
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {
+        read(&self.journal().facts)
+    }
+
+    pub(crate) fn journal(&self) -> MutexGuard<'_, Journal> {
+        lock(&self.0.journal)
+    }
+
+    /// Notified whenever more entries have been stored through this handle.
+    pub(crate) fn changed(&self) -> &Notify {
+        &self.0.changed
+    }
+}
+
+impl Default for Conversation {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Conversation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let messages = self.read(|facts| facts.root.view.history().len());
+        f.debug_struct("Conversation")
+            .field("id", &self.id())
+            .field("messages", &messages)
+            .finish_non_exhaustive()
+    }
+}

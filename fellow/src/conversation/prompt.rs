@@ -1,0 +1,168 @@
+//! What a host adds to a conversation between runs.
+
+use super::{
+    entry::{Entry, NoticeCause, Overrides},
+    facts::Facts,
+    handle::Conversation,
+    session::Session,
+};
+use crate::{
+    error::Error,
+    message::{Message, Role},
+};
+
+/// Why a call ends that the user's next prompt has overtaken.
+pub(crate) const NEW_PROMPT: &str = "the user sent a new message instead";
+
+/// A store keeps the metadata beside each conversation, and writes it with each append.
+const MAX_METADATA_BYTES: usize = 64 << 10;
+
+impl Conversation {
+    /// Adds a message without running the agent.
+    ///
+    /// A user's prompt denies the calls that are pending, but for those in the background. A system
+    /// message leaves them pending. So does an assistant's, with which a person can answer in the
+    /// model's place.
+    pub async fn push(&self, prompt: impl Into<Message>) -> Result<(), Error> {
+        self.push_keyed(prompt.into(), None).await
+    }
+
+    /// Like [`push`](Self::push), but does nothing if a prompt with this key was added before, so
+    /// that it is safe to retry.
+    pub async fn push_once(
+        &self,
+        key: impl Into<String>,
+        prompt: impl Into<Message>,
+    ) -> Result<(), Error> {
+        self.push_keyed(prompt.into(), Some(key.into())).await
+    }
+
+    async fn push_keyed(&self, prompt: Message, key: Option<String>) -> Result<(), Error> {
+        let is_an_answer = prompt.role() == Role::Assistant
+            && prompt.calls().is_empty()
+            && !prompt.text().trim().is_empty();
+        if !is_an_answer {
+            check_prompt(&prompt)?;
+        }
+        self.append(|facts| {
+            if key
+                .as_ref()
+                .is_some_and(|key| facts.prompt_keys.contains(key))
+            {
+                return Ok(Vec::new());
+            }
+            Ok(facts.entries_for_prompt(prompt, key, None))
+        })
+        .await
+    }
+
+    /// Tells the model something that is no new task, such as "go on". The next run asks the model
+    /// even if it had finished. It denies no pending call, and [`Context::task`] stays as it is.
+    ///
+    /// [`Context::task`]: crate::Context::task
+    pub async fn remind(&self, text: impl Into<String>) -> Result<(), Error> {
+        let text = text.into();
+        if text.trim().is_empty() {
+            return Err(Error::setup("a reminder must have text"));
+        }
+        let cause = NoticeCause::Reminder;
+        self.append(|_| Ok(vec![Entry::Notice { cause, text }]))
+            .await
+    }
+
+    /// Sets a value of the host's own, such as the user or a title, by which
+    /// [`Store::find`](crate::Store::find) can find the conversation. An empty value removes the key.
+    ///
+    /// The model does not see it. All keys and values together may have 64 KiB.
+    pub async fn set_metadata(
+        &self,
+        key: impl Into<String>,
+        value: impl Into<String>,
+    ) -> Result<(), Error> {
+        let key = key.into();
+        let value = value.into();
+        self.append(|facts| {
+            if facts.metadata.get(&key).map_or("", String::as_str) == value {
+                return Ok(Vec::new());
+            }
+            let others = facts.metadata.iter().filter(|(other, _)| **other != key);
+            let size: usize = others.map(|(key, value)| key.len() + value.len()).sum();
+            if size + key.len() + value.len() > MAX_METADATA_BYTES {
+                return Err(Error::setup("a conversation's metadata may have 64 KiB"));
+            }
+            let value = if value.is_empty() { None } else { Some(value) };
+            Ok(vec![Entry::Metadata { key, value }])
+        })
+        .await
+    }
+
+    async fn append(
+        &self,
+        entries: impl FnOnce(&Facts) -> Result<Vec<Entry>, Error>,
+    ) -> Result<(), Error> {
+        Session::open(self).await?.finish_with(entries).await
+    }
+}
+
+impl Session {
+    /// Stores the entries that follow from the facts as they now stand, and lets go.
+    pub(super) async fn finish_with(
+        self,
+        entries: impl FnOnce(&Facts) -> Result<Vec<Entry>, Error>,
+    ) -> Result<(), Error> {
+        let committed = match self.writer().conversation().read(entries) {
+            Ok(entries) => self.commit(entries).await,
+            Err(error) => Err(error),
+        };
+        self.close(committed).await
+    }
+}
+
+impl Facts {
+    /// The entry for a prompt, after those that end the calls which it overtakes.
+    pub(crate) fn entries_for_prompt(
+        &self,
+        message: Message,
+        key: Option<String>,
+        run: Option<Overrides>,
+    ) -> Vec<Entry> {
+        let mut entries = match message.role() {
+            Role::User => self.end_overtaken_calls(),
+            _ => Vec::new(),
+        };
+        let run = run.map(Box::new);
+        entries.push(Entry::Prompt { message, key, run });
+        entries
+    }
+
+    /// A call that has started, or that the host has let go on, needs an agent to end it. It stays
+    /// open, and the model reads the prompt after its result.
+    fn end_overtaken_calls(&self) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for state in self.unfinished(&self.root) {
+            let open = self.calls.open_below(state).into_iter().chain([state]);
+            for pending in open.filter_map(|open| open.progress.pending()) {
+                entries.push(Entry::ApprovalDenied {
+                    id: pending.id().to_owned(),
+                    reason: NEW_PROMPT.to_owned(),
+                    by: None,
+                });
+            }
+            let has_begun = state.progress.start.is_some() || !state.children.is_empty();
+            if !has_begun && !self.calls.has_go_ahead(state) {
+                let output = state.progress.excuse(NEW_PROMPT);
+                entries.push(Entry::finished(&state.node.id, output));
+            }
+        }
+        entries
+    }
+}
+
+pub(crate) fn check_prompt(message: &Message) -> Result<(), Error> {
+    if matches!(message.role(), Role::User | Role::System) && message.calls().is_empty() {
+        return Ok(());
+    }
+    Err(Error::setup(
+        "a prompt must be a user or system message without calls",
+    ))
+}

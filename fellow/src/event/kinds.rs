@@ -1,0 +1,222 @@
+//! The kinds of event.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::outcome::Outcome;
+use crate::{
+    client::Usage,
+    conversation::{DecisionRecord, PendingCall},
+    error::{ErrorKind, RefusedInput},
+    message::Message,
+    output::CommandOutput,
+};
+
+/// Something that happened in a run.
+///
+/// Most events follow from the journal, and come only once their entry is stored. The *live* ones
+/// are never stored, so [`Conversation::watch`](crate::Conversation::watch) does not give them.
+///
+/// An event serializes as an object whose `type` is the variant's name in snake case. Text in it
+/// comes from a model or a command, so show it as text.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Event {
+    /// The host has added a message. A run's events do not have the prompt that started it.
+    #[non_exhaustive]
+    Prompt {
+        /// The message, which may be from the user, the system or a person in the model's place.
+        message: Message,
+        /// Whether it was sent to steer a run that was under way.
+        steering: bool,
+    },
+    /// Live: more of the reply. A client that does not stream gives all of it at once.
+    #[non_exhaustive]
+    Text {
+        /// The new piece.
+        text: String,
+    },
+    /// Live: more of the model's reasoning.
+    #[non_exhaustive]
+    Reasoning {
+        /// The new piece.
+        text: String,
+    },
+    /// Live: more of the arguments of a call that the model is writing.
+    #[non_exhaustive]
+    Arguments {
+        /// The call's place in the reply, counted from 0. Its id is not settled yet.
+        index: usize,
+        /// The command's name.
+        name: String,
+        /// The new piece of JSON.
+        text: String,
+    },
+    /// The reply is complete. Its calls follow.
+    #[non_exhaustive]
+    Replied {
+        /// The whole text.
+        text: String,
+        /// What this request used.
+        usage: Usage,
+    },
+    /// A call is about to be checked and run. A run that takes up an open call reports it again.
+    #[non_exhaustive]
+    Call {
+        /// The call's id.
+        id: String,
+        /// The command's name.
+        name: String,
+        /// The arguments as the model sent them; `{}` if they are not JSON.
+        arguments: Value,
+    },
+    /// A call has its result.
+    #[non_exhaustive]
+    Result {
+        /// The call's id.
+        id: String,
+        /// The command's name.
+        name: String,
+        /// What its caller will get.
+        output: CommandOutput,
+    },
+    /// A call needs an approval, or a result from the host.
+    #[non_exhaustive]
+    Pending {
+        /// The call.
+        call: PendingCall,
+    },
+    /// A pending call was approved or denied.
+    #[non_exhaustive]
+    Decided {
+        /// Who decided what.
+        decision: DecisionRecord,
+    },
+    /// Live: a command used [`Context::log`](crate::Context::log).
+    #[non_exhaustive]
+    Log {
+        /// The call's id.
+        id: String,
+        /// What it logged.
+        text: String,
+    },
+    /// Live: a command used [`Context::progress`](crate::Context::progress).
+    #[non_exhaustive]
+    Progress {
+        /// The call's id.
+        id: String,
+        /// How far it has come.
+        progress: Progress,
+    },
+    /// Live: a request failed and will be made again. Text since the last `Replied` is void.
+    #[non_exhaustive]
+    Retry {
+        /// What kind of failure it was.
+        kind: ErrorKind,
+        /// The failure, in words.
+        error: String,
+        /// How long until the next attempt. It serializes as `delay_ms`.
+        #[serde(rename = "delay_ms", with = "milliseconds")]
+        delay: Duration,
+        /// Whether the next attempt goes to the next client.
+        fallback: bool,
+    },
+    /// Fellow told the model something, as about an unusable reply or a loop. Text since the last
+    /// `Replied` is void.
+    #[non_exhaustive]
+    Notice {
+        /// What the model was told.
+        text: String,
+    },
+    /// The oldest turns were replaced by a summary.
+    #[non_exhaustive]
+    Compacted {
+        /// The summary.
+        summary: String,
+    },
+    /// Results that did not fit the model's window are sent as their head and tail from now on.
+    #[non_exhaustive]
+    Shortened {
+        /// How much of each is sent.
+        max_bytes: usize,
+    },
+    /// Input that the provider refused is left out of later requests.
+    #[non_exhaustive]
+    LeftOut {
+        /// What it refused.
+        input: RefusedInput,
+    },
+    /// Something happened in a sub-agent, or in a call that a command made.
+    #[non_exhaustive]
+    Nested {
+        /// The id of the call in which it happened.
+        id: String,
+        /// What happened there.
+        event: Box<Event>,
+    },
+    /// Live: this reader fell behind, and has missed live events. It misses no others.
+    #[non_exhaustive]
+    Lagged {
+        /// How many.
+        missed: u64,
+    },
+    /// The run has stopped. This is a run's last event, unless it ends with an `Err`.
+    #[non_exhaustive]
+    End {
+        /// How it stopped.
+        outcome: Box<Outcome>,
+    },
+    /// For a watcher: the run has ended with an `Err`.
+    #[non_exhaustive]
+    Failed {
+        /// What kind of failure it was. Its words are not stored.
+        kind: ErrorKind,
+    },
+}
+
+/// How far a command has come.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Progress {
+    /// How much is done, in any unit.
+    pub done: f64,
+    /// How much there is to do in all, if that is known.
+    pub total: Option<f64>,
+    /// What it is doing. It may be empty.
+    pub message: String,
+}
+
+impl Event {
+    /// Roughly the memory that a live event takes.
+    pub(super) fn size(&self) -> usize {
+        let held = match self {
+            Self::Text { text } | Self::Reasoning { text } | Self::Retry { error: text, .. } => {
+                text.len()
+            }
+            Self::Arguments { name: id, text, .. } | Self::Log { id, text } => {
+                id.len() + text.len()
+            }
+            Self::Progress { id, progress } => id.len() + progress.message.len(),
+            Self::Nested { id, event } => id.len() + event.size(),
+            _ => 0,
+        };
+        size_of::<Self>() + held
+    }
+}
+
+mod milliseconds {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(delay: &Duration, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_u64(delay.as_millis().try_into().unwrap_or(u64::MAX))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+        u64::deserialize(from).map(Duration::from_millis)
+    }
+}

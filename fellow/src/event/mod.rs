@@ -1,0 +1,13 @@
+//! What a run reports: the events that follow from the journal, and the live ones beside them.
+
+mod derive;
+mod feed;
+mod kinds;
+mod outcome;
+mod watch;
+
+pub(crate) use derive::nest;
+pub(crate) use feed::{Cursor, Feed, Pace};
+pub use kinds::{Event, Progress};
+pub use outcome::Outcome;
+pub use watch::Watch;

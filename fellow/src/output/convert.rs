@@ -1,0 +1,84 @@
+//! The types that a command may return.
+
+use serde::Serialize;
+
+use super::{
+    error::CommandError,
+    result::{CommandOutput, NOTHING_TO_SAY},
+};
+
+/// Makes a command's result the JSON of a value.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Json<T>(pub T);
+
+/// What a command may return.
+#[diagnostic::on_unimplemented(
+    message = "a command cannot return `{Self}`",
+    label = "not a command's output",
+    note = "return `String`, `&'static str`, a number, `bool`, `()`, `fellow::Json(value)` or \
+            `CommandOutput`, or a `Result` of one whose error converts into `Box<dyn Error + Send + Sync>`"
+)]
+pub trait IntoOutput {
+    /// The result that the model gets.
+    fn into_output(self) -> CommandOutput;
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoOutput for CommandOutput {
+    fn into_output(self) -> CommandOutput {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoOutput for String {
+    fn into_output(self) -> CommandOutput {
+        CommandOutput::new(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoOutput for &'static str {
+    fn into_output(self) -> CommandOutput {
+        CommandOutput::new(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoOutput for () {
+    fn into_output(self) -> CommandOutput {
+        CommandOutput::new(NOTHING_TO_SAY)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize> IntoOutput for Json<T> {
+    fn into_output(self) -> CommandOutput {
+        match serde_json::to_string(&self.0) {
+            Ok(json) => CommandOutput::of_json(json),
+            Err(error) => CommandOutput::error(format!(
+                "the command ran, but its result is not JSON: {error}"
+            )),
+        }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: IntoOutput, E: Into<CommandError>> IntoOutput for Result<T, E> {
+    fn into_output(self) -> CommandOutput {
+        self.map_or_else(|error| error.into().into(), T::into_output)
+    }
+}
+
+macro_rules! shown_as_text {
+    ($($plain:ty)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl IntoOutput for $plain {
+            fn into_output(self) -> CommandOutput {
+                CommandOutput::success(self.to_string())
+            }
+        }
+    )*};
+}
+
+shown_as_text!(bool f32 f64 i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);

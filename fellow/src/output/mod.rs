@@ -1,0 +1,10 @@
+//! What a command gives back.
+
+mod convert;
+mod error;
+mod result;
+
+pub use convert::{IntoOutput, Json};
+pub use error::CommandError;
+pub use result::CommandOutput;
+pub(crate) use result::{Cause, Failure, NOTHING_TO_SAY};
