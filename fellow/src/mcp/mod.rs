@@ -15,12 +15,9 @@
 //! ```
 
 mod client;
+mod identity;
+mod lines;
 mod server;
 
 pub use client::Remote;
-pub use server::{HttpBody, HttpService, Server};
-
-/// How Fellow introduces itself to a peer.
-fn identity() -> rmcp::model::Implementation {
-    rmcp::model::Implementation::new("fellow", env!("CARGO_PKG_VERSION"))
-}
+pub use server::{Caller, HttpBody, HttpService, Server};

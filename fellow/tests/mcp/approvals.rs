@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use axum::{Router, extract::Request, middleware::map_request};
+use fellow::mcp::Caller;
 use serde_json::{Value, json};
 
 use crate::{
@@ -126,4 +128,111 @@ async fn the_hosts_own_approver_is_asked_in_place_of_the_client() {
         text(&send(&site, payment(6)).await),
         "[ERROR] denied: the user declined"
     );
+}
+
+#[tokio::test]
+async fn a_client_that_comes_back_without_the_answer_is_asked_again() {
+    let ledger = Ledger::default();
+    let site = Site::of(ledger.server()).await;
+    let asked = send(&site, payment(5)).await;
+    let mut silent = answering(payment(5), &asked, "accept");
+    silent.as_object_mut().unwrap().remove("inputResponses");
+    let again = send(&site, silent).await;
+    assert_eq!(
+        text(&send(&site, answering(payment(5), &again, "accept")).await),
+        "[OK]"
+    );
+    assert_eq!(ledger.deeds(), ["paid 5"]);
+}
+
+/// A site whose middleware gives each request a context, and names the user if `x-name` does.
+async fn signing_in(ledger: &Ledger) -> Site {
+    let context = ledger.context();
+    let sign_in = move |mut request: Request| {
+        request.extensions_mut().insert(context.clone());
+        if let Some(name) = request.headers().get("x-name").cloned() {
+            request
+                .extensions_mut()
+                .insert(Caller::new(name.to_str().unwrap()));
+        }
+        std::future::ready(request)
+    };
+    let app = Router::new().route_service("/mcp", ledger.server().http().unwrap());
+    Site::start(app.layer(map_request(sign_in))).await
+}
+
+#[tokio::test]
+async fn an_answer_counts_only_from_the_user_who_was_asked() {
+    let ledger = Ledger::default();
+    let plain = Site::of(ledger.server()).await;
+    let personal = signing_in(&ledger).await;
+    for (site, identity, changing) in [
+        (&plain, "authorization", "x-anything"),
+        (&personal, "x-who", "traceparent"),
+        (&personal, "x-name", "authorization"),
+    ] {
+        let send_as = |user: &str, other: &str, params| {
+            let request = request(&site.url, params, json!({"elicitation": {}}));
+            response(request.header(identity, user).header(changing, other))
+        };
+        let asked = send_as("ada", "1", payment(5)).await;
+        let accepting = answering(payment(5), &asked, "accept");
+        assert_eq!(
+            send_as("eve", "1", accepting.clone()).await["error"]["code"],
+            -32602
+        );
+        assert_eq!(text(&send_as("ada", "2", accepting).await), "[OK]");
+    }
+    assert_eq!(ledger.deeds(), ["paid 5"; 3]);
+}
+
+#[tokio::test]
+async fn in_a_session_too_only_the_user_who_was_asked_can_answer() {
+    let ledger = Ledger::default();
+    let site = signing_in(&ledger).await;
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()
+        .unwrap();
+    let post = |user: &str, mut message: Value| {
+        message["jsonrpc"] = "2.0".into();
+        let request = client.post(&site.url).header("x-who", user).json(&message);
+        request.header("accept", "application/json, text/event-stream")
+    };
+    let hello = json!({"id": 1, "method": "initialize", "params": {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {"elicitation": {}},
+        "clientInfo": {"name": "test", "version": "1"},
+    }});
+    let greeted = post("ada", hello).send().await.unwrap();
+    let session = &greeted.headers()["mcp-session-id"];
+    let send_as = async |user, message| {
+        post(user, message)
+            .header("mcp-session-id", session)
+            .send()
+            .await
+            .unwrap()
+    };
+    send_as("ada", json!({"method": "notifications/initialized"})).await;
+
+    let mut paying = send_as(
+        "ada",
+        json!({"id": 2, "method": "tools/call", "params": payment(5)}),
+    )
+    .await;
+    let mut events = String::new();
+    while !(events.contains("elicitation/create") && events.ends_with("\n\n")) {
+        events += str::from_utf8(&paying.chunk().await.unwrap().unwrap()).unwrap();
+    }
+    let question = events
+        .lines()
+        .rev()
+        .find_map(|line| line.strip_prefix("data:"));
+    let question: Value = serde_json::from_str(question.unwrap()).unwrap();
+    let accepting = json!({"id": question["id"], "result": {"action": "accept"}});
+    assert_eq!(send_as("eve", accepting.clone()).await.status(), 403);
+    assert!(ledger.deeds().is_empty());
+    send_as("ada", accepting).await;
+    assert!(paying.text().await.unwrap().contains("[OK]"));
 }

@@ -13,13 +13,14 @@ eval "$1"
 echo "a banner that is not JSON"
 while read -r line; do
   id=${line#*\"id\":}; id=${id%%[,\}]*}
-  reply() { echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$1}"; }
+  reply() { printf '%s\n' "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$1}"; }
   case $line in
     *'"initialize"'*) reply "$GREETING" ;;
     *tools/list*) reply '{"tools":[{"name":"env","inputSchema":{}},{"name":"die","inputSchema":{}}]}' ;;
     *'"env"'*) reply "{\"content\":[{\"type\":\"text\",\"text\":\"$GIVEN,$CARGO_PKG_NAME\"}]}" ;;
     *'"die"'*) echo "out of memory" >&2; exit 1 ;;
   esac
+  case $line in *'"exit"'*) exit ;; esac
 done
 eval "$2"
 "#;
@@ -76,20 +77,56 @@ async fn a_child_that_fails_to_start_is_quoted() {
 async fn a_dead_child_gives_errors_and_only_the_operator_sees_its_stderr() {
     let folder = tempfile::tempdir().unwrap();
     let tools = connect(script(folder.path(), "", "")).await;
-    for name in ["die", "env"] {
-        let output = call(&tools, name, "{}").await;
-        assert_eq!(
-            output.text(),
-            "[ERROR] the connection to the MCP server `sh` failed, so the call's outcome is unknown"
-        );
-        assert!(
-            output
-                .source()
-                .unwrap()
-                .to_string()
-                .ends_with("out of memory")
-        );
-    }
+    let output = call(&tools, "die", "{}").await;
+    assert_eq!(
+        output.text(),
+        "[ERROR] the connection to the MCP server `sh` failed, so the call's outcome is unknown"
+    );
+    let cause = output.source().unwrap().to_string();
+    assert!(cause.ends_with("out of memory"), "{cause}");
+}
+
+#[tokio::test]
+async fn a_dead_child_is_started_again_for_the_next_call_and_not_for_its_last() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = "[ -e broken ] && exit; echo $$ >> pids";
+    let tools = connect(script(folder.path(), first, "")).await;
+    let starts = || {
+        fs::read_to_string(folder.path().join("pids"))
+            .unwrap()
+            .lines()
+            .count()
+    };
+    assert!(call(&tools, "die", "{}").await.is_error());
+    assert_eq!(starts(), 1);
+    let (one, other) = tokio::join!(call(&tools, "env", "{}"), call(&tools, "env", "{}"));
+    assert_eq!([one.text(), other.text()], [",", ","]);
+    assert_eq!(starts(), 2);
+
+    assert_eq!(call(&tools, "env", r#"{"then": "exit"}"#).await.text(), ",");
+    eventually("it ends", || running(folder.path()) == 0).await;
+    fs::write(folder.path().join("broken"), "").unwrap();
+    let failed = call(&tools, "env", "{}").await;
+    assert!(failed.text().starts_with("[ERROR] not run"), "{failed}");
+    fs::remove_file(folder.path().join("broken")).unwrap();
+    assert_eq!(call(&tools, "env", "{}").await.text(), ",");
+}
+
+#[tokio::test]
+async fn half_a_surrogate_pair_is_replaced_and_an_unreadable_answer_fails_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let answering = async |text: &str| {
+        let tools = connect(script(folder.path(), "", "").env("GIVEN", text)).await;
+        call(&tools, "env", "{}").await.text().to_owned()
+    };
+    assert_eq!(
+        answering(r"\udc00 \ud83d\ude00 \\ud83d cut \ud83d").await,
+        "\u{fffd} 😀 \\ud83d cut \u{fffd},"
+    );
+    assert_eq!(
+        answering("a bare \" quote").await,
+        "[ERROR] the MCP server `sh` sent no usable result, so the call's outcome is unknown"
+    );
 }
 
 #[tokio::test]
@@ -121,10 +158,8 @@ fn a_stubborn_child_ends_with_the_runtime() {
 #[tokio::test]
 async fn a_child_that_never_answers_ends_when_connecting_is_given_up() {
     let folder = tempfile::tempdir().unwrap();
-    let (registry, first) = (
-        Registry::new(),
-        format!("{WITH_HELPER}; touch started; wait"),
-    );
+    let registry = Registry::new();
+    let first = format!("{WITH_HELPER}; touch started; wait");
     tokio::select! {
         connected = script(folder.path(), &first, "").connect(&registry) => panic!("{connected:?}"),
         () = eventually("it starts", || folder.path().join("started").exists()) => {}

@@ -1,6 +1,9 @@
 //! Connecting, naming and calling.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
+};
 
 use axum::{Router, http::StatusCode, response::Redirect, routing::post};
 use fellow::{
@@ -65,7 +68,8 @@ async fn names_are_legal_distinct_and_independent_of_the_list() {
 #[tokio::test]
 async fn a_remote_tool_replaces_nothing() {
     let local = Command::from_schema("read", "Reads.", json!({}), |_, _| async { "local" });
-    let (mut registry, mock) = (Registry::from(local), Mock::of([tool("read")]).await);
+    let mut registry = Registry::from(local);
+    let mock = Mock::of([tool("read")]).await;
     for _ in 0..2 {
         let tools = mock.remote().connect(&registry).await.unwrap();
         registry.merge(tools);
@@ -84,6 +88,10 @@ async fn a_remote_tool_replaces_nothing() {
 async fn a_tool_that_no_model_can_be_offered_is_left_out() {
     let mock = Mock::of([
         json!({"name": "odd", "inputSchema": {"type": "string"}}),
+        json!({"name": "none", "inputSchema": null}),
+        json!({"inputSchema": {}}),
+        json!(7),
+        json!({"name": "remote", "inputSchema": {"$ref": "other.json"}}),
         tool("a"),
     ]);
     assert_eq!(names(&mock.await.tools().await), ["a"]);
@@ -222,9 +230,12 @@ async fn connecting_ends_whatever_the_server_does() {
     let late = failure(silent.remote().connect_timeout(Duration::from_millis(50))).await;
     assert_eq!(late.kind(), ErrorKind::Timeout);
 
-    let endless = Mock::start(|method, _| match method {
+    let endless = Mock::start(|method, params| match method {
         "initialize" => greeting(),
-        _ => json!({"result": {"tools": [], "nextCursor": "again"}}),
+        _ => {
+            let next = params["cursor"].as_str().unwrap_or_default().to_owned() + "+";
+            json!({"result": {"tools": [], "nextCursor": next}})
+        }
     });
     let endless = failure(endless.await.remote()).await;
     assert!(endless.message().contains("within 1000 pages"), "{endless}");
@@ -307,4 +318,73 @@ async fn mistakes_in_the_set_up_are_named() {
             "{error}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_repeated_cursor_ends_the_list() {
+    for cursor in ["", "again"] {
+        let mock = Mock::start(move |method, _| match method {
+            "initialize" => greeting(),
+            _ => json!({"result": {"tools": [tool("a"), tool("b")], "nextCursor": cursor}}),
+        });
+        assert_eq!(names(&mock.await.tools().await), ["a", "b"]);
+    }
+}
+
+#[tokio::test]
+async fn the_server_gets_the_arguments_as_they_were_sent() {
+    let mut archive = tool("a");
+    archive["inputSchema"]["properties"]["archived"] = json!({"type": "boolean", "default": true});
+    let mock = Mock::of([archive]).await;
+    let mut sent = saying("");
+    sent["undeclared"] = Value::Null;
+    call(&mock.tools().await, "a", &sent).await;
+    assert_eq!(
+        mock.received("tools/call")[0].1["params"]["arguments"],
+        sent
+    );
+}
+
+#[tokio::test]
+async fn any_401_or_403_while_connecting_is_an_authentication_error() {
+    for refused in ["initialize", "tools/list"] {
+        for status in [401, 403] {
+            let mock = Mock::start(move |method, _| {
+                if method == refused {
+                    json!({"status": status})
+                } else {
+                    greeting()
+                }
+            });
+            let error = failure(mock.await.remote()).await;
+            assert_eq!(error.kind(), ErrorKind::Authentication, "{error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn each_request_gets_a_fresh_token() {
+    let mock = Mock::of([tool("a")]).await;
+    let issued = AtomicU32::new(0);
+    let remote = mock.remote().api_key_with(move || {
+        let number = issued.fetch_add(1, Ordering::Relaxed);
+        async move { Ok::<_, Error>(format!("token-{number}")) }
+    });
+    let tools = remote.connect(&Registry::new()).await.unwrap();
+    call(&tools, "a", saying("")).await;
+    call(&tools, "a", saying("")).await;
+    assert_eq!(
+        mock.received("initialize")[0].0["authorization"],
+        "Bearer token-0"
+    );
+    let calls = mock.received("tools/call");
+    assert_ne!(calls[0].0["authorization"], calls[1].0["authorization"]);
+
+    let error = failure(
+        mock.remote()
+            .api_key_with(|| async { Err("vault is sealed") }),
+    )
+    .await;
+    assert_eq!(error.kind(), ErrorKind::Authentication);
+    assert!(error.message().contains("vault is sealed"), "{error}");
 }

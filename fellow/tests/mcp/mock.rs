@@ -19,7 +19,8 @@ pub(crate) struct Mock {
 }
 
 impl Mock {
-    /// `answer` gives a request's `result` or `error` member, or null to leave it unanswered.
+    /// `answer` gives a request's `result` or `error` member, or null to leave it unanswered. It
+    /// may also give a bare `status`, or a `raw` body, in which `ID` is filled in, `as` a media type.
     pub(crate) async fn start(
         answer: impl Fn(&str, &Value) -> Value + Clone + Send + Sync + 'static,
     ) -> Self {
@@ -34,7 +35,15 @@ impl Mock {
             if reply.is_null() {
                 std::future::pending::<()>().await;
             }
-            (reply["jsonrpc"], reply["id"]) = ("2.0".into(), id.clone());
+            if let Some(status) = reply["status"].as_u64() {
+                return StatusCode::from_u16(status as u16).unwrap().into_response();
+            }
+            if let (Some(raw), Some(media_type)) = (reply["raw"].as_str(), reply["as"].as_str()) {
+                let body = raw.replace("ID", &id.to_string());
+                return ([("content-type", media_type.to_owned())], body).into_response();
+            }
+            reply["jsonrpc"] = "2.0".into();
+            reply["id"] = id.clone();
             Json(reply).into_response()
         };
         Self {
@@ -53,8 +62,11 @@ impl Mock {
                     .as_str()
                     .map_or(0, |at| at.parse().unwrap());
                 let end = tools.len().min(start + 2);
-                let next = (end < tools.len()).then(|| end.to_string());
-                json!({"result": {"tools": tools[start..end], "nextCursor": next}})
+                let mut page = json!({"result": {"tools": tools[start..end]}});
+                if end < tools.len() {
+                    page["result"]["nextCursor"] = end.to_string().into();
+                }
+                page
             }
             _ => params["arguments"]["reply"].clone(),
         })

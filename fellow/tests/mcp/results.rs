@@ -72,6 +72,10 @@ async fn every_failure_is_an_error() {
             "the call to the MCP server `my` failed: gone",
         ),
         (
+            json!({"error": {"code": -32602, "message": "bad", "data": {"field": "due"}}}),
+            "the call to the MCP server `my` failed: bad\n{\"field\":\"due\"}",
+        ),
+        (
             json!({"result": {"content": 7}}),
             "the MCP server `my` sent no usable result, so the call's outcome is unknown",
         ),
@@ -108,4 +112,54 @@ async fn images_and_resources_come_through_and_the_rest_is_noted() {
             "[audio/wav content that cannot be shown]",
         ]
     );
+}
+
+#[tokio::test]
+async fn a_block_that_cannot_be_read_costs_only_itself() {
+    let content = json!([
+        text("one"),
+        {"type": "json"},
+        {"type": "text", "text": "two", "annotations": 7},
+        null,
+    ]);
+    assert_eq!(
+        output(json!({"result": {"content": content}})).await.text(),
+        "one\n[json content that cannot be shown]\ntwo\n[unknown content that cannot be shown]"
+    );
+}
+
+#[tokio::test]
+async fn an_answer_is_mended_or_fails_at_once_in_both_forms_of_response() {
+    let unusable =
+        "[ERROR] the MCP server `my` sent no usable result, so the call's outcome is unknown";
+    let lists = format!("[{}0]", "[[[]]],".repeat(20_000));
+    for (result, expected) in [
+        (
+            r#"{"content":[{"type":"text","text":"cut \ud83d"}]}"#,
+            "cut \u{fffd}",
+        ),
+        (r#"{"structuredContent":{"n":1e999}}"#, r#"{"n":1e999}"#),
+        (
+            &format!(r#"{{"structuredContent":{lists}}}"#),
+            "[[[[]]],[[[]]],",
+        ),
+        (r#"{"structuredContent":{"n":NaN}}"#, unusable),
+        (
+            &format!(r#"{{"content":[],"_meta":{{"a":{lists}}}}}"#),
+            unusable,
+        ),
+    ] {
+        let message = format!(r#"{{"result":{result},"jsonrpc":"2.0","id":ID}}"#);
+        for reply in [
+            json!({"raw": message, "as": "application/json"}),
+            json!({"raw": format!("data: {message}\n\n"), "as": "text/event-stream"}),
+        ] {
+            let output = output(reply).await;
+            assert!(
+                output.text().starts_with(expected),
+                "{:.200}",
+                output.text()
+            );
+        }
+    }
 }

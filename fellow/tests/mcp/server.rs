@@ -10,7 +10,7 @@ use fellow::{
     Context, ErrorKind, Image, Registry, State, command, commands,
     mcp::{Remote, Server},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     PATIENCE, Site, call, eventually,
@@ -268,4 +268,36 @@ async fn mistakes_in_the_set_up_are_named_before_serving() {
         assert_eq!(error.kind(), ErrorKind::Setup);
         assert!(error.message().contains(expected), "{error}");
     }
+}
+
+#[tokio::test]
+async fn arguments_reach_the_call_path_as_the_client_wrote_them() {
+    let site = Site::of(Ledger::default().server()).await;
+    let with = |params: Value, written: &str| {
+        let template = crate::shop::request(&site.url, params, json!({}));
+        let built = template.try_clone().unwrap().build().unwrap();
+        let body = str::from_utf8(built.body().unwrap().as_bytes().unwrap()).unwrap();
+        template.body(body.replace(r#""HERE""#, written))
+    };
+    let lists = format!(r#"{{"a":[{}0]}}"#, "[[[]]],".repeat(100_000));
+    for (written, wording) in [
+        (r#"{"cents":1,"cents":2}"#, "comes twice"),
+        (
+            r#"{"cents":25000000000000000001}"#,
+            "got 25000000000000000001",
+        ),
+        (&lists, "too many values"),
+    ] {
+        let call = with(json!({"name": "gross", "arguments": "HERE"}), written);
+        let reply = crate::shop::response(call).await;
+        assert!(
+            reply["result"]["content"][0]["text"]
+                .as_str()
+                .unwrap()
+                .contains(wording),
+            "{reply}"
+        );
+    }
+    let elsewhere = with(json!({"name": "gross", "other": "HERE"}), &lists);
+    assert_eq!(elsewhere.send().await.unwrap().status(), 413);
 }

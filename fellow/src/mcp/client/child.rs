@@ -1,23 +1,24 @@
 //! A server that is a child process, and ends with its owner.
 
-use std::{
-    ffi::OsString,
-    io,
-    path::PathBuf,
-    process::Stdio,
-    time::{Duration, Instant},
-};
+use std::{ffi::OsString, io, path::PathBuf, process::Stdio};
 
 use rmcp::{
     RoleClient,
     service::{RxJsonRpcMessage, TxJsonRpcMessage},
-    transport::{TokioChildProcess, Transport},
+    transport::{Transport, async_rw::AsyncRwTransport},
 };
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
-    process::{ChildStderr, Command},
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader, DuplexStream},
+    process::{ChildStderr, ChildStdin, Command},
     sync::watch,
 };
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    incoming,
+    process::{GRACE, Process},
+};
+use crate::mcp::lines;
 
 /// The variables that a server gets unasked: those of Unix, then those of Windows.
 #[rustfmt::skip]
@@ -28,8 +29,6 @@ const INHERITED: &[&str] = &[
     "USERNAME", "USERPROFILE", "WINDIR",
 ];
 const KEPT_STDERR: usize = 2_000;
-/// How long a server is waited for where that holds up its owner.
-const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(super) struct Program {
@@ -49,7 +48,7 @@ impl Program {
         }
     }
 
-    pub(super) fn start(&self) -> io::Result<(Child, LastWords)> {
+    pub(super) fn start(&self) -> io::Result<Child> {
         let inherited = INHERITED
             .iter()
             .filter_map(|name| Some((name, std::env::var_os(name)?)));
@@ -69,20 +68,24 @@ impl Program {
             }
             command.current_dir(folder);
         }
-        let (process, stderr) = TokioChildProcess::builder(command)
-            .stderr(Stdio::piped())
-            .spawn()?;
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut process = Process::spawn(command)?;
+        let missing = || io::Error::other("its pipes are missing");
+        let stdin = process.child.stdin().take().ok_or_else(missing)?;
+        let stdout = process.child.stdout().take().ok_or_else(missing)?;
+        let stderr = process.child.stderr().take().ok_or_else(missing)?;
         let (tail, last_words) = watch::channel(String::new());
-        if let Some(stderr) = stderr {
-            tokio::spawn(follow(stderr, tail));
-        }
-        Ok((
-            Child {
-                process: Some(process),
-                has_spoken: false,
-            },
-            LastWords(last_words),
-        ))
+        tokio::spawn(follow(stderr, tail));
+        let (messages, ended) = lines::rewritten(stdout, incoming::mend);
+        Ok(Child {
+            transport: AsyncRwTransport::new(messages, stdin),
+            process,
+            last_words: LastWords(last_words),
+            ended,
+        })
     }
 }
 
@@ -104,6 +107,7 @@ async fn follow(stderr: ChildStderr, tail: watch::Sender<String>) {
 }
 
 /// The end of a server's stderr, which is where one that failed says why.
+#[derive(Clone)]
 pub(super) struct LastWords(watch::Receiver<String>);
 
 impl LastWords {
@@ -112,31 +116,20 @@ impl LastWords {
         // The end of stdout can be noticed before the last of stderr has been read.
         let _ = tokio::time::timeout(GRACE, tail.wait_for(|_| false)).await;
         let text = tail.borrow().trim().to_owned();
-        (!text.is_empty()).then(|| format!("its stderr ends with:\n{text}"))
-    }
-}
-
-/// rmcp stops a server from a task, and no task runs once `main` has returned. This stops it even
-/// then, together with all that it started.
-pub(super) struct Child {
-    /// `None` only while this is being dropped.
-    process: Option<TokioChildProcess>,
-    has_spoken: bool,
-}
-
-impl Drop for Child {
-    fn drop(&mut self) {
-        // This closes its stdin. There is no process left if `close` has run to its end.
-        let Some(mut process) = self.process.take().and_then(TokioChildProcess::into_inner) else {
-            return;
-        };
-        let start = Instant::now();
-        while self.has_spoken && start.elapsed() < GRACE && matches!(process.try_wait(), Ok(None)) {
-            std::thread::sleep(Duration::from_millis(5));
+        if text.is_empty() {
+            return None;
         }
-        // This fails if nothing is left to kill.
-        let _ = process.start_kill();
+        Some(format!("its stderr ends with:\n{text}"))
     }
+}
+
+pub(super) struct Child {
+    /// It is dropped before the process, which closes the program's stdin.
+    transport: AsyncRwTransport<RoleClient, DuplexStream, ChildStdin>,
+    process: Process,
+    pub(super) last_words: LastWords,
+    /// Cancelled once the program has closed its stdout.
+    pub(super) ended: CancellationToken,
 }
 
 impl Transport<RoleClient> for Child {
@@ -146,21 +139,17 @@ impl Transport<RoleClient> for Child {
         &mut self,
         message: TxJsonRpcMessage<RoleClient>,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let sending = self.process.as_mut().map(|process| process.send(message));
-        async { sending.ok_or(io::ErrorKind::BrokenPipe)?.await }
+        self.transport.send(message)
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleClient>> {
-        let message = self.process.as_mut()?.receive().await?;
-        self.has_spoken = true;
+        let message = self.transport.receive().await?;
+        self.process.deserves_grace = true;
         Some(message)
     }
 
     async fn close(&mut self) -> io::Result<()> {
-        self.process
-            .as_mut()
-            .ok_or(io::ErrorKind::BrokenPipe)?
-            .close()
-            .await
+        self.transport.close().await?;
+        self.process.end().await
     }
 }

@@ -1,139 +1,56 @@
-//! An open connection to a server, and what its failures mean.
+//! A server that commands call, which is started again when it has died.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use rmcp::{
-    RoleClient, ServiceError,
-    model::{CallToolRequestParams, ClientCapabilities, ClientConfig, ProtocolVersion, Tool},
-    service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
-    transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
+    ServiceError,
+    model::{CallToolRequestParams, CallToolResult, Tool},
 };
 use serde_json::Value;
+use tokio::sync::Mutex;
 
-use super::{Address, child::LastWords, result};
+use super::{
+    address::Address,
+    incoming::UNREADABLE,
+    result,
+    session::{Session, authentication_failure},
+};
 use crate::{
-    command::{CommandError, CommandOutput, Context},
-    error::{Error, ErrorKind, cause_chain},
-    mcp::identity,
+    CommandError, CommandOutput, Context,
+    error::{Error, ErrorKind},
     text::excerpt,
 };
 
-const MAX_PAGES: usize = 1_000;
-const MAX_QUOTED: usize = 500;
+const MAX_QUOTED_DATA: usize = 4_000;
 
 pub(super) struct Connection {
-    service: RunningService<RoleClient, ClientConfig>,
-    label: String,
-    last_words: Option<LastWords>,
+    server: ServerToOpen,
+    session: Mutex<Arc<Session>>,
 }
 
-/// Why a connection could not be opened.
-enum Failure {
-    /// The server answered, with an error.
-    Refused(Error),
-    Broken(Error),
+pub(super) struct ServerToOpen {
+    pub(super) address: Address,
+    pub(super) label: String,
+    pub(super) timeout: Duration,
+}
+
+impl ServerToOpen {
+    async fn open(&self) -> Result<(Session, Vec<Tool>), Error> {
+        let opening = Session::open(&self.address, &self.label);
+        let opened = tokio::time::timeout(self.timeout, opening).await;
+        opened.map_err(|_| {
+            let Self { label, timeout, .. } = self;
+            let late = format!("{label} did not list its tools within {timeout:?}");
+            Error::new(ErrorKind::Timeout, late)
+        })?
+    }
 }
 
 impl Connection {
-    pub(super) async fn open(address: &Address, label: String) -> Result<(Self, Vec<Tool>), Error> {
-        // The handshake comes first, since old servers may exit on any other first message. Only
-        // one that has dropped it, as revision 2026-07-28 allows, is asked the new way.
-        let mut greeted = Self::greet(address, &label, ClientLifecycleMode::Initialize).await;
-        if let Err(Failure::Refused(_)) = greeted {
-            let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
-            let discover = ClientLifecycleMode::Discover { preferred_versions };
-            greeted = Self::greet(address, &label, discover).await.or(greeted);
-        }
-        let connection = greeted.map_err(|(Failure::Refused(e) | Failure::Broken(e))| e)?;
-        let tools = connection.tools().await?;
-        Ok((connection, tools))
-    }
-
-    async fn greet(
-        address: &Address,
-        label: &str,
-        lifecycle: ClientLifecycleMode,
-    ) -> Result<Self, Failure> {
-        let client = ClientConfig::new(ClientCapabilities::default(), identity())
-            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-        let (served, last_words) = match address {
-            Address::Stdio(program) => {
-                let (child, last_words) = program.start().map_err(|cause| {
-                    let message = format!("cannot start {:?} as {label}: {cause}", program.path);
-                    Failure::Broken(Error::setup(message))
-                })?;
-                (
-                    client.serve_with_lifecycle(child, lifecycle).await,
-                    Some(last_words),
-                )
-            }
-            Address::Http(endpoint) => {
-                let transport = endpoint.transport(label).map_err(Failure::Broken)?;
-                (
-                    client.serve_with_lifecycle(transport, lifecycle).await,
-                    None,
-                )
-            }
-        };
-        let failed =
-            |kind, why: &str| Error::new(kind, format!("cannot connect to {label}: {why}"));
-        let error = match (served, last_words) {
-            (Ok(service), last_words) => {
-                return Ok(Self {
-                    service,
-                    label: label.to_owned(),
-                    last_words,
-                });
-            }
-            (Err(ClientInitializeError::JsonRpcError(refusal)), _) => {
-                let why = excerpt(&refusal.message, MAX_QUOTED);
-                return Err(Failure::Refused(failed(ErrorKind::Setup, &why)));
-            }
-            (
-                Err(
-                    ClientInitializeError::ConnectionClosed(_)
-                    | ClientInitializeError::TransportError { .. },
-                ),
-                Some(last_words),
-            ) => match last_words.read().await {
-                Some(words) => failed(ErrorKind::Setup, &format!("it ended at once, and {words}")),
-                None => failed(ErrorKind::Setup, "it ended at once"),
-            },
-            (Err(error), _) if error.is_authorization_required() => failed(
-                ErrorKind::Authentication,
-                "it wants a valid `Authorization` header",
-            ),
-            (Err(ClientInitializeError::TransportError { error, .. }), _) => {
-                failed(ErrorKind::Network, &transport_cause(error))
-            }
-            (Err(error), _) => failed(
-                ErrorKind::BadReply,
-                &excerpt(&error.to_string(), MAX_QUOTED),
-            ),
-        };
-        Err(Failure::Broken(error))
-    }
-
-    async fn tools(&self) -> Result<Vec<Tool>, Error> {
-        let label = &self.label;
-        if self
-            .service
-            .peer_info()
-            .is_some_and(|server| server.capabilities.tools.is_none())
-        {
-            return Err(Error::setup(format!("{label} offers no tools")));
-        }
-        let (kind, why) = match self.service.list_all_tools_with_max_pages(MAX_PAGES).await {
-            Ok(list) => return Ok(list.items),
-            Err(error @ (ServiceError::TransportClosed | ServiceError::TransportSend(_))) => {
-                (ErrorKind::Network, self.cause(error).await)
-            }
-            Err(error) => (ErrorKind::BadReply, self.cause(error).await),
-        };
-        Err(Error::new(
-            kind,
-            format!("{label} did not list its tools: {why}"),
-        ))
+    pub(super) async fn open(server: ServerToOpen) -> Result<(Self, Vec<Tool>), Error> {
+        let (session, tools) = server.open().await?;
+        let session = Mutex::new(Arc::new(session));
+        Ok((Self { server, session }, tools))
     }
 
     /// rmcp tells the server when a request is dropped, which covers timeouts and cancellation.
@@ -143,64 +60,81 @@ impl Connection {
         arguments: Value,
         context: &Context,
     ) -> Result<CommandOutput, CommandError> {
-        let label = &self.label;
         let mut request = CallToolRequestParams::new(tool);
-        request.arguments = serde_json::from_value(arguments)?;
-        let calling = context
+        if let Value::Object(arguments) = arguments {
+            request.arguments = Some(arguments);
+        }
+        match context
             .token()
-            .run_until_cancelled(self.service.call_tool(request));
-        let error = match calling.await {
-            Some(Ok(result)) => return Ok(result::output(result)),
-            Some(Err(error)) => error,
-            None => {
-                return Err(CommandError::new(
-                    "cancelled: the call's outcome is unknown",
-                ));
+            .run_until_cancelled(self.send(request))
+            .await
+        {
+            Some(result) => Ok(result::output(result?)),
+            None => Err(CommandError::new(
+                "cancelled: the call's outcome is unknown",
+            )),
+        }
+    }
+
+    async fn send(&self, request: CallToolRequestParams) -> Result<CallToolResult, CommandError> {
+        let mut session = self.live_session().await?;
+        let mut answer = session.call(request.clone()).await;
+        // A request that could not be written to a program has not reached it.
+        if let (Err(ServiceError::TransportSend(_)), Address::Stdio(_)) =
+            (&answer, &self.server.address)
+        {
+            session.give_up();
+            session = self.live_session().await?;
+            answer = session.call(request).await;
+        }
+        match answer {
+            Ok(result) => Ok(result),
+            Err(error) => {
+                let failure = CommandError::new(self.describe(&error));
+                Err(failure.with_source(session.cause(error).await))
             }
-        };
-        let message = match &error {
-            ServiceError::McpError(error) => {
-                format!("the call to {label} failed: {}", error.message)
+        }
+    }
+
+    async fn live_session(&self) -> Result<Arc<Session>, CommandError> {
+        let mut session = self.session.lock().await;
+        if session.has_ended() {
+            let label = &self.server.label;
+            tracing::warn!("{label} has ended, and is started again");
+            let (fresh, _) = self.server.open().await.map_err(|cause| {
+                CommandError::new(format!(
+                    "not run: {label} has ended, and did not start again"
+                ))
+                .with_source(cause)
+            })?;
+            *session = Arc::new(fresh);
+        }
+        Ok(session.clone())
+    }
+
+    /// What the model is told.
+    fn describe(&self, error: &ServiceError) -> String {
+        let label = &self.server.label;
+        match error {
+            ServiceError::McpError(error) if error.code != UNREADABLE => {
+                let failure = format!("the call to {label} failed: {}", error.message);
+                match &error.data {
+                    None | Some(Value::Null) => failure,
+                    Some(data) => {
+                        format!("{failure}\n{}", excerpt(&data.to_string(), MAX_QUOTED_DATA))
+                    }
+                }
             }
             ServiceError::ResponseTooLarge { max_line_length } => {
                 format!("{label} sent a result of more than {max_line_length} bytes")
+            }
+            _ if authentication_failure(error).is_some() => {
+                format!("not run: Fellow is not signed in to {label}")
             }
             ServiceError::TransportClosed | ServiceError::TransportSend(_) => {
                 format!("the connection to {label} failed, so the call's outcome is unknown")
             }
             _ => format!("{label} sent no usable result, so the call's outcome is unknown"),
-        };
-        Err(CommandError::new(message).with_source(self.cause(error).await))
+        }
     }
-
-    /// What the operator is told, and the model is not.
-    async fn cause(&self, error: ServiceError) -> String {
-        let cause = match error {
-            ServiceError::TransportSend(error) => transport_cause(error),
-            ServiceError::TransportClosed => "the connection is closed".to_owned(),
-            error => return excerpt(&error.to_string(), MAX_QUOTED).into_owned(),
-        };
-        let Some(last_words) = &self.last_words else {
-            return cause;
-        };
-        last_words
-            .read()
-            .await
-            .into_iter()
-            .fold(cause, |cause, words| format!("{cause}; {words}"))
-    }
-}
-
-/// The cause without rmcp's type names, and without the URL, which may hold a key.
-fn transport_cause(error: DynamicTransportError) -> String {
-    let cause = match error
-        .error
-        .downcast::<StreamableHttpError<reqwest::Error>>()
-        .map(|e| *e)
-    {
-        Ok(StreamableHttpError::Client(error)) => cause_chain(&error.without_url()),
-        Ok(error) => cause_chain(&error),
-        Err(error) => cause_chain(&*error),
-    };
-    excerpt(&cause, MAX_QUOTED).into_owned()
 }

@@ -9,6 +9,7 @@ use rmcp::transport::{
     streamable_http_client::StreamableHttpClientTransportConfig,
 };
 
+use super::http::{HttpClient, TokenSource};
 use crate::error::Error;
 
 /// rmcp would go on for ever, and a call to a server that has died would wait for its timeout.
@@ -19,6 +20,7 @@ const MAX_REDIRECTS: usize = 5;
 pub(super) struct Endpoint {
     pub(super) url: String,
     pub(super) headers: Vec<(String, String)>,
+    pub(super) token: Option<Arc<TokenSource>>,
 }
 
 impl Endpoint {
@@ -35,7 +37,7 @@ impl Endpoint {
     pub(super) fn transport(
         &self,
         label: &str,
-    ) -> Result<StreamableHttpClientTransport<Client>, Error> {
+    ) -> Result<StreamableHttpClientTransport<HttpClient>, Error> {
         let url = self.parse().ok_or_else(|| {
             Error::setup(format!(
                 "{label} needs a URL that starts with http:// or https://"
@@ -43,11 +45,9 @@ impl Endpoint {
         })?;
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
         for (name, value) in &self.headers {
-            let parsed = (
-                HeaderName::try_from(name.trim()),
-                HeaderValue::try_from(value.trim()),
-            );
-            let (Ok(name), Ok(mut value)) = parsed else {
+            let legal_name = HeaderName::try_from(name.trim());
+            let legal_value = HeaderValue::try_from(value.trim());
+            let (Ok(name), Ok(mut value)) = (legal_name, legal_value) else {
                 return Err(Error::setup(format!(
                     "the header {name:?} for {label} has a character that HTTP does not allow"
                 )));
@@ -60,6 +60,8 @@ impl Endpoint {
         config.retry_config = Arc::new(backoff);
         let client =
             client(&url).map_err(|cause| Error::setup("cannot set up HTTP").with_source(cause))?;
+        let token = self.token.clone();
+        let client = HttpClient { client, token };
         Ok(StreamableHttpClientTransport::with_client(client, config))
     }
 }
@@ -72,9 +74,10 @@ fn client(url: &Url) -> reqwest::Result<Client> {
             hop.status(),
             StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
         );
-        match keeps_body && hop.url().origin() == origin && hop.previous().len() <= MAX_REDIRECTS {
-            true => hop.follow(),
-            false => hop.stop(),
+        if keeps_body && hop.url().origin() == origin && hop.previous().len() <= MAX_REDIRECTS {
+            hop.follow()
+        } else {
+            hop.stop()
         }
     });
     let mut builder = Client::builder().redirect(redirects);

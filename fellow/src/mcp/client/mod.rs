@@ -1,10 +1,15 @@
 //! A server's tools, as commands.
 
+mod address;
 mod child;
 mod connection;
 mod endpoint;
+mod http;
+mod incoming;
 mod names;
+mod process;
 mod result;
+mod session;
 
 use std::{ffi::OsString, fmt, path::PathBuf, sync::Arc, time::Duration};
 
@@ -13,10 +18,11 @@ use serde_json::Value;
 
 use crate::{
     command::{Command, Registry},
-    error::{Error, ErrorKind},
+    error::Error,
 };
+use address::Address;
 use child::Program;
-use connection::Connection;
+use connection::{Connection, ServerToOpen};
 use endpoint::Endpoint;
 
 /// An MCP server whose tools are to become commands.
@@ -42,12 +48,6 @@ pub struct Remote {
     misplaced: Option<&'static str>,
 }
 
-#[derive(Clone)]
-enum Address {
-    Stdio(Program),
-    Http(Endpoint),
-}
-
 impl Remote {
     /// A server that this program is, started without a shell.
     ///
@@ -62,6 +62,7 @@ impl Remote {
         Self::at(Address::Http(Endpoint {
             url: url.into(),
             headers: Vec::new(),
+            token: None,
         }))
     }
 
@@ -114,6 +115,30 @@ impl Remote {
         self
     }
 
+    /// Asks `source` for a bearer token before each HTTP request. It is for short-lived keys, and
+    /// does its own caching. Its failure is an authentication error.
+    ///
+    /// ```no_run
+    /// # async fn current_token() -> std::io::Result<String> { Ok(String::new()) }
+    /// let wiki = fellow::mcp::Remote::http("https://wiki.example.com/mcp").api_key_with(current_token);
+    /// ```
+    pub fn api_key_with<F, E>(mut self, source: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, E>> + Send + 'static,
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        match &mut self.address {
+            Address::Http(endpoint) => {
+                endpoint.token = Some(Arc::new(move || {
+                    let token = source();
+                    Box::pin(async move { token.await.map_err(Into::into) })
+                }));
+            }
+            Address::Stdio(_) => self.misplaced = Some("api_key_with"),
+        }
+        self
+    }
+
     /// Names each command `{prefix}_{tool}`. Messages then call the server by this name too.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
         self.prefix = prefix.into();
@@ -143,7 +168,7 @@ impl Remote {
     ///
     /// A name that is taken, or that providers would refuse, is made legal and gets a hash of itself
     /// as a suffix. The connection, and a program that was started for it, last as long as any of
-    /// the commands.
+    /// the commands. A program that has ended is started again for the next call.
     pub async fn connect(self, beside: &Registry) -> Result<Registry, Error> {
         let label = self.label();
         if let Some(setting) = self.misplaced {
@@ -155,12 +180,12 @@ impl Remote {
                 "{label} is {kind}, and so takes no `{setting}`"
             )));
         }
-        let limit = self.connect_timeout;
-        let late = format!("{label} did not list its tools within {limit:?}");
-        let opening = tokio::time::timeout(limit, Connection::open(&self.address, label));
-        let (connection, tools) = opening
-            .await
-            .map_err(|_| Error::new(ErrorKind::Timeout, late))??;
+        let (connection, tools) = Connection::open(ServerToOpen {
+            address: self.address.clone(),
+            label,
+            timeout: self.connect_timeout,
+        })
+        .await?;
 
         let connection = Arc::new(connection);
         let named = names::assign(tools, &self.prefix, beside).into_iter();
@@ -183,7 +208,8 @@ impl Remote {
             .unwrap_or_default();
         let schema = Value::Object(Arc::unwrap_or_clone(tool.input_schema));
         let mut command = Command::from_schema(name, description, schema, move |arguments, ctx| {
-            let (connection, tool) = (connection.clone(), tool.name.clone());
+            let connection = connection.clone();
+            let tool = tool.name.clone();
             async move { connection.call(tool, arguments, &ctx).await }
         });
         let hints = tool

@@ -6,13 +6,14 @@ use serde_json::Value;
 
 use crate::{
     command::{CommandOutput, IntoOutput},
-    message::{Image, Part},
+    message::{Image, Part, arguments::is_sparse_enough},
 };
 
 const SHOWN_IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(super) fn output(result: CallToolResult) -> CommandOutput {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
     for block in result.content {
         match part(block) {
             Part::Text(text) => texts.push(text),
@@ -80,12 +81,13 @@ fn left_out(media_type: &str) -> Part {
 /// SDK wraps what is not an object in `result`, and gives each item of a list a text of its own.
 fn is_repeated(structured: &Value, texts: &[String]) -> bool {
     let says = |text: &String, value: &Value| {
-        value == text || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+        let parses_to_it = || serde_json::from_str::<Value>(text).is_ok_and(|read| read == *value);
+        value == text || is_sparse_enough(text) && parses_to_it()
     };
-    let wrapped = structured
-        .as_object()
-        .filter(|all| all.len() == 1)
-        .and_then(|o| o.get("result"));
+    let wrapped = match structured {
+        Value::Object(fields) if fields.len() == 1 => fields.get("result"),
+        _ => None,
+    };
     let is_listed = |items: &Vec<Value>| {
         !items.is_empty()
             && items.len() == texts.len()

@@ -2,11 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
-use rmcp::model::{
-    CallToolRequestParams, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationSchema,
-    JsonObject,
-};
-use serde_json::Value;
+use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationSchema};
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
@@ -14,17 +10,33 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
+use super::caller::Sender;
 use crate::{
     command::{Clock, CommandOutput, Context, Registry, policy::Approval},
     conversation::PendingCall,
+    message::arguments::parse_arguments,
 };
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30 * 60);
 
+/// What a client asks for.
+pub(super) struct ToolRequest {
+    pub(super) name: Cow<'static, str>,
+    pub(super) arguments: String,
+    pub(super) sender: Sender,
+}
+
+impl ToolRequest {
+    /// A client may spell the same arguments in another way when it repeats a request.
+    fn is_repeated_by(&self, other: &Self) -> bool {
+        let tree = |request: &Self| Some(parse_arguments(&request.arguments).ok()?.tree);
+        self.name == other.name && self.sender == other.sender && tree(self) == tree(other)
+    }
+}
+
 /// It has a task of its own, since it can outlive the request that began it. Dropping it cancels it.
 pub(super) struct RunningCall {
-    name: Cow<'static, str>,
-    arguments: Option<JsonObject>,
+    request: ToolRequest,
     task: JoinHandle<CommandOutput>,
     questions: mpsc::UnboundedReceiver<Question>,
     _cancel: DropGuard,
@@ -38,9 +50,7 @@ pub(super) enum Step {
 impl RunningCall {
     pub(super) fn start(
         registry: &Registry,
-        CallToolRequestParams {
-            name, arguments, ..
-        }: CallToolRequestParams,
+        request: ToolRequest,
         context: &Context,
         can_ask: bool,
     ) -> Self {
@@ -55,11 +65,10 @@ impl RunningCall {
         }
         let token = CancellationToken::new();
         let context = Context::for_run(scope, token.clone(), None);
-        let json = Value::Object(arguments.clone().unwrap_or_default());
-        let task = tokio::spawn(registry.call(&name, json, &context).in_current_span());
+        let calling = registry.call(&request.name, request.arguments.clone(), &context);
+        let task = tokio::spawn(calling.in_current_span());
         Self {
-            name,
-            arguments,
+            request,
             task,
             questions,
             _cancel: token.drop_guard(),
@@ -76,8 +85,8 @@ impl RunningCall {
         }
     }
 
-    pub(super) fn is_for(&self, request: &CallToolRequestParams) -> bool {
-        self.name == request.name && self.arguments == request.arguments
+    pub(super) fn is_for(&self, request: &ToolRequest) -> bool {
+        self.request.is_repeated_by(request)
     }
 }
 
@@ -103,7 +112,8 @@ pub(super) struct Question {
 impl Question {
     /// A form without fields: to accept it is to approve.
     pub(super) fn form(&self) -> ElicitRequestParams {
-        let (name, arguments) = (self.call.name(), self.call.arguments().to_string());
+        let name = self.call.name();
+        let arguments = self.call.arguments().to_string();
         let mut message = self.call.reason().to_owned();
         // The client knows neither a nested call nor the arguments as they were repaired.
         if !(message.contains(name) && message.contains(&arguments)) {

@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
+use http::request::Parts;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ElicitRequest,
-        InputRequest, InputRequiredResult, ListToolsResult, PaginatedRequestParams, Resource,
-        ServerConfig, Tool, ToolAnnotations,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest,
+        CustomResult, ElicitRequest, ErrorCode, InputRequest, InputRequiredResult, ListToolsResult,
+        PaginatedRequestParams, Resource, ServerConfig, Tool, ToolAnnotations,
     },
     service::RequestContext,
 };
 
 use super::{
-    call::{Question, RunningCall, Step},
+    asked::AskedInSessions,
+    call::{Question, RunningCall, Step, ToolRequest},
+    caller::Sender,
+    incoming::{TOO_MANY_VALUES, take_arguments},
     parked::Parked,
 };
 use crate::{
@@ -23,6 +27,8 @@ use crate::{
 
 /// The key of the one question in an `input_required` result.
 const QUESTION: &str = "approval";
+const NOT_WAITING: &str = "no such call is waiting: it has expired or was answered, or it had other \
+                           arguments or another user's credentials";
 
 /// What all of a server's clients share.
 pub(super) struct Offer {
@@ -30,6 +36,7 @@ pub(super) struct Offer {
     pub(super) context: ContextBuilder,
     pub(super) info: ServerConfig,
     pub(super) parked: Parked,
+    pub(super) asked: AskedInSessions,
 }
 
 /// Serves one connection or session; over HTTP without sessions, one request.
@@ -48,14 +55,14 @@ impl Handler {
 
     fn start(
         &self,
-        request: CallToolRequestParams,
+        request: ToolRequest,
         from: &RequestContext<RoleServer>,
     ) -> Result<RunningCall, ErrorData> {
         let registry = &self.offer.registry;
         registry
             .look_up(&request.name)
             .map_err(|why| ErrorData::invalid_params(why, None))?;
-        let http = from.extensions.get::<http::request::Parts>();
+        let http = from.extensions.get::<Parts>();
         let own = http.and_then(|http| http.extensions.get::<ContextBuilder>());
         let context = own.map_or_else(|| self.context.clone(), |own| own.clone().build());
         let elicitation = from
@@ -65,14 +72,13 @@ impl Handler {
         Ok(RunningCall::start(registry, request, &context, can_ask))
     }
 
-    /// Goes on with the call for which a client repeats its request, this time with an answer.
-    fn resume(&self, handle: &str, request: CallToolRequestParams) -> Option<RunningCall> {
-        let (call, question) = self.offer.parked.take(handle, &request)?;
-        let answer = request
-            .input_responses
-            .and_then(|mut answers| answers.remove(QUESTION));
-        question.answer(answer.and_then(|answer| serde_json::from_value(answer).ok()));
-        Some(call)
+    /// Keeps a call until its client comes back with the answer. If there is no room, the call is
+    /// given back, denied.
+    fn park(&self, call: RunningCall, question: Question) -> Result<CallToolResponse, RunningCall> {
+        let form = InputRequest::Elicitation(ElicitRequest::new(question.form()));
+        let handle = self.offer.parked.put(call, question)?;
+        let questions = [(QUESTION.to_owned(), form)].into();
+        Ok(InputRequiredResult::new(Some(questions), Some(handle)).into())
     }
 
     /// Runs a call to its result or, from revision 2026-07-28 on, where a server makes no requests,
@@ -80,26 +86,29 @@ impl Handler {
     async fn advance(
         &self,
         mut call: RunningCall,
+        mut unanswered: Option<Question>,
         from: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
         let takes_requests = from
             .protocol_version()
             .is_none_or(|version| version.has_initialize());
         loop {
-            let question = match call.next().await {
+            let step = match unanswered.take() {
+                Some(question) => Step::Asks(question),
+                None => call.next().await,
+            };
+            let question = match step {
                 Step::Done(output) => return result(&output).into(),
                 Step::Asks(question) => question,
             };
             if takes_requests {
+                let http = from.extensions.get::<Parts>();
+                let _asked = http.map(|http| self.offer.asked.open(http));
                 ask(question, from).await;
                 continue;
             }
-            let form = InputRequest::Elicitation(ElicitRequest::new(question.form()));
-            match self.offer.parked.put(call, question) {
-                Ok(handle) => {
-                    let questions = [(QUESTION.to_owned(), form)].into();
-                    return InputRequiredResult::new(Some(questions), Some(handle)).into();
-                }
+            match self.park(call, question) {
+                Ok(response) => return response,
                 Err(unparked) => call = unparked,
             }
         }
@@ -140,17 +149,51 @@ impl ServerHandler for Handler {
         mut request: CallToolRequestParams,
         from: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let unknown =
-            "no such call is waiting: it has expired, was answered, or had other arguments";
-        let call = match request.request_state.take() {
-            None => self.start(request, &from)?,
-            Some(handle) => self
-                .resume(&handle, request)
-                .ok_or(ErrorData::invalid_params(unknown, None))?,
+        let wanted = ToolRequest {
+            arguments: take_arguments(&mut request),
+            name: request.name,
+            sender: from.extensions.get().map_or(Sender::Local, Sender::of),
         };
-        let response = from.ct.run_until_cancelled(self.advance(call, &from)).await;
+        let mut unanswered = None;
+        let call = match request.request_state {
+            None => self.start(wanted, &from)?,
+            Some(handle) => {
+                let parked = self.offer.parked.take(&handle, &wanted);
+                let (call, question) =
+                    parked.ok_or(ErrorData::invalid_params(NOT_WAITING, None))?;
+                match request
+                    .input_responses
+                    .and_then(|mut all| all.remove(QUESTION))
+                {
+                    Some(answer) => question.answer(serde_json::from_value(answer).ok()),
+                    None if question.has_lapsed() => {}
+                    None => unanswered = Some(question),
+                }
+                call
+            }
+        };
+        let advancing = self.advance(call, unanswered, &from);
+        let response = from.ct.run_until_cancelled(advancing).await;
         let cancelled = "cancelled: the call's outcome is unknown";
         Ok(response.unwrap_or_else(|| result(&CommandOutput::error(cancelled)).into()))
+    }
+
+    async fn on_custom_request(
+        &self,
+        request: CustomRequest,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CustomResult, ErrorData> {
+        if request.method == TOO_MANY_VALUES {
+            return Err(ErrorData::invalid_request(
+                "the request holds too many values",
+                None,
+            ));
+        }
+        Err(ErrorData::new(
+            ErrorCode::METHOD_NOT_FOUND,
+            request.method,
+            None,
+        ))
     }
 }
 

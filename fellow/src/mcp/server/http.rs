@@ -9,16 +9,24 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Request, Response, uri::Authority};
+use http::{Method, Request, Response, StatusCode, header::CONTENT_LENGTH, uri::Authority};
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use reqwest::Url;
 use rmcp::transport::{
     StreamableHttpServerConfig, StreamableHttpService,
     streamable_http_server::session::local::LocalSessionManager,
 };
 
-use super::handler::{Handler, Offer};
+use super::{
+    handler::{Handler, Offer},
+    incoming,
+};
 use crate::error::Error;
+
+const MAX_REQUEST_BYTES: usize = 4 << 20;
+/// Putting the arguments into a string can double their length.
+const MAX_GUARDED_BYTES: usize = 3 * MAX_REQUEST_BYTES;
 
 /// A [`Server`](super::Server) as a `tower` service, for axum or any other host of one.
 ///
@@ -26,26 +34,81 @@ use crate::error::Error;
 /// a [`ContextBuilder`](crate::ContextBuilder) among a request's extensions, the call gets that
 /// context in place of the server's: this is how a command learns the current user.
 #[derive(Clone)]
-pub struct HttpService(StreamableHttpService<Handler, LocalSessionManager>);
+pub struct HttpService {
+    service: StreamableHttpService<Handler, LocalSessionManager>,
+    offer: Arc<Offer>,
+}
 
 impl HttpService {
     pub(super) fn new(offer: Arc<Offer>, config: StreamableHttpServerConfig) -> Self {
-        let handler = move || Ok(Handler::new(offer.clone()));
-        Self(StreamableHttpService::new(handler, Arc::default(), config))
+        let shared = offer.clone();
+        let handler = move || Ok(Handler::new(shared.clone()));
+        let service = StreamableHttpService::new(handler, Arc::default(), config);
+        Self { service, offer }
     }
 
     /// Ends the streams that clients hold open, for which a graceful shutdown would otherwise wait.
     /// Clones of this service are closed too.
     pub fn close(&self) {
-        self.0.config.cancellation_token.cancel();
+        self.service.config.cancellation_token.cancel();
     }
+
+    async fn respond<B>(&self, request: Request<B>) -> Result<Response<HttpBody>, Rejection>
+    where
+        B: Body<Data: Send, Error: fmt::Display>,
+    {
+        let (mut head, body) = request.into_parts();
+        let mut guarded = String::new();
+        if head.method == Method::POST {
+            let body = read(body).await?;
+            let text = str::from_utf8(&body)
+                .map_err(|_| (StatusCode::BAD_REQUEST, "the request is not UTF-8"))?;
+            if incoming::may_be_answer(text) && self.offer.asked.waits_for_another(&head) {
+                return Err((
+                    StatusCode::FORBIDDEN,
+                    "only the user who was asked can answer",
+                ));
+            }
+            let too_many = (
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "the request holds too many values",
+            );
+            guarded = incoming::guard(text).ok_or(too_many)?.into_owned();
+            head.headers.remove(CONTENT_LENGTH);
+        }
+        let request = Request::from_parts(head, Full::new(Bytes::from(guarded)));
+        let response = self.service.handle(request).await;
+        Ok(response.map(|body| HttpBody(Box::pin(body))))
+    }
+}
+
+type Rejection = (StatusCode, &'static str);
+
+async fn read(body: impl Body<Data: Send, Error: fmt::Display>) -> Result<Bytes, Rejection> {
+    let body = body.map_err(|error| error.to_string());
+    match Limited::new(body, MAX_REQUEST_BYTES).collect().await {
+        Ok(whole) => Ok(whole.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err((
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the request is larger than 4 MiB",
+        )),
+        Err(_) => Err((StatusCode::BAD_REQUEST, "the request was cut off")),
+    }
+}
+
+fn rejection((status, reason): Rejection) -> Response<HttpBody> {
+    let mut response = Response::new(HttpBody(Box::pin(Full::from(reason))));
+    *response.status_mut() = status;
+    response
 }
 
 pub(super) fn config(
     hosts: &[String],
     origins: &[String],
 ) -> Result<StreamableHttpServerConfig, Error> {
-    let mut config = StreamableHttpServerConfig::default().enforce_origin_validation();
+    let mut config = StreamableHttpServerConfig::default()
+        .enforce_origin_validation()
+        .with_max_request_body_bytes(MAX_GUARDED_BYTES);
     for host in hosts {
         host.parse::<Authority>().map_err(|_| {
             Error::setup(format!(
@@ -90,8 +153,8 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let responding = self.0.call(request);
-        Box::pin(async { Ok(responding.await?.map(|body| HttpBody(Box::pin(body)))) })
+        let service = self.clone();
+        Box::pin(async move { Ok(service.respond(request).await.unwrap_or_else(rejection)) })
     }
 }
 

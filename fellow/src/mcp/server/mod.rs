@@ -1,8 +1,11 @@
 //! Commands, as a server's tools.
 
+mod asked;
 mod call;
+mod caller;
 mod handler;
 mod http;
+mod incoming;
 mod parked;
 
 use std::sync::Arc;
@@ -13,7 +16,11 @@ use rmcp::{
     service::{QuitReason, ServerInitializeError},
 };
 
-pub use self::http::{HttpBody, HttpService};
+pub use self::{
+    caller::Caller,
+    http::{HttpBody, HttpService},
+};
+use super::{identity::identity, lines};
 use crate::{
     command::{ContextBuilder, Registry},
     error::{Error, ErrorKind},
@@ -54,7 +61,7 @@ impl Server {
         Self {
             registry: commands.into(),
             context: ContextBuilder::default(),
-            info: ServerConfig::new(capabilities).with_server_info(super::identity()),
+            info: ServerConfig::new(capabilities).with_server_info(identity()),
             hosts: Vec::new(),
             origins: Vec::new(),
         }
@@ -69,7 +76,8 @@ impl Server {
 
     /// Sets the name and the version that clients show. The default is Fellow's own.
     pub fn identity(mut self, name: impl Into<String>, version: impl Into<String>) -> Self {
-        (self.info.server_info.name, self.info.server_info.version) = (name.into(), version.into());
+        self.info.server_info.name = name.into();
+        self.info.server_info.version = version.into();
         self
     }
 
@@ -108,7 +116,9 @@ impl Server {
                 "the connection to the MCP client failed",
             )
         };
-        let service = match handler.serve(rmcp::transport::stdio_pipes()).await {
+        let (stdin, stdout) = rmcp::transport::stdio_pipes();
+        let (messages, _) = lines::rewritten(stdin, incoming::guard_line);
+        let service = match handler.serve((messages, stdout)).await {
             Ok(service) => service,
             Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
             Err(cause) => return Err(failed().with_source(cause.to_string())),
@@ -146,6 +156,7 @@ impl Server {
             context,
             info,
             parked: Default::default(),
+            asked: Default::default(),
         }))
     }
 }

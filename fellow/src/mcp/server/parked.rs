@@ -5,10 +5,9 @@
 
 use std::{collections::HashMap, sync::Mutex};
 
-use rmcp::model::CallToolRequestParams;
 use uuid::Uuid;
 
-use super::call::{Question, RunningCall};
+use super::call::{Question, RunningCall, ToolRequest};
 use crate::sync::lock;
 
 const MAX_PARKED: usize = 1_000;
@@ -29,11 +28,11 @@ impl Parked {
         Ok(handle)
     }
 
-    /// A handle works once, and only with the request that it was given for.
+    /// A handle works once, and only with the request and the user that it was given for.
     pub(super) fn take(
         &self,
         handle: &str,
-        request: &CallToolRequestParams,
+        request: &ToolRequest,
     ) -> Option<(RunningCall, Question)> {
         let mut parked = lock(&self.0);
         let (call, _) = parked.get(handle)?;

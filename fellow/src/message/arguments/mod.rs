@@ -11,6 +11,8 @@ use std::borrow::Cow;
 use serde_json::{Value, error::Category};
 
 pub(crate) use numeral::Numeral;
+#[cfg(feature = "mcp")]
+pub(crate) use scan::is_sparse_enough;
 pub(crate) use scan::{Allowance, MAX_DEPTH, Unreadable};
 #[cfg(feature = "openai")]
 pub(crate) use strict::without_optional_nulls;

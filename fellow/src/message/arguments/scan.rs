@@ -122,6 +122,13 @@ pub(super) fn numerals(text: &str) -> impl Iterator<Item = &str> {
         .map(|(_, range)| &text[range])
 }
 
+/// Whether a text can be parsed in memory that is in proportion to its length.
+#[cfg(feature = "mcp")]
+pub(crate) fn is_sparse_enough(text: &str) -> bool {
+    let mut allowance = Allowance::for_text(text);
+    tokens(text).all(|(token, _)| allowance.spend(token).is_ok())
+}
+
 /// Checks the limits, drops trailing commas, and escapes the control characters in strings.
 pub(super) fn tidy<'a>(
     text: &'a str,

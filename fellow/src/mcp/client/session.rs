@@ -1,0 +1,226 @@
+//! One connection to a server, from its handshake to its end, and what its failures mean.
+
+use std::collections::HashSet;
+
+use rmcp::{
+    RoleClient, ServiceError,
+    model::{
+        CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig,
+        PaginatedRequestParams, ProtocolVersion, Tool,
+    },
+    service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
+    transport::DynamicTransportError,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    address::Address,
+    child::LastWords,
+    http::{self, HttpError},
+    incoming::UNREADABLE,
+};
+use crate::{
+    error::{Error, ErrorKind, cause_chain},
+    mcp::identity::identity,
+    text::excerpt,
+};
+
+const MAX_PAGES: usize = 1_000;
+const MAX_QUOTED: usize = 500;
+
+pub(super) struct Session {
+    service: RunningService<RoleClient, ClientConfig>,
+    last_words: Option<LastWords>,
+    ended: CancellationToken,
+}
+
+/// Why a session could not be opened.
+enum Failure {
+    /// The server answered, with an error.
+    Refused(Error),
+    Broken(Error),
+}
+
+impl Session {
+    pub(super) async fn open(address: &Address, label: &str) -> Result<(Self, Vec<Tool>), Error> {
+        // The handshake comes first, since old servers may exit on any other first message. Only
+        // one that has dropped it, as revision 2026-07-28 allows, is asked the new way.
+        let mut greeted = Self::greet(address, label, ClientLifecycleMode::Initialize).await;
+        if let Err(Failure::Refused(_)) = greeted {
+            let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+            let discover = ClientLifecycleMode::Discover { preferred_versions };
+            greeted = match Self::greet(address, label, discover).await {
+                Err(Failure::Broken(error)) if error.kind() == ErrorKind::Authentication => {
+                    return Err(error);
+                }
+                discovered => discovered.or(greeted),
+            };
+        }
+        let session = greeted.map_err(|(Failure::Refused(e) | Failure::Broken(e))| e)?;
+        let tools = session.tools(label).await?;
+        Ok((session, tools))
+    }
+
+    async fn greet(
+        address: &Address,
+        label: &str,
+        lifecycle: ClientLifecycleMode,
+    ) -> Result<Self, Failure> {
+        let client = ClientConfig::new(ClientCapabilities::default(), identity())
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
+        let mut last_words = None;
+        let mut ended = CancellationToken::new();
+        let served = match address {
+            Address::Stdio(program) => {
+                let child = program.start().map_err(|cause| {
+                    let message = format!("cannot start {:?} as {label}: {cause}", program.path);
+                    Failure::Broken(Error::setup(message))
+                })?;
+                last_words = Some(child.last_words.clone());
+                ended = child.ended.clone();
+                client.serve_with_lifecycle(child, lifecycle).await
+            }
+            Address::Http(endpoint) => {
+                let transport = endpoint.transport(label).map_err(Failure::Broken)?;
+                client.serve_with_lifecycle(transport, lifecycle).await
+            }
+        };
+        match served {
+            Ok(service) => Ok(Self {
+                service,
+                last_words,
+                ended,
+            }),
+            Err(error) => Err(greeting_failure(error, last_words, label).await),
+        }
+    }
+
+    async fn tools(&self, label: &str) -> Result<Vec<Tool>, Error> {
+        let server = self.service.peer_info();
+        if server.is_some_and(|server| server.capabilities.tools.is_none()) {
+            return Err(Error::setup(format!("{label} offers no tools")));
+        }
+        let mut tools = Vec::new();
+        let mut cursors = HashSet::new();
+        let mut cursor: Option<String> = None;
+        for _ in 0..MAX_PAGES {
+            let request = PaginatedRequestParams::default().with_cursor(cursor.clone());
+            let page = match self.service.list_tools(Some(request)).await {
+                Ok(page) => page,
+                // Some servers write an empty cursor where they mean none.
+                Err(ServiceError::McpError(_)) if cursor.as_deref() == Some("") => {
+                    return Ok(tools);
+                }
+                Err(error) => return Err(self.listing_failure(error, label).await),
+            };
+            tools.extend(page.tools);
+            match page.next_cursor {
+                Some(next) if cursors.insert(next.clone()) => cursor = Some(next),
+                _ => return Ok(tools),
+            }
+        }
+        let endless = format!("{label} did not list its tools within {MAX_PAGES} pages");
+        Err(Error::new(ErrorKind::BadReply, endless))
+    }
+
+    async fn listing_failure(&self, error: ServiceError, label: &str) -> Error {
+        let kind = match &error {
+            _ if authentication_failure(&error).is_some() => ErrorKind::Authentication,
+            ServiceError::TransportClosed | ServiceError::TransportSend(_) => ErrorKind::Network,
+            _ => ErrorKind::BadReply,
+        };
+        let why = self.cause(error).await;
+        Error::new(kind, format!("{label} did not list its tools: {why}"))
+    }
+
+    pub(super) async fn call(
+        &self,
+        request: CallToolRequestParams,
+    ) -> Result<CallToolResult, ServiceError> {
+        self.service.call_tool(request).await
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended.is_cancelled() || self.service.is_transport_closed()
+    }
+
+    /// Makes it count as ended.
+    pub(super) fn give_up(&self) {
+        self.ended.cancel();
+    }
+
+    /// What the operator is told, and the model is not.
+    pub(super) async fn cause(&self, error: ServiceError) -> String {
+        let cause = match error {
+            ServiceError::TransportSend(error) => transport_cause(error),
+            ServiceError::TransportClosed => "the connection is closed".to_owned(),
+            ServiceError::McpError(error) if error.code == UNREADABLE => {
+                return error.message.into();
+            }
+            error => return excerpt(&error.to_string(), MAX_QUOTED).into_owned(),
+        };
+        if let Some(last_words) = &self.last_words
+            && let Some(words) = last_words.read().await
+        {
+            return format!("{cause}; {words}");
+        }
+        cause
+    }
+}
+
+async fn greeting_failure(
+    error: ClientInitializeError,
+    last_words: Option<LastWords>,
+    label: &str,
+) -> Failure {
+    use ClientInitializeError::{ConnectionClosed, JsonRpcError, TransportError};
+    let failed = |kind, why: &str| Error::new(kind, format!("cannot connect to {label}: {why}"));
+    Failure::Broken(match (error, last_words) {
+        (JsonRpcError(error), _) if error.code == UNREADABLE => {
+            failed(ErrorKind::BadReply, &error.message)
+        }
+        (JsonRpcError(refusal), _) => {
+            let why = excerpt(&refusal.message, MAX_QUOTED);
+            return Failure::Refused(failed(ErrorKind::Setup, &why));
+        }
+        (ConnectionClosed(_) | TransportError { .. }, Some(last_words)) => {
+            match last_words.read().await {
+                Some(words) => failed(ErrorKind::Setup, &format!("it ended at once, and {words}")),
+                None => failed(ErrorKind::Setup, "it ended at once"),
+            }
+        }
+        (TransportError { error, .. }, None) => match refused_entry(&error) {
+            Some(why) => failed(ErrorKind::Authentication, &why),
+            None => failed(ErrorKind::Network, &transport_cause(error)),
+        },
+        (error, _) => failed(
+            ErrorKind::BadReply,
+            &excerpt(&error.to_string(), MAX_QUOTED),
+        ),
+    })
+}
+
+/// Why a request was not let in, if that is what the error says.
+pub(super) fn authentication_failure(error: &ServiceError) -> Option<String> {
+    match error {
+        ServiceError::TransportSend(error) => refused_entry(error),
+        _ => None,
+    }
+}
+
+fn refused_entry(error: &DynamicTransportError) -> Option<String> {
+    http::authentication_failure(error.error.downcast_ref()?)
+}
+
+/// The cause without rmcp's type names, and without the URL, which may hold a key.
+fn transport_cause(error: DynamicTransportError) -> String {
+    if let Some(why) = refused_entry(&error) {
+        return why;
+    }
+    let cause = match error.error.downcast::<HttpError>().map(|error| *error) {
+        Ok(HttpError::Client(error)) => cause_chain(&error.without_url()),
+        Ok(error) => cause_chain(&error),
+        Err(error) => cause_chain(&*error),
+    };
+    excerpt(&cause, MAX_QUOTED).into_owned()
+}
