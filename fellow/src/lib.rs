@@ -23,7 +23,8 @@
 //! async fn main() -> Result<(), fellow::Error> {
 //!     let client = OpenAi::builder("gpt-6-luna").build()?;
 //!     let agent = Agent::builder(client).commands(commands![count_word]).build()?;
-//!     println!("{}", agent.run("How often does 'whale' appear in moby.txt?").await?.text());
+//!     let outcome = agent.run("How often does 'whale' appear in moby.txt?").await?;
+//!     println!("{}", outcome.finished()?);
 //!     Ok(())
 //! }
 //! ```

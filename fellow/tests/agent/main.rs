@@ -3,7 +3,10 @@
 mod approvals;
 mod arguments;
 mod compaction;
+mod consent;
 mod context;
+mod continuing;
+mod control;
 #[cfg(unix)]
 mod crashes;
 mod failures;
@@ -12,9 +15,12 @@ mod fixtures;
 mod http;
 mod limits;
 mod methods;
+mod nesting;
 mod policies;
 mod properties;
+mod readers;
 mod recovery;
+mod released;
 mod replay;
 mod retries;
 mod runs;

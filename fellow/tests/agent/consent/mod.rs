@@ -1,0 +1,1 @@
+//! Approvals, and calls whose outcome is unknown.

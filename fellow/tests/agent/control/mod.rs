@@ -1,0 +1,1 @@
+//! Steering, stopping, watching and forking a run.
