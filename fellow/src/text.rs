@@ -26,10 +26,10 @@ pub(crate) fn nearest_first<'a>(
 
 /// The start of the text, for quoting in a message.
 pub(crate) fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
-    match text.len() > limit {
-        true => format!("{}...", &text[..text.floor_char_boundary(limit)]).into(),
-        false => text.into(),
+    if text.len() <= limit {
+        return text.into();
     }
+    format!("{}...", &text[..text.floor_char_boundary(limit)]).into()
 }
 
 /// At most `limit` bytes: the head and the tail, around a note of how much is missing.

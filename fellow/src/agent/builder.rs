@@ -15,6 +15,7 @@ use crate::{
     config::Config,
     conversation::PendingCall,
     error::Error,
+    message::Call,
     output::CommandOutput,
 };
 
@@ -227,6 +228,11 @@ impl AgentBuilder {
     /// Sets whether spans record prompts, replies, arguments and results. It is off by default.
     pub fn trace_content(mut self, record: bool) -> Self {
         self.0.rules.trace_content = record;
+        self
+    }
+
+    pub(crate) fn on_call_left_behind(mut self, listener: impl Fn(&Call) + Send + Sync + 'static) -> Self {
+        self.0.rules.on_call_left_behind = Some(Arc::new(listener));
         self
     }
 

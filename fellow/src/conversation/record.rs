@@ -62,7 +62,7 @@ impl Record {
         Ok(line)
     }
 
-    pub(super) fn from_line(line: &str) -> Result<Self, String> {
+    pub(crate) fn from_line(line: &str) -> Result<Self, String> {
         let mut record: Self = serde_json::from_str(line).map_err(|error| {
             // A newer header may have any shape.
             match serde_json::from_str::<Versioned>(line) {

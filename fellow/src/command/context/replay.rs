@@ -183,6 +183,14 @@ impl Replay {
         find()
     }
 
+    /// The recorded calls that have not been made again.
+    pub(in crate::command) fn unclaimed_calls(&self) -> Vec<Arc<CallNode>> {
+        let mut steps: Vec<usize> = lock(&self.state).unclaimed.values().flatten().copied().collect();
+        steps.sort_unstable();
+        let calls = steps.into_iter().map(|step| self.steps[step].call.clone());
+        calls.flatten().collect()
+    }
+
     /// What the next read of this note, or of the list of keys, gave before.
     pub(super) fn read(&self, key: Option<&str>) -> Option<Arc<Value>> {
         let key = key.map(str::to_owned);

@@ -14,6 +14,7 @@ use crate::{
     config::Config,
     conversation::PendingCall,
     event::Progress,
+    message::Call,
     output::CommandOutput,
 };
 
@@ -33,6 +34,8 @@ pub(crate) struct Rules {
     /// Outside a run there are no events, so these hear logs and progress.
     pub(crate) on_log: Option<Arc<Listener<str>>>,
     pub(crate) on_progress: Option<Arc<Listener<Progress>>>,
+    /// Hears of each recorded call that a resumable handler has ended without making again.
+    pub(crate) on_call_left_behind: Option<Arc<Listener<Call>>>,
 }
 
 impl Default for Rules {
@@ -48,6 +51,7 @@ impl Default for Rules {
             trace_content: false,
             on_log: None,
             on_progress: None,
+            on_call_left_behind: None,
         }
     }
 }

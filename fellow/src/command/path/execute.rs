@@ -59,9 +59,22 @@ pub(super) async fn execute(
         let _ = timeout(GRACE, nest.idle()).await;
     }
     if has_returned {
+        report_calls_left_behind(command, context);
         cancel_unless_returned.disarm();
     }
     ran
+}
+
+fn report_calls_left_behind(command: &Command, context: &Context) {
+    let handler = context.frame.handler.as_ref();
+    if let Some(listener) = &context.scope().rules.on_call_left_behind
+        && let Some(replay) = handler.and_then(|handler| handler.replay.as_ref())
+        && command.is_resumable()
+    {
+        for node in replay.unclaimed_calls() {
+            listener(node.call());
+        }
+    }
 }
 
 async fn supervise(work: Work, command: &Command, nest: &Nest, context: &Context) -> Ran {
