@@ -231,7 +231,10 @@ impl AgentBuilder {
         self
     }
 
-    pub(crate) fn on_call_left_behind(mut self, listener: impl Fn(&Call) + Send + Sync + 'static) -> Self {
+    pub(crate) fn on_call_left_behind(
+        mut self,
+        listener: impl Fn(&Call) + Send + Sync + 'static,
+    ) -> Self {
         self.0.rules.on_call_left_behind = Some(Arc::new(listener));
         self
     }

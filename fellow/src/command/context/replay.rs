@@ -185,7 +185,12 @@ impl Replay {
 
     /// The recorded calls that have not been made again.
     pub(in crate::command) fn unclaimed_calls(&self) -> Vec<Arc<CallNode>> {
-        let mut steps: Vec<usize> = lock(&self.state).unclaimed.values().flatten().copied().collect();
+        let mut steps: Vec<usize> = lock(&self.state)
+            .unclaimed
+            .values()
+            .flatten()
+            .copied()
+            .collect();
         steps.sort_unstable();
         let calls = steps.into_iter().map(|step| self.steps[step].call.clone());
         calls.flatten().collect()

@@ -64,13 +64,19 @@ pub async fn check_resumable(
     };
     let whole = round(None).await;
     let result = &whole.result;
-    assert!(whole.results > 0, "`{name}` made no nested call. It gave: {result}");
+    assert!(
+        whole.results > 0,
+        "`{name}` made no nested call. It gave: {result}"
+    );
 
     for result in 0..whole.results {
         for is_stored in [false, true] {
             let crashed = round(Some(Crash { result, is_stored })).await;
             if let Some(fault) = crashed.fault(&whole) {
-                panic!("after a crash at its nested call {}, `{name}` {fault}", result + 1);
+                panic!(
+                    "after a crash at its nested call {}, `{name}` {fault}",
+                    result + 1
+                );
             }
         }
     }
@@ -103,7 +109,10 @@ impl Round {
             .approver(|call| async move { !call.repeats_unknown_outcome() })
             .on_call_left_behind(move |call| lock(&noted).push(call.clone()))
             .build()?;
-        let command = agent.commands().look_up(call.name()).map_err(Error::setup)?;
+        let command = agent
+            .commands()
+            .look_up(call.name())
+            .map_err(Error::setup)?;
         if !command.is_resumable() {
             return Err(Error::setup("it is not marked as `resumable`"));
         }
@@ -137,8 +146,14 @@ impl Round {
                     round.has_unknown_outcome |= *failure == Some(Failure::Unknown);
                 }
                 Entry::CallMade { .. } => *round.made.entry(name).or_default() += 1,
-                Entry::CallStarted { start, .. } if start.promise.is_none() && start.key.is_none() => {
-                    round.started.entry(name).or_default().insert(node.id.clone());
+                Entry::CallStarted { start, .. }
+                    if start.promise.is_none() && start.key.is_none() =>
+                {
+                    round
+                        .started
+                        .entry(name)
+                        .or_default()
+                        .insert(node.id.clone());
                 }
                 _ => {}
             }
@@ -158,13 +173,17 @@ impl Round {
         for (name, ids) in &self.started {
             let usual = whole.started.get(name).map(BTreeSet::len);
             if usual.is_some_and(|usual| ids.len() > usual) {
-                return Some(format!("started `{name}` once more than it does with no crash"));
+                return Some(format!(
+                    "started `{name}` once more than it does with no crash"
+                ));
             }
         }
         if !self.has_unknown_outcome && self.made != whole.made {
             let now = &self.made;
             let usual = &whole.made;
-            return Some(format!("made the calls {now:?}, where with no crash it makes {usual:?}"));
+            return Some(format!(
+                "made the calls {now:?}, where with no crash it makes {usual:?}"
+            ));
         }
         None
     }
@@ -176,7 +195,10 @@ struct Caller(Call);
 #[async_trait]
 impl Client for Caller {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
-        let has_called = request.messages().iter().any(|message| message.role() == Role::Tool);
+        let has_called = request
+            .messages()
+            .iter()
+            .any(|message| message.role() == Role::Tool);
         if has_called || request.commands().is_empty() {
             return Ok(Reply::new(Message::assistant("Done.")));
         }
