@@ -1,10 +1,17 @@
 //! The procedural macros of `fellow`, which re-exports and documents them.
 
+mod constructor;
 mod expand;
 mod folder;
+mod function;
 mod input;
+mod listed;
+mod methods;
 mod options;
+mod paths;
+mod plain;
 mod signature;
+mod types;
 
 use proc_macro::TokenStream;
 use proc_macro_crate::{FoundCrate, crate_name};
@@ -26,6 +33,14 @@ pub fn input(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn commands_in(folder: TokenStream) -> TokenStream {
     folder::expand(folder.into())
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn listed_command(entry: TokenStream) -> TokenStream {
+    listed::expand(entry.into())
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
 }

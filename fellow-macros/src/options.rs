@@ -1,42 +1,80 @@
 //! The options inside `#[command(..)]`.
 
 use proc_macro2::TokenStream;
-use syn::{Error, Ident, LitStr, Result, ext::IdentExt, parse::Parser};
+use quote::quote;
+use syn::{
+    Error, Ident, LitStr, Path, Result, Signature, Token, ext::IdentExt, meta::ParseNestedMeta,
+    parse::Parser,
+};
 
+const KNOWN: &str = "use `name = \"..\"`, `read_only`, `idempotent`, `resumable`, \
+                     `reconcile = some_fn` or `timeout = \"30s\"`";
+
+const TIMEOUT: &str =
+    "write the timeout as a whole number above zero with `ms`, `s`, `m` or `h`, such as \"30s\"";
+
+#[derive(Default)]
 pub(crate) struct Options {
     pub(crate) name: String,
-    pub(crate) read_only: bool,
-    pub(crate) idempotent: bool,
-    pub(crate) timeout_ms: Option<u64>,
+    pub(crate) reconcile: Option<Path>,
+    /// The promises, each the name of a method of `Command`.
+    flags: Vec<Ident>,
+    timeout_ms: Option<u64>,
 }
 
 impl Options {
-    pub(crate) fn parse(tokens: TokenStream, fn_name: &Ident) -> Result<Self> {
-        let mut name = LitStr::new(&fn_name.unraw().to_string(), fn_name.span());
-        let (mut read_only, mut idempotent, mut timeout_ms) = (false, false, None);
+    pub(crate) fn parse(tokens: TokenStream, of: &Signature) -> Result<Self> {
+        if let Ok(text) = syn::parse2::<LitStr>(tokens.clone()) {
+            let message = "write `name = \"..\"` for a name, and a doc comment for a description";
+            return Err(Error::new(text.span(), message));
+        }
+        let mut options = Self::default();
+        let mut name = LitStr::new(&of.ident.unraw().to_string(), of.ident.span());
         let parser = syn::meta::parser(|option| {
-            match option.path.get_ident().map(Ident::to_string).as_deref() {
-                Some("name") => name = option.value()?.parse()?,
-                Some("read_only") => read_only = true,
-                Some("idempotent") => idempotent = true,
-                Some("timeout") => timeout_ms = Some(milliseconds(&option.value()?.parse()?)?),
-                _ => {
+            let word = option.path.require_ident()?.clone();
+            match word.to_string().as_str() {
+                "name" => name = text(&option, "write the name in quotes: `name = \"..\"`")?,
+                "timeout" => options.timeout_ms = Some(milliseconds(&text(&option, TIMEOUT)?)?),
+                "reconcile" => options.reconcile = Some(path(&option)?),
+                "resumable" if of.asyncness.is_none() => {
                     return Err(option.error(
-                        "unknown option: use `name = \"..\"`, `read_only`, `idempotent` or \
-                         `timeout = \"30s\"`",
+                        "make this fn `async`: a resumable command is dropped while one of its \
+                         calls waits, and nothing can stop a sync fn",
                     ));
                 }
+                "read_only" | "idempotent" | "resumable" if option.input.peek(Token![=]) => {
+                    return Err(option.error(format!("write just `{word}`, or leave it out")));
+                }
+                "read_only" | "idempotent" | "resumable" => options.flags.push(word),
+                "description" | "desc" | "about" => {
+                    return Err(option.error("describe the command in a doc comment (`/// ...`)"));
+                }
+                _ => return Err(option.error(format!("unknown option: {KNOWN}"))),
             }
             Ok(())
         });
         parser.parse2(tokens)?;
-        Ok(Self {
-            name: legal_name(&name)?,
-            read_only,
-            idempotent,
-            timeout_ms,
-        })
+        options.name = legal_name(&name)?;
+        Ok(options)
     }
+
+    /// The flags and the timeout, as calls on a `Command`.
+    pub(crate) fn as_builder_calls(&self) -> TokenStream {
+        let flags = &self.flags;
+        let timeout = self.timeout_ms.iter();
+        quote!(#(.#flags())* #(.timeout(::core::time::Duration::from_millis(#timeout)))*)
+    }
+}
+
+fn text(option: &ParseNestedMeta<'_>, advice: &str) -> Result<LitStr> {
+    let parsed = option.value().and_then(|value| value.parse());
+    parsed.map_err(|error| Error::new(error.span(), advice))
+}
+
+fn path(option: &ParseNestedMeta<'_>) -> Result<Path> {
+    let advice = "name the fn, without quotes: `reconcile = find_charge`";
+    let parsed = option.value().and_then(|value| value.parse());
+    parsed.map_err(|error| Error::new(error.span(), advice))
 }
 
 fn legal_name(literal: &LitStr) -> Result<String> {
@@ -60,9 +98,8 @@ fn milliseconds(literal: &LitStr) -> Result<u64> {
             .ok()?
             .checked_mul(scale)
     };
-    units.into_iter().find_map(in_unit).filter(|&timeout| timeout > 0).ok_or_else(|| {
-        let message = "write the timeout as a whole number above zero with `ms`, `s`, `m` or `h`, \
-                       such as \"30s\"";
-        Error::new(literal.span(), message)
-    })
+    match units.into_iter().find_map(in_unit) {
+        Some(timeout @ 1..) => Ok(timeout),
+        _ => Err(Error::new(literal.span(), TIMEOUT)),
+    }
 }

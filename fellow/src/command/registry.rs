@@ -292,9 +292,9 @@ impl fmt::Debug for Registry {
 /// ```
 #[macro_export]
 macro_rules! commands {
-    ($($command:path),* $(,)?) => {
+    ($($command:expr),* $(,)?) => {
         <$crate::Registry as ::core::iter::FromIterator<$crate::Command>>::from_iter([
-            $(<$command>::command()),*
+            $($crate::__private::listed_command!($command)),*
         ])
     };
 }

@@ -2,12 +2,21 @@
 //!
 //! Each fn here has one trait bound, so that one mistake gives one compile error.
 
+mod fields;
+mod reconcile;
+
+use std::sync::Arc;
+
+pub use fellow_macros::listed_command;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use fields::{Described, field};
+pub use reconcile::{call_by_types, finding};
+
 use super::{
     Command, CommandError, CommandInput, CommandOutput, Context, Input, IntoOutput, Need, State,
-    Work,
+    Work, registry::Registry,
 };
 
 type Handled = Result<CommandOutput, CommandError>;
@@ -34,10 +43,6 @@ pub fn input<I: CommandInput>() -> Input<I> {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct NoInput {}
-
-pub fn no_input() -> Input<NoInput> {
-    input()
-}
 
 pub fn output(returned: impl IntoOutput) -> Handled {
     Ok(returned.into_output())
@@ -99,5 +104,27 @@ impl<S> Copy for StateSource<S> {}
 impl<S> Clone for StateSource<S> {
     fn clone(&self) -> Self {
         *self
+    }
+}
+
+/// Implemented by `#[command]` on an `impl` block, which may not implement `From<Arc<T>>` itself.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a set of commands",
+    note = "list fns as `commands![name]`. For methods, put `#[command]` on their `impl` block and \
+            on each method, and give the value itself or an `Arc` of it"
+)]
+pub trait OneCommandImplPerType: Send + Sync + 'static {
+    fn commands(this: Arc<Self>) -> Registry;
+}
+
+impl<T: OneCommandImplPerType> From<T> for Registry {
+    fn from(value: T) -> Self {
+        T::commands(Arc::new(value))
+    }
+}
+
+impl<T: OneCommandImplPerType> From<Arc<T>> for Registry {
+    fn from(value: Arc<T>) -> Self {
+        T::commands(value)
     }
 }
