@@ -33,6 +33,7 @@
 //! | --- | --- |
 //! | write a command | [`#[command]`](macro@command), [`Context`], [`State`], [`Command`] |
 //! | run a task | [`Agent`], [`Run`], [`Outcome`], [`Event`] |
+//! | steer a run, or change its requests | [`Run::spawn`], [`Hook`] |
 //! | keep and resume a conversation | [`Conversation`], [`FileStore`] |
 //! | deny a call, or ask a person | [`policy`] |
 //! | use another model | [`Client`] |
@@ -80,22 +81,11 @@ mod yaml;
 
 /// Lets a [`Client`], [`Store`] or [`Policy`](policy::Policy) have async methods.
 pub use async_trait::async_trait;
-/// Turns a fn into a [`Command`], described by its doc comment.
+/// Turns a fn or a method into a [`Command`], described by its doc comment.
 ///
-/// The fn may be sync or async. It takes, each optionally: one input struct (see
-/// [`#[input]`](macro@input)), `&Context`, and any number of [`State<T>`]. It returns any
-/// [`IntoOutput`].
-///
-/// | Option | Meaning |
-/// | --- | --- |
-/// | `name = "..."` | The name that the model calls, if not the fn's. |
-/// | `read_only` | It changes nothing: see [`Command::read_only`]. |
-/// | `idempotent` | It is safe to repeat: see [`Command::idempotent`]. |
-/// | `timeout = "30s"` | How long a call may take, in `ms`, `s`, `m` or `h`. |
-///
-/// The fn stays an ordinary fn. Beside it stands a struct of the same name, whose `command()` gives
-/// the [`Command`], and which [`commands!`] uses. Modules and crates share that namespace, so a
-/// command named `glob` reaches the crate of that name as `::glob`.
+/// The fn may be sync or async, and returns any [`IntoOutput`]. The model's arguments arrive as one
+/// input struct (see [`#[input]`](macro@input)). The fn may also take a `&Context` and any number
+/// of [`State<T>`].
 ///
 /// ```
 /// use fellow::{Json, command};
@@ -114,6 +104,65 @@ pub use async_trait::async_trait;
 ///
 /// assert_eq!(split::command().name(), "words");
 /// ```
+///
+/// The fn stays an ordinary fn. Beside it stands a struct of the same name, whose `command()` gives
+/// the [`Command`], and which [`commands!`] uses. Modules and crates share that namespace, so a
+/// command named `glob` reaches the crate of that name as `::glob`.
+///
+/// # Plain parameters
+///
+/// In place of an input struct, mark each parameter that the model fills in with `#[arg]`.
+///
+/// ```
+/// /// Adds two numbers.
+/// #[fellow::command(read_only)]
+/// fn add(
+///     /// The first number
+///     #[arg] a: i64,
+///     /// The second number, or else zero
+///     #[arg] b: Option<i64>,
+/// ) -> i64 {
+///     a.saturating_add(b.unwrap_or(0))
+/// }
+///
+/// assert_eq!(add(2, Some(3)), 5);
+/// ```
+///
+/// # Methods
+///
+/// Put `#[command]` on an `impl` block, and again on each method that is a command. A value of the
+/// type, or an `Arc` of one, then converts into a [`Registry`].
+///
+/// ```
+/// use fellow::{Registry, command};
+///
+/// struct Shop {
+///     stock: Vec<String>,
+/// }
+///
+/// #[command]
+/// impl Shop {
+///     /// Lists what is in stock.
+///     #[command(read_only)]
+///     fn list_stock(&self) -> String {
+///         self.stock.join(", ")
+///     }
+/// }
+///
+/// let registry = Registry::from(Shop { stock: vec!["tea".into()] });
+/// assert!(registry.get("list_stock").is_some());
+/// ```
+///
+/// # Options
+///
+/// | Option | Meaning |
+/// | --- | --- |
+/// | `name = "..."` | The name that the model calls, if not the fn's. |
+/// | `read_only` | It changes nothing: see [`Command::read_only`]. |
+/// | `idempotent` | It is safe to repeat: see [`Command::idempotent`]. |
+/// | `resumable` | All its effects go through [`Context::call`]: see [`Command::resumable`]. |
+/// | `reconcile = other_fn` | That fn finds out whether an interrupted call took effect: see [`Command::reconcile`]. |
+/// | `timeout = "30s"` | How long a call may take, in `ms`, `s`, `m` or `h`. |
 pub use fellow_macros::command;
 /// Compiles each `.rs` file of a folder into this crate, and gives a [`Registry`] of their
 /// [`#[command]`](macro@command) fns.
