@@ -2,39 +2,38 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
-
 use crate::{
     command::{Purpose, Registry},
     conversation::CallNode,
+    message::arguments::{Tree, parse_arguments},
 };
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Dispatch {
-    name: String,
-    arguments: Option<Box<RawValue>>,
-}
 
 /// The call as it takes the path. One that names no call stays as it is, and fails as invalid.
 pub(super) fn resolve(node: &Arc<CallNode>, commands: &Registry) -> Arc<CallNode> {
     let call = node.call();
-    let command = commands.get(call.intended_name());
-    if !node.is_in_a_reply()
-        || command.is_none_or(|command| command.purpose() != Purpose::Dispatcher)
-    {
+    let purpose_of = |name: &str| commands.get(name).map(|command| command.purpose());
+    if !node.is_in_a_reply() || purpose_of(call.intended_name()) != Some(Purpose::Dispatcher) {
         return node.clone();
     }
-    let Ok(Dispatch { name, arguments }) = serde_json::from_str(call.arguments()) else {
-        return node.clone();
+    match named_call(call.raw_arguments()) {
+        Some((name, arguments)) if purpose_of(&name) != Some(Purpose::Answer) => {
+            Arc::new(node.standing_for(&name, &arguments.to_string()))
+        }
+        _ => node.clone(),
+    }
+}
+
+fn named_call(written: &str) -> Option<(String, Tree)> {
+    let Tree::Object(mut fields) = parse_arguments(written).ok()?.tree else {
+        return None;
     };
-    let is_fellows = commands
-        .get(&name)
-        .is_some_and(|named| named.purpose() == Purpose::Answer);
-    if is_fellows {
-        return node.clone();
+    let Tree::String(name) = fields.shift_remove("name")? else {
+        return None;
+    };
+    let arguments = fields.shift_remove("arguments");
+    // Whatever else was sent would be lost.
+    if !fields.is_empty() {
+        return None;
     }
-    let arguments = arguments.as_deref().map_or("{}", RawValue::get);
-    Arc::new(node.standing_for(&name, arguments))
+    Some((name, arguments.unwrap_or_else(Tree::empty_object)))
 }

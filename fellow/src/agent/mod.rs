@@ -11,6 +11,7 @@ mod engine;
 mod handle;
 mod main_loop;
 mod model;
+mod on_demand;
 mod options;
 mod refused;
 mod request;

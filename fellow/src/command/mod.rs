@@ -10,6 +10,7 @@ pub(crate) mod path;
 pub mod policy;
 mod registry;
 mod schema;
+mod search;
 mod state;
 #[doc(hidden)]
 pub mod support;

@@ -11,6 +11,7 @@ use indexmap::IndexMap;
 use super::{
     definition::{Command, Purpose},
     policy::Policy,
+    search::Index,
 };
 use crate::{
     client::CommandSpec,
@@ -19,6 +20,7 @@ use crate::{
 };
 
 const MAX_SUGGESTED: usize = 50;
+const MAX_SUGGESTED_ON_DEMAND: usize = 5;
 
 /// Commands by name, in the order in which they were added, and the policies that guard them.
 ///
@@ -48,6 +50,7 @@ struct Contents {
     early_policies: IndexMap<String, Vec<Arc<dyn Policy>>>,
     general_policies: Vec<Arc<dyn Policy>>,
     specs: OnceLock<Vec<CommandSpec>>,
+    index: OnceLock<Arc<Index>>,
 }
 
 impl Registry {
@@ -59,6 +62,7 @@ impl Registry {
     fn edit(&mut self) -> &mut Contents {
         let contents = Arc::make_mut(&mut self.0);
         contents.specs.take();
+        contents.index.take();
         contents
     }
 
@@ -194,9 +198,56 @@ impl Registry {
         self.0.commands.is_empty()
     }
 
+    /// At most `limit` commands that match the query, the best first.
+    ///
+    /// It compares the stems of English words in each command's name, description and fields, and
+    /// ranks by BM25. A command whose name is the query comes first. The first search builds an
+    /// index, which clones of the registry share.
+    ///
+    /// ```
+    /// /// Gives the money for an order back.
+    /// #[fellow::command]
+    /// fn refund_order() {}
+    ///
+    /// let registry = fellow::commands![refund_order];
+    /// assert_eq!(registry.search("refunding orders", 5)[0].name(), "refund_order");
+    /// ```
+    pub fn search(&self, query: &str, limit: usize) -> Vec<&Command> {
+        let build = || Arc::new(Index::of(self.iter().map(Command::spec)));
+        let ranked = self.0.index.get_or_init(build).rank(query);
+        let named = self.0.commands.get_index_of(query.trim());
+        let others = ranked
+            .into_iter()
+            .filter(|position| Some(*position) != named);
+        let best = named.into_iter().chain(others).take(limit);
+        best.map(|position| &self.0.commands[position]).collect()
+    }
+
+    /// The host's commands, under the same policies, all with this purpose.
+    pub(crate) fn with_purpose(mut self, purpose: Purpose) -> Self {
+        let commands = &mut self.edit().commands;
+        commands.retain(|_, command| command.is_hosts());
+        for command in commands.values_mut() {
+            *command = command.clone().with_purpose(purpose);
+        }
+        self
+    }
+
+    fn has(&self, purpose: Purpose) -> bool {
+        self.iter().any(|command| command.purpose() == purpose)
+    }
+
     pub(crate) fn look_up(&self, name: &str) -> Result<&Command, String> {
         self.get(name).ok_or_else(|| {
             let names = nearest_first(name, self.iter().map(Command::name));
+            if self.has(Purpose::Finder) {
+                return format!(
+                    "unknown command `{}`. The nearest names are: {}. Call find_commands to search \
+                     by what you want to do.",
+                    excerpt(name, 100),
+                    names[..names.len().min(MAX_SUGGESTED_ON_DEMAND)].join(", ")
+                );
+            }
             let (listed, others) = names.split_at(names.len().min(MAX_SUGGESTED));
             let known = match (listed.join(", "), others.len()) {
                 (listed, _) if listed.is_empty() => "There are no commands.".to_owned(),
@@ -228,6 +279,14 @@ impl Registry {
     /// Whether a model can be offered every command, and every policy has its command.
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.iter().try_for_each(Command::check)?;
+        if self.has(Purpose::OnDemand)
+            && !(self.has(Purpose::Finder) && self.has(Purpose::Dispatcher))
+        {
+            return Err(Error::setup(
+                "commands on demand must be added with `commands_on_demand`, which needs the names \
+                 `find_commands` and `call_command`: rename any command that has one of them",
+            ));
+        }
         self.0
             .early_policies
             .keys()

@@ -163,3 +163,14 @@ async fn an_answer_is_mended_or_fails_at_once_in_both_forms_of_response() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_success_that_starts_like_a_failure_is_a_success() {
+    let output =
+        output(json!({"result": {"content": [text("[ERROR] is line 1 of the log")]}})).await;
+    assert!(!output.is_error());
+    assert!(
+        output.text().ends_with("[ERROR] is line 1 of the log"),
+        "{output}"
+    );
+}

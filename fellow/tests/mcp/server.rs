@@ -301,3 +301,58 @@ async fn arguments_reach_the_call_path_as_the_client_wrote_them() {
     let elsewhere = with(json!({"name": "gross", "other": "HERE"}), &lists);
     assert_eq!(elsewhere.send().await.unwrap().status(), 413);
 }
+
+/// Counts.
+#[fellow::command]
+async fn count(#[arg] as_list: bool, ctx: &fellow::Context) -> fellow::Json<Value> {
+    ctx.progress(1.0, 2.0, "one");
+    ctx.progress(1.0, 2.0, "no further");
+    ctx.progress(2.0, None, "");
+    fellow::Json(if as_list {
+        json!([1, 2])
+    } else {
+        json!({"secret": "hunter2"})
+    })
+}
+
+#[tokio::test]
+async fn a_json_result_is_served_as_structured_content_after_the_hosts_filter() {
+    let redacting = fellow::Context::builder()
+        .map_output(|_, output| output.map_text(|text| text.replace("hunter2", "***")));
+    let mut registry = crate::shop::registry();
+    registry.add(count::command());
+    let site = Site::of(fellow::mcp::Server::new(registry).context(redacting)).await;
+    for (name, arguments, expected) in [
+        ("count", json!({"as_list": false}), json!({"secret": "***"})),
+        ("count", json!({"as_list": true}), json!({"result": [1, 2]})),
+        ("gross", json!({"cents": 1}), Value::Null),
+    ] {
+        let reply = crate::shop::send(&site, json!({"name": name, "arguments": arguments})).await;
+        assert_eq!(reply["result"]["isError"], false, "{reply}");
+        assert_eq!(reply["result"]["structuredContent"], expected);
+    }
+}
+
+#[tokio::test]
+async fn progress_passes_from_a_served_command_to_its_remote_caller_in_order() {
+    let site = Site::of(fellow::mcp::Server::new(count::command())).await;
+    let remote = fellow::mcp::Remote::http(&site.url);
+    let tools = remote.connect(&fellow::Registry::new()).await.unwrap();
+    let (heard, progress) = std::sync::mpsc::channel();
+    let context = fellow::Context::builder().on_progress(move |progress| {
+        heard
+            .send((progress.done, progress.total, progress.message.clone()))
+            .unwrap();
+    });
+    let output = tools
+        .call("count", r#"{"as_list": true}"#, &context.build())
+        .await;
+    assert_eq!(output.json::<Vec<u8>>().unwrap(), [1, 2]);
+    assert_eq!(
+        Vec::from_iter(progress.try_iter()),
+        [
+            (1.0, Some(2.0), "one".to_owned()),
+            (2.0, None, String::new())
+        ]
+    );
+}

@@ -66,7 +66,7 @@ impl Connection {
         }
         match context
             .token()
-            .run_until_cancelled(self.send(request))
+            .run_until_cancelled(self.send(request, context))
             .await
         {
             Some(result) => Ok(result::output(result?)),
@@ -76,16 +76,20 @@ impl Connection {
         }
     }
 
-    async fn send(&self, request: CallToolRequestParams) -> Result<CallToolResult, CommandError> {
+    async fn send(
+        &self,
+        request: CallToolRequestParams,
+        context: &Context,
+    ) -> Result<CallToolResult, CommandError> {
         let mut session = self.live_session().await?;
-        let mut answer = session.call(request.clone()).await;
+        let mut answer = session.call(request.clone(), context).await;
         // A request that could not be written to a program has not reached it.
         if let (Err(ServiceError::TransportSend(_)), Address::Stdio(_)) =
             (&answer, &self.server.address)
         {
             session.give_up();
             session = self.live_session().await?;
-            answer = session.call(request).await;
+            answer = session.call(request, context).await;
         }
         match answer {
             Ok(result) => Ok(result),

@@ -8,6 +8,7 @@ mod http;
 mod incoming;
 mod names;
 mod process;
+mod progress;
 mod result;
 mod session;
 

@@ -31,7 +31,7 @@ pub(super) fn output(result: CallToolResult) -> CommandOutput {
         }
         Some(true) => CommandOutput::error(text),
         _ if text.is_empty() => ().into_output(),
-        _ => CommandOutput::new(text),
+        _ => CommandOutput::success(text),
     };
     images.into_iter().fold(output, CommandOutput::with_image)
 }

@@ -18,8 +18,10 @@ use super::{
     child::LastWords,
     http::{self, HttpError},
     incoming::UNREADABLE,
+    progress::Listeners,
 };
 use crate::{
+    Context,
     error::{Error, ErrorKind, cause_chain},
     mcp::identity::identity,
     text::excerpt,
@@ -32,6 +34,7 @@ pub(super) struct Session {
     service: RunningService<RoleClient, ClientConfig>,
     last_words: Option<LastWords>,
     ended: CancellationToken,
+    listeners: Listeners,
 }
 
 /// Why a session could not be opened.
@@ -68,6 +71,7 @@ impl Session {
     ) -> Result<Self, Failure> {
         let client = ClientConfig::new(ClientCapabilities::default(), identity())
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
+        let listeners = Listeners::default();
         let mut last_words = None;
         let mut ended = CancellationToken::new();
         let served = match address {
@@ -78,11 +82,15 @@ impl Session {
                 })?;
                 last_words = Some(child.last_words.clone());
                 ended = child.ended.clone();
-                client.serve_with_lifecycle(child, lifecycle).await
+                client
+                    .serve_with_lifecycle(listeners.watch(child), lifecycle)
+                    .await
             }
             Address::Http(endpoint) => {
                 let transport = endpoint.transport(label).map_err(Failure::Broken)?;
-                client.serve_with_lifecycle(transport, lifecycle).await
+                client
+                    .serve_with_lifecycle(listeners.watch(transport), lifecycle)
+                    .await
             }
         };
         match served {
@@ -90,6 +98,7 @@ impl Session {
                 service,
                 last_words,
                 ended,
+                listeners,
             }),
             Err(error) => Err(greeting_failure(error, last_words, label).await),
         }
@@ -135,8 +144,10 @@ impl Session {
 
     pub(super) async fn call(
         &self,
-        request: CallToolRequestParams,
+        mut request: CallToolRequestParams,
+        context: &Context,
     ) -> Result<CallToolResult, ServiceError> {
+        let _listening = self.listeners.listen(&mut request, context);
         self.service.call_tool(request).await
     }
 

@@ -12,11 +12,13 @@ use tracing::Instrument;
 
 use super::caller::Sender;
 use crate::{
+    Progress,
     command::{Clock, CommandOutput, Context, Registry, policy::Approval},
     conversation::PendingCall,
     message::arguments::parse_arguments,
 };
 
+const MAX_UNSENT_PROGRESS: usize = 256;
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30 * 60);
 
 /// What a client asks for.
@@ -39,12 +41,14 @@ pub(super) struct RunningCall {
     request: ToolRequest,
     task: JoinHandle<CommandOutput>,
     questions: mpsc::UnboundedReceiver<Question>,
+    progress: mpsc::Receiver<Progress>,
     _cancel: DropGuard,
 }
 
 pub(super) enum Step {
     Done(CommandOutput),
     Asks(Question),
+    Progressed(Progress),
 }
 
 impl RunningCall {
@@ -63,6 +67,15 @@ impl RunningCall {
                 .rules
                 .set_approver(move |call| seek_answer(call, asker.clone()));
         }
+        let (reporter, progress) = mpsc::channel(MAX_UNSENT_PROGRESS);
+        let hosts_listener = scope.rules.on_progress.take();
+        scope.rules.on_progress = Some(Arc::new(move |progress: &Progress| {
+            // A client that is this far behind does without.
+            let _ = reporter.try_send(progress.clone());
+            if let Some(listener) = &hosts_listener {
+                listener(progress);
+            }
+        }));
         let token = CancellationToken::new();
         let context = Context::for_run(scope, token.clone(), None);
         let calling = registry.call(&request.name, request.arguments.clone(), &context);
@@ -71,6 +84,7 @@ impl RunningCall {
             request,
             task,
             questions,
+            progress,
             _cancel: token.drop_guard(),
         }
     }
@@ -78,6 +92,7 @@ impl RunningCall {
     pub(super) async fn next(&mut self) -> Step {
         tokio::select! {
             biased;
+            Some(progress) = self.progress.recv() => Step::Progressed(progress),
             output = &mut self.task => {
                 Step::Done(output.unwrap_or_else(|_| CommandOutput::error("the server is stopping")))
             }

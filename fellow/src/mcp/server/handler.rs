@@ -8,10 +8,12 @@ use rmcp::{
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest,
         CustomResult, ElicitRequest, ErrorCode, InputRequest, InputRequiredResult, ListToolsResult,
-        PaginatedRequestParams, Resource, ServerConfig, Tool, ToolAnnotations,
+        PaginatedRequestParams, ProgressNotificationParam, Resource, ServerConfig, Tool,
+        ToolAnnotations,
     },
     service::RequestContext,
 };
+use serde_json::{Value, json};
 
 use super::{
     asked::AskedInSessions,
@@ -21,6 +23,7 @@ use super::{
     parked::Parked,
 };
 use crate::{
+    Progress,
     command::{Command, CommandOutput, Context, ContextBuilder, Registry},
     message::Image,
 };
@@ -92,6 +95,7 @@ impl Handler {
         let takes_requests = from
             .protocol_version()
             .is_none_or(|version| version.has_initialize());
+        let mut last_reported = f64::NEG_INFINITY;
         loop {
             let step = match unanswered.take() {
                 Some(question) => Step::Asks(question),
@@ -99,6 +103,10 @@ impl Handler {
             };
             let question = match step {
                 Step::Done(output) => return result(&output).into(),
+                Step::Progressed(progress) => {
+                    report(progress, &mut last_reported, from).await;
+                    continue;
+                }
                 Step::Asks(question) => question,
             };
             if takes_requests {
@@ -113,6 +121,24 @@ impl Handler {
             }
         }
     }
+}
+
+/// The protocol wants progress only for a request that asks for it, and only as it increases.
+async fn report(progress: Progress, last_reported: &mut f64, from: &RequestContext<RoleServer>) {
+    let Some(token) = from.meta.get_progress_token() else {
+        return;
+    };
+    if !progress.done.is_finite() || progress.done <= *last_reported {
+        return;
+    }
+    *last_reported = progress.done;
+    let mut notification = ProgressNotificationParam::new(token, progress.done);
+    notification.total = progress.total.filter(|total| total.is_finite());
+    if !progress.message.is_empty() {
+        notification.message = Some(progress.message);
+    }
+    // The result is what matters, and its sending will tell of a client that is gone.
+    let _ = from.peer.notify_progress(notification).await;
 }
 
 async fn ask(mut question: Question, from: &RequestContext<RoleServer>) {
@@ -226,8 +252,21 @@ fn result(output: &CommandOutput) -> CallToolResult {
         .chain(output.images().iter().map(image))
         .collect();
     if output.is_error() {
-        CallToolResult::error(content)
-    } else {
-        CallToolResult::success(content)
+        return CallToolResult::error(content);
     }
+    let mut result = CallToolResult::success(content);
+    result.structured_content = structured(output);
+    result
+}
+
+/// It is read from the text, so that it is as redacted and as cut as that. Older revisions take
+/// only an object, so another value is put under `result`, as the Python SDK does.
+fn structured(output: &CommandOutput) -> Option<Value> {
+    if !output.is_json() {
+        return None;
+    }
+    Some(match serde_json::from_str(output.text()).ok()? {
+        object @ Value::Object(_) => object,
+        other => json!({ "result": other }),
+    })
 }

@@ -22,7 +22,7 @@ pub use self::{
 };
 use super::{identity::identity, lines};
 use crate::{
-    command::{ContextBuilder, Registry},
+    command::{ContextBuilder, Purpose, Registry},
     error::{Error, ErrorKind},
 };
 use handler::{Handler, Offer};
@@ -59,7 +59,7 @@ impl Server {
     pub fn new(commands: impl Into<Registry>) -> Self {
         let capabilities = ServerCapabilities::builder().enable_tools().build();
         Self {
-            registry: commands.into(),
+            registry: commands.into().with_purpose(Purpose::Listed),
             context: ContextBuilder::default(),
             info: ServerConfig::new(capabilities).with_server_info(identity()),
             hosts: Vec::new(),

@@ -87,13 +87,14 @@ const BFCL_SETS: [&str; 4] = ["simple_python", "multiple", "live_simple", "live_
 
 /// A question of the leaderboard, with the tools that it is asked with.
 struct Case {
+    question: String,
     tools: Vec<Value>,
     right_tool: String,
     /// Each field lists the values that count as right.
     gold: Value,
 }
 
-fn bfcl_cases() -> Vec<Case> {
+fn bfcl_cases(sets: &[&str]) -> Vec<Case> {
     let lines = |file: String| -> Vec<Value> {
         let text = fs::read_to_string(folder("FELLOW_BFCL").join(file)).unwrap();
         text.lines()
@@ -101,12 +102,16 @@ fn bfcl_cases() -> Vec<Case> {
             .collect()
     };
     let mut cases = Vec::new();
-    for set in BFCL_SETS {
+    for set in sets {
         let answers = lines(format!("possible_answer/BFCL_v4_{set}.json"));
         for (question, answer) in lines(format!("BFCL_v4_{set}.json")).iter().zip(answers) {
             let mut calls = answer["ground_truth"][0].as_object().unwrap().iter();
             let (name, gold) = calls.next().unwrap();
+            let messages = question["question"][0].as_array().unwrap().iter();
+            let asked = messages.filter(|message| message["role"] == "user");
+            let asked = Vec::from_iter(asked.map(|message| message["content"].as_str().unwrap()));
             cases.push(Case {
+                question: asked.join(" "),
                 tools: question["function"].as_array().unwrap().clone(),
                 right_tool: legal_name(name),
                 gold: gold.clone(),
@@ -185,7 +190,7 @@ fn is_valid(schema: Value, instance: &Value) -> bool {
 async fn every_bfcl_tool_registers_and_every_valid_gold_call_arrives() {
     let mut valid = 0;
     let mut invalid = 0;
-    for case in bfcl_cases() {
+    for case in bfcl_cases(&BFCL_SETS) {
         let registry: Registry = case.tools.iter().map(bfcl_command).collect();
         Agent::builder(script())
             .commands(registry.clone())
@@ -205,4 +210,34 @@ async fn every_bfcl_tool_registers_and_every_valid_gold_call_arrives() {
     }
     println!("{valid} valid gold calls arrived unchanged; {invalid} break their own schema");
     assert!(valid > 2500);
+}
+
+#[test]
+#[ignore = "needs the suite; .ci/suites/arguments runs it"]
+fn the_right_bfcl_tool_is_among_the_first_five() {
+    let others = [
+        "parallel",
+        "parallel_multiple",
+        "live_parallel",
+        "live_parallel_multiple",
+        "simple_java",
+        "simple_javascript",
+    ];
+    for sets in [&BFCL_SETS[..], &others] {
+        let cases = bfcl_cases(sets);
+        let tools = cases.iter().flat_map(|case| &case.tools);
+        let registry: Registry = tools.map(bfcl_command).collect();
+        let is_found = |case: &&Case| {
+            let best = registry.search(&case.question, 5);
+            best.iter().any(|command| command.name() == case.right_tool)
+        };
+        let found = cases.iter().filter(is_found).count();
+        let percent = 100.0 * found as f64 / cases.len() as f64;
+        println!(
+            "{sets:?}: {percent:.1}% of {} questions, among {} tools",
+            cases.len(),
+            registry.len()
+        );
+        assert!(percent >= 85.0);
+    }
 }
