@@ -11,6 +11,7 @@ pages! {
     agent = "docs/agent.md",
     builtins = "docs/builtins.md",
     commands = "docs/commands.md",
+    control = "docs/control.md",
     config = "docs/config.md",
     custom_commands = "docs/custom-commands.md",
     local_model = "docs/local-model.md",

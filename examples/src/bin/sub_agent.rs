@@ -38,6 +38,6 @@ async fn main() -> anyhow::Result<()> {
         "Both agents used {} tokens.",
         outcome.usage().total_tokens()
     );
-    println!("{}", plain(outcome.text()));
+    println!("{}", plain(outcome.finished()?));
     Ok(())
 }

@@ -141,9 +141,11 @@ async fn chat_keeps_its_turns_and_its_state() {
 }
 
 #[tokio::test]
-async fn approval_pauses_in_one_process_and_finishes_in_another() {
+async fn approval_pauses_inside_a_sub_agent_and_finishes_in_another_process() {
     let model = Server::start([
+        Script::call("clerk", json!({"task": "Refund order 7."})),
         Script::call("refund", json!({"order": 7})),
+        Script::text("It is refunded."),
         Script::text("Refunded."),
     ])
     .await;
@@ -161,7 +163,7 @@ async fn approval_pauses_in_one_process_and_finishes_in_another() {
         invoke("start")
             .await
             .0
-            .starts_with(r#"Run refund with {"order":7}?"#)
+            .starts_with(r#"clerk asks: Run refund with {"order":7}?"#)
     );
     assert!(!folder.path().join("refunds.log").exists());
     assert_eq!(invoke("approve").await.0, "Refunded.\n");
@@ -170,6 +172,22 @@ async fn approval_pauses_in_one_process_and_finishes_in_another() {
         fs::read_to_string(folder.path().join("refunds.log")).unwrap(),
         "7\n"
     );
+}
+
+#[tokio::test]
+async fn reconcile_charges_once_through_a_crash() {
+    let replies = [Script::call("charge", json!({"euros": 30})), Script::text("Charged.")];
+    let model = Server::start(replies).await;
+    let folder = tempdir().unwrap();
+    let mut program = example(env!("CARGO_BIN_EXE_reconcile"), &model);
+    program.current_dir(&folder);
+    assert!(typing("", &mut program).await.1.contains("this process dies"));
+
+    let (answer, shown) = typing("", &mut program).await;
+    assert_eq!(answer, "Charged.\n");
+    assert!(shown.contains("<- [OK] Charged 30 euros."), "{shown}");
+    let bank = fs::read_to_string(folder.path().join("bank.log")).unwrap();
+    assert_eq!(bank.lines().count(), 1);
 }
 
 #[tokio::test]
