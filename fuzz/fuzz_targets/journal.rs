@@ -17,7 +17,8 @@ use serde_json::{Value, json};
 
 /// What providers demand: unique ids, JSON arguments, and each call's one result right after it.
 fn assert_valid(messages: &[Message]) {
-    let (mut seen, mut rest) = (HashSet::new(), messages.iter());
+    let mut seen = HashSet::new();
+    let mut rest = messages.iter();
     while let Some(message) = rest.next() {
         assert_ne!(message.role(), Role::Tool, "a result without a call");
         for call in message.calls() {
@@ -95,15 +96,22 @@ struct Form {}
 
 /// An agent that fails if it pays under an id that the records, or it itself, have used.
 fn agent(records: &[String]) -> Agent {
-    let begun = records.iter().filter_map(|record| {
-        let entry: Value = serde_json::from_str(record).ok()?;
-        match entry["type"].as_str()? {
-            "call_started" => entry["id"].as_str().map(String::from),
-            "call_finished" => entry["message"]["call_id"].as_str().map(String::from),
-            _ => None,
-        }
-    });
-    let begun = Mutex::new(begun.collect::<HashSet<_>>());
+    let mut begun = HashSet::new();
+    for entry in records
+        .iter()
+        .flat_map(|record| serde_json::from_str::<Value>(record))
+    {
+        let id = entry["id"]
+            .as_str()
+            .or(entry["message"]["call_id"].as_str());
+        let id = id.unwrap_or_default().to_owned();
+        match entry["type"].as_str() {
+            Some("call_started" | "call_finished") => begun.insert(id),
+            Some("call_not_started" | "outcome_supplied") => begun.remove(&id),
+            _ => false,
+        };
+    }
+    let begun = Mutex::new(begun);
     let pay = Command::from_schema("pay", "Pays.", json!({}), move |_, ctx: Context| {
         assert!(
             begun.lock().unwrap().insert(ctx.call_id().to_owned()),
@@ -114,8 +122,15 @@ fn agent(records: &[String]) -> Agent {
     let look = Command::from_schema("look", "Looks.", json!({}), |_, _| async {}).read_only();
     let form = Command::answered_by_host::<Form>("form", "Shows a form.");
     let commands = Registry::from_iter([pay, look, form]);
-    Agent::builder(Model)
+    let settle = Command::from_schema("settle", "Settles.", json!({}), |_, ctx| {
+        ctx.call("pay", "{}")
+    });
+    let inner = Agent::builder(Model)
         .commands(commands)
+        .commands(settle.resumable());
+    let clerk = inner.clone().max_steps(3).build().unwrap();
+    inner
+        .commands(clerk.into_command("clerk", "Pays."))
         .context_budget(250)
         .max_steps(3)
         .build()
@@ -142,8 +157,9 @@ async fn open_and_resume(store: impl Store + Clone) -> bool {
             _ => chat.answer(call.id(), "teal").await.unwrap(),
         }
     }
-    if !chat.is_empty() {
-        agent.resume(&chat).await.unwrap();
+    // It may be empty, or its last run may have had a typed output.
+    if let Err(error) = agent.resume(&chat).await {
+        assert_eq!(error.kind(), ErrorKind::Setup, "{error}");
     }
     agent.run("More.").conversation(&chat).await.unwrap();
 
@@ -151,6 +167,10 @@ async fn open_and_resume(store: impl Store + Clone) -> bool {
         store.read("a", 0).await.unwrap().starts_with(&before),
         "a record was lost"
     );
+    for prompts in 0..2 {
+        assert_valid(&chat.fork(prompts).unwrap().messages());
+    }
+    assert!(chat.position() > 0);
     let reopened = Conversation::open(store, "a").await.unwrap();
     assert_eq!(
         (reopened.messages(), reopened.usage()),

@@ -19,7 +19,10 @@ struct RefundInput {
 /// Refunds an order.
 #[command]
 fn refund(args: RefundInput) -> std::io::Result<String> {
-    let mut log = File::options().create(true).append(true).open("refunds.log")?;
+    let mut log = File::options()
+        .create(true)
+        .append(true)
+        .open("refunds.log")?;
     writeln!(log, "{}", args.order)?;
     Ok(format!("[OK] Order {} is refunded.", args.order))
 }
@@ -45,11 +48,23 @@ async fn main() -> anyhow::Result<()> {
 
     let agent = desk()?;
     let chat = Conversation::open(FileStore::new(".fellow/conversations"), "refunds").await?;
-    let pending = || chat.pending().into_iter().next().context("no call is waiting");
+    let pending = || {
+        chat.pending()
+            .into_iter()
+            .next()
+            .context("no call is waiting")
+    };
     match action.as_str() {
         "start" => chat.push(text_or("Refund order 1042.")).await?,
-        "approve" => chat.approve(pending()?.id()).by(text_or("the user")).await?,
-        "deny" => chat.deny(pending()?.id(), text_or("the user declined")).await?,
+        "approve" => {
+            chat.approve(pending()?.id())
+                .by(text_or("the user"))
+                .await?
+        }
+        "deny" => {
+            chat.deny(pending()?.id(), text_or("the user declined"))
+                .await?
+        }
         "resume" => {}
         _ => bail!(USAGE),
     }

@@ -51,9 +51,12 @@ fn receipt(charge: &Charge) -> String {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let agent = Agent::builder(client()?).commands(commands![charge]).build()?;
+    let agent = Agent::builder(client()?)
+        .commands(commands![charge])
+        .build()?;
     let chat = Conversation::open(FileStore::new(".fellow/conversations"), "charge").await?;
-    chat.push_once("the task", "Charge 30 euros to my card.").await?;
+    chat.push_once("the task", "Charge 30 euros to my card.")
+        .await?;
     let outcome = show(agent.resume(&chat)).await?;
     println!("{}", plain(outcome.finished()?));
     Ok(())

@@ -176,12 +176,20 @@ async fn approval_pauses_inside_a_sub_agent_and_finishes_in_another_process() {
 
 #[tokio::test]
 async fn reconcile_charges_once_through_a_crash() {
-    let replies = [Script::call("charge", json!({"euros": 30})), Script::text("Charged.")];
+    let replies = [
+        Script::call("charge", json!({"euros": 30})),
+        Script::text("Charged."),
+    ];
     let model = Server::start(replies).await;
     let folder = tempdir().unwrap();
     let mut program = example(env!("CARGO_BIN_EXE_reconcile"), &model);
     program.current_dir(&folder);
-    assert!(typing("", &mut program).await.1.contains("this process dies"));
+    assert!(
+        typing("", &mut program)
+            .await
+            .1
+            .contains("this process dies")
+    );
 
     let (answer, shown) = typing("", &mut program).await;
     assert_eq!(answer, "Charged.\n");

@@ -19,7 +19,8 @@ fn careful(client: impl Client, effects: &Effects) -> AgentBuilder {
 
 #[tokio::test]
 async fn a_run_pauses_and_another_handle_approves_and_resumes() {
-    let (folder, effects) = (tempfile::tempdir().unwrap(), Effects::default());
+    let folder = tempfile::tempdir().unwrap();
+    let effects = Effects::default();
     let open = async || {
         Conversation::open(FileStore::new(&folder), "bills")
             .await
@@ -55,10 +56,8 @@ async fn a_run_pauses_and_another_handle_approves_and_resumes() {
 async fn a_decision_binds_to_one_call() {
     let effects = Effects::default();
     let client = script().calls([("pay", n(1)), ("pay", n(1))]).text("Done.");
-    let (agent, chat) = (
-        careful(client, &effects).build().unwrap(),
-        Conversation::new(),
-    );
+    let agent = careful(client, &effects).build().unwrap();
+    let chat = Conversation::new();
     let first = agent.run("Pay.").conversation(&chat).await.unwrap();
     chat.approve(first.pending()[0].id()).await.unwrap();
     let second = agent.resume(&chat).await.unwrap();
@@ -150,7 +149,8 @@ async fn the_host_answers_a_command_itself() {
     .build()
     .unwrap();
     let outcome = agent.run("Ask me.").await.unwrap();
-    let (chat, call) = (outcome.conversation(), &outcome.pending()[0]);
+    let chat = outcome.conversation();
+    let call = &outcome.pending()[0];
     assert_eq!(call.waiting_for(), WaitingFor::Result);
     assert_has(
         chat.approve(call.id()).await.unwrap_err().message(),

@@ -75,7 +75,8 @@ fn assert_keeps_the_task_and_the_plan(sent: &Sent) {
 
 #[tokio::test]
 async fn a_budget_keeps_every_request_small_and_deletes_nothing() {
-    let ((agent, sent), chat) = (reader(usize::MAX, 1000), Conversation::new());
+    let (agent, sent) = reader(usize::MAX, 1000);
+    let chat = Conversation::new();
     let events = events(
         agent
             .context_budget(2000)

@@ -142,7 +142,8 @@ fn stall(gate: State<Gate>) {
 
 #[tokio::test]
 async fn a_sync_handler_past_its_timeout_holds_back_side_effects_until_it_returns() {
-    let ((open, gate), effects) = (mpsc::channel(), Effects::default());
+    let (open, gate) = mpsc::channel();
+    let effects = Effects::default();
     let client = model(|request| {
         Ok(match &*request.messages().last().unwrap().text() {
             "Stall." => calls([("stall", json!({})), ("pay", n(1)), ("look", n(2))]),
@@ -153,7 +154,8 @@ async fn a_sync_handler_past_its_timeout_holds_back_side_effects_until_it_return
     let agent = clerk(client, &effects)
         .commands(commands![stall])
         .state(Gate(gate.into()));
-    let (agent, chat) = (agent.build().unwrap(), Conversation::new());
+    let agent = agent.build().unwrap();
+    let chat = Conversation::new();
 
     agent.run("Stall.").conversation(&chat).await.unwrap();
     let [stalled, held, read] = &results(&chat)[..] else {

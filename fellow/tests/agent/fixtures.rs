@@ -120,7 +120,8 @@ pub(crate) fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Re
 
 /// What providers demand: unique ids, JSON arguments, and each call's one result right after it.
 pub(crate) fn assert_valid(messages: &[Message]) {
-    let (mut seen, mut rest) = (HashSet::new(), messages.iter());
+    let mut seen = HashSet::new();
+    let mut rest = messages.iter();
     while let Some(message) = rest.next() {
         assert_ne!(
             message.role(),
@@ -160,7 +161,8 @@ pub(crate) fn results(chat: &Conversation) -> Vec<String> {
 }
 
 pub(crate) async fn events<T>(run: Run<T>) -> Vec<Event> {
-    let (mut stream, mut events) = (run.stream(), Vec::new());
+    let mut stream = run.stream();
+    let mut events = Vec::new();
     while let Some(event) = stream.next().await {
         events.push(event.unwrap());
     }

@@ -18,10 +18,8 @@ fn noting(name: &'static str, decision: Decision, seen: &Effects) -> impl Policy
 
 #[tokio::test]
 async fn own_policies_run_first_on_the_final_arguments_and_a_denial_wins_over_an_ask() {
-    let (client, seen) = (
-        script().call("pay", r#"{"n": "1"}"#).text("Sorry."),
-        Effects::default(),
-    );
+    let client = script().call("pay", r#"{"n": "1"}"#).text("Sorry.");
+    let seen = Effects::default();
     let agent = clerk(client, &seen)
         .policy(noting("general", Decision::deny("not today"), &seen))
         .policy_for("pay", noting("own", Decision::ask("Sure?"), &seen))

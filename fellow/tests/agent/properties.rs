@@ -68,7 +68,8 @@ fn right_order(random: &mut Rng) -> Value {
 
 #[tokio::test]
 async fn repair_never_changes_what_was_right() {
-    let (registry, mut random) = (commands![order], Rng::with_seed(1));
+    let registry = commands![order];
+    let mut random = Rng::with_seed(1);
     for _ in 0..3000 {
         let right = right_order(&mut random);
         let written = if random.bool() {
@@ -82,7 +83,8 @@ async fn repair_never_changes_what_was_right() {
 
 #[tokio::test]
 async fn what_was_cut_off_is_never_completed() {
-    let (registry, mut random) = (commands![order], Rng::with_seed(2));
+    let registry = commands![order];
+    let mut random = Rng::with_seed(2);
     for _ in 0..60 {
         let whole = right_order(&mut random).to_string();
         for (end, _) in whole.char_indices().skip(1) {
@@ -98,9 +100,11 @@ async fn what_was_cut_off_is_never_completed() {
 
 #[tokio::test]
 async fn repair_never_panics() {
-    let (registry, mut random) = (commands![order], Rng::with_seed(3));
+    let registry = commands![order];
+    let mut random = Rng::with_seed(3);
     let noise: Vec<char> = "{}[]\",:\\`-+.e09 nt\u{0}é".chars().collect();
-    let (mut accepted, mut refused) = (0, 0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for _ in 0..5000 {
         let mut written: Vec<char> = right_order(&mut random).to_string().chars().collect();
         for _ in 0..random.usize(1..4) {

@@ -85,10 +85,8 @@ async fn a_wait_that_the_provider_asks_for_is_obeyed_and_can_be_cancelled() {
 
 #[tokio::test(start_paused = true)]
 async fn the_next_client_takes_over_for_the_rest_of_the_run() {
-    let (first, second) = (
-        failing(ErrorKind::Server, 2).text("Back."),
-        script().call("look", n(1)).text("Done."),
-    );
+    let first = failing(ErrorKind::Server, 2).text("Back.");
+    let second = script().call("look", n(1)).text("Done.");
     let agent = clerk(first.clone(), &Effects::default())
         .max_retries(1)
         .fallback(second)

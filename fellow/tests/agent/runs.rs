@@ -78,10 +78,8 @@ async fn only_so_many_calls_overlap() {
 
 #[tokio::test]
 async fn one_run_has_its_own_instructions_and_commands() {
-    let (client, effects) = (
-        script().call("pay", n(1)).text("No.").text("Hi."),
-        Effects::default(),
-    );
+    let client = script().call("pay", n(1)).text("No.").text("Hi.");
+    let effects = Effects::default();
     let agent = clerk(client.clone(), &effects)
         .instructions("Be a clerk.")
         .build()
@@ -113,10 +111,8 @@ async fn one_run_has_its_own_instructions_and_commands() {
 
 #[tokio::test]
 async fn a_chat_goes_on_from_messages_that_the_host_kept() {
-    let (client, effects) = (
-        script().call("pay", n(1)).text("Paid.").text("Once."),
-        Effects::default(),
-    );
+    let client = script().call("pay", n(1)).text("Paid.").text("Once.");
+    let effects = Effects::default();
     let agent = clerk(client.clone(), &effects).build().unwrap();
     let kept = json!(agent.run("Pay.").await.unwrap().conversation().messages());
 
@@ -206,7 +202,8 @@ async fn after_a_run_is_dropped_mid_call_the_next_request_is_valid() {
     let client = script()
         .calls([("pay", slow(1, 60)), ("pay", n(2))])
         .text("Sorry.");
-    let (effects, chat) = (Effects::default(), Conversation::new());
+    let effects = Effects::default();
+    let chat = Conversation::new();
     let agent = clerk(client, &effects).build().unwrap();
     timeout(
         Duration::from_secs(1),
@@ -227,7 +224,8 @@ async fn after_a_run_is_dropped_mid_call_the_next_request_is_valid() {
 #[tokio::test]
 async fn an_engine_drives_a_run_one_step_at_a_time() {
     let client = script().call("pay", n(1)).call("pay", n(2)).text("Paid.");
-    let (effects, chat) = (Effects::default(), Conversation::new());
+    let effects = Effects::default();
+    let chat = Conversation::new();
     let agent = clerk(client, &effects).build().unwrap();
     assert_eq!(
         agent.step(&chat).await.unwrap_err().kind(),
@@ -335,10 +333,8 @@ async fn a_call_that_was_cut_off_never_runs_whatever_the_finish_reason() {
         ("", Finish::Length),
     ] {
         let reply = Reply::new(Message::assistant("").with_call(Call::new("a", "pay", arguments)));
-        let (client, effects) = (
-            script().reply(reply.with_finish(finish)).text("Sorry."),
-            Effects::default(),
-        );
+        let client = script().reply(reply.with_finish(finish)).text("Sorry.");
+        let effects = Effects::default();
         clerk(client.clone(), &effects)
             .build()
             .unwrap()

@@ -80,10 +80,8 @@ async fn the_parents_token_limit_stops_it() {
 
 #[tokio::test(start_paused = true)]
 async fn cancellation_reaches_it() {
-    let (inner, effects) = (
-        script().calls([("pay", slow(1, 60)), ("pay", n(2))]),
-        Effects::default(),
-    );
+    let inner = script().calls([("pay", slow(1, 60)), ("pay", n(2))]);
+    let effects = Effects::default();
     let run = manager(inner, &effects).build().unwrap().run("Go.");
     let outcome = run
         .cancel_on(tokio::time::sleep(Duration::from_secs(1)))

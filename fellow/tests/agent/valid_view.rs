@@ -65,10 +65,12 @@ fn erratic(seed: u64, effects: &Effects) -> Agent {
 async fn prompts_calls_approvals_drops_and_compactions_keep_the_view_valid() {
     let mut kinds = BTreeSet::new();
     for seed in 0..60 {
-        let (store, effects, mut random) =
-            (Shaky::default(), Effects::default(), Rng::with_seed(!seed));
+        let store = Shaky::default();
+        let effects = Effects::default();
+        let mut random = Rng::with_seed(!seed);
         let open = async || Conversation::open(store.clone(), "a").await.unwrap();
-        let (agent, mut chat) = (erratic(seed, &effects), open().await);
+        let agent = erratic(seed, &effects);
+        let mut chat = open().await;
         chat.push("Start.").await.unwrap();
         for _ in 0..40 {
             let moment = Duration::from_millis(random.u64(..4000));

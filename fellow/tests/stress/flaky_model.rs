@@ -25,7 +25,8 @@ pub(crate) struct Tally {
 
 /// Serves for the rest of the process, on a runtime of its own so that its tasks are not counted.
 pub(crate) async fn start() -> (String, Arc<Mutex<Tally>>) {
-    let (tally, (sender, url)) = (Arc::default(), tokio::sync::oneshot::channel());
+    let tally = Arc::default();
+    let (sender, url) = tokio::sync::oneshot::channel();
     let router = Router::new()
         .fallback(respond)
         .with_state(Arc::clone(&tally));

@@ -1,4 +1,5 @@
-//! Many runs against a model that drops, stalls and garbles its replies.
+//! Many runs against a model that drops, stalls and garbles its replies, with nested calls,
+//! approvals in the background, steering and watchers.
 
 use std::{
     fs,
@@ -7,12 +8,14 @@ use std::{
 };
 
 use fellow::{
-    Agent, Api, Conversation, Error, ErrorKind, Event, FileStore, OpenAi, Outcome, Run, Stop,
-    Store, command, commands,
+    Agent, Api, Context, Conversation, Error, ErrorKind, Event, FileStore, OpenAi, Outcome, Run,
+    Stop, Store, command, commands,
+    policy::{Decision, Invocation},
 };
 use futures_util::{StreamExt, stream};
 use tokio::{
     runtime::Handle,
+    sync::oneshot,
     time::{sleep, timeout},
 };
 
@@ -45,8 +48,22 @@ async fn look(args: Bill) -> String {
 }
 
 /// Pays a bill.
+#[command(resumable)]
+async fn pay(args: Bill, ctx: &Context) -> String {
+    let bill = serde_json::json!({"bill": args.bill});
+    ctx.call("transfer", bill).await.to_string()
+}
+
+fn some_looks_wait(call: &Invocation, _: &Context) -> Decision {
+    match call.input::<Bill>() {
+        Some(bill) if bill.bill.is_multiple_of(7) => Decision::ask_in_background("Look?"),
+        _ => Decision::Allow,
+    }
+}
+
+/// Transfers the money.
 #[command]
-async fn pay(args: Bill) -> &'static str {
+async fn transfer(args: Bill) -> &'static str {
     PAYMENTS[args.bill].fetch_add(1, Relaxed);
     sleep(Duration::from_millis(5)).await;
     "paid"
@@ -64,7 +81,8 @@ fn agent(url: &str, api: Api, stream: bool) -> Agent {
         .build()
         .unwrap();
     Agent::builder(client)
-        .commands(commands![look, pay])
+        .commands(commands![look, pay, transfer])
+        .policy_for("look", some_looks_wait)
         .max_retries(1)
         .build()
         .unwrap()
@@ -79,9 +97,38 @@ async fn streamed(run: Run) -> Result<Outcome, Error> {
     }
 }
 
+async fn steered(run: Run, moment: Duration, stops: bool) -> Result<Outcome, Error> {
+    let run = run.spawn();
+    let _never_read = run.events();
+    sleep(moment / 10).await;
+    run.steer("Hurry.");
+    if stops {
+        run.stop();
+    }
+    run.await
+}
+
+/// Follows the conversation, and checks that no position is missing, until it is told the last.
+async fn watch(chat: Conversation, mut last: oneshot::Receiver<u64>) {
+    let mut watch = chat.watch(0);
+    let mut seen = 0;
+    let mut end = None;
+    while end.is_none_or(|end| seen < end) {
+        tokio::select! {
+            item = watch.next() => {
+                seen += 1;
+                assert_eq!(item.unwrap().unwrap().0, seen);
+            }
+            told = &mut last, if end.is_none() => end = Some(told.unwrap()),
+        }
+    }
+    assert_eq!(Some(seen), end);
+}
+
 /// Resumes until the run is finished. The host itself drops some runs and cancels others.
 async fn one_run(number: usize, agent: Agent, store: FileStore) {
-    let (mut random, id) = (fastrand::Rng::with_seed(number as u64), number.to_string());
+    let mut random = fastrand::Rng::with_seed(number as u64);
+    let id = number.to_string();
     let open = async || Conversation::open(store.clone(), &id).await.unwrap();
     let is_stored = number.is_multiple_of(5);
     let mut chat = if is_stored {
@@ -90,20 +137,24 @@ async fn one_run(number: usize, agent: Agent, store: FileStore) {
         Conversation::new()
     };
     chat.push(&id).await.unwrap();
+    let (tell_last, last) = oneshot::channel();
+    let watcher = tokio::spawn(watch(chat.clone(), last));
     let answer = loop {
-        let (run, moment) = (
-            agent.resume(&chat),
-            Duration::from_millis(random.u64(..300)),
-        );
+        let run = agent.resume(&chat);
+        let moment = Duration::from_millis(random.u64(..300));
         let ended = match random.u8(..10) {
             0 => timeout(moment, run).await.ok(),
             1 => Some(run.cancel_on(sleep(moment)).await),
-            2..6 => Some(streamed(run).await),
+            2..5 => Some(streamed(run).await),
+            5 => Some(steered(run, moment, random.bool()).await),
             _ => Some(run.await),
         };
         match ended {
-            Some(Ok(outcome)) if outcome.stop() == Stop::Finished => break outcome,
-            Some(Ok(outcome)) => assert_eq!(outcome.stop(), Stop::Cancelled),
+            Some(Ok(outcome)) if outcome.stop() == Stop::Finished => match outcome.pending() {
+                [] => break outcome,
+                [call, ..] => chat.approve(call.id()).await.unwrap(),
+            },
+            Some(Ok(outcome)) => assert!(matches!(outcome.stop(), Stop::Cancelled | Stop::Stopped)),
             Some(Err(error)) => {
                 use ErrorKind::{BadReply, Network, Timeout};
                 assert!(
@@ -119,6 +170,8 @@ async fn one_run(number: usize, agent: Agent, store: FileStore) {
         RESUMES.fetch_add(1, Relaxed);
     };
     assert_eq!(answer.text(), format!("Run {number} is done."));
+    tell_last.send(chat.position()).unwrap();
+    watcher.await.unwrap();
 
     let messages = chat.messages();
     let known_paid = messages
@@ -150,11 +203,14 @@ async fn soak() {
         PANICS.fetch_add(1, Relaxed);
         report(panic);
     }));
-    let ((url, tally), folder) = (flaky_model::start().await, tempfile::tempdir().unwrap());
-    let (at_rest, store) = (tasks_and_files(), FileStore::new(&folder));
+    let (url, tally) = flaky_model::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let at_rest = tasks_and_files();
+    let store = FileStore::new(&folder);
     let agents = [Api::Chat, Api::Responses].map(|api| [true, false].map(|s| agent(&url, api, s)));
 
-    let (at_start, mut memory) = (live_kilobytes(), Vec::new());
+    let at_start = live_kilobytes();
+    let mut memory = Vec::new();
     for wave in 0..WAVES {
         let runs = (wave * RUNS_PER_WAVE..).take(RUNS_PER_WAVE).map(|number| {
             let agent = agents.as_flattened()[number % 4].clone();
@@ -214,7 +270,8 @@ async fn soak() {
     );
     assert_eq!(PANICS.load(Relaxed), 0);
     // The idle connections vary from wave to wave, but a leak raises even the lowest readings.
-    let (early, late) = (memory[1..4].iter().max(), memory[WAVES - 3..].iter().min());
+    let early = memory[1..4].iter().max();
+    let late = memory[WAVES - 3..].iter().min();
     assert!(
         *late.unwrap() < early.unwrap() + 1024,
         "memory grows: {memory:?}"
