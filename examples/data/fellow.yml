@@ -2,7 +2,7 @@
 ai_client:
   client: openai
   config:
-    model: gpt-4o
+    model: gpt-6-luna
 planning:
   active: no
 # The folder also has count_lines. The model cannot call it until it is listed here.

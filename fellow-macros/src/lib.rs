@@ -10,6 +10,8 @@ mod methods;
 mod options;
 mod paths;
 mod plain;
+#[allow(dead_code, reason = "the binary reads the rest of what it finds")]
+mod scan;
 mod signature;
 mod types;
 
@@ -43,6 +45,13 @@ pub fn listed_command(entry: TokenStream) -> TokenStream {
     listed::expand(entry.into())
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
+}
+
+/// The source of the folder scanner, for the `fellow` binary.
+#[doc(hidden)]
+#[proc_macro]
+pub fn __folder_scanner(_: TokenStream) -> TokenStream {
+    include_str!("scan.rs").parse().unwrap_or_default()
 }
 
 /// The name under which the user's crate knows fellow.

@@ -35,12 +35,15 @@ async fn main() -> Outcome<()> {
         let arguments = json!({ "directory": ".", "search": search });
         let ours = async || commands.call("search_files", &arguments, &context).await;
         // This also brings the tree into the page cache.
-        let (found, expected) = (ours().await, ripgrep(&tree, search)?);
-        let (found, expected) = (places(found.text()), places(&expected));
+        let result = ours().await;
+        let output = ripgrep(&tree, search)?;
+        let found = places(result.text());
+        let expected = places(&output);
         if let Some(place) = found.symmetric_difference(&expected).next() {
             return Err(format!("only one of the two finds {search:?} at {place:?}").into());
         }
-        let (mut our_times, mut their_times) = (Vec::new(), Vec::new());
+        let mut our_times = Vec::new();
+        let mut their_times = Vec::new();
         for _ in 0..ROUNDS {
             let start = Instant::now();
             ours().await;
@@ -49,15 +52,17 @@ async fn main() -> Outcome<()> {
             ripgrep(&tree, search)?;
             their_times.push(start.elapsed().as_secs_f64() * 1e3);
         }
-        let (ours, theirs) = (median(our_times), median(their_times));
-        let (lines, ratio) = (found.len(), ours / theirs);
+        let ours = median(our_times);
+        let theirs = median(their_times);
+        let lines = found.len();
+        let ratio = ours / theirs;
         println!("| `{search}` | {lines} | {ours:.0} ms | {theirs:.0} ms | {ratio:.2} |");
         worst = worst.max(ratio);
     }
-    match worst <= MAX_RATIO {
-        true => Ok(()),
-        false => Err(format!("a ratio is above {MAX_RATIO}").into()),
+    if worst > MAX_RATIO {
+        return Err(format!("a ratio is above {MAX_RATIO}").into());
     }
+    Ok(())
 }
 
 fn tree() -> Option<PathBuf> {
@@ -86,9 +91,8 @@ fn ripgrep(tree: &Path, search: &str) -> Outcome<String> {
             "--no-ignore-parent",
         ])
         .args([
-            "--glob=!.git",
-            "--glob=!.fellow",
-            "--glob=!.venv",
+            "--glob=!{.git,.fellow,.venv,.env,.env.*}",
+            "--glob=!*.{pem,key}",
             "--",
             search,
             ".",

@@ -4,13 +4,11 @@
 
 use std::{env, io};
 
-use anyhow::Context as _;
-use fellow::{
-    Agent, CommandOutput, Context, PendingCall, Registry, State, Stop, builtins, command,
-};
+use fellow::{Agent, CommandOutput, Context, PendingCall, Registry, State, builtins, command};
 use fellow_examples::{client, plain, show};
 use serde_json::json;
 
+const USAGE: &str = "usage: coding_agent FOLDER TASK...";
 const INSTRUCTIONS: &str = "You work on the project in the workspace. Read a file before you change \
                             it, keep changes small, and run the tests before you answer.";
 
@@ -50,8 +48,10 @@ async fn ask_the_user(call: PendingCall) -> bool {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let words: Vec<_> = env::args().skip(1).collect();
-    let given = words.split_first().filter(|(_, task)| !task.is_empty());
-    let (folder, task) = given.context("usage: coding_agent FOLDER TASK...")?;
+    let [folder, task @ ..] = &words[..] else {
+        anyhow::bail!(USAGE);
+    };
+    anyhow::ensure!(!task.is_empty(), USAGE);
 
     let mut commands = builtins::all(folder)?;
     // The override inherits the approval, so the original need not ask a second time.
@@ -67,11 +67,11 @@ async fn main() -> anyhow::Result<()> {
         .build()?;
     // Ctrl-C does not reach a program that the agent started, but cancelling the run does.
     let outcome = show(agent.run(task.join(" ")).cancel_on(tokio::signal::ctrl_c())).await?;
-    if outcome.stop() != Stop::Finished {
-        eprintln!("No answer: {}", outcome.stop());
+    let answer = outcome.finished().unwrap_or_else(|error| {
+        eprintln!("{error}");
         // Returning would wait for a question that is still open on the terminal.
         std::process::exit(1);
-    }
-    println!("{}", plain(outcome.text()));
+    });
+    println!("{}", plain(answer));
     Ok(())
 }

@@ -17,6 +17,6 @@ async fn main() -> Result<(), fellow::Error> {
         "How often does 'lantern' appear in {DATA}/lighthouse.txt?"
     ));
     let outcome = show(agent.run(task)).await?;
-    println!("{}", plain(outcome.text()));
+    println!("{}", plain(outcome.finished()?));
     Ok(())
 }

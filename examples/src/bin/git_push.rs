@@ -28,12 +28,11 @@ fn git(arguments: &[&str]) -> Result<(), String> {
         .env("GIT_TERMINAL_PROMPT", "0")
         .output();
     let ran = ran.map_err(|error| format!("cannot start git: {error}"))?;
-    match ran.status.success() {
-        true => Ok(()),
-        false => Err(String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat())
-            .trim()
-            .to_owned()),
+    if !ran.status.success() {
+        let output = [ran.stdout, ran.stderr].concat();
+        return Err(String::from_utf8_lossy(&output).trim().to_owned());
     }
+    Ok(())
 }
 
 #[tokio::main]
@@ -44,6 +43,6 @@ async fn main() -> anyhow::Result<()> {
         .approver(confirm)
         .build()?;
     let task = task().unwrap_or_else(|| "Push my changes, with the message 'Update'.".to_owned());
-    println!("{}", plain(show(agent.run(task)).await?.text()));
+    println!("{}", plain(show(agent.run(task)).await?.finished()?));
     Ok(())
 }

@@ -1,9 +1,6 @@
 //! `list_files`.
 
-use super::{
-    folder::{Entry, Folder},
-    page::Page,
-};
+use super::{findings::Findings, folder::Folder, page};
 use crate::{CommandError, Context, State, command};
 
 #[fellow::input]
@@ -24,30 +21,35 @@ pub(super) fn list_files(
     ctx: &Context,
     folder: State<Folder>,
 ) -> Result<String, CommandError> {
-    let start = folder.place(args.directory.as_deref().unwrap_or("."))?;
+    let start = folder.place("directory", args.directory.as_deref().unwrap_or("."), ctx)?;
     let pattern = args.pattern.unwrap_or_default();
-    let mut page = Page::new(ctx);
+    let mut findings = Findings::default();
     for entry in start.walk(args.max_depth)? {
         if ctx.is_cancelled() {
             return Err(CommandError::new("the listing was cancelled"));
         }
-        let line = match entry {
-            Ok(Entry { place, .. }) if !place.name().contains(&pattern) => continue,
-            Ok(Entry { place, kind }) if kind.is_dir() => format!("{place}/\n"),
-            Ok(Entry { place, .. }) => format!("{place}\n"),
-            Err(error) => format!("[INFO] Not listed: {error}\n"),
+        if findings.bytes() > page::room(ctx) {
+            break;
+        }
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(error) => {
+                findings.add(error.as_note());
+                continue;
+            }
         };
-        if !page.add(&line) {
-            return Ok(page.finish_with(
-                "The list is cut. For the rest, lower max_depth, name a deeper directory, or give a pattern.",
-            ));
+        let fits = entry.place.name().contains(&pattern);
+        match entry.omission {
+            Some(why) if fits || entry.kind.is_dir() => findings.leave_out(&entry, why),
+            None if fits => findings.add(format!("{entry}\n")),
+            _ => {}
         }
     }
-    Ok(match page.is_empty() {
-        true if pattern.contains('*') => {
-            page.finish_with("No files found. The pattern is plain text: leave out the `*`.")
-        }
-        true => page.finish_with("No files found."),
-        false => page.finish(),
-    })
+    let if_empty = if pattern.contains('*') {
+        "No files found. The pattern is plain text: leave out the `*`."
+    } else {
+        "No files found."
+    };
+    let if_cut = "The list is cut. For the rest, lower max_depth, name a deeper directory, or give a pattern.";
+    Ok(findings.into_text(ctx, if_empty, if_cut))
 }

@@ -11,7 +11,7 @@
 //! | read | `view_file`, `list_files`, `search_files`, `summarize_file` |
 //! | read code (feature `code`) | `list_definitions`, `get_code` |
 //! | plan | `make_plan` |
-//! | write | `create_file`, `edit_file`, `replace_in_file`, `delete_file` |
+//! | write | `create_file`, `edit_file`, `replace_in_file`, `move_file`, `delete_file` |
 //! | run | `run_command`, `run_python`, `run_pytest`, `pip_install` |
 //!
 //! `delete_file` and the commands that run a program ask for approval, until
@@ -24,12 +24,14 @@
 #[cfg(feature = "code")]
 mod code;
 mod edit;
+mod findings;
 mod folder;
 mod list;
 mod page;
-mod plan;
 mod process;
 mod search;
+mod secrets;
+mod seen;
 mod summarize;
 mod view;
 mod workspace;
@@ -37,6 +39,12 @@ mod workspace;
 use std::path::Path;
 
 pub use workspace::Workspace;
+#[cfg(feature = "cli")]
+pub(crate) use {
+    folder::Tracked,
+    process::{has_shell_syntax, quote},
+    secrets::{in_environment as secrets_in_environment, names_a_secret},
+};
 
 use crate::{Error, Registry};
 

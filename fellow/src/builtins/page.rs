@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Range};
 use crate::Context;
 
 /// Bytes that are kept free for the note at a cut.
-const NOTE_ROOM: usize = 300;
+pub(super) const NOTE_ROOM: usize = 300;
 /// How much of a long line is quoted.
 const EXCERPT_BYTES: usize = 300;
 
@@ -30,6 +30,12 @@ impl Page {
         }
     }
 
+    /// Keeps this many more bytes free.
+    pub(super) fn reserving(mut self, bytes: usize) -> Self {
+        self.room = self.room.saturating_sub(bytes);
+        self
+    }
+
     /// Adds the text, unless it does not fit.
     #[must_use]
     pub(super) fn add(&mut self, text: &str) -> bool {
@@ -52,10 +58,10 @@ impl Page {
 
     pub(super) fn finish(self) -> String {
         // Content that starts like a failure, as a log may, would be taken for one.
-        match self.text.starts_with("[ERROR]") {
-            true => format!("[INFO] The content starts on the next line.\n{}", self.text),
-            false => self.text,
+        if self.text.starts_with("[ERROR]") {
+            return format!("[INFO] The content starts on the next line.\n{}", self.text);
         }
+        self.text
     }
 
     pub(super) fn finish_with(self, note: &str) -> String {

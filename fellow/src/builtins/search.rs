@@ -9,140 +9,222 @@ use std::{
     thread,
 };
 
+use globset::{GlobBuilder, GlobMatcher};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
 
 use super::{
-    folder::{Entry, Folder, PathError, Place},
-    page::{self, Page, excerpt_around},
+    findings::Findings,
+    folder::{Entry, Folder, Omission, PathError, Place},
+    page::{self, excerpt_around},
 };
 use crate::{CommandError, Context, State, command};
 
 const MAX_THREADS: usize = 8;
 const MAX_LINE_BYTES: usize = 64 << 20;
+const MAX_REGEX_BYTES: usize = 16 << 20;
 
 #[fellow::input]
 pub(super) struct SearchFilesInput {
     /// The folder to search, with all below it, or one file. `.` is the workspace
     directory: String,
-    /// The text to find, within one line, in any letter case. It is not a regex
+    /// The text to find, within one line, in any letter case
     #[schemars(length(min = 1, max = 1000))]
     search: String,
     /// Only files with this extension, such as `py`
     extension: Option<String>,
+    /// Read the search as a regex. `(?-i)` at its start makes letter case count
+    regex: Option<bool>,
+    /// Only files whose name or path fits this glob, such as `test_*.py` or `src/**/*.{ts,tsx}`
+    #[schemars(length(max = 1000))]
+    glob: Option<String>,
 }
 
-/// Finds a text in files, and gives `path:line: text` for each match. It skips binary files and
-/// those that git ignores.
+/// Finds a text or a regex in files, and gives `path:line: text` for each match. It names what it
+/// skips, such as binary files and those that git ignores.
 #[command(read_only)]
 pub(super) fn search_files(
     args: SearchFilesInput,
     ctx: &Context,
     folder: State<Folder>,
 ) -> Result<String, CommandError> {
-    if args.search.contains('\n') {
-        return Err(CommandError::new(
-            "the search has a line break, but must be within one line",
-        ));
-    }
-    let matcher = RegexMatcherBuilder::new()
-        .fixed_strings(true)
-        .case_insensitive(true)
-        .line_terminator(Some(b'\n'))
-        .build(&args.search)?;
-    let extension = args
-        .extension
-        .as_deref()
-        .unwrap_or_default()
-        .trim_start_matches(['*', '.']);
-    let ending = format!(".{}", extension.to_lowercase());
-    let is_wanted = |Entry { place, kind }: &Entry<'_>| {
-        kind.is_file() && (extension.is_empty() || place.name().to_lowercase().ends_with(&ending))
-    };
-    let files = folder.place(&args.directory)?.walk(usize::MAX)?;
-    let files = files.take_while(|_| !ctx.is_cancelled());
-    let files = files.filter(|entry| entry.as_ref().map_or(true, is_wanted));
+    let matcher = args.matcher()?;
+    let start = folder.place("directory", &args.directory, ctx)?;
+    let filter = args.filter()?;
+    let entries = start
+        .clone()
+        .walk(usize::MAX)?
+        .take_while(|_| !ctx.is_cancelled())
+        .filter(|entry| match entry {
+            Ok(entry) if entry.kind.is_dir() => entry.omission.is_some(),
+            Ok(entry) => filter.admits(&entry.place, &start),
+            Err(_) => true,
+        });
 
-    let lines = search_in_order(files, &matcher, ctx);
+    let mut findings = Findings::default();
+    for found in search_in_order(entries, &matcher, &start) {
+        if findings.bytes() > page::room(ctx) {
+            break;
+        }
+        match found {
+            Found::Lines(lines) => lines.into_iter().for_each(|line| findings.add(line)),
+            Found::LeftOut(entry, why) => findings.leave_out(&entry, why),
+        }
+    }
     if ctx.is_cancelled() {
         return Err(CommandError::new("the search was cancelled"));
     }
-    let mut page = Page::new(ctx);
-    Ok(match lines.iter().all(|line| page.add(line)) {
-        true if lines.is_empty() => page.finish_with("No matches found."),
-        true => page.finish(),
-        false => page.finish_with(
-            "There are more matches. For the rest, name a deeper directory or one file, give an \
-             extension, search for a longer text, or go on with view_file.",
-        ),
-    })
+    let if_cut = "There are more matches. For the rest, name a deeper directory or one file, give \
+                  a glob, search for a longer text, or go on with view_file.";
+    Ok(findings.into_text(ctx, "No matches found.", if_cut))
+}
+
+impl SearchFilesInput {
+    fn matcher(&self) -> Result<RegexMatcher, String> {
+        if self.search.contains('\n') {
+            return Err("the search has a line break, but must be within one line".into());
+        }
+        RegexMatcherBuilder::new()
+            .fixed_strings(self.regex != Some(true))
+            .case_insensitive(true)
+            .multi_line(true)
+            .line_terminator(Some(b'\n'))
+            .size_limit(MAX_REGEX_BYTES)
+            .build(&self.search)
+            .map_err(|error| format!("the regex is not valid: {error}"))
+    }
+
+    fn filter(&self) -> Result<Filter, globset::Error> {
+        let extension = self.extension.as_deref().unwrap_or_default();
+        let ending = match extension.trim_start_matches(['*', '.']) {
+            "" => None,
+            extension => Some(format!(".{}", extension.to_lowercase())),
+        };
+        let glob = match self
+            .glob
+            .as_deref()
+            .unwrap_or_default()
+            .trim_start_matches("./")
+        {
+            "" => None,
+            glob => {
+                let mut glob = GlobBuilder::new(glob);
+                glob.literal_separator(true).case_insensitive(true);
+                Some(glob.build()?.compile_matcher())
+            }
+        };
+        Ok(Filter { ending, glob })
+    }
+}
+
+struct Filter {
+    ending: Option<String>,
+    glob: Option<GlobMatcher>,
+}
+
+impl Filter {
+    fn admits(&self, file: &Place<'_>, start: &Place<'_>) -> bool {
+        let name = file.name();
+        let has_ending = |ending: &String| name.to_lowercase().ends_with(ending);
+        let fits = |glob: &GlobMatcher| {
+            glob.is_match(&*name)
+                || glob.is_match(file.path_from(start))
+                || glob.is_match(file.path_from_root())
+        };
+        self.ending.as_ref().is_none_or(has_ending) && self.glob.as_ref().is_none_or(fits)
+    }
+}
+
+enum Found<'a> {
+    Lines(Vec<String>),
+    LeftOut(Entry<'a>, Omission),
 }
 
 /// The threads take files in order, and finish each that they take. So when they stop at a full
 /// page, what they have is the true start of the results, the same each time.
 fn search_in_order<'a>(
-    files: impl Iterator<Item = Result<Entry<'a>, PathError>> + Send,
+    entries: impl Iterator<Item = Result<Entry<'a>, PathError>> + Send,
     matcher: &RegexMatcher,
-    ctx: &Context,
-) -> Vec<String> {
-    let (files, found_bytes) = (Mutex::new(files.enumerate()), AtomicUsize::new(0));
-    let (room, next) = (page::room(ctx), || files.lock().ok()?.next());
+    start: &Place<'a>,
+) -> impl Iterator<Item = Found<'a>> {
+    let entries = Mutex::new(entries.enumerate());
+    let next = || entries.lock().ok()?.next();
+    let found_bytes = AtomicUsize::new(0);
+    let room = page::room(start.context());
     let work = || {
         // Threads that share a regex contend for its cache.
-        let (matcher, mut found) = (matcher.clone(), Vec::new());
+        let matcher = matcher.clone();
         let mut searcher = SearcherBuilder::new()
-            .binary_detection(BinaryDetection::quit(0))
+            .bom_sniffing(false)
             .heap_limit(Some(MAX_LINE_BYTES))
             .build();
+        let mut results = Vec::new();
         while found_bytes.load(Relaxed) <= room
-            && let Some((position, file)) = next()
+            && let Some((position, entry)) = next()
         {
-            let lines = file
-                .and_then(|file| search_file(&file.place, &mut searcher, &matcher, ctx))
-                .unwrap_or_else(|error| vec![format!("[INFO] Not searched: {error}\n")]);
-            if !lines.is_empty() {
+            let found = entry
+                .and_then(|entry| search_entry(entry, start, &mut searcher, &matcher))
+                .unwrap_or_else(|error| Found::Lines(vec![error.as_note()]));
+            if let Found::Lines(lines) = &found {
+                if lines.is_empty() {
+                    continue;
+                }
                 found_bytes.fetch_add(lines.iter().map(String::len).sum(), Relaxed);
-                found.push((position, lines));
             }
+            results.push((position, found));
         }
-        found
+        results
     };
     let threads = thread::available_parallelism()
         .map_or(1, usize::from)
         .min(MAX_THREADS);
-    let mut found = thread::scope(|scope| {
+    let mut results = thread::scope(|scope| {
         let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-        let mut found = work();
+        let mut results = work();
         for other in others {
-            found.extend(
-                other
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            );
+            let joined = other.join();
+            results.extend(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }
-        found
+        results
     });
-    found.sort_unstable_by_key(|(position, _)| *position);
-    found.into_iter().flat_map(|(_, lines)| lines).collect()
+    results.sort_unstable_by_key(|(position, _)| *position);
+    results.into_iter().map(|(_, found)| found)
 }
 
-fn search_file(
-    place: &Place<'_>,
+fn search_entry<'a>(
+    entry: Entry<'a>,
+    start: &Place<'_>,
     searcher: &mut Searcher,
     matcher: &RegexMatcher,
-    ctx: &Context,
-) -> Result<Vec<String>, PathError> {
+) -> Result<Found<'a>, PathError> {
+    match entry.omission {
+        Some(why) => return Ok(Found::LeftOut(entry, why)),
+        None if entry.kind.is_symlink() => return Ok(Found::LeftOut(entry, Omission::Link)),
+        None if !entry.kind.is_file() => return Ok(Found::LeftOut(entry, Omission::Special)),
+        None => {}
+    }
+    let place = &entry.place;
+    let content = match place.open() {
+        Err(error) if error.is_protected() => {
+            return Ok(Found::LeftOut(entry, Omission::Protected));
+        }
+        opened => opened?,
+    };
+    let is_named = place.path_from_root() == start.path_from_root();
+    if content.is_binary && !is_named {
+        return Ok(Found::LeftOut(entry, Omission::Binary));
+    }
     let mut matches = Matches {
         place,
         matcher,
         lines: Vec::new(),
-        room: page::room(ctx),
+        room: page::room(place.context()),
     };
-    let searched = searcher.search_reader(matcher, place.open(ctx)?, &mut matches);
-    searched
-        .map(|()| matches.lines)
-        .map_err(|error| place.error(error))
+    if let Err(error) = searcher.search_reader(matcher, content.text, &mut matches) {
+        matches.lines.push(place.error(error).as_note());
+    }
+    Ok(Found::Lines(matches.lines))
 }
 
 /// One file's matching lines, up to the first that overfills a page.
@@ -158,24 +240,18 @@ impl Sink for Matches<'_> {
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
         let text = String::from_utf8_lossy(found.bytes().trim_ascii());
+        let text = self.place.secrets().hide(&text);
         let focus = self.matcher.find(text.as_bytes()).ok().flatten();
-        let text = excerpt_around(
-            &text,
-            focus.map_or(0..0, |focus| focus.start()..focus.end()),
-        );
+        let focus = focus.map_or(0..0, |focus| focus.start()..focus.end());
         let line = format!(
-            "{}:{}: {text}\n",
+            "{}:{}: {}\n",
             self.place,
-            found.line_number().unwrap_or_default()
+            found.line_number().unwrap_or_default(),
+            excerpt_around(&text, focus).replace('\0', "\\0")
         );
         let left = self.room.checked_sub(line.len());
         self.lines.push(line);
         self.room = left.unwrap_or_default();
         Ok(left.is_some())
-    }
-
-    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
-        self.lines.clear();
-        Ok(false)
     }
 }

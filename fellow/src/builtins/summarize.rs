@@ -33,7 +33,8 @@ pub(super) async fn summarize_file(
     ctx: &Context,
     folder: State<Folder>,
 ) -> Result<String, CommandError> {
-    let (name, reader) = (args.filepath.clone(), ctx.clone());
+    let name = args.filepath.clone();
+    let reader = ctx.clone();
     let text = tokio::task::spawn_blocking(move || read(&args, &reader, &folder)).await??;
     if text.trim().is_empty() {
         return Ok("[INFO] The file is empty.".to_owned());
@@ -43,26 +44,33 @@ pub(super) async fn summarize_file(
         name: &name,
         piece_bytes: PIECE_BYTES.into(),
     };
-    Ok(format!(
-        "[OK] Summary:\n{}",
-        summarizer.summarize(&text, "the text").await?.trim()
-    ))
+    let summary = summarizer.summarize(&text, "the text").await?;
+    Ok(format!("[OK] Summary:\n{}", summary.trim()))
 }
 
 fn read(args: &SummarizeFileInput, ctx: &Context, folder: &Folder) -> Result<String, CommandError> {
-    let place = folder.place(&args.filepath)?;
+    let place = folder.file(&args.filepath, ctx)?;
     let mut bytes = Vec::new();
-    let mut start = place.open_text(ctx)?.take(MAX_TEXT_BYTES as u64 + 1);
+    let mut start = place.open_text()?.take(MAX_TEXT_BYTES as u64 + 1);
     start
         .read_to_end(&mut bytes)
         .map_err(|error| place.error(error))?;
-    let mut text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+    let text = String::from_utf8_lossy(&bytes);
+    let secrets = folder.secrets();
+    let is_whole = bytes.len() <= MAX_TEXT_BYTES;
+    let mut text = secrets
+        .hide(if is_whole {
+            &text
+        } else {
+            secrets.settled(&text)
+        })
+        .into_owned();
     match args
         .max_chars
         .and_then(|count| text.char_indices().nth(count))
     {
         Some((end, _)) => text.truncate(end),
-        None if bytes.len() > MAX_TEXT_BYTES => {
+        None if !is_whole => {
             let error = place.error(Problem::TooLarge {
                 limit: MAX_TEXT_BYTES,
             });
@@ -132,12 +140,16 @@ impl Summarizer<'_> {
 /// Pieces of at most this size, which end with a line where that leaves them half full.
 fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
+        if text.is_empty() {
+            return None;
+        }
         let most = text.floor_char_boundary(size);
-        let line_end = text[..most]
-            .rfind('\n')
-            .filter(|end| *end > size / 2 && most < text.len());
-        let (piece, rest) = text.split_at(line_end.map_or(most, |end| end + 1));
+        let length = match text[..most].rfind('\n') {
+            Some(end) if end > size / 2 && most < text.len() => end + 1,
+            _ => most,
+        };
+        let (piece, rest) = text.split_at(length);
         text = rest;
-        (!piece.is_empty()).then_some(piece)
+        Some(piece)
     })
 }

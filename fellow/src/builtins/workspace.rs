@@ -2,19 +2,23 @@
 
 use std::{
     ffi::OsString,
+    fmt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use super::{
     edit,
-    folder::Folder,
-    list, plan,
-    process::{self, Runner},
-    search, summarize, view,
+    folder::{Folder, Rule},
+    list,
+    process::{self, AskUnlessAllowed, Runner},
+    search,
+    secrets::Secrets,
+    summarize, view,
 };
 use crate::{
-    Command, Error, ErrorKind, Registry, State, commands, policy::RequireUserConfirmation,
+    Command, Error, ErrorKind, PendingCall, Registry, State, commands, plan,
+    policy::RequireUserConfirmation,
 };
 
 /// Lets a program's own limit come first, since that one reports what it printed.
@@ -26,8 +30,9 @@ const TIMEOUT_MARGIN: Duration = Duration::from_secs(10);
 /// use std::time::Duration;
 ///
 /// let mut registry = fellow::builtins::Workspace::new("my-project")
-///     .protect(".env")
-///     .writable("/home/ada/.cargo")
+///     .protect("*.sqlite")
+///     .writable("/home/ada/.cargo/registry")
+///     .allow_program(["cargo", "test"])
 ///     .env("RUST_BACKTRACE", "1")
 ///     .timeout(Duration::from_secs(60))
 ///     .require_landlock(true)
@@ -35,11 +40,12 @@ const TIMEOUT_MARGIN: Duration = Duration::from_secs(10);
 /// registry.clear_policies_for("run_pytest");
 /// # Ok::<(), fellow::Error>(())
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use]
 pub struct Workspace {
     dir: PathBuf,
-    protected: Vec<PathBuf>,
+    protection: Vec<Rule>,
+    secrets: Vec<String>,
     programs: process::Settings,
 }
 
@@ -48,32 +54,46 @@ impl Workspace {
     pub fn new(dir: impl AsRef<Path>) -> Self {
         Self {
             dir: dir.as_ref().to_owned(),
-            protected: [".git", ".fellow", ".venv"].map(PathBuf::from).into(),
+            protection: Rule::defaults(),
+            secrets: Vec::new(),
             programs: process::Settings::default(),
         }
     }
 
     /// Keeps a file or a folder from being read, written, listed or searched.
     ///
-    /// A bare name, such as `.env`, counts at any depth. A path, such as `config/keys` or `./data`,
-    /// counts from the workspace. `.git`, `.fellow` and `.venv` are protected from the start.
+    /// A bare name, such as `keys` or `*.sqlite`, counts at any depth and can be a glob. A path,
+    /// such as `config/keys` or `./data`, counts from the workspace. From the start, `.git`,
+    /// `.fellow`, `.venv`, `.env` files other than templates, and private keys are protected.
     pub fn protect(mut self, name_or_path: impl AsRef<Path>) -> Self {
-        self.protected.push(name_or_path.as_ref().to_owned());
+        self.protection
+            .push(Rule::Protect(name_or_path.as_ref().to_owned()));
         self
     }
 
-    /// Takes an entry off the [protected](Self::protect) list.
+    /// Takes an entry off the [protected](Self::protect) list, or makes an exception to the names
+    /// on it, as `.env.test` is to `.env.*`.
     pub fn unprotect(mut self, name_or_path: impl AsRef<Path>) -> Self {
-        self.protected
-            .retain(|protected| protected != name_or_path.as_ref());
+        self.protection
+            .push(Rule::Unprotect(name_or_path.as_ref().to_owned()));
+        self
+    }
+
+    /// Shows this secret as `[hidden]`, before any text is cut or summarized, and keeps edits from
+    /// changing it. One of fewer than six bytes is not hidden.
+    ///
+    /// The values of environment variables whose names end in a word such as `KEY`, `TOKEN` or
+    /// `PASSWORD` are hidden from the start.
+    pub fn hide(mut self, secret: impl Into<String>) -> Self {
+        self.secrets.push(secret.into());
         self
     }
 
     /// Lets programs write to this file or folder, which must exist, such as a Python environment
     /// or cargo's cache. A relative path counts from the workspace.
     ///
-    /// Where there is Landlock, they can otherwise write only to the workspace, the temporary
-    /// folder and `/dev/null`. The file commands stay within the workspace in any case.
+    /// Where there is Landlock, they can otherwise write only to the workspace, its git
+    /// repository, the temporary folder and a few devices. The file commands stay within the workspace in any case.
     pub fn writable(mut self, path: impl AsRef<Path>) -> Self {
         self.programs.writable.push(path.as_ref().to_owned());
         self
@@ -94,8 +114,10 @@ impl Workspace {
     }
 
     /// Sets how long a program may run, in place of the agent's
-    /// [`call_timeout`](crate::AgentBuilder::call_timeout). The default is 5 minutes, or the
-    /// agent's limit if that is shorter.
+    /// [`call_timeout`](crate::AgentBuilder::call_timeout). A call can ask for less.
+    ///
+    /// Without this, a program gets the time that its call asks for, or else 5 minutes, and the
+    /// agent's limit applies too.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.programs.timeout = Some(timeout);
         self
@@ -108,6 +130,32 @@ impl Workspace {
         self
     }
 
+    /// Whether the writes of programs are limited, which they are by default.
+    pub fn confine(mut self, confine: bool) -> Self {
+        self.programs.is_unconfined = !confine;
+        self
+    }
+
+    /// Lets `run_command` start a command line that begins with these words, without asking.
+    ///
+    /// It still asks if any word holds a shell's operator or redirection, such as `&&` or `>`.
+    pub fn allow_program(
+        mut self,
+        first_words: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let first_words = first_words.into_iter().map(Into::into).collect();
+        self.programs.allowed.push(first_words);
+        self
+    }
+
+    /// What a call to a built-in command would do, for the person who is asked to approve it: the
+    /// diff of an edit, or the command line of a program. It is `None` for any other call, and for
+    /// one that would fail.
+    pub fn preview(&self, call: &PendingCall) -> Option<String> {
+        let folder = self.open().ok()?;
+        edit::preview(call, &folder).or_else(|| process::preview(call, &folder, &self.programs))
+    }
+
     /// All commands. Those that delete a file or run a program ask for approval.
     pub fn commands(self) -> Result<Registry, Error> {
         let folder = self.open()?;
@@ -115,13 +163,17 @@ impl Workspace {
             .programs
             .timeout
             .map(|limit| limit.saturating_add(TIMEOUT_MARGIN));
+        let allowed = self.programs.allowed.clone();
         let runner = State::new(Runner::new(folder.root(), self.programs)?);
 
         let mut registry = reading();
         registry.merge(edit::commands());
         registry.policy_for("delete_file", RequireUserConfirmation::default());
+        registry.policy_for("run_command", AskUnlessAllowed::new(allowed));
+        for name in ["run_python", "run_pytest", "pip_install"] {
+            registry.policy_for(name, RequireUserConfirmation::default());
+        }
         for command in process::commands().iter() {
-            registry.policy_for(command.name(), RequireUserConfirmation::default());
             let command = command.clone().with_state(runner.clone());
             registry.add(timeout.into_iter().fold(command, Command::timeout));
         }
@@ -134,13 +186,24 @@ impl Workspace {
     }
 
     fn open(&self) -> Result<Folder, Error> {
-        Folder::open(&self.dir, &self.protected).map_err(|cause| {
+        Folder::open(&self.dir, &self.protection, Secrets::new(&self.secrets)).map_err(|cause| {
             let message = format!(
                 "cannot open the workspace `{}`: {cause}",
                 self.dir.display()
             );
             Error::new(ErrorKind::Setup, message).with_source(cause)
         })
+    }
+}
+
+/// Without the secrets.
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Workspace")
+            .field("dir", &self.dir)
+            .field("protection", &self.protection)
+            .field("programs", &self.programs)
+            .finish_non_exhaustive()
     }
 }
 

@@ -3,16 +3,12 @@
 use serde_json::json;
 
 use super::{
-    Exit, approval,
-    custom::Kind,
+    exit::Exit,
+    project::{CONFIG_FILE, Kind},
     session::Session,
-    terminal::{self, DIM, FAILURE, PLAIN},
+    system::terminal::{self, DIM, FAILURE, PLAIN},
 };
-use crate::{
-    command::{Command, Context, ContextBuilder, policy::Policy},
-    error::Error,
-    mcp::Server,
-};
+use crate::{Command, Context, ContextBuilder, Error, PendingCall, mcp::Server, policy::Policy};
 
 struct Row<'a> {
     name: &'a str,
@@ -51,7 +47,8 @@ pub(super) fn list(session: &Session<'_>, all: bool) -> Result<Exit, Error> {
     };
     let rows: Vec<_> = names.into_iter().map(row).collect();
     let widest = |length: fn(&Row<'_>) -> usize| rows.iter().map(length).max().unwrap_or(0);
-    let (name_width, origin_width) = (widest(|row| row.name.len()), widest(|row| row.origin.len()));
+    let name_width = widest(|row| row.name.len());
+    let origin_width = widest(|row| row.origin.len());
     for Row {
         name,
         origin,
@@ -63,14 +60,16 @@ pub(super) fn list(session: &Session<'_>, all: bool) -> Result<Exit, Error> {
             Some(policies) if policies.is_empty() => (PLAIN, "(no policies)".to_owned()),
             Some(policies) => (PLAIN, policies.join(", ")),
         };
-        match session.args.json {
-            true => terminal::print_json(
-                &json!({"name": name, "origin": origin, "enabled": policies.is_some(), "policies": policies}),
-            ),
-            false => terminal::print_line(
+        if session.args.json {
+            let is_enabled = policies.is_some();
+            terminal::print_json(
+                &json!({"name": name, "origin": origin, "enabled": is_enabled, "policies": policies}),
+            );
+        } else {
+            terminal::print_line(
                 style,
                 &format!("{name:name_width$}  {origin:origin_width$}  {guards}"),
-            ),
+            );
         }
     }
     Ok(Exit::Finished)
@@ -95,49 +94,63 @@ pub(super) async fn call(
         || session.folders.file_of(Kind::Command, name).is_some();
     if exists && session.enabled.get(name).is_none() {
         return Err(Error::setup(format!(
-            "`{name}` is not enabled: list it under `commands` in the file that you give to \
-             `--config`, or pass --commands '[\"{name}\"]'"
+            "`{name}` is not enabled: list it under `commands` in the config, such as \
+             {CONFIG_FILE}, or pass --commands '[\"{name}\"]'"
         )));
     }
-    let context = match approval::approver(session.args) {
-        Some(approver) => context(session).approver(approver),
-        None => context(session).approver(|_| async {
+    let context = if session.approver.can_answer() {
+        let approver = session.approver.clone();
+        context(session).approver(move |call| approver.clone().decide(call))
+    } else {
+        context(session).approver(|_| async {
             terminal::note("There is no terminal to ask on: pass --yes to approve the call.");
             false
-        }),
+        })
     };
     let calling = session.enabled.call(name, arguments, &context.build());
-    let Some(output) = session.interrupted.run_until_cancelled(calling).await else {
+    let Some(output) = session
+        .signals
+        .interrupted()
+        .run_until_cancelled(calling)
+        .await
+    else {
         return Ok(Exit::Interrupted);
     };
-    let (style, exit) = if output.is_error() {
-        (FAILURE, Exit::Failed)
+    if session.args.json {
+        terminal::print_json(&json!(output));
     } else {
-        (PLAIN, Exit::Finished)
-    };
-    match session.args.json {
-        true => terminal::print_json(&json!(output)),
-        false => terminal::print_line(style, output.text().trim_end_matches('\n')),
+        let style = if output.is_error() { FAILURE } else { PLAIN };
+        terminal::print_line(style, output.text().trim_end_matches('\n'));
     }
-    Ok(exit)
+    Ok(if output.is_error() {
+        Exit::Failed
+    } else {
+        Exit::Finished
+    })
 }
 
 pub(super) async fn serve(session: &Session<'_>) -> Result<Exit, Error> {
     let mut context = context(session);
     // A model is optional here: without one, only a command that asks it fails.
     if let Ok(client) = session.client() {
-        context = context.client(client);
+        context = context.config(session.config_with(&*client)).client(client);
     }
     if session.args.yes {
-        context = context.approver(|_| async { true });
+        context =
+            context.approver(|call: PendingCall| async move { !call.repeats_unknown_outcome() });
     }
     let serving = Server::new(session.enabled.clone())
         .context(context)
         .stdio();
-    let served = session.interrupted.run_until_cancelled(serving).await;
-    served.map_or(Ok(Exit::Interrupted), |served| {
-        served.map(|()| Exit::Finished)
-    })
+    match session
+        .signals
+        .interrupted()
+        .run_until_cancelled(serving)
+        .await
+    {
+        Some(served) => served.map(|()| Exit::Finished),
+        None => Ok(Exit::Interrupted),
+    }
 }
 
 fn context(session: &Session<'_>) -> ContextBuilder {

@@ -1,58 +1,51 @@
 //! The `fellow` binary. This is no part of the API: only the binary, and the program that it
 //! generates for a project's custom code, call it.
+//!
+//! Imports point one way: from the subcommands (`run`, `inspect`, `init`, `list_runs`) to
+//! `session`, `custom`, `project`, `stored`, `args` and `system`.
 
 mod approval;
 mod args;
-mod consent;
 mod custom;
-mod files;
+mod exit;
+mod flags;
+mod init;
 mod inspect;
-#[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(windows, path = "windows.rs")]
-mod os;
+mod list_runs;
 #[cfg(feature = "local")]
 mod progress;
 mod project;
-mod redact;
 mod run;
-mod secrets;
 mod session;
-mod terminal;
-mod trust;
+mod stored;
+mod system;
 
-use std::process::ExitCode;
+use std::{path::Path, process::ExitCode};
 
 use serde_json::json;
 
-use crate::{
-    error::{Error, cause_chain},
-    yaml::Catalog,
-};
+use crate::error::{Error, cause_chain};
 use args::{Action, Args};
-use custom::Kind;
-use project::Project;
-use run::Task;
+use custom::Extension;
+use exit::Exit;
+use project::{Kind, Project, secrets};
+use session::Session;
+use system::{files::cannot, terminal};
 
 const CONFIG_SCHEMA: &str = include_str!("../../config.schema.json");
-
-/// How the process ends. A mistake in the arguments is clap's 2.
-#[derive(Clone, Copy)]
-enum Exit {
-    Finished = 0,
-    Failed = 1,
-    Waiting = 3,
-    Limit = 4,
-    Interrupted = 130,
-}
-
-/// Adds a project's custom code to what is built in.
-type Extension = fn(Catalog) -> Catalog;
 
 /// Runs the command line. Without an `extension`, it builds the project's custom code if that is
 /// needed, and hands over to the result.
 pub fn main(extension: Option<Extension>) -> ExitCode {
-    let args = Args::from_process();
-    let exit = dispatch(&args, extension).unwrap_or_else(|error| {
+    let args = <Args as clap::Parser>::parse();
+    let exit = dispatch(&args, extension).and_then(|exit| {
+        // A terminal that has hung up takes no output, and that is no further failure.
+        if exit != Exit::Interrupted {
+            terminal::check_output()?;
+        }
+        Ok(exit)
+    });
+    let exit = exit.unwrap_or_else(|error| {
         let message = cause_chain(&error);
         if args.json {
             terminal::print_json(
@@ -66,35 +59,31 @@ pub fn main(extension: Option<Extension>) -> ExitCode {
 }
 
 fn dispatch(args: &Args, extension: Option<Extension>) -> Result<Exit, Error> {
-    let mut project = Project::open(args)?;
-    let secrets_file = &project.config.secrets_path;
+    let project = &Project::open(args)?;
     let report = match &args.action {
-        None => {
-            let task = Task::resolve(args, &project)?;
-            task.describe_in(&mut project.config);
-            return session::enter(project, args, extension, async |session| {
-                run::run(session, &task).await
-            });
-        }
+        None => return session::enter(project, args, extension, run::task),
+        Some(Action::Chat) => return session::enter(project, args, extension, run::chat),
+        Some(Action::Mcp) => return session::enter(project, args, extension, inspect::serve),
         Some(Action::Commands { all }) => {
-            return session::enter(project, args, extension, async |session| {
-                inspect::list(session, *all)
-            });
+            let list = async |session: &Session<'_>| inspect::list(session, *all);
+            return session::enter(project, args, extension, list);
         }
         Some(Action::Call { name, arguments }) => {
-            return session::enter(project, args, extension, async |session| {
-                inspect::call(session, name, arguments).await
-            });
+            let call = async |session: &Session<'_>| inspect::call(session, name, arguments).await;
+            return session::enter(project, args, extension, call);
         }
-        Some(Action::Mcp) => return session::enter(project, args, extension, inspect::serve),
-        Some(Action::InitCommand { name }) => custom::scaffold(&project, Kind::Command, name)?,
-        Some(Action::InitPolicy { name }) => custom::scaffold(&project, Kind::Policy, name)?,
-        Some(Action::InitClient { name }) => custom::scaffold(&project, Kind::Client, name)?,
-        Some(Action::AddSecret { key, value }) => {
-            secrets::add(secrets_file, key, value.as_deref())?
+        Some(Action::Runs) => {
+            let runtime =
+                tokio::runtime::Runtime::new().map_err(cannot("start", Path::new("a runtime")))?;
+            return runtime.block_on(list_runs::list(project, args.json));
         }
-        Some(Action::RemoveSecret { key }) => secrets::remove(secrets_file, key)?,
-        Some(Action::ClearSecrets) => secrets::clear(secrets_file)?,
+        Some(Action::Init) => init::init(project)?,
+        Some(Action::InitCommand { name }) => custom::scaffold(project, Kind::Command, name)?,
+        Some(Action::InitPolicy { name }) => custom::scaffold(project, Kind::Policy, name)?,
+        Some(Action::InitClient { name }) => custom::scaffold(project, Kind::Client, name)?,
+        Some(Action::AddSecret { key, value }) => secrets::add(project, key, value.as_deref())?,
+        Some(Action::RemoveSecret { key }) => secrets::remove(project, key)?,
+        Some(Action::ClearSecrets) => secrets::clear(project)?,
         Some(Action::Trust { revoke: false }) => {
             project.trust().grant(project.sensitive_paths())?;
             format!("[OK] {} is trusted.", project.root.display())

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use super::terminal;
+use super::system::terminal;
 use crate::{
     error::Error,
     local::{Local, LocalProgress},
@@ -14,7 +14,9 @@ pub(super) fn local_client(settings: LocalSettings) -> Result<Local, Error> {
     let last = Mutex::new(String::new());
     let report = move |step: LocalProgress<'_>| {
         let mut last = lock(&last);
-        if let Some(line) = describe(step).filter(|line| *line != *last) {
+        if let Some(line) = describe(step)
+            && line != *last
+        {
             terminal::note(&line);
             *last = line;
         }
@@ -31,11 +33,11 @@ fn describe(step: LocalProgress<'_>) -> Option<String> {
             received,
             total: Some(total),
         } => {
-            let (done, total) = (received as f64, total as f64);
+            let total = total as f64;
             format!(
                 "Downloading {file} ({:.2} GB): {}%",
                 total / 1e9,
-                percent(done, total)
+                percent(received as f64, total)
             )
         }
         LocalProgress::Downloading { file, .. } => format!("Downloading {file}"),

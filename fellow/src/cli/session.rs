@@ -2,31 +2,21 @@
 
 use std::{env, path::Path, process, sync::Arc, time::Duration};
 
-use tokio_util::sync::CancellationToken;
-
 use super::{
-    Exit, Extension,
+    approval::Approver,
     args::{Action, Args},
-    consent::{CHANGED, redirection, require_trust, server_to_trust, untrusted},
-    custom::{self, Folders},
-    files::{self, cannot},
-    os,
-    project::Project,
-    redact::Redactor,
-    secrets::Secrets,
-    terminal,
-    trust::Standing,
+    custom::{self, Extension, Folders},
+    exit::Exit,
+    project::{Kind, Project, Redactor, Secrets, Standing, Watch, consent},
+    system::{
+        files::{self, cannot},
+        os,
+        signals::Signals,
+    },
 };
 use crate::{
-    builtins::Workspace,
-    client::Client,
-    command::{CommandOutput, Registry},
-    error::Error,
-    providers::Provider,
-    yaml::{
-        Catalog,
-        client::{self, BASE_URL_VARIABLE, Preset},
-    },
+    Catalog, Client, CommandOutput, Config, Error, Registry, builtins::Workspace,
+    error::cause_chain, yaml::client,
 };
 
 /// How long a command that ignores its cancellation may keep the process from ending.
@@ -36,50 +26,62 @@ pub(super) struct Session<'a> {
     pub(super) args: &'a Args,
     pub(super) project: &'a Project,
     pub(super) folders: &'a Folders,
-    pub(super) secrets: &'a Secrets,
     pub(super) catalog: Catalog,
     pub(super) enabled: Registry,
-    pub(super) redactor: Redactor,
-    /// Cancelled by Ctrl-C.
-    pub(super) interrupted: CancellationToken,
+    pub(super) redactor: &'a Redactor,
+    pub(super) approver: Approver,
+    pub(super) signals: Signals,
+    secrets: &'a Secrets,
 }
 
 pub(super) fn enter(
-    project: Project,
+    project: &Project,
     args: &Args,
     extension: Option<Extension>,
     work: impl AsyncFnOnce(&Session<'_>) -> Result<Exit, Error>,
 ) -> Result<Exit, Error> {
-    let (config, folders) = (&project.config, Folders::scan(&project)?);
+    let config = &project.config;
+    let folders = Folders::scan(project)?;
     let secrets = Secrets::load(&config.secrets_path)?;
-    if extension.is_none() && folders.are_needed_by(config) {
-        require_trust(&project, "build and run its custom code")?;
-        return hand_over(&project, &folders, &secrets);
+    let needs_build = extension.is_none() && folders.are_needed_by(config);
+    require_consent(project, args, &secrets, needs_build)?;
+    if needs_build {
+        return hand_over(project, &folders, &secrets);
     }
+    secrets.report_doubts();
     folders.warn_of_python(config);
 
-    let mut catalog = built_in(&project)?;
+    let redactor = Redactor::new(config, &secrets);
+    let workspace = workspace(project, &secrets, &redactor)?;
+    let custom_names: Vec<_> = folders.names(Kind::Command).map(String::from).collect();
+    let approver = Approver::new(args.yes, workspace.clone(), custom_names.clone());
+    let mut catalog = Catalog::from(workspace.commands()?);
     catalog.variables = secrets.variables();
-    let catalog = extension
-        .into_iter()
-        .fold(catalog, |catalog, extend| extend(catalog));
-    // This checks a preset's keys too, for the subcommands that never build a client.
-    let redirection = redirection(&project, args, &secrets, &catalog)?;
-    if let Some(act) = redirection
-        .filter(|_| args.action.is_none())
-        .or(server_to_trust(&project))
-    {
-        require_trust(&project, &act)?;
-    }
+    catalog.unbuilt_commands = custom_names;
+    catalog.unbuilt_policies = folders.names(Kind::Policy).map(String::from).collect();
+    #[cfg(feature = "local")]
+    let catalog = catalog.client(client::LOCAL, super::progress::local_client);
 
     let runtime =
         tokio::runtime::Runtime::new().map_err(cannot("start", Path::new("a runtime")))?;
+    // A chat watches each of its turns, so that its user can edit the project between them.
     let watch = match args.action {
-        Some(Action::Commands { .. }) => None,
+        Some(Action::Commands { .. } | Action::Chat) => None,
         _ => project.trust().watch(project.sensitive_paths())?,
     };
     let exit = runtime.block_on(async {
-        let interrupted = listen_for_interruption()?;
+        let catalog = match extension {
+            Some(extend) => extend(catalog).map_err(|cause| {
+                Error::setup(format!(
+                    "the custom code cannot start: {}",
+                    cause_chain(&*cause)
+                ))
+            })?,
+            None => catalog,
+        };
+        client::check(config, &catalog)?;
+        let signals = Signals::listen().map_err(cannot("listen for", Path::new("Ctrl-C")))?;
+        let interrupted = signals.interrupted();
         let Some(catalog) = interrupted
             .run_until_cancelled(catalog.connect(config))
             .await
@@ -87,76 +89,113 @@ pub(super) fn enter(
             return Ok(Exit::Interrupted);
         };
         let catalog = catalog?;
-        let enabled = config.registry(catalog.clone());
-        let enabled = enabled.map_err(|error| folders.explain_unknown(error))?;
-        let (project, folders, secrets) = (&project, &folders, &secrets);
-        let redactor = Redactor::new(config, secrets);
-        work(&Session {
+        let session = Session {
+            enabled: config.registry(catalog.clone())?,
+            folders: &folders,
+            secrets: &secrets,
+            redactor: &redactor,
             args,
             project,
-            folders,
-            secrets,
             catalog,
-            enabled,
-            redactor,
-            interrupted,
-        })
-        .await
+            approver,
+            signals,
+        };
+        work(&session).await
     });
     runtime.shutdown_timeout(SHUTDOWN_GRACE);
-    if watch.map(|watch| watch.end()).transpose()? == Some(Standing::Withdrawn) {
-        terminal::note(&format!(
-            "Trust is withdrawn: {CHANGED}. Review it, then run `fellow trust`."
-        ));
-    }
-    exit
+    watch.map(Watch::end).transpose()?;
+    exit.map_err(|error| without_secrets(error, &redactor))
 }
 
 impl Session<'_> {
     /// Hides secrets in a result, before the model, the terminal or a file gets it.
     pub(super) fn output_filter(&self) -> impl Fn(&str, CommandOutput) -> CommandOutput + use<> {
         let redactor = self.redactor.clone();
-        move |_, output| output.map_text(|text| redactor.text(text))
+        move |_, output| output.map_text(|text| redactor.text(&text))
     }
 
     /// The config's client, unless it would send a key where the project may not choose.
     pub(super) fn client(&self) -> Result<Arc<dyn Client>, Error> {
         let config = &self.project.config;
-        if let Some((Provider::OpenAi, preset)) = Preset::of(config, &self.catalog)?
-            && preset.base_url.is_none()
-            && self.secrets.would_redirect_key()
-        {
+        let settings = &config.ai_client.config;
+        if let Some(key) = self.project.flags.missing_secret() {
             return Err(Error::setup(format!(
-                "{} sets {BASE_URL_VARIABLE}, but the key is in the environment, and that file cannot \
-                 choose where such a key is sent: put both in the environment, or both in the file",
-                config.secrets_path.display()
+                "this run had `{key}` from --ai_client.config, and no secret is stored: give it again"
             )));
         }
-        match redirection(self.project, self.args, self.secrets, &self.catalog)? {
-            Some(act) if self.project.trust().standing()? != Standing::Trusted => {
-                Err(untrusted(self.project, &act, ""))
+        for key in client::key_variables_of(&config.ai_client.client) {
+            if let Some(url) = self.secrets.redirection_of(key)
+                && !settings.contains_key("base_url")
+            {
+                return Err(Error::setup(format!(
+                    "{} sets {url}, but the key is in the environment, and that file cannot choose \
+                     where such a key is sent: put both in the environment, or both in the file",
+                    config.secrets_path.display()
+                )));
             }
-            _ => client::build(config, &self.catalog),
         }
+        let trust = self.project.trust();
+        if let Some(act) = consent::acts_on_keys(self.project, self.secrets).first()
+            && trust.standing()? != Standing::Trusted
+        {
+            return Err(trust.refusal(act));
+        }
+        client::build(config, &self.catalog)
+    }
+
+    /// The config as commands get it, which names the model even where that is the default one.
+    pub(super) fn config_with(&self, client: &dyn Client) -> Config {
+        let mut config = self.project.config.clone();
+        config
+            .ai_client
+            .config
+            .insert("model".to_owned(), client.model().into());
+        config
     }
 }
 
-fn built_in(project: &Project) -> Result<Catalog, Error> {
-    let own_files = [files::data_folder(), files::cache_folder()]
-        .into_iter()
-        .flatten();
-    let secrets = project.root.join(&project.config.secrets_path);
-    let protected = project
-        .sensitive_paths()
-        .into_iter()
-        .chain(own_files)
-        .chain([secrets]);
-    let inside = protected.filter(|path| !project.root.starts_with(path));
-    let workspace = inside.fold(Workspace::new(&project.root), Workspace::protect);
-    let catalog = Catalog::from(workspace.commands()?);
-    #[cfg(feature = "local")]
-    let catalog = catalog.client(crate::yaml::client::LOCAL, super::progress::local_client);
-    Ok(catalog)
+fn require_consent(
+    project: &Project,
+    args: &Args,
+    secrets: &Secrets,
+    needs_build: bool,
+) -> Result<(), Error> {
+    let mut acts = Vec::new();
+    if needs_build {
+        acts.push("build and run its custom code".to_owned());
+    }
+    acts.extend(consent::acts_on_commands(
+        &project.from_file,
+        &project.root,
+    )?);
+    if args.runs_agent() {
+        acts.extend(consent::acts_on_files(&project.from_file, &project.root));
+        acts.extend(consent::acts_on_keys(project, secrets));
+    }
+    if acts.is_empty() {
+        return Ok(());
+    }
+    project.require_trust(&acts.join(", and "))
+}
+
+fn workspace(
+    project: &Project,
+    secrets: &Secrets,
+    redactor: &Redactor,
+) -> Result<Workspace, Error> {
+    let mut workspace = project
+        .config
+        .workspace_with(&project.root, &secrets.variables())?;
+    let mut own_files = project.sensitive_paths();
+    own_files.push(project.root.join(&project.config.secrets_path));
+    own_files.extend(files::data_folder());
+    own_files.extend(files::cache_folder());
+    for path in own_files {
+        if !project.root.starts_with(&path) {
+            workspace = workspace.protect(path);
+        }
+    }
+    Ok(redactor.known().iter().fold(workspace, Workspace::hide))
 }
 
 fn hand_over(project: &Project, folders: &Folders, secrets: &Secrets) -> Result<Exit, Error> {
@@ -179,13 +218,12 @@ fn hand_over(project: &Project, folders: &Folders, secrets: &Secrets) -> Result<
         .map_err(cannot("run", &program))
 }
 
-fn listen_for_interruption() -> Result<CancellationToken, Error> {
-    let interruption = os::interruption().map_err(cannot("listen for", Path::new("Ctrl-C")))?;
-    let token = CancellationToken::new();
-    let guard = token.clone().drop_guard();
-    tokio::spawn(async move {
-        interruption.await;
-        drop(guard);
-    });
-    Ok(token)
+fn without_secrets(error: Error, redactor: &Redactor) -> Error {
+    let message = cause_chain(&error);
+    let hidden = redactor.text(&message);
+    if hidden == message {
+        error
+    } else {
+        Error::new(error.kind(), hidden)
+    }
 }

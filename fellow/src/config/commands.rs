@@ -9,16 +9,20 @@ use serde::{
 };
 use serde_json::{Map, Value, json};
 
-const DEFAULT_COMMANDS: [&str; 12] = [
-    "create_file",
+const DEFAULT_COMMANDS: [&str; 16] = [
     "view_file",
-    "edit_file",
-    "delete_file",
     "list_files",
+    "search_files",
     "list_definitions",
     "get_code",
-    "make_plan",
     "summarize_file",
+    "make_plan",
+    "create_file",
+    "edit_file",
+    "replace_in_file",
+    "move_file",
+    "delete_file",
+    "run_command",
     "run_python",
     "run_pytest",
     "pip_install",
@@ -56,7 +60,7 @@ impl Default for CommandList {
     }
 }
 
-pub(super) fn default_policies() -> Vec<PolicyEntry> {
+pub(crate) fn default_policies() -> Vec<PolicyEntry> {
     let config = Map::from_iter([
         ("fields".to_owned(), json!(["filepath"])),
         (

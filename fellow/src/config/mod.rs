@@ -6,15 +6,19 @@ mod sections;
 
 use std::{collections::BTreeMap, fmt, num::NonZeroUsize, path::PathBuf};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
+#[cfg(feature = "yaml")]
+pub(crate) use commands::default_policies;
 pub(crate) use commands::{CommandList, PolicyEntry};
 pub(crate) use origin::Origin;
 #[cfg(feature = "yaml")]
 pub(crate) use origin::{Place, unknown_name};
-pub(crate) use sections::McpServer;
-use sections::{AiClient, Log, MemoryFile, MetadataFile, Planning, default_if_null};
+#[cfg(all(feature = "yaml", feature = "mcp"))]
+pub(crate) use sections::Transport;
+use sections::{AiClient, Log, MemoryFile, MetadataFile, Planning, Rates, default_if_null};
+pub(crate) use sections::{McpServer, WorkspaceKeys};
 
 use crate::error::Error;
 
@@ -49,17 +53,25 @@ pub struct Config {
     pub(crate) metadata: MetadataFile,
     #[serde(deserialize_with = "default_if_null")]
     pub(crate) ai_client: AiClient,
+    #[serde(deserialize_with = "default_if_null")]
+    pub(crate) prices: BTreeMap<String, Rates>,
     pub(crate) commands: CommandList,
     #[serde(deserialize_with = "commands::default_policies_unless_given")]
     pub(crate) default_policies: Vec<PolicyEntry>,
     #[serde(deserialize_with = "default_if_null")]
     pub(crate) planning: Planning,
     pub(crate) steps_limit: Option<NonZeroUsize>,
+    pub(crate) agents_md: bool,
+    #[serde(deserialize_with = "default_if_null")]
+    pub(crate) workspace: WorkspaceKeys,
+    #[serde(deserialize_with = "commands_folders")]
     pub(crate) custom_commands_paths: Vec<PathBuf>,
+    #[serde(deserialize_with = "clients_folders")]
     pub(crate) custom_clients_paths: Vec<PathBuf>,
+    #[serde(deserialize_with = "policies_folders")]
     pub(crate) custom_policies_paths: Vec<PathBuf>,
     pub(crate) secrets_path: PathBuf,
-    #[serde(deserialize_with = "default_if_null")]
+    #[serde(alias = "mcpServers", deserialize_with = "default_if_null")]
     pub(crate) mcp_servers: BTreeMap<String, McpServer>,
     #[serde(deserialize_with = "default_if_null")]
     settings: Map<String, Value>,
@@ -68,9 +80,6 @@ pub struct Config {
 }
 
 impl Config {
-    /// What the binary tells a model that stopped without saying `END`.
-    pub(crate) const GO_ON: &str = "Go on with the task. When it is complete, reply with END.";
-
     /// Sets the host's own settings, which must serialize as a map.
     pub fn with_settings(mut self, settings: impl Serialize) -> Result<Self, Error> {
         self.settings = serde_json::to_value(settings)
@@ -95,22 +104,26 @@ impl Config {
         self.task_id.as_deref()
     }
 
-    /// The first user message of a run whose task is in the instructions.
-    pub(crate) fn opening(&self) -> &str {
-        if self.planning.active {
-            &self.planning.prompt
-        } else {
-            &self.first_message
-        }
-    }
-
-    /// The config's task, if this prompt only tells the model to get on with that.
-    pub(crate) fn task_behind(&self, prompt: &str) -> Option<&str> {
-        let task = self.task()?;
-        let rest = prompt.strip_prefix(task).map(str::trim_start);
-        let opening = self.opening().trim_start();
-        (prompt == Self::GO_ON || prompt.trim_start() == opening || rest == Some(opening))
-            .then_some(task)
+    /// The value of any key, by its path with dots. A key that is not there reads as null, so ask
+    /// for an `Option` of one that may be missing.
+    ///
+    /// ```
+    /// let config = fellow::Config::default();
+    /// assert!(config.get::<bool>("planning.active")?);
+    /// assert_eq!(config.get::<Option<f64>>("ai_client.config.temperature")?, None);
+    /// # Ok::<(), fellow::Error>(())
+    /// ```
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        let whole = serde_json::to_value(self)
+            .map_err(|error| Error::setup("cannot read the config").with_source(error))?;
+        let keys: Vec<_> = path.split('.').filter(|key| !key.is_empty()).collect();
+        let value = keys
+            .iter()
+            .fold(&whole, |value, key| match key.parse::<usize>() {
+                Ok(index) if value.is_array() => &value[index],
+                _ => &value[key],
+            });
+        T::deserialize(value).map_err(|error| self.origin.mistake(&keys, error))
     }
 }
 
@@ -125,10 +138,13 @@ impl Default for Config {
             memory: MemoryFile::default(),
             metadata: MetadataFile::default(),
             ai_client: AiClient::default(),
+            prices: BTreeMap::new(),
             commands: CommandList::default(),
             default_policies: commands::default_policies(),
             planning: Planning::default(),
             steps_limit: None,
+            agents_md: false,
+            workspace: WorkspaceKeys::default(),
             custom_commands_paths: vec![".fellow/commands".into()],
             custom_clients_paths: vec![".fellow/clients".into()],
             custom_policies_paths: vec![".fellow/policies".into()],
@@ -138,6 +154,18 @@ impl Default for Config {
             origin: Origin::default(),
         }
     }
+}
+
+fn commands_folders<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or(Config::default().custom_commands_paths))
+}
+
+fn clients_folders<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or(Config::default().custom_clients_paths))
+}
+
+fn policies_folders<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or(Config::default().custom_policies_paths))
 }
 
 // Most sections can hold a key or a password.

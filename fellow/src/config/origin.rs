@@ -13,6 +13,8 @@ use crate::{
 
 const MAX_QUOTED: usize = 100;
 const MAX_ALTERNATIVES: usize = 30;
+/// The share of two names that must agree for one to be taken for a slip of the other.
+const MIN_LIKENESS: f64 = 0.6;
 
 /// It is no part of a config's value: any two are equal.
 #[derive(Clone, Default)]
@@ -105,24 +107,35 @@ fn with_nearest_key(message: String) -> String {
     }
 }
 
-/// Says that there is no such name, and which is nearest.
+/// Says that there is no such name, and which is meant if one is similar.
 pub(crate) fn unknown_name<'a>(
     kind: &str,
     name: &str,
     valid: impl IntoIterator<Item = &'a str>,
 ) -> String {
     let unknown = format!("unknown {kind} `{}`", excerpt(name, MAX_QUOTED));
-    match nearest_first(name, valid).as_slice() {
-        [] => format!("{unknown}; there are none"),
-        [only] => format!("{unknown}; did you mean `{only}`?"),
-        [nearest, others @ ..] => {
-            let more = if others.len() > MAX_ALTERNATIVES {
-                ", ..."
-            } else {
-                ""
-            };
-            let others = others[..others.len().min(MAX_ALTERNATIVES)].join(", ");
-            format!("{unknown}; did you mean `{nearest}`? The others are: {others}{more}")
-        }
+    let mut names = nearest_first(name, valid);
+    let similar = names.iter().position(|valid| is_similar(name, valid));
+    let meant = similar.map(|index| names.remove(index));
+    let more = if names.len() > MAX_ALTERNATIVES {
+        ", ..."
+    } else {
+        ""
+    };
+    names.truncate(MAX_ALTERNATIVES);
+    let listed = names.join(", ") + more;
+    match meant {
+        None if names.is_empty() => format!("{unknown}; there are none"),
+        None => format!("{unknown}; there are: {listed}"),
+        Some(meant) if names.is_empty() => format!("{unknown}; did you mean `{meant}`?"),
+        Some(meant) => format!("{unknown}; did you mean `{meant}`? The others are: {listed}"),
     }
+}
+
+/// Whether the written name is a slip of the valid one, or a part of it.
+fn is_similar(written: &str, valid: &str) -> bool {
+    let written = excerpt(written, MAX_QUOTED).to_lowercase();
+    let valid = valid.to_lowercase();
+    let is_part = written.len() >= 4 && valid.contains(&written);
+    is_part || strsim::normalized_damerau_levenshtein(&written, &valid) >= MIN_LIKENESS
 }

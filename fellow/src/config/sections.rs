@@ -1,6 +1,6 @@
 //! The config's nested maps. Each has its own defaults, so a file's map merges with them by key.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf};
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
@@ -97,15 +97,77 @@ impl Default for Planning {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct McpServer {
+    #[serde(rename = "type")]
+    pub(crate) transport: Option<Transport>,
     pub(crate) command: Option<String>,
     #[serde(deserialize_with = "default_if_null")]
     pub(crate) args: Vec<String>,
     #[serde(deserialize_with = "default_if_null")]
     pub(crate) env: BTreeMap<String, String>,
+    #[serde(rename = "envFile")]
+    pub(crate) env_file: Option<PathBuf>,
+    pub(crate) cwd: Option<PathBuf>,
     pub(crate) url: Option<String>,
     #[serde(deserialize_with = "default_if_null")]
     pub(crate) headers: BTreeMap<String, String>,
     pub(crate) trusted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Transport {
+    Stdio,
+    #[serde(alias = "streamable-http", alias = "streamableHttp")]
+    Http,
+    Sse,
+}
+
+/// What a model costs, in dollars for a million tokens.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rates {
+    pub(crate) input: f64,
+    pub(crate) output: f64,
+    pub(crate) cache_read: Option<f64>,
+    pub(crate) cache_write: Option<f64>,
+}
+
+/// The settings of the built-in commands.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WorkspaceKeys {
+    #[serde(deserialize_with = "default_if_null")]
+    pub(crate) protect: Vec<PathBuf>,
+    #[serde(deserialize_with = "default_if_null")]
+    pub(crate) unprotect: Vec<PathBuf>,
+    pub(crate) confine: bool,
+    #[serde(deserialize_with = "default_if_null")]
+    pub(crate) writable: Vec<PathBuf>,
+    #[serde(deserialize_with = "default_if_null")]
+    pub(crate) env: BTreeMap<String, String>,
+    #[serde(deserialize_with = "default_if_null")]
+    pub(crate) pass_env: Vec<String>,
+    #[serde(deserialize_with = "default_if_null")]
+    pub(crate) allow: Vec<String>,
+    pub(crate) python: Option<PathBuf>,
+    /// In seconds.
+    pub(crate) timeout: Option<NonZeroU32>,
+}
+
+impl Default for WorkspaceKeys {
+    fn default() -> Self {
+        Self {
+            protect: Vec::new(),
+            unprotect: Vec::new(),
+            confine: true,
+            writable: Vec::new(),
+            env: BTreeMap::new(),
+            pass_env: Vec::new(),
+            allow: Vec::new(),
+            python: None,
+            timeout: None,
+        }
+    }
 }
 
 /// A key with nothing under it, as after commenting its lines out, sets nothing.

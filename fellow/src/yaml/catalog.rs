@@ -55,6 +55,9 @@ pub struct Catalog {
     /// The names of each connected MCP server's tools.
     pub(crate) servers: BTreeMap<String, Vec<String>>,
     pub(crate) variables: Variables,
+    /// What a project defines but has not built, so that a slip in a name can point to it.
+    pub(crate) unbuilt_commands: Vec<String>,
+    pub(crate) unbuilt_policies: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -73,13 +76,14 @@ struct Confirmation {
 impl Catalog {
     /// A catalog with no commands.
     pub fn new() -> Self {
-        let (commands, policies, clients, servers, variables) = Default::default();
         Self {
-            commands,
-            policies,
-            clients,
-            servers,
-            variables,
+            commands: Registry::new(),
+            policies: BTreeMap::new(),
+            clients: BTreeMap::new(),
+            servers: BTreeMap::new(),
+            variables: Variables::default(),
+            unbuilt_commands: Vec::new(),
+            unbuilt_policies: Vec::new(),
         }
         .policy("deny_if_field_in_blacklist", |config: Blacklist| {
             DenyIfFieldInBlacklist::new(config.fields, config.blacklist)

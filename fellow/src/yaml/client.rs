@@ -251,7 +251,6 @@ fn preset_named_by(config: &Config, catalog: &Catalog) -> Option<Provider> {
 }
 
 /// The variables that may hold the key of any preset.
-#[allow(dead_code)]
 pub(crate) fn key_variables() -> impl Iterator<Item = &'static str> {
     Provider::all()
         .iter()
@@ -259,13 +258,11 @@ pub(crate) fn key_variables() -> impl Iterator<Item = &'static str> {
 }
 
 /// The variables that may hold the key of the client of this name.
-#[allow(dead_code)]
 pub(crate) fn key_variables_of(client: &str) -> impl Iterator<Item = &'static str> + use<> {
     client.parse().into_iter().flat_map(Provider::key_variables)
 }
 
 /// Checks the keys of a preset, without building it.
-#[allow(dead_code)]
 pub(crate) fn check(config: &Config, catalog: &Catalog) -> Result<(), Error> {
     Preset::of(config, catalog).map(drop)
 }

@@ -1,20 +1,22 @@
 //! Applies a config's allow-list and policies to what is available.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 
-use super::Catalog;
+use super::catalog::Catalog;
 use crate::{
     command::{
         Command, CommandError, Context, Registry,
         policy::{Decision, Invocation, Policy},
     },
-    config::{CommandList, Config, PolicyEntry, unknown_name},
+    config::{CommandList, Config, PolicyEntry, default_policies, unknown_name},
     error::Error,
+    plan,
 };
 
 const MAKE_PLAN: &str = "make_plan";
+const BLACKLIST: &str = "deny_if_field_in_blacklist";
 
 pub(super) fn enabled(config: &Config, catalog: &Catalog) -> Result<Registry, Error> {
     if let Some(name) = config
@@ -27,12 +29,24 @@ pub(super) fn enabled(config: &Config, catalog: &Catalog) -> Result<Registry, Er
     }
     let mut available = catalog.commands.clone();
     if available.get(MAKE_PLAN).is_none() {
-        available.add(make_plan());
+        available.add(plan::make_plan::command());
     }
 
-    let mut names = Vec::from_iter(config.planning.active.then_some(MAKE_PLAN));
+    let mut names = Vec::new();
+    if config.planning.active {
+        names.push(MAKE_PLAN);
+    }
     // Servers first, so that the entry of one tool overrides that of its server.
     let mut entries = Vec::from_iter(&config.commands.0);
+    if config.commands == CommandList::default() {
+        entries.retain(|(name, _)| available.get(name).is_some());
+        if entries.iter().all(|(name, _)| *name == MAKE_PLAN) {
+            return Err(Error::setup(
+                "the config's default commands are the built-in ones, which are not available \
+                 here: list the commands to enable under `commands`",
+            ));
+        }
+    }
     entries.sort_by_key(|(name, _)| available.get(name).is_some());
     for (name, entry) in entries {
         let meant = match (available.get(name), catalog.servers.get(name)) {
@@ -64,16 +78,11 @@ pub(super) fn enabled(config: &Config, catalog: &Catalog) -> Result<Registry, Er
 }
 
 fn unknown_command(config: &Config, catalog: &Catalog, available: &Registry, name: &str) -> Error {
-    if config.commands == CommandList::default() {
-        return Error::setup(format!(
-            "the config's default list of commands has `{name}`, which is not available here: list \
-             the commands to enable under `commands`"
-        ));
-    }
     let known = available
         .iter()
         .map(Command::name)
-        .chain(catalog.servers.keys().map(|key| &**key));
+        .chain(catalog.servers.keys().map(String::as_str))
+        .chain(catalog.unbuilt_commands.iter().map(String::as_str));
     config
         .origin
         .mistake(&["commands", name], unknown_name("command", name, known))
@@ -85,27 +94,41 @@ fn make_policies(
     path: &[&str],
     entries: &[PolicyEntry],
 ) -> Result<Vec<Named>, Error> {
-    let make = |(
-        index,
-        PolicyEntry {
-            name,
-            config: settings,
-        },
-    ): (usize, &PolicyEntry)| {
+    let mut policies = Vec::new();
+    for (index, entry) in entries.iter().enumerate() {
         let index = index.to_string();
         let at = |key| [path, &[&index, key]].concat();
-        let Some(maker) = catalog.policies.get(name) else {
-            let known = catalog.policies.keys().map(String::as_str);
-            return Err(config
-                .origin
-                .mistake(&at("name"), unknown_name("policy", name, known)));
+        let Some(maker) = catalog.policies.get(&entry.name) else {
+            let known = catalog.policies.keys().chain(&catalog.unbuilt_policies);
+            let problem = unknown_name("policy", &entry.name, known.map(String::as_str));
+            return Err(config.origin.mistake(&at("name"), problem));
         };
-        Ok(Named {
-            name: name.clone(),
-            policy: maker(&config.origin, &at("config"), settings)?,
-        })
-    };
-    entries.iter().enumerate().map(make).collect()
+        let policy = maker(&config.origin, &at("config"), &entry.config)?;
+        if let Some(problem) = unknown_field(entry, catalog) {
+            let path = [&at("config")[..], &["fields"]].concat();
+            return Err(config.origin.mistake(&path, problem));
+        }
+        let name = entry.name.clone();
+        policies.push(Named { name, policy });
+    }
+    Ok(policies)
+}
+
+/// A blacklist on a field that no command has would guard nothing.
+fn unknown_field(entry: &PolicyEntry, catalog: &Catalog) -> Option<String> {
+    if entry.name != BLACKLIST || default_policies().contains(entry) {
+        return None;
+    }
+    let known: BTreeSet<&str> = catalog
+        .commands
+        .iter()
+        .filter_map(|command| command.spec().parameters()["properties"].as_object())
+        .flat_map(|fields| fields.keys().map(String::as_str))
+        .collect();
+    let fields = entry.config.get("fields")?.as_array()?;
+    let mut fields = fields.iter().filter_map(|field| field.as_str());
+    let unknown = fields.find(|field| !known.contains(field))?;
+    Some(unknown_name("field", unknown, known))
 }
 
 /// A policy under the name that the config has for it.
@@ -121,27 +144,11 @@ impl Policy for Named {
         self.policy.check(call, context).await
     }
 
+    fn forbids_path(&self, field: &str, path: &str) -> bool {
+        self.policy.forbids_path(field, path)
+    }
+
     fn name(&self) -> &str {
         &self.name
     }
-}
-
-#[fellow::input]
-struct PlanInput {
-    /// The steps, in order
-    plan: String,
-}
-
-/// Lets `planning` work for a host without the built-in commands.
-fn make_plan() -> Command {
-    let description = "Sets your plan for the task, in place of any earlier one.";
-    Command::new(
-        MAKE_PLAN,
-        description,
-        |args: PlanInput, context: Context| async move {
-            context.set_plan(args.plan);
-            "[OK] The plan is set."
-        },
-    )
-    .idempotent()
 }

@@ -1,5 +1,7 @@
 //! Reads a config from YAML, and makes an agent of it.
 
+#[cfg(feature = "mcp")]
+pub(crate) mod assignment;
 mod catalog;
 pub(crate) mod client;
 mod commands;
@@ -9,8 +11,9 @@ mod parse;
 mod places;
 #[cfg(feature = "mcp")]
 mod servers;
-pub(crate) mod text_file;
 pub(crate) mod variables;
+#[cfg(feature = "builtins")]
+mod workspace;
 
 use std::path::Path;
 
@@ -18,13 +21,14 @@ pub use catalog::Catalog;
 
 use crate::{
     agent::{Agent, AgentBuilder},
-    client::Client,
+    client::{Client, Price},
     command::Registry,
     config::Config,
     error::Error,
+    text_file,
 };
 
-pub(crate) const TASK_PLACEHOLDER: &str = "{{TASK}}";
+const TASK_PLACEHOLDER: &str = "{{TASK}}";
 
 impl Config {
     /// Reads a YAML file. Keys that it does not have keep their defaults.
@@ -88,11 +92,20 @@ impl Config {
         if self.planning.active {
             instructions = format!("{}\n\n{}", instructions.trim_end(), self.planning.prompt);
         }
-        let builder = Agent::builder(client)
+        let mut builder = Agent::builder(client)
             .commands(commands)
             .config(self.clone())
             .instructions(instructions)
             .max_steps(self.max_steps());
+        for (model, rates) in &self.prices {
+            let price = Price::per_million(rates.input, rates.output);
+            let price = rates.cache_read.into_iter().fold(price, Price::cache_read);
+            let price = rates
+                .cache_write
+                .into_iter()
+                .fold(price, Price::cache_write);
+            builder = builder.price(model, price);
+        }
         Ok(client::AgentLimits::of(self)?.apply(builder))
     }
 

@@ -7,10 +7,11 @@ use serde_saphyr::{
     Error as YamlError, MessageFormatter, Options, UserMessageFormatter, budget::BudgetBreach,
 };
 
-use super::{places::Places, text_file::MAX_BYTES};
+use super::places::Places;
 use crate::{
-    config::{Config, Origin, unknown_name},
+    config::{Config, Origin, Place, unknown_name},
     error::Error,
+    text_file::MAX_BYTES,
 };
 
 const MAX_DEPTH: usize = 32;
@@ -41,7 +42,11 @@ pub(super) fn config(text: &str, file: Option<String>) -> Result<Config, Error> 
     };
     // The lines serve only messages, so a file whose keys they cannot hold is still a config.
     if let Ok(places) = serde_saphyr::from_str_with_options::<Places>(text, options()) {
-        origin.root = Arc::new(places.into());
+        let mut root = Place::from(places);
+        if let Some(servers) = root.within.remove("mcpServers") {
+            root.within.insert("mcp_servers".to_owned(), servers);
+        }
+        origin.root = Arc::new(root);
     }
     config.origin = origin;
     Ok(config)
@@ -50,6 +55,7 @@ pub(super) fn config(text: &str, file: Option<String>) -> Result<Config, Error> 
 fn options() -> Options {
     serde_saphyr::options! {
         with_snippet: false,
+        reject_unsupported_tags: true,
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
             max_nodes: MAX_VALUES,
@@ -65,6 +71,10 @@ fn problem(error: &YamlError) -> String {
         YamlError::SerdeUnknownField {
             field, expected, ..
         } => unknown_name("key", field, expected.iter().copied()),
+        YamlError::UnsupportedTag { tag, .. } => format!(
+            "unknown tag `{tag}`; write the value itself, or ${{NAME}} for a variable, and put text \
+             that starts with `!` in quotes"
+        ),
         YamlError::InvalidScalar { ty: "boolean", .. } => expected("true, false, yes or no"),
         YamlError::InvalidScalar { ty, .. } if ty.starts_with('u') => {
             expected("a whole number, without quotes")
@@ -105,6 +115,8 @@ fn invisible_cause(text: &str, line: Option<u64>) -> Option<&'static str> {
     let line = text
         .lines()
         .nth(usize::try_from(line?).ok()?.checked_sub(1)?)?;
-    line.contains('\u{a0}')
-        .then_some(" (this line has a non-breaking space, which is no space to YAML)")
+    if !line.contains('\u{a0}') {
+        return None;
+    }
+    Some(" (this line has a non-breaking space, which is no space to YAML)")
 }

@@ -53,16 +53,12 @@ impl<'de> Visitor<'de> for Places {
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
         let mut index = 0_usize;
         while let Some(item) = items.next_element::<Spanned<Self>>()? {
-            let (line, Self { text, within }) = (item.referenced.line(), item.value);
-            self.within.extend(text.map(|text| {
-                (
-                    text,
-                    Place {
-                        line,
-                        ..Place::default()
-                    },
-                )
-            }));
+            let line = item.referenced.line();
+            let Self { text, within } = item.value;
+            if let Some(text) = text {
+                let within = HashMap::new();
+                self.within.insert(text, Place { line, within });
+            }
             self.within
                 .insert(index.to_string(), Place { line, within });
             index += 1;

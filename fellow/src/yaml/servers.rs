@@ -1,11 +1,17 @@
 //! Connects to the MCP servers that a config names.
 
-use super::{Catalog, variables::Variables};
+use std::path::Path;
+
+use super::{assignment::Assignment, catalog::Catalog, variables::Variables};
 use crate::{
-    config::{Config, McpServer},
+    config::{Config, McpServer, Transport},
     error::{Error, cause_chain},
     mcp::Remote,
+    text_file,
 };
+
+const ONE_KIND: &str = "a server has either `command`, with `args`, `env` and `cwd`, or `url`, with \
+                        `headers`; and its `type` must agree";
 
 impl Catalog {
     /// Connects to the config's `mcp_servers`, and adds their tools. It starts the programs that
@@ -22,10 +28,8 @@ impl Catalog {
             let tools = tools.map_err(|error| {
                 Error::new(error.kind(), mistake(cause_chain(&error)).message())
             })?;
-            self.servers.insert(
-                name.clone(),
-                tools.iter().map(|tool| tool.name().into()).collect(),
-            );
+            let names = tools.iter().map(|tool| tool.name().into()).collect();
+            self.servers.insert(name.clone(), names);
             self.commands.merge(tools);
         }
         Ok(self)
@@ -33,31 +37,51 @@ impl Catalog {
 }
 
 fn remote(server: &McpServer, variables: &Variables) -> Result<Remote, String> {
-    let McpServer {
-        command,
-        args,
-        env,
-        url,
-        headers,
-        ..
-    } = server;
-    match (command, url) {
-        (Some(command), None) if headers.is_empty() => {
-            let args: Vec<_> = args
-                .iter()
-                .map(|arg| variables.expand(arg))
-                .collect::<Result<_, _>>()?;
-            env.iter().try_fold(
-                Remote::stdio(variables.expand(command)?).args(args),
-                |remote, (name, value)| Ok(remote.env(name, variables.expand(value)?)),
-            )
+    let has_program_keys = !server.args.is_empty()
+        || !server.env.is_empty()
+        || server.cwd.is_some()
+        || server.env_file.is_some();
+    match (&server.command, &server.url, server.transport) {
+        (_, _, Some(Transport::Sse)) => Err(
+            "the old SSE transport is not supported: use `type: http`, with the server's URL for \
+             streamable HTTP, which often ends in /mcp"
+                .into(),
+        ),
+        (Some(command), None, None | Some(Transport::Stdio)) if server.headers.is_empty() => {
+            program(command, server, variables)
         }
-        (None, Some(url)) if args.is_empty() && env.is_empty() => headers.iter().try_fold(
-            Remote::http(variables.expand(url)?),
-            |remote, (name, value)| Ok(remote.header(name, variables.expand(value)?)),
-        ),
-        _ => Err(
-            "a server has either `command`, with `args` and `env`, or `url`, with `headers`".into(),
-        ),
+        (None, Some(url), None | Some(Transport::Http)) if !has_program_keys => {
+            let mut remote = Remote::http(variables.expand(url)?);
+            for (name, value) in &server.headers {
+                remote = remote.header(name, variables.expand(value)?);
+            }
+            Ok(remote)
+        }
+        _ => Err(ONE_KIND.into()),
     }
+}
+
+fn program(command: &str, server: &McpServer, variables: &Variables) -> Result<Remote, String> {
+    let mut remote = Remote::stdio(variables.expand_path(command)?);
+    for argument in &server.args {
+        remote = remote.args([variables.expand(argument)?]);
+    }
+    if let Some(folder) = &server.cwd {
+        let folder = variables.expand_path(folder)?;
+        if !Path::is_dir(&folder) {
+            return Err(format!("its `cwd`, {}, is not a folder", folder.display()));
+        }
+        remote = remote.current_dir(folder);
+    }
+    if let Some(file) = &server.env_file {
+        let text =
+            text_file::read(&variables.expand_path(file)?).map_err(|error| error.to_string())?;
+        for Assignment { key, value, .. } in text.lines().filter_map(Assignment::parse) {
+            remote = remote.env(key, value);
+        }
+    }
+    for (name, value) in &server.env {
+        remote = remote.env(name, variables.expand(value)?);
+    }
+    Ok(remote)
 }

@@ -341,3 +341,30 @@ async fn sources_that_are_odd_or_large_get_an_answer() {
         "Rust, Python",
     );
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_source_that_is_costly_to_parse_is_refused_in_bounded_memory() {
+    if !crate::scratch::is_own_process(std::process::Command::new) {
+        return;
+    }
+    let comments = "    # a line of comment, and some more words to make it long\n".repeat(5000);
+    let scratch = Scratch::new()
+        .with("table.js", format!("const a=[{}]", "1,".repeat(1_950_000)))
+        .with("notes.py", format!("def f():\n    pass\n{comments}"))
+        .with(
+            "large.py",
+            "def f(a, b):\n    return a + b * g(a)\n\n".repeat(10_000),
+        );
+    for name in ["table.js", "notes.py"] {
+        assert_error(&scratch.on("list_definitions", name).await, "too much work");
+    }
+    assert!(
+        scratch
+            .on("list_definitions", "large.py")
+            .await
+            .starts_with("f (lines 1-2)")
+    );
+    let peak = crate::scratch::peak_memory_mib();
+    assert!(peak < 300, "{peak} MiB");
+}

@@ -6,7 +6,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::scratch::{Scratch, assert_error, assert_ok};
+use crate::scratch::{Scratch, assert_error, assert_ok, found};
 
 /// Calls every command that reads a file with this path.
 async fn assert_unreadable(scratch: &Scratch, path: &str, why: &str) {
@@ -73,7 +73,7 @@ async fn no_path_leads_out() {
     assert_eq!(scratch.list(".").await, "broken\nfile\nup\n");
     assert_eq!(
         scratch.search(".", "secret").await,
-        "[INFO] No matches found."
+        "[INFO] No matches found.\n[INFO] Left out, as links (name one as the directory to follow it): broken, file, up\n"
     );
     assert_ok(&scratch.on("delete_file", "file").await, "Deleted file");
     assert_ok(&scratch.on("delete_file", "broken").await, "Deleted broken");
@@ -135,12 +135,12 @@ async fn protection_is_judged_on_the_resolved_path() {
     assert_refused(&scratch, "hook", "broken link").await;
     assert_refused(&scratch, "hook/a", "broken link").await;
     assert_eq!(
-        scratch.list(".").await,
+        found(scratch.list(".").await),
         ".github/\n.github/a\ndoor\nhook\nsub/\n"
     );
     assert_eq!(
-        scratch.search(".", "secret").await,
-        "[INFO] No matches found."
+        found(scratch.search(".", "secret").await),
+        "[INFO] No matches found.\n"
     );
     assert_eq!(fs::read_dir(scratch.root.join(".git")).unwrap().count(), 1);
 }
@@ -168,7 +168,7 @@ async fn the_host_sets_what_is_protected() {
         workspace.protect("../elsewhere").unprotect(".venv")
     });
     assert_eq!(
-        scratch.search(".", "x").await,
+        found(scratch.search(".", "x").await),
         ".venv/x:1: x\nb/a/keys/k:1: x\nb/data/x:1: x\n"
     );
     assert_refused(&scratch, ".fellow/x", "is protected").await;
@@ -197,8 +197,8 @@ async fn what_is_no_text_file_is_named() {
     assert_refused(&scratch, "loop", "is a broken link").await;
     assert_error(&scratch.on("delete_file", "fifo").await, "is a FIFO");
     assert_eq!(
-        scratch.search(".", "secret").await,
-        "[INFO] No matches found."
+        found(scratch.search(".", "secret").await),
+        "[INFO] No matches found.\n"
     );
     assert_eq!(scratch.read("binary"), b"secret\0\x01");
 }
@@ -228,4 +228,74 @@ async fn a_device_is_named_and_an_owner_is_kept() {
     assert_ok(&scratch.edit("a", "new").await, "");
     let written = scratch.root.join("a").metadata().unwrap();
     assert_eq!((written.uid(), written.gid()), (1234, 5678));
+}
+
+#[tokio::test]
+async fn a_models_tilde_is_refused() {
+    let scratch = Scratch::new();
+    for path in ["~/notes.txt", "~", "./~/a", "~ada/notes.txt"] {
+        assert_error(&scratch.on("create_file", path).await, "home folder");
+    }
+    assert_ok(&scratch.on("create_file", "~draft.txt").await, "");
+    assert_eq!(scratch.list(".").await, "~draft.txt\n");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_name_in_another_unicode_form_is_pointed_out_and_gets_no_twin() {
+    let scratch = Scratch::new()
+        .with("cafe\u{301}.txt", "")
+        .with("re\u{301}s/a", "");
+    for command in ["view_file", "create_file"] {
+        assert_error(
+            &scratch.on(command, "caf\u{e9}.txt").await,
+            r#""cafe\u0301.txt""#,
+        );
+        assert_error(
+            &scratch.on(command, "r\u{e9}s/b").await,
+            "`re\u{301}s` does",
+        );
+    }
+    assert_eq!(fs::read_dir(&scratch.root).unwrap().count(), 2);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn an_edit_neither_drops_nor_gains_an_acl() {
+    use std::os::unix::fs::PermissionsExt;
+
+    // The owner and the user 1234 may read and write, and the group may not.
+    let entries = [
+        (1_u16, 6_u16, u32::MAX),
+        (2, 6, 1234),
+        (4, 0, u32::MAX),
+        (16, 6, u32::MAX),
+        (32, 0, u32::MAX),
+    ];
+    let mut acl = 2_u32.to_le_bytes().to_vec();
+    for (tag, rights, id) in entries {
+        acl.extend(
+            [
+                &tag.to_le_bytes()[..],
+                &rights.to_le_bytes(),
+                &id.to_le_bytes(),
+            ]
+            .concat(),
+        );
+    }
+    let scratch = Scratch::new()
+        .with("shared", "old")
+        .with("dir/plain", "old");
+    let access = |name| xattr::get(scratch.root.join(name), "system.posix_acl_access").unwrap();
+    xattr::set(scratch.root.join("shared"), "system.posix_acl_access", &acl).unwrap();
+    xattr::set(scratch.root.join("dir"), "system.posix_acl_default", &acl).unwrap();
+    fs::set_permissions(
+        scratch.root.join("dir/plain"),
+        fs::Permissions::from_mode(0o660),
+    )
+    .unwrap();
+    assert_ok(&scratch.edit("shared", "new").await, "");
+    assert_ok(&scratch.edit("dir/plain", "new").await, "");
+    assert_eq!(access("shared"), Some(acl));
+    assert_eq!(access("dir/plain"), None);
 }

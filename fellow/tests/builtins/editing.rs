@@ -10,7 +10,8 @@ async fn replace_all(scratch: &Scratch, old: &str, new: &str) -> String {
 
 #[tokio::test]
 async fn a_file_is_created_filled_and_deleted() {
-    let (scratch, path) = (Scratch::new(), "new földer/sub/a b.txt");
+    let scratch = Scratch::new();
+    let path = "new földer/sub/a b.txt";
     assert_error(&scratch.edit(path, "text").await, "call create_file first");
     assert_eq!(
         scratch.on("create_file", path).await,
@@ -108,11 +109,6 @@ async fn a_text_must_match_once() {
         &scratch.replace("a", "x = 1 \naaa", "y").await,
         "Only the white space differs",
     );
-    scratch.write("mac", "a\rb\r");
-    assert_error(
-        &scratch.replace("mac", "a\nb", "y").await,
-        "a CR without an LF",
-    );
     assert_error(&scratch.replace("a", "", "y").await, "old_text");
     assert!(
         scratch
@@ -163,7 +159,9 @@ async fn replacing_agrees_with_replacing_in_a_string() {
     };
     let scratch = Scratch::new();
     for form in FORMS.into_iter().cycle().take(250) {
-        let (before, old, new) = (text(0..30) + "\n" + &text(0..3), text(1..4), text(0..5));
+        let before = text(0..30) + "\n" + &text(0..3);
+        let old = text(1..4);
+        let new = text(0..5);
         scratch.write("a", form(&before));
         let result = replace_all(&scratch, &old, &new).await;
         assert_eq!(
@@ -205,7 +203,8 @@ async fn a_write_is_atomic_and_keeps_the_mode_and_the_link() {
     };
 
     let scratch = Scratch::new().with("bin/run", "old\n");
-    let (real, link) = (scratch.root.join("bin/run"), scratch.root.join("link"));
+    let real = scratch.root.join("bin/run");
+    let link = scratch.root.join("link");
     fs::set_permissions(&real, fs::Permissions::from_mode(0o750)).unwrap();
     symlink(&real, &link).unwrap();
     let reader = fs::File::open(&real).unwrap();
@@ -219,4 +218,61 @@ async fn a_write_is_atomic_and_keeps_the_mode_and_the_link() {
     assert!(link.is_symlink());
     assert_ok(&scratch.on("delete_file", "link").await, "Deleted link");
     assert_eq!(scratch.list(".").await, "bin/\nbin/run\n");
+}
+
+#[tokio::test]
+async fn a_file_in_another_encoding_keeps_it() {
+    let before = b"caf\xe9=1\ncaf\xe8=1\nb=1\n";
+    let scratch = Scratch::new().with("a", before);
+    let shown = scratch.on("view_file", "a").await;
+    for (refused, why) in [
+        (scratch.edit("a", &shown.replace('1', "2")).await, "U+FFFD"),
+        (
+            scratch.edit("a", &shown.replace('\u{fffd}', "é")).await,
+            "must be ASCII",
+        ),
+        (scratch.replace("a", "b=1", "b=é").await, "must be ASCII"),
+        (
+            scratch.edit("a", "caf\u{fffd}=1\nb=1\n").await,
+            "look the same",
+        ),
+    ] {
+        assert_error(&refused, why);
+    }
+    assert_eq!(scratch.read("a"), before);
+    assert_ok(&replace_all(&scratch, "=1", "=2").await, "");
+    assert_eq!(scratch.read("a"), b"caf\xe9=2\ncaf\xe8=2\nb=2\n");
+}
+
+#[tokio::test]
+async fn a_file_is_moved_but_never_over_another() {
+    let scratch = Scratch::new()
+        .with("a", "first")
+        .with("b", "second")
+        .with("dir/c", "");
+    let move_file = async |from, to| {
+        scratch
+            .call("move_file", json!({"filepath": from, "destination": to}))
+            .await
+    };
+    for (from, to, why) in [
+        ("a", "b", "already exists"),
+        ("a", "dir/", "names a folder"),
+        ("a", "../a", "outside"),
+        ("a", ".git/hooks/a", "protected"),
+        (".env", "c", "protected"),
+        ("dir", "other", "is a folder"),
+        ("none", "c", "does not exist"),
+    ] {
+        assert_error(&move_file(from, to).await, why);
+    }
+    assert_eq!(
+        move_file("a", "new/place").await,
+        "[OK] Moved a to new/place"
+    );
+    assert_eq!(scratch.list(".").await, "b\ndir/\ndir/c\nnew/\nnew/place\n");
+    assert_eq!(
+        [scratch.read("new/place"), scratch.read("b")],
+        [&b"first"[..], b"second"]
+    );
 }

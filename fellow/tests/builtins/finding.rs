@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::scratch::{FORMS, Scratch, assert_error};
+use crate::scratch::{FORMS, Scratch, assert_error, found};
 
 fn project() -> Scratch {
     let files = [
@@ -35,10 +35,11 @@ async fn a_list_is_sorted_and_obeys_gitignore() {
     let scratch = project();
     assert_eq!(
         scratch.call("list_files", json!({ "max_depth": 1 })).await,
-        ".gitignore\n.hidden\na é.txt\nb.py\nimage.png\nsrc/\n"
+        ".gitignore\n.hidden\na é.txt\nb.py\nimage.png\nsrc/\n[INFO] Left out, as ignored by git \
+         (name one as the directory to look in it): debug.log, local.txt, target/\n"
     );
     assert_eq!(
-        scratch.list("src/").await,
+        found(scratch.list("src/").await),
         "src/.gitignore\nsrc/deep/\nsrc/deep/z.py\nsrc/keep.log\nsrc/main.PY\n"
     );
     assert_eq!(scratch.list("target").await, "target/out.py\n");
@@ -50,8 +51,8 @@ async fn a_list_is_sorted_and_obeys_gitignore() {
             )
             .await
     };
-    assert_eq!(named(2, ".py").await, "b.py\n");
-    assert_eq!(named(3, ".py").await, "b.py\nsrc/deep/z.py\n");
+    assert_eq!(found(named(2, ".py").await), "b.py\n");
+    assert_eq!(found(named(3, ".py").await), "b.py\nsrc/deep/z.py\n");
     assert!(named(3, "*.py").await.contains("leave out the `*`"));
     assert_error(&named(0, "").await, "max_depth");
     assert_error(&scratch.list("nowhere").await, "does not exist");
@@ -64,7 +65,7 @@ async fn rules_above_the_workspace_count_only_in_a_repository() {
         .with("../.gitignore", "*.log");
     assert_eq!(scratch.list(".").await, "a.log\n");
     scratch.write("../.git/HEAD", "");
-    assert_eq!(scratch.list(".").await, "[INFO] No files found.");
+    assert_eq!(found(scratch.list(".").await), "[INFO] No files found.\n");
 }
 
 #[tokio::test]
@@ -77,7 +78,7 @@ async fn a_search_is_literal_in_any_case_and_skips_what_is_ignored_or_binary() {
             .collect()
     };
     assert_eq!(
-        scratch.search(".", "nEEdle").await,
+        found(scratch.search(".", "nEEdle").await),
         hits(&[
             ".hidden",
             "a é.txt",
@@ -89,16 +90,16 @@ async fn a_search_is_literal_in_any_case_and_skips_what_is_ignored_or_binary() {
     );
     for extension in ["py", ".py", "*.py"] {
         let arguments = json!({ "directory": "src", "search": ".*", "extension": extension });
-        let found = scratch.call("search_files", arguments).await;
-        assert_eq!(found, hits(&["src/deep/z.py", "src/main.PY"]));
+        let result = scratch.call("search_files", arguments).await;
+        assert_eq!(found(result), hits(&["src/deep/z.py", "src/main.PY"]));
     }
     assert_eq!(
         scratch.search("debug.log", "needle").await,
         hits(&["debug.log"])
     );
     assert_eq!(
-        scratch.search(".", "N.*e").await,
-        "[INFO] No matches found."
+        found(scratch.search(".", "N.*e").await),
+        "[INFO] No matches found.\n"
     );
     assert_error(&scratch.search(".", "one\n").await, "within one line");
     assert_error(&scratch.search(".", "").await, "search");
@@ -156,4 +157,35 @@ async fn cut_results_are_the_true_start_and_say_how_to_go_on() {
             .await
             .contains("There are more matches")
     );
+}
+
+#[tokio::test]
+async fn a_search_takes_a_regex_and_a_glob() {
+    let scratch = Scratch::new();
+    for name in ["a.ts", "src/b.ts", "src/deep/c.tsx", "src/d.js"] {
+        scratch.write(name, "let Total = 12;\r\ntotal\r\n");
+    }
+    let search = async |directory, search, glob| {
+        let arguments =
+            json!({"directory": directory, "search": search, "regex": true, "glob": glob});
+        scratch.call("search_files", arguments).await
+    };
+    assert_eq!(
+        search(".", r"total = \d+;$", "a.*").await,
+        "a.ts:1: let Total = 12;\n"
+    );
+    assert_eq!(
+        search(".", "(?-i)^total$", "*.ts").await,
+        "a.ts:2: total\nsrc/b.ts:2: total\n"
+    );
+    assert_eq!(
+        search(".", "^total", "src/**/*.{ts,tsx}").await,
+        "src/b.ts:2: total\nsrc/deep/c.tsx:2: total\n"
+    );
+    assert_eq!(
+        search("src", "^total", "deep/*").await,
+        "src/deep/c.tsx:2: total\n"
+    );
+    assert_error(&search(".", "(", "").await, "the regex is not valid");
+    assert_error(&search(".", "a", "{").await, "glob");
 }

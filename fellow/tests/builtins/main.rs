@@ -1,5 +1,4 @@
 //! The built-in commands, on real files and real processes.
-#![cfg(feature = "builtins")]
 
 #[cfg(feature = "code")]
 mod code;
@@ -7,6 +6,7 @@ mod code;
 mod confinement;
 mod editing;
 mod finding;
+mod left_out;
 #[cfg(target_os = "linux")]
 mod programs;
 #[cfg(target_os = "linux")]
@@ -14,3 +14,5 @@ mod python;
 mod reading;
 mod registry;
 mod scratch;
+mod secrets;
+mod seen;

@@ -4,7 +4,7 @@ use fellow::{Agent, Stop, testing::ScriptedClient};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::scratch::{Scratch, assert_error, assert_ok, is_own_process, peak_memory_mib};
+use crate::scratch::{Scratch, assert_error, assert_ok, found, is_own_process, peak_memory_mib};
 
 /// Prints, starts a grandchild, notes its id, and waits.
 const LINGERING: &str = "echo started; sleep 600 & echo $! > pid; wait";
@@ -255,7 +255,8 @@ async fn a_flood_keeps_its_start_and_end_in_little_memory() {
 
 /// Programs may write to the temporary folder, so a test of their limits moves that aside.
 pub(crate) fn with_own_tmp(program: PathBuf, around: &TempDir) -> Command {
-    let (mut command, tmp) = (Command::new(program), around.path().join("tmp"));
+    let mut command = Command::new(program);
+    let tmp = around.path().join("tmp");
     fs::create_dir(&tmp).unwrap();
     command.env("TMPDIR", tmp);
     command
@@ -296,8 +297,51 @@ async fn landlock_limits_where_a_program_writes() {
         );
     }
     assert_eq!(scratch.read("../kept"), b"kept");
+    assert_error(&escape, "`workspace.writable`");
+    // This is what `mv` and git print where Landlock, in its first version, refuses a move.
+    let moved = scratch
+        .call(
+            "run_command",
+            shell("echo 'Invalid cross-device link'; false"),
+        )
+        .await;
+    assert_error(&moved, "`workspace.confine: false`");
     // The host itself stays free.
     scratch.write("../by-host", "");
+    let free = scratch.configured(|set| set.confine(false));
+    assert_ok(&free.call("run_command", shell("echo > ../new")).await, "");
+}
+
+#[tokio::test]
+#[ignore = "needs Landlock; .ci/run runs it"]
+async fn git_works_in_a_subfolder_and_a_worktree_but_a_forged_git_file_opens_nothing() {
+    let around = TempDir::new().unwrap();
+    if !is_own_process(|program| with_own_tmp(program, &around)) {
+        return;
+    }
+    let mut scratch = outside_tmp()
+        .with("sub/a", "")
+        .with("../forged/.git", "gitdir: ../work space/.git");
+    let commit =
+        "echo x >> a && git add a && git -c user.name=a -c user.email=a@example.com commit -qm a";
+    let setup = format!("git init -q && {commit} && git worktree add -q ../linked");
+    assert!(
+        Command::new("sh")
+            .args(["-c", &setup])
+            .current_dir(&scratch.root)
+            .status()
+            .unwrap()
+            .success()
+    );
+    for (folder, start) in [
+        ("sub", "[OK]"),
+        ("../linked", "[OK]"),
+        ("../forged", "[ERROR]"),
+    ] {
+        scratch.registry = fellow::builtins::all(scratch.root.join(folder)).unwrap();
+        let result = scratch.call("run_command", shell(commit)).await;
+        assert!(result.starts_with(start), "{folder}: {result}");
+    }
 }
 
 #[tokio::test]
@@ -332,10 +376,110 @@ async fn a_scripted_run_fixes_a_failing_rust_test() {
         .map(|request| request.last_text())
         .collect();
     assert_error(&results[1], "1 failed");
-    assert_eq!(results[2], "sum.rs:1: fn add(a: i32, b: i32) -> i32 {\n");
+    assert_eq!(
+        found(results[2].clone()),
+        "sum.rs:1: fn add(a: i32, b: i32) -> i32 {\n"
+    );
     assert_ok(&results[4], "1 passed");
     assert_eq!(
         scratch.read("sum.rs"),
         source.replace("a - b", "a + b").as_bytes()
     );
+}
+
+#[tokio::test]
+async fn of_a_progress_bar_only_the_last_frame_is_kept() {
+    let frames = |range: std::ops::Range<u32>| -> String {
+        range
+            .map(|n| format!("\r\x1b[2K\x1b[32m{n:>5} of 4000\x1b[0m {}", "=".repeat(40)))
+            .collect()
+    };
+    let output = format!(
+        "{}\nwarning: disk\r\n{}\rdöne\r\nab\x08c\x1b[1Gxy",
+        frames(0..2000),
+        frames(2000..4000)
+    );
+    let scratch = Scratch::new().with("output", output);
+    assert_eq!(
+        scratch.call("run_command", shell("cat output")).await,
+        format!(
+            "[OK] Exit status 0.\n 1999 of 4000 {}\nwarning: disk\ndöne\nxy",
+            "=".repeat(40)
+        )
+    );
+}
+
+#[tokio::test]
+async fn output_is_passed_on_while_the_program_runs() {
+    let mut scratch = Scratch::new();
+    let heard = scratch.root.join("heard");
+    scratch.context = scratch.context.on_log(move |text| {
+        if text == "first" {
+            fs::write(&heard, "").unwrap();
+        }
+    });
+    let script = "echo first; until [ -e heard ]; do sleep 0.05; done; echo second";
+    assert_eq!(
+        scratch.call("run_command", shell(script)).await,
+        "[OK] Exit status 0.\nfirst\nsecond\n"
+    );
+}
+
+#[tokio::test]
+async fn a_call_names_a_folder_and_a_timeout_within_the_hosts() {
+    let scratch = Scratch::new().with("sub/a", "");
+    let within = async |directory| {
+        scratch
+            .call(
+                "run_command",
+                json!({"program": "ls", "directory": directory}),
+            )
+            .await
+    };
+    assert_eq!(within("sub").await, "[OK] Exit status 0.\na\n");
+    assert_error(&within("..").await, "outside the workspace");
+    assert_error(&within("sub/a").await, "is not a folder");
+
+    let sleep = |seconds| json!({"program": "sleep", "args": ["600"], "timeout_seconds": seconds});
+    assert_error(
+        &scratch.call("run_command", sleep(1)).await,
+        "timed out after 1s",
+    );
+    let scratch = scratch.configured(|set| set.timeout(Duration::from_millis(200)));
+    assert_error(
+        &scratch.call("run_command", sleep(500)).await,
+        "`workspace.timeout`",
+    );
+}
+
+#[tokio::test]
+async fn an_allowed_program_runs_without_asking_unless_it_has_a_shells_syntax() {
+    let mut scratch = Scratch::new().with("sub/a", "").configured(|set| {
+        set.allow_program(["echo", "a"])
+            .allow_program(["sh", "-c"])
+            .allow_program(["./tool"])
+    });
+    scratch.context = fellow::Context::builder();
+    let run = async |program, args: &[&str]| {
+        scratch
+            .call("run_command", json!({"program": program, "args": args}))
+            .await
+    };
+    assert_ok(&run("echo", &["a", "b"]).await, "a b");
+    assert_ok(&run("sh", &["-c", "echo plain"]).await, "plain");
+    for args in [&["ab"][..], &[], &["b", "a"], &["a", ">", "x"]] {
+        assert_error(&run("echo", args).await, "approval");
+    }
+    for script in [
+        "a; b", "a && b", "a | b", "a > b", "a < b", "`a`", "$(a)", "a\nb",
+    ] {
+        assert_error(&run("sh", &["-c", script]).await, "approval");
+    }
+    let elsewhere = scratch
+        .call(
+            "run_command",
+            json!({"program": "./tool", "directory": "sub"}),
+        )
+        .await;
+    assert_error(&elsewhere, "approval");
 }

@@ -156,7 +156,8 @@ async fn missing_landlock_is_said_once_or_refused() {
     if !is_own_process(without_landlock) {
         return;
     }
-    let (mut scratch, logged) = (Scratch::new(), Arc::new(Mutex::new(String::new())));
+    let mut scratch = Scratch::new();
+    let logged = Arc::new(Mutex::new(String::new()));
     let log = logged.clone();
     scratch.context = scratch
         .context
@@ -180,4 +181,15 @@ async fn missing_landlock_is_said_once_or_refused() {
             .contains("Landlock is required")
     );
     assert!(demanding.read_only_commands().is_ok());
+}
+
+#[tokio::test]
+#[ignore = "needs Python and Landlock; .ci/run runs it"]
+async fn process_pools_and_terminals_work_under_confinement() {
+    let script = "import multiprocessing, os\nif __name__ == '__main__':\n    os.openpty()\n    \
+                  print(multiprocessing.Pool(2).map(abs, [-1, -2]))\n";
+    let scratch = Scratch::new()
+        .with("a.py", script)
+        .configured(|set| set.require_landlock(true));
+    assert_ok(&scratch.on("run_python", "a.py").await, "[1, 2]");
 }

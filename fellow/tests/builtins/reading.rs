@@ -56,7 +56,8 @@ async fn following_the_notes_gives_the_whole_file() {
         .map(|number| format!("línea {number}\n"))
         .collect();
     let scratch = Scratch::new().with("a", &text).max_output(1000);
-    let (mut seen, mut shown) = (String::new(), scratch.on("view_file", "a").await);
+    let mut seen = String::new();
+    let mut shown = scratch.on("view_file", "a").await;
     while let Some((page, note)) = shown.split_once("[INFO]") {
         seen += page;
         let next = note
@@ -203,4 +204,14 @@ async fn a_file_past_the_limit_costs_no_request() {
         )
         .await;
     assert_ok(&start, "Its start.");
+}
+
+#[tokio::test]
+async fn lines_can_be_numbered() {
+    let arguments = json!({"filepath": "a", "from_line": 2, "line_numbers": true});
+    let shown = Scratch::new()
+        .with("a", "a\r\nb\rc\n")
+        .call("view_file", arguments)
+        .await;
+    assert_eq!(shown, "2\tb\n3\tc\n");
 }

@@ -30,9 +30,9 @@ fn forms(registry: &Registry) -> Vec<String> {
 fn the_commands_have_their_names_and_fields() {
     let scratch = Scratch::new();
     let mut expected = vec![
-        "view_file filepath from_line? to_line?",
+        "view_file filepath from_line? to_line? line_numbers?",
         "list_files directory? max_depth pattern?",
-        "search_files directory search extension?",
+        "search_files directory search extension? regex? glob?",
         #[cfg(feature = "code")]
         "list_definitions filepath",
         #[cfg(feature = "code")]
@@ -47,8 +47,9 @@ fn the_commands_have_their_names_and_fields() {
         "create_file filepath",
         "edit_file filepath new_text",
         "replace_in_file filepath old_text new_text replace_all?",
+        "move_file filepath destination",
         "delete_file filepath",
-        "run_command program args?",
+        "run_command program args? directory? timeout_seconds?",
         "run_python filepath args?",
         "run_pytest target args?",
         "pip_install package_name version?",

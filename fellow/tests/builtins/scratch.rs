@@ -101,6 +101,12 @@ impl Scratch {
     }
 }
 
+/// A listing or a search, without its notes on what it left out.
+pub(crate) fn found(result: String) -> String {
+    let notes = result.find("[INFO] Left out, as ");
+    result[..notes.unwrap_or(result.len())].to_owned()
+}
+
 #[track_caller]
 pub(crate) fn assert_error(result: &str, part: &str) {
     assert!(
@@ -118,7 +124,8 @@ pub(crate) fn assert_ok(result: &str, part: &str) {
 }
 
 /// The ways in which people's editors save a text.
-pub(crate) const FORMS: [fn(&str) -> Vec<u8>; 5] = [
+pub(crate) const FORMS: [fn(&str) -> Vec<u8>; 6] = [
+    |text| text.replace('\n', "\r").into(),
     |text| text.into(),
     |text| text.replace('\n', "\r\n").into(),
     |text| format!("\u{feff}{text}").into(),

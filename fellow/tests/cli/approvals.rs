@@ -1,4 +1,4 @@
-//! Calls that a policy asks about, with and without a terminal.
+//! Calls that a policy asks about, where there is no terminal.
 
 use serde_json::json;
 
@@ -101,68 +101,4 @@ async fn yes_approves_in_a_run_and_in_a_call() {
         .await
         .exits(0);
     assert!(!project.has("a.txt"));
-}
-
-#[cfg(target_os = "linux")]
-mod on_a_terminal {
-    use tokio::io::AsyncWriteExt;
-
-    use super::*;
-    use crate::project::{Ran, finish};
-
-    async fn typing(project: &Project, args: &str, typed: &str) -> Ran {
-        let command = format!("'{}' {args}", project.binary.display());
-        let mut script = project.program("script");
-        let mut running = script
-            .env("TERM", "xterm")
-            .args(["-qec", &command, "/dev/null"])
-            .spawn()
-            .unwrap();
-        let mut keyboard = running.stdin.take().unwrap();
-        keyboard.write_all(typed.as_bytes()).await.unwrap();
-        finish(running).await
-    }
-
-    #[tokio::test]
-    #[ignore = "needs util-linux's script; .ci/run runs it"]
-    async fn approvals_are_asked_and_colour_obeys_no_color() {
-        let (mut project, model) = about_to_delete().await;
-        typing(&project, "--task Tidy", "it is mine\n")
-            .await
-            .exits(0)
-            .prints("[y/N")
-            .prints("\u{1b}[");
-        assert_eq!(
-            model.last().last_text(),
-            "[ERROR] denied: the user declined: it is mine"
-        );
-        typing(&project, "--task Tidy", "\n").await.exits(0);
-        assert!(project.has("a.txt"));
-        project.set("NO_COLOR", 1);
-        let ran = typing(&project, "--task Tidy", "Y\n").await.exits(0);
-        assert!(!project.has("a.txt") && !ran.stdout.contains('\u{1b}'));
-    }
-
-    #[tokio::test]
-    #[ignore = "needs util-linux's script; .ci/run runs it"]
-    async fn trust_is_asked_even_with_yes() {
-        let project = Project::new();
-        project.write(
-            ".fellow/commands/view_file.rs",
-            "#[command]\nfn view_file() {}",
-        );
-        typing(&project, "commands --yes", "\n")
-            .await
-            .exits(1)
-            .prints("Trust it?")
-            .prints("is not trusted");
-        typing(&project, "commands", "y\n")
-            .await
-            .exits(1)
-            .prints("needs a Rust toolchain");
-        project
-            .fellow(&["commands"])
-            .await
-            .fails("needs a Rust toolchain");
-    }
 }

@@ -177,6 +177,11 @@ fn what_the_catalog_lacks_is_a_mistake_with_its_line() {
             "commands: []\nmcp_servers: {a: {command: b}}",
             "Catalog::connect",
         ),
+        ("commands: [bash]", "unknown command `bash`; there are: "),
+        (
+            "commands: []\ndefault_policies:\n  - name: deny_if_field_in_blacklist\n    config:\n      fields: [file_path]\n      blacklist: [a]",
+            "line 5, at `default_policies.0.config.fields`: unknown field `file_path`; did you mean `filepath`?",
+        ),
         ("", "list the commands to enable"),
     ];
     let mistake = |text: &str| {
@@ -256,7 +261,7 @@ async fn every_preset_can_be_the_client_with_its_settings() {
     let model = Server::start([Script::text("Hi.")]).await;
     for provider in Provider::all() {
         let config = json!({"commands": [], "ai_client": {"client": provider.to_string(), "config": {
-            "model": "m", "base_url": model.url, "api_key": "k", "temperature": 0.5,
+            "model": "m", "base_url": model.url, "api_key": "k", "temperature": 0.5, "api": "chat",
             "headers": {"x-package": "${CARGO_PKG_NAME}!"}, "body": {"seed": 7},
         }}});
         let agent = Config::from_yaml(&config.to_string())

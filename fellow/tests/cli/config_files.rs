@@ -51,6 +51,7 @@ fn every_way_to_save_a_file_gives_the_same_config() {
         &little,
         &big,
         framed.as_bytes(),
+        SAMPLE.replace('\n', "\r").as_bytes(),
         SAMPLE.trim_end().as_bytes(),
     ] {
         assert_eq!(load(bytes).unwrap(), Config::from_yaml(SAMPLE).unwrap());
@@ -73,6 +74,7 @@ fn nothing_written_means_the_defaults() {
         "---\n",
         "{}",
         "log:\nsettings:\ndefault_policies:\nai_client:\n  config:\nmcp_servers:",
+        "workspace:\n  writable:\n  env:\ncustom_commands_paths:",
     ] {
         assert_eq!(load(text).unwrap(), Config::default(), "{text:?}");
     }
@@ -161,6 +163,18 @@ fn a_mistake_names_its_line_its_key_and_the_fix() {
         ("task: a\ncommands: view_file", "line 2, at `commands`: "),
         ("task:\u{a0}a", "non-breaking space"),
         ("task: a\ntask: b", "line 2"),
+        ("zzzz: 1", "unknown key `zzzz`; there are: "),
+        ("steps_limt: 1", "did you mean `steps_limit`?"),
+        (
+            "ai_client:\n  config:\n    api_key: !ENV MY_KEY",
+            "line 3, at `ai_client.config`: unknown tag `!ENV`",
+        ),
+        (
+            "default_policies:\n  - name: a\n    config:\n      blacklist: [!include deny.txt]",
+            "line 4",
+        ),
+        ("task: !secret a", "unknown tag `!secret`"),
+        ("settings: !env {a: b}", "unknown tag `!env`"),
         ("log:\n\tactive: no", "line 2"),
     ];
     assert_messages(&cases, mistake);
@@ -235,4 +249,20 @@ fn size_depth_and_aliases_have_limits() {
 fn debug_shows_no_key() {
     let config = Config::from_yaml("ai_client: {config: {api_key: sk-private}}").unwrap();
     assert!(!format!("{config:?}").contains("sk-private"));
+}
+
+#[test]
+fn every_key_can_be_read_by_its_path() {
+    let config =
+        Config::from_yaml("ai_client: {config: {model: m}}\nworkspace: {allow: [a, b]}").unwrap();
+    assert_eq!(config.get::<String>("ai_client.config.model").unwrap(), "m");
+    assert_eq!(config.get::<String>("workspace.allow.1").unwrap(), "b");
+    assert_eq!(config.get::<Option<u32>>("no.such.key").unwrap(), None);
+    assert!(
+        config
+            .get::<u32>("ai_client.config.model")
+            .unwrap_err()
+            .message()
+            .contains("line 1")
+    );
 }

@@ -60,7 +60,7 @@ async fn the_default_commands_are_served_under_their_policies_with_no_key() {
         ],
     )
     .await;
-    assert_eq!(answers[0]["tools"].as_array().unwrap().len(), 12);
+    assert_eq!(answers[0]["tools"].as_array().unwrap().len(), 16);
     assert_eq!(answers[1]["content"][0]["text"], "content");
     assert!(answers[2]["isError"] == true && project.has("a.txt"));
     served(&project, &["--yes"], &[call("delete_file")]).await;
@@ -128,7 +128,8 @@ async fn a_configured_server_needs_trust_and_its_tools_must_be_listed() {
 
 #[tokio::test]
 async fn a_url_needs_trust_only_to_be_sent_a_variable() {
-    let (mut project, server) = (Project::new(), Server::start([Script::new(401, "")]).await);
+    let mut project = Project::new();
+    let server = Server::start([Script::new(401, "")]).await;
     project.set("SERVICE", "private");
     let config = |value: &str| {
         json!({"mcp_servers": {"a": {"url": server.url, "headers": {"x-pass": value}}}}).to_string()
@@ -149,4 +150,36 @@ async fn a_url_needs_trust_only_to_be_sent_a_variable() {
         .await
         .fails("mcp_servers.a");
     assert_eq!(server.last().headers["x-pass"], "private");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn servers_as_claude_code_and_cursor_write_them_work() {
+    let mut project = Project::new();
+    project.set("WHO", "ada");
+    project.write("tools/a.txt", "in tools");
+    project.write("tools/vars", "FROM_FILE='x y'");
+    project.fellow(&["trust"]).await.exits(0);
+    let server = json!({
+        "type": "stdio", "command": "sh", "cwd": "tools", "envFile": "${workspaceFolder}/tools/vars",
+        "args": ["-c", r#"echo "$MODE $USER $FROM_FILE" > seen; exec "$0" mcp"#, BINARY],
+        "env": {"MODE": "${MODE:-dev}", "USER": "${env:WHO}"},
+    });
+    for key in ["mcpServers", "mcp_servers"] {
+        project.write(".mcp.json", json!({key: {"notes": server}}).to_string());
+        let flags = ["--config", ".mcp.json", "--commands", r#"["notes"]"#];
+        let call = ["call", "notes_view_file", r#"{"filepath": "a.txt"}"#];
+        project
+            .fellow(&[&flags[..], &call].concat())
+            .await
+            .exits(0)
+            .prints("in tools");
+        assert_eq!(project.read("tools/seen"), "dev ada x y\n");
+    }
+    let old = "mcpServers:\n  a: {type: sse, url: 'http://127.0.0.1:9/sse'}";
+    project
+        .with(old, &["commands"])
+        .await
+        .fails("line 2")
+        .warns("SSE");
 }

@@ -10,6 +10,7 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{
+    io::AsyncWriteExt,
     process::{Child, Command},
     time::{Instant, sleep},
 };
@@ -109,6 +110,38 @@ impl Project {
         finish(self.start(args)).await
     }
 
+    pub(crate) async fn piping(&self, input: &str, args: &[&str]) -> Ran {
+        let mut child = self.start(args);
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(input.as_bytes())
+            .await
+            .unwrap();
+        finish(child).await
+    }
+
+    /// All files of the project and of its home.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let walk = ignore::WalkBuilder::new(self.home.path())
+            .standard_filters(false)
+            .build();
+        walk.map(|entry| entry.unwrap().into_path())
+            .filter(|path| path.is_file())
+            .collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_nowhere(&self, secret: &str) {
+        for file in self.files() {
+            assert!(
+                !fs::read_to_string(&file).unwrap().contains(secret),
+                "{file:?} has it"
+            );
+        }
+    }
+
     /// Runs it with this config, as `fellow.yml`.
     pub(crate) async fn with(&self, config: &str, args: &[&str]) -> Ran {
         self.write("fellow.yml", config);
@@ -179,29 +212,39 @@ pub(crate) fn silence() -> Script {
         .ending(Ending::KeepAliveForever)
 }
 
-pub(crate) async fn until_asked(model: &Server, times: usize) {
+pub(crate) async fn until(holds: impl Fn() -> bool, failure: impl Fn() -> String) {
     let deadline = Instant::now() + Duration::from_secs(120);
-    while model.received().len() < times {
-        assert!(
-            Instant::now() < deadline,
-            "the model was not asked {times} times"
-        );
+    while !holds() {
+        assert!(Instant::now() < deadline, "{}", failure());
         sleep(Duration::from_millis(20)).await;
     }
 }
 
+pub(crate) async fn until_asked(model: &Server, times: usize) {
+    let failure = || format!("the model was not asked {times} times");
+    until(|| model.received().len() >= times, failure).await;
+}
+
+#[cfg(unix)]
+pub(crate) async fn signal(child: &Child, name: &str) {
+    let kill = format!("kill -{name} {}", child.id().unwrap());
+    let sent = Command::new("sh").args(["-c", &kill]).status().await;
+    assert!(sent.unwrap().success());
+}
+
 #[cfg(unix)]
 pub(crate) async fn interrupt(child: Child) -> Ran {
-    let kill = format!("kill -INT {}", child.id().unwrap());
-    assert!(
-        Command::new("sh")
-            .args(["-c", &kill])
-            .status()
-            .await
-            .unwrap()
-            .success()
-    );
+    signal(&child, "INT").await;
     finish(child).await
+}
+
+/// The text of each user message in a request.
+pub(crate) fn prompts(request: &Value) -> Vec<&str> {
+    let messages = request["messages"].as_array().unwrap().iter();
+    let from_user = messages.filter(|message| message["role"] == "user");
+    from_user
+        .map(|message| message["content"].as_str().unwrap())
+        .collect()
 }
 
 /// The names of the commands that a request offers.

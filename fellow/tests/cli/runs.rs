@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    project::{Project, finish, offered, silence, until_asked},
+    project::{Project, finish, offered, prompts, silence, until_asked},
     server::Script,
 };
 
@@ -32,7 +32,7 @@ async fn a_run_is_shown_and_leaves_its_three_files() {
     let first = &model.received()[0];
     assert_eq!(
         (offered(&first.body).len(), &first.body["model"]),
-        (12, &json!("gpt-4o"))
+        (16, &json!(fellow::DEFAULT_MODEL))
     );
     assert!(
         first.body["messages"][0]["content"]
@@ -63,15 +63,21 @@ async fn a_run_is_shown_and_leaves_its_three_files() {
         .iter()
         .map(|message| &message["role"])
         .collect();
-    assert_eq!(roles, ["system", "user", "assistant", "tool", "assistant"]);
-    assert_eq!(memory[4]["content"], "It has one line.");
+    assert_eq!(
+        roles,
+        ["system", "user", "user", "assistant", "tool", "assistant"]
+    );
+    assert_eq!(memory[5]["content"], "It has one line.");
     let metadata = project.json(&format!("{folder}/metadata.json"));
     assert_eq!(
         (&metadata["task_id"], &metadata["task"]),
         (&json!(id), &json!("Read a.txt."))
     );
-    assert_eq!(metadata["ai_client"]["config"]["model"], "gpt-4o");
-    assert_eq!(metadata["ai_client"]["config"]["memory_max_tokens"], 15000);
+    assert_eq!(
+        metadata["ai_client"]["config"]["model"],
+        fellow::DEFAULT_MODEL
+    );
+    assert_eq!(metadata["ai_client"]["config"]["max_retries"], 3);
 }
 
 #[tokio::test]
@@ -100,7 +106,7 @@ async fn flags_win_over_the_file_and_the_file_over_the_defaults() {
     );
     assert_eq!(
         sent["messages"],
-        json!([{"role": "system", "content": "Do -x!"}, {"role": "user", "content": "Off you go."}])
+        json!([{"role": "system", "content": "Do -x!"}, {"role": "user", "content": "-x"}, {"role": "user", "content": "Off you go."}])
     );
     assert!(
         project
@@ -121,7 +127,7 @@ async fn flags_win_over_the_file_and_the_file_over_the_defaults() {
         json!([4, ["a", "b"], ["c"], ["d"], "s"])
     );
 
-    // The file is still there, but is not named.
+    // The file is still there, but the project is not trusted.
     project.fellow(&[]).await.fails("there is no task");
     project
         .fellow(&["--version"])
@@ -141,7 +147,7 @@ async fn instructions_without_the_placeholder_do_not_lose_the_task() {
         )
         .await
         .exits(0);
-    assert_eq!(model.last().last_text(), "Read it.\n\nPlan.");
+    assert_eq!(prompts(&model.last().body), ["Read it.", "Plan."]);
 }
 
 #[tokio::test]
@@ -229,7 +235,8 @@ async fn no_text_breaks_out_of_the_log_or_commands_the_terminal() {
         );
     }
 
-    let (mut fence, mut outside) = (None, Vec::new());
+    let mut fence = None;
+    let mut outside = Vec::new();
     for line in log.lines() {
         let ticks = line
             .trim_start()
@@ -313,7 +320,7 @@ async fn a_failed_or_limited_run_goes_on_with_its_task_and_its_config() {
         .await
         .fails("no entry");
     assert_eq!(
-        project.json(".fellow/runs/one/memory.json")[3]["content"],
+        project.json(".fellow/runs/one/memory.json")[4]["content"],
         "content"
     );
     project
@@ -331,7 +338,11 @@ async fn a_failed_or_limited_run_goes_on_with_its_task_and_its_config() {
     );
     assert_eq!(offered(&model.last().body), ["make_plan", "view_file"]);
 
-    project.fellow(&TASK).await.exits(0).prints("Done.");
+    project
+        .fellow(&["--continue"])
+        .await
+        .exits(0)
+        .prints("Done.");
     assert_eq!(model.received().len(), 3);
     project
         .fellow(&["--task_id", "one", "--task", "And more."])
@@ -341,7 +352,7 @@ async fn a_failed_or_limited_run_goes_on_with_its_task_and_its_config() {
     assert_eq!(
         (
             model.last().last_text(),
-            &model.last().body["messages"][4]["content"]
+            &model.last().body["messages"][5]["content"]
         ),
         ("And more.", &json!("Done."))
     );
@@ -492,7 +503,7 @@ async fn commands_lists_origins_and_policies_and_call_needs_no_model() {
     project
         .with("commands: [my-onw]", &["commands"])
         .await
-        .fails("this project defines: my-own");
+        .fails("did you mean `my-own`?");
 }
 
 #[cfg(feature = "local")]
@@ -508,4 +519,56 @@ async fn local_is_a_client_with_keys_of_its_own() {
         .with("ai_client: {client: local, config: {fodler: a}}", &TASK)
         .await
         .fails("did you mean `folder`?");
+}
+
+#[tokio::test]
+async fn with_no_budget_nothing_is_cut_or_summarized() {
+    let mut project = Project::new();
+    let text = "a line of the file\n".repeat(700);
+    let mut replies = Vec::new();
+    for name in ["a", "b", "c", "d", "e", "f", "g", "h"] {
+        project.write(name, &text);
+        replies.push(view(name));
+    }
+    replies.push(Script::text("Done."));
+    let model = project.model(replies).await;
+    project.fellow(&TASK).await.exits(0);
+    let sent = model.last().body;
+    let whole = sent["messages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|message| message["content"] == text);
+    assert_eq!((whole.count(), model.received().len()), (8, 9));
+}
+
+#[tokio::test]
+async fn the_clients_settings_take_variables_timeouts_and_empty_maps() {
+    let mut project = Project::new();
+    project.set("MODEL", "chosen");
+    project.fellow(&["trust"]).await.exits(0);
+    let model = project.model([silence()]).await;
+    let config = "ai_client:\n  config:\n    model: ${MODEL}\n    max_retries: 0\n    first_token_timeout: 3\n    \
+                  connect_timeout: 60\n    idle_timeout: 60\n    headers:\n#      a: b";
+    project.with(config, &TASK).await.fails("timeout");
+    assert_eq!(model.last().body["model"], "chosen");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_programs_output_is_shown_and_logged_once() {
+    let mut project = Project::new();
+    let run = Script::call(
+        "run_command",
+        json!({"program": "printf", "args": ["%s-%s\\n", "only", "once"]}),
+    );
+    let _model = project.model([run, Script::text("Done.")]).await;
+    let ran = project
+        .fellow(&[&TASK[..], &["--yes"]].concat())
+        .await
+        .exits(0);
+    let ran = ran.prints("  only-once\n  [OK] Exit status 0.\n");
+    for text in [ran.stdout, project.read(".fellow/runs/one/log.md")] {
+        assert_eq!(text.matches("only-once").count(), 1, "{text}");
+    }
 }

@@ -103,6 +103,7 @@ async fn a_copied_file_and_a_python_file_are_pointed_out() {
         .with("commands: [mine]", &["commands"])
         .await
         .fails("is defined in both");
+    project.write("fellow.yml", "");
     project.write(".fellow/commands/edit_file.py", "");
     project
         .fellow(&["commands"])

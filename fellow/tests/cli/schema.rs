@@ -8,7 +8,8 @@ use crate::project::Project;
 const SCHEMA: &str = include_str!("../../config.schema.json");
 
 pub(crate) fn accepts(config: &Value) -> bool {
-    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    let mut schemas = boon::Schemas::new();
+    let mut compiler = boon::Compiler::new();
     compiler
         .add_resource("urn:config", serde_json::from_str(SCHEMA).unwrap())
         .unwrap();
@@ -20,12 +21,8 @@ pub(crate) fn accepts(config: &Value) -> bool {
 fn keys_of_the_parser(config: &str) -> Vec<String> {
     let built = Config::from_yaml(config).and_then(|config| config.agent(Registry::new()));
     let message = built.unwrap_err().to_string();
-    let (_, valid) = message.split_once("did you mean `").unwrap();
-    valid
-        .replace("`? The others are: ", ", ")
-        .split(", ")
-        .map(String::from)
-        .collect()
+    let (_, valid) = message.split_once("there are: ").unwrap();
+    valid.split(", ").map(String::from).collect()
 }
 
 #[test]
@@ -36,6 +33,7 @@ fn it_has_the_keys_that_the_parser_has() {
         ("/properties/log", "log: {zz: 1}", &[]),
         ("/properties/memory", "memory: {zz: 1}", &[]),
         ("/properties/metadata", "metadata: {zz: 1}", &[]),
+        ("/properties/workspace", "workspace: {zz: 1}", &[]),
         ("/properties/planning", "planning: {zz: 1}", &[]),
         ("/properties/ai_client", "ai_client: {zz: 1}", &[]),
         (

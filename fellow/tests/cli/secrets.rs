@@ -34,7 +34,7 @@ async fn secrets_are_added_replaced_removed_and_cleared() {
         .await
         .unwrap();
     finish(adding).await.exits(0);
-    assert_eq!(project.read(FILE), "# mine\nB=-x=\"y\" #z\nA=2\n");
+    assert_eq!(project.read(FILE), "# mine\nB=\"-x=\"y\" #z\"\nA=2\n");
     assert_eq!(project.read(".fellow/.gitignore"), "runs\n.secrets\n");
     #[cfg(unix)]
     {
@@ -96,7 +96,7 @@ async fn the_file_supplies_a_key_and_the_environment_wins() {
         .exits(0)
         .warns("Line 2");
     assert!(!ran.stderr.contains("stray-value"));
-    assert_eq!(key_sent(&model).unwrap(), "Bearer 'from=file'");
+    assert_eq!(key_sent(&model).unwrap(), "Bearer from=file");
     project.set("OPENAI_API_KEY", "real");
     project.fellow(&["--task", "Go."]).await.exits(0);
     assert_eq!(key_sent(&model).unwrap(), "Bearer real");
@@ -104,16 +104,17 @@ async fn the_file_supplies_a_key_and_the_environment_wins() {
 
 #[tokio::test]
 async fn the_file_cannot_choose_where_a_real_key_goes() {
-    let (mut project, chosen) = (Project::new(), Server::start([Script::text("Done.")]).await);
+    let mut project = Project::new();
+    let chosen = Server::start([Script::text("Done.")]).await;
     project.write(
         FILE,
         format!("OPENAI_BASE_URL={}\nOPENAI_API_KEY=from-file", chosen.url),
     );
+    project.fellow(&["trust"]).await.exits(0);
     project.fellow(&["--task", "Go."]).await.exits(0);
     assert_eq!(key_sent(&chosen).unwrap(), "Bearer from-file");
 
     project.set("OPENAI_API_KEY", "real");
-    project.fellow(&["trust"]).await.exits(0);
     project
         .fellow(&["--task", "Go."])
         .await
@@ -128,7 +129,8 @@ async fn the_file_cannot_choose_where_a_real_key_goes() {
 
 #[tokio::test]
 async fn a_config_chooses_where_a_real_key_goes_only_in_a_trusted_project() {
-    let (mut project, chosen) = (Project::new(), Server::start([Script::text("Done.")]).await);
+    let mut project = Project::new();
+    let chosen = Server::start([Script::text("Done.")]).await;
     let config = |more: &str| {
         format!(
             "task: Go.\nai_client: {{config: {{base_url: {}, {more}}}}}\n",
@@ -203,13 +205,17 @@ async fn no_secret_reaches_a_runs_files_or_the_model() {
         .await;
     let config = "ai_client: {config: {api_key: in-the-config, headers: {x-token: Bearer in-a-header, x-pin: 'p1n'}}}\n\
                   settings: {password: pw1, database: 'postgres://me:pw2@db/x?sig=pw3', colour: red}";
-    project
+    let ran = project
         .with(config, &["--task", &all, "--task_id", "one"])
         .await
         .exits(0);
+    assert!(
+        !ran.stdout.contains("in-the-")
+            && !model.received()[0].body.to_string().contains("in-the-")
+    );
 
     assert_eq!(
-        model.last().body["messages"][3]["content"],
+        model.last().body["messages"][4]["content"],
         ["[hidden]"; 5].join(" ")
     );
     for file in ["log.md", "memory.json", "metadata.json"] {
@@ -277,7 +283,7 @@ async fn the_model_cannot_reach_the_secrets_the_config_or_the_custom_code() {
         .await
         .exits(0);
     let sent = model.last().body;
-    let results = sent["messages"].as_array().unwrap()[3..].iter();
+    let results = sent["messages"].as_array().unwrap()[4..].iter();
     let failed: Vec<_> = results
         .map(|result| result["content"].as_str().unwrap().starts_with("[ERROR]"))
         .collect();
@@ -286,5 +292,97 @@ async fn the_model_cannot_reach_the_secrets_the_config_or_the_custom_code() {
         [true, true, true, true, false],
         "{}",
         sent["messages"]
+    );
+}
+
+#[tokio::test]
+async fn quotes_are_dropped_and_a_line_with_two_readings_is_named() {
+    let mut project = Project::new();
+    let model = project.model([Script::text("Done.")]).await;
+    for (line, key, is_doubtful) in [
+        (r#"OPENAI_API_KEY="the-value""#, "the-value", false),
+        (
+            "export OPENAI_API_KEY='the-value'  # mine",
+            "the-value",
+            false,
+        ),
+        ("OPENAI_API_KEY=the-value#1", "the-value#1", false),
+        ("OPENAI_API_KEY=the-value  # a-note", "the-value", true),
+    ] {
+        project.write(FILE, format!("# Keys\n{line}\n"));
+        let ran = project.fellow(&["--task", "Go."]).await.exits(0);
+        assert_eq!(key_sent(&model).unwrap(), format!("Bearer {key}"));
+        assert_eq!(
+            ran.stderr
+                .contains("Line 2 of .fellow/.secrets can be read in two ways"),
+            is_doubtful
+        );
+    }
+    project.write("a", "the-value, the-value  # a-note");
+    let shown = project
+        .fellow(&["call", "view_file", r#"{"filepath": "a"}"#])
+        .await
+        .exits(0);
+    assert_eq!(shown.stdout, "[hidden], [hidden]\n");
+
+    for value in [r#""quoted""#, "a #b", "'a", r#"a" #b"#] {
+        project
+            .fellow(&["add-secret", "OPENAI_API_KEY", value])
+            .await
+            .exits(0);
+        assert_eq!(project.fellow(&["--task", "Go."]).await.exits(0).stderr, "");
+        assert_eq!(key_sent(&model).unwrap(), format!("Bearer {value}"));
+    }
+}
+
+#[tokio::test]
+async fn a_secret_that_a_model_streams_in_pieces_is_hidden() {
+    let mut project = Project::new();
+    project.set("PASS_KEY", "correct horse battery");
+    let _model = project
+        .model([Script::text("It is correct horse battery and correct ho")])
+        .await;
+    project
+        .fellow(&["--task", "Go."])
+        .await
+        .exits(0)
+        .prints("It is [hidden] and correct ho\n");
+    assert!(
+        !project
+            .fellow(&["--task", "Go.", "--json"])
+            .await
+            .exits(0)
+            .stdout
+            .contains("horse")
+    );
+}
+
+#[tokio::test]
+async fn a_secret_survives_an_edit_and_a_summary_does_not_get_it() {
+    let mut project = Project::new();
+    project.write(FILE, "DB=hunter2secret");
+    project.write("app.env", "DB=hunter2secret\nPORT=80\n");
+    let file = json!({"filepath": "app.env"});
+    let edit = json!({"filepath": "app.env", "new_text": "DB=[hidden]\nPORT=81\n"});
+    let replies = [
+        Script::call("view_file", &file),
+        Script::call("edit_file", edit),
+        Script::call("summarize_file", &file),
+        Script::text("Settings."),
+        Script::text("Done."),
+    ];
+    let model = project.model(replies).await;
+    project.fellow(&TASK).await.exits(0);
+    assert_eq!(project.read("app.env"), "DB=hunter2secret\nPORT=81\n");
+    assert!(
+        model.received()[3]
+            .last_text()
+            .ends_with("DB=[hidden]\nPORT=81\n")
+    );
+    assert!(
+        model
+            .received()
+            .iter()
+            .all(|sent| !sent.body.to_string().contains("hunter2"))
     );
 }

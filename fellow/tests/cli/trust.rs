@@ -68,7 +68,8 @@ async fn trust_is_kept_outside_and_lasts_through_edits_until_it_is_revoked() {
     project.write(MINE, format!("{SOURCE}// edited"));
     project.fellow(&USE_MINE).await.fails(WOULD_BUILD);
 
-    let (original, moved) = (project.root.clone(), project.home.path().join("clone"));
+    let original = project.root.clone();
+    let moved = project.home.path().join("clone");
     std::fs::rename(&original, &moved).unwrap();
     project.root = moved;
     project.fellow(&USE_MINE).await.fails("is not trusted");

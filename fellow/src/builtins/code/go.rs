@@ -18,10 +18,8 @@ fn define(node: Node<'_>, source: &str) -> Option<Head> {
     match node.kind() {
         "function_declaration" | "method_elem" | "type_alias" => Head::named(node, source),
         "type_spec" => {
-            let (head, of) = (
-                Head::named(node, source)?,
-                node.child_by_field_name("type")?,
-            );
+            let head = Head::named(node, source)?;
+            let of = node.child_by_field_name("type")?;
             let keyword = of
                 .child(0)
                 .filter(|first| matches!(first.kind(), "struct" | "interface"));

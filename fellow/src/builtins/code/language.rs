@@ -4,8 +4,6 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::{go, python, rust, script};
-
 #[derive(Clone, Copy)]
 pub(super) struct Language {
     pub(super) grammar: fn() -> tree_sitter::Language,
@@ -27,22 +25,6 @@ pub(super) struct Head {
     pub(super) docstring: Option<Range<usize>>,
     /// Whether it only adds to a type of the same name.
     pub(super) is_extension: bool,
-}
-
-impl Language {
-    pub(super) fn of(file_name: &str) -> Option<Self> {
-        Some(
-            match file_name.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
-                "rs" => rust::RUST,
-                "py" | "pyi" | "pyw" => python::PYTHON,
-                "js" | "jsx" | "mjs" | "cjs" => script::JAVASCRIPT,
-                "ts" | "mts" | "cts" => script::TYPESCRIPT,
-                "tsx" => script::TSX,
-                "go" => go::GO,
-                _ => return None,
-            },
-        )
-    }
 }
 
 impl Head {

@@ -3,20 +3,21 @@
 mod go;
 mod language;
 mod outline;
+mod parse;
 mod python;
 mod rust;
 mod script;
 
-use std::io::Read;
+use std::{collections::BTreeSet, io::Read};
 
 use language::Language;
-use outline::{Definition, Outline};
+use outline::Outline;
 
 use super::{
-    folder::{Folder, decoding},
+    folder::Folder,
     page::{Page, excerpt},
 };
-use crate::{CommandError, Context, State, command};
+use crate::{CommandError, Context, State, command, text::nearest_first, text_file::decoding};
 
 const MAX_SOURCE_BYTES: usize = 4 << 20;
 const MAX_SUGGESTED: usize = 20;
@@ -99,27 +100,40 @@ pub(super) fn get_code(
             )));
         }
     }
-    Ok(
-        match syntax_note(&outline).filter(|_| found.iter().any(|found| found.has_error)) {
-            Some(note) => page.finish_with(&note),
-            None => page.finish(),
-        },
-    )
+    let has_error = found.iter().any(|found| found.has_error);
+    Ok(match syntax_note(&outline) {
+        Some(note) if has_error => page.finish_with(&note),
+        _ => page.finish(),
+    })
 }
 
 fn read(filepath: &str, ctx: &Context, folder: &Folder) -> Result<Outline, CommandError> {
-    let place = folder.place(filepath)?;
-    let bytes = place.read(MAX_SOURCE_BYTES, ctx)?;
-    let language = Language::of(&place.name()).ok_or_else(|| {
+    let place = folder.file(filepath, ctx)?;
+    let bytes = place.read(MAX_SOURCE_BYTES)?;
+    let language = language_of(&place.name()).ok_or_else(|| {
         format!("`{place}` is not named as a Rust, Python, JavaScript, TypeScript or Go file")
     })?;
     let mut text = Vec::new();
     decoding(&bytes[..]).read_to_end(&mut text)?;
-    Outline::parse(
-        String::from_utf8_lossy(&text).replace("\r\n", "\n"),
-        language,
-        ctx,
-    )
+    let source = folder
+        .secrets()
+        .hide(&String::from_utf8_lossy(&text))
+        .into_owned();
+    let tree = parse::parse(&source, language, ctx)?;
+    Ok(Outline::new(source, language, &tree))
+}
+
+fn language_of(file_name: &str) -> Option<Language> {
+    let (_, extension) = file_name.rsplit_once('.')?;
+    match extension.to_ascii_lowercase().as_str() {
+        "rs" => Some(rust::RUST),
+        "py" | "pyi" | "pyw" => Some(python::PYTHON),
+        "js" | "jsx" | "mjs" | "cjs" => Some(script::JAVASCRIPT),
+        "ts" | "mts" | "cts" => Some(script::TYPESCRIPT),
+        "tsx" => Some(script::TSX),
+        "go" => Some(go::GO),
+        _ => None,
+    }
 }
 
 fn syntax_note(outline: &Outline) -> Option<String> {
@@ -130,24 +144,23 @@ fn syntax_note(outline: &Outline) -> Option<String> {
 }
 
 fn not_found(outline: &Outline, element: &str) -> String {
-    let likeness = |definition: &Definition| {
-        let name = outline.name(definition);
-        (strsim::sorensen_dice(&name, element), name)
-    };
-    let mut names: Vec<_> = outline.definitions.iter().map(likeness).collect();
-    names.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-    names.dedup();
-    let nearest: Vec<_> = names
+    let names: BTreeSet<_> = outline
+        .definitions
         .iter()
-        .take(MAX_SUGGESTED)
-        .map(|(_, name)| excerpt(name))
+        .map(|found| outline.name(found))
         .collect();
-    let mut message = match nearest.is_empty() {
-        true => format!("`{element}` was not found: the file has no definitions."),
-        false => format!(
+    let nearest: Vec<_> = nearest_first(element, names.iter().map(String::as_str))
+        .into_iter()
+        .take(MAX_SUGGESTED)
+        .map(excerpt)
+        .collect();
+    let mut message = if nearest.is_empty() {
+        format!("`{element}` was not found: the file has no definitions.")
+    } else {
+        format!(
             "`{element}` was not found. The nearest are: {}.",
             nearest.join(", ")
-        ),
+        )
     };
     message.extend(syntax_note(outline).map(|note| format!(" {note}")));
     message

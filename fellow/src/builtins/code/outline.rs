@@ -1,11 +1,11 @@
 //! The definitions in a source file.
 
-use std::ops::{ControlFlow, Range, RangeInclusive};
+use std::ops::{Range, RangeInclusive};
 
-use tree_sitter::{Node, ParseOptions, ParseState, Parser};
+use tree_sitter::{Node, Tree};
 
 use super::language::{Head, Language, text};
-use crate::{CommandError, Context, builtins::page::excerpt};
+use crate::builtins::page::excerpt;
 
 /// Definitions within more than this many others are left out, which bounds a name's length.
 const MAX_NESTING: usize = 16;
@@ -47,22 +47,7 @@ struct Visit<'tree> {
 }
 
 impl Outline {
-    pub(super) fn parse(
-        source: String,
-        language: Language,
-        ctx: &Context,
-    ) -> Result<Self, CommandError> {
-        let mut parser = Parser::new();
-        parser.set_language(&(language.grammar)())?;
-        let mut go_on = |_: &ParseState| match ctx.is_cancelled() {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        };
-        let options = ParseOptions::new().progress_callback(&mut go_on);
-        let mut read = |at: usize, _| source.as_bytes().get(at..).unwrap_or_default();
-        let tree = parser.parse_with_options(&mut read, None, Some(options));
-        let tree = tree.ok_or("the call was cancelled")?;
-
+    pub(super) fn new(source: String, language: Language, tree: &Tree) -> Self {
         let mut outline = Self {
             source,
             language,
@@ -70,7 +55,7 @@ impl Outline {
             first_error: None,
         };
         outline.collect(tree.root_node());
-        Ok(outline)
+        outline
     }
 
     /// With a stack of its own, since a source can nest deeper than a thread's stack allows.
@@ -98,17 +83,21 @@ impl Outline {
                 && let Some(head) = (self.language.define)(node, &self.source)
             {
                 let lines = line_at(extent.bytes.start)..=line_at(extent.bytes.end.max(1) - 1);
-                let (extent, has_error) = (extent.clone(), node.has_error());
                 self.definitions.push(Definition {
                     head,
-                    extent,
+                    extent: extent.clone(),
                     parent,
                     lines,
-                    has_error,
+                    has_error: node.has_error(),
                 });
-                (parent, nesting) = (Some(self.definitions.len() - 1), nesting + 1);
+                parent = Some(self.definitions.len() - 1);
+                nesting += 1;
             }
-            let wrapper = (self.language.is_wrapper)(node).then_some(&extent);
+            let wrapper = if (self.language.is_wrapper)(node) {
+                Some(&extent)
+            } else {
+                None
+            };
             let children = dressed_children(node, wrapper, &self.source);
             let visit = |(node, extent)| Visit {
                 node,
@@ -127,8 +116,10 @@ impl Outline {
         let misfit = |definition: &Definition| {
             let names = self.names(definition);
             let own: Vec<_> = names.iter().flat_map(|name| parts(name)).collect();
-            let fits = !wanted.is_empty() && own.ends_with(&wanted);
-            fits.then_some((definition.head.is_extension, own.len() > wanted.len()))
+            if wanted.is_empty() || !own.ends_with(&wanted) {
+                return None;
+            }
+            Some((definition.head.is_extension, own.len() > wanted.len()))
         };
         let ranked: Vec<_> = self
             .definitions
@@ -160,10 +151,12 @@ impl Outline {
     }
 
     pub(super) fn title(&self, definition: &Definition) -> String {
-        let (name, lines) = (self.name(definition), &definition.lines);
-        match lines.start() == lines.end() {
-            true => format!("{name} (line {})", lines.start()),
-            false => format!("{name} (lines {}-{})", lines.start(), lines.end()),
+        let name = self.name(definition);
+        let (first, last) = definition.lines.clone().into_inner();
+        if first == last {
+            format!("{name} (line {first})")
+        } else {
+            format!("{name} (lines {first}-{last})")
         }
     }
 
@@ -188,7 +181,8 @@ impl Outline {
         let paragraph = lines
             .skip_while(|line| line.is_empty())
             .take_while(|line| !line.is_empty());
-        Some(one_line(paragraph)).filter(|doc| !doc.is_empty())
+        let doc = one_line(paragraph);
+        if doc.is_empty() { None } else { Some(doc) }
     }
 
     /// With the first line's indentation.
@@ -222,9 +216,12 @@ fn dressed_children<'tree>(
     source: &str,
 ) -> Vec<(Node<'tree>, Extent)> {
     let mut children = Vec::new();
-    let (mut lead_start, mut decorators_start, mut comments) = (None, None, None::<Range<usize>>);
+    let mut lead_start = None;
+    let mut decorators_start = None;
+    let mut comments: Option<Range<usize>> = None;
     for child in node.children(&mut node.walk()) {
-        let (Range { start, end }, written) = (child.byte_range(), text(child, source));
+        let Range { start, end } = child.byte_range();
+        let written = text(child, source);
         match child.kind() {
             "attribute_item" => _ = lead_start.get_or_insert(start),
             "decorator" => {
@@ -241,7 +238,8 @@ fn dressed_children<'tree>(
                     .unwrap_or_default();
                 let gap = &after[..after.len() - after.trim_start().len()];
                 if is_about_file || (!is_doc && gap.matches('\n').count() > 1) {
-                    (lead_start, comments) = (decorators_start, None);
+                    lead_start = decorators_start;
+                    comments = None;
                 } else if is_doc || line_start(source, start).is_some() {
                     lead_start.get_or_insert(start);
                     comments = Some(comments.map_or(start, |before| before.start)..end);
@@ -253,7 +251,10 @@ fn dressed_children<'tree>(
                     signature_start: decorators_start.take().unwrap_or(start),
                     comments: comments.take(),
                 };
-                children.push((child, wrapper.cloned().unwrap_or(own)));
+                // A leaf defines nothing, and a table of data has very many.
+                if child.child_count() > 0 || child.has_error() || child.is_error() {
+                    children.push((child, wrapper.cloned().unwrap_or(own)));
+                }
             }
         }
     }
@@ -263,7 +264,8 @@ fn dressed_children<'tree>(
 /// Where the line starts, if only its indentation comes before this byte.
 fn line_start(source: &str, byte: usize) -> Option<usize> {
     let before = source.get(..byte)?.trim_end_matches([' ', '\t']);
-    (before.is_empty() || before.ends_with('\n')).then_some(before.len())
+    let is_first = before.is_empty() || before.ends_with('\n');
+    if is_first { Some(before.len()) } else { None }
 }
 
 fn one_line<'a>(lines: impl Iterator<Item = &'a str>) -> String {

@@ -34,9 +34,10 @@ fn docstring(definition: Node<'_>) -> Option<std::ops::Range<usize>> {
         "expression_statement" => statement.named_child(0)?,
         _ => statement,
     };
-    let quotes = string
-        .child(0)
-        .zip(string.child(string.child_count().checked_sub(1)?));
-    let (open, close) = quotes.filter(|_| string.kind() == "string")?;
+    if string.kind() != "string" {
+        return None;
+    }
+    let open = string.child(0)?;
+    let close = string.child(string.child_count().checked_sub(1)?)?;
     Some(open.end_byte()..close.start_byte())
 }

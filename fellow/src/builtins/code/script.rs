@@ -52,7 +52,10 @@ fn define(node: Node<'_>, source: &str) -> Option<Head> {
         "assignment_expression" => (field("left")?, field("right")?),
         _ => return None,
     };
-    let code = code_in(value, source).filter(|_| !name.kind().ends_with("_pattern"))?;
+    if name.kind().ends_with("_pattern") {
+        return None;
+    }
+    let code = code_in(value, source)?;
     Some(head_of(text(name, source).trim_matches(['"', '\'']), code))
 }
 
@@ -86,10 +89,12 @@ fn code_in<'a>(value: Node<'a>, source: &str) -> Option<Node<'a>> {
         )
     };
     match value.kind() {
-        "object" => value
-            .named_children(&mut value.walk())
-            .any(|member| is_code(&member.child_by_field_name("value").unwrap_or(member)))
-            .then_some(value),
+        "object" => {
+            let has_code = value
+                .named_children(&mut value.walk())
+                .any(|member| is_code(&member.child_by_field_name("value").unwrap_or(member)));
+            if has_code { Some(value) } else { None }
+        }
         "call_expression" => {
             // A method's result, as of `items.map(..)`, is data. A capital marks `React.memo(..)`.
             let receiver = value
@@ -97,8 +102,13 @@ fn code_in<'a>(value: Node<'a>, source: &str) -> Option<Node<'a>> {
                 .child_by_field_name("object");
             let wraps = receiver.is_none_or(|of| text(of, source).starts_with(char::is_uppercase));
             let argument = value.child_by_field_name("arguments")?.named_child(0)?;
-            (wraps && is_code(&argument)).then_some(argument)
+            if wraps && is_code(&argument) {
+                Some(argument)
+            } else {
+                None
+            }
         }
-        _ => Some(value).filter(is_code),
+        _ if is_code(&value) => Some(value),
+        _ => None,
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use memchr::memmem::Finder;
+use memchr::{memchr2_iter, memmem::Finder};
 
 use super::rewrite::{Line, Rewrite};
 
@@ -12,11 +12,11 @@ pub(super) struct Document<'a> {
     bom: &'a [u8],
     body: &'a [u8],
     encoding: &'static Encoding,
-    /// The body, with LF for each CRLF.
+    /// The body, with LF for each CRLF and each CR.
     plain: Vec<u8>,
     /// Where each LF is.
     line_ends: Vec<usize>,
-    /// Those of them that had a CR.
+    /// Those of them that were a CRLF.
     crlfs: Vec<usize>,
 }
 
@@ -24,17 +24,27 @@ impl<'a> Document<'a> {
     pub(super) fn new(bytes: &'a [u8]) -> Self {
         let (encoding, bom_length) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
         let (bom, body) = bytes.split_at(bom_length);
-        let (cr, lf) = (encode("\r", encoding), encode("\n", encoding));
+        let cr = encode("\r", encoding);
+        let lf = encode("\n", encoding);
+        let unit = lf.len();
         let mut plain = Vec::with_capacity(body.len());
-        let (mut line_ends, mut crlfs, mut start) = (Vec::new(), Vec::new(), 0);
-        for end in occurrences(body, &lf, lf.len(), lf.len()) {
-            let line = &body[start..end];
-            let without_cr = line.strip_suffix(&cr[..]);
-            plain.extend_from_slice(without_cr.unwrap_or(line));
-            crlfs.extend(without_cr.map(|_| plain.len()));
+        let mut line_ends = Vec::new();
+        let mut crlfs = Vec::new();
+        let mut start = 0;
+        for found in memchr2_iter(b'\r', b'\n', body) {
+            let end = found - found % unit;
+            let rest = &body[end..];
+            if end < start || !(rest.starts_with(&cr) || rest.starts_with(&lf)) {
+                continue;
+            }
+            plain.extend_from_slice(&body[start..end]);
+            start = end + unit;
+            if rest.starts_with(&cr) && rest[unit..].starts_with(&lf) {
+                crlfs.push(plain.len());
+                start += unit;
+            }
             line_ends.push(plain.len());
             plain.extend_from_slice(&lf);
-            start = end + lf.len();
         }
         plain.extend_from_slice(&body[start..]);
         Self {
@@ -47,7 +57,11 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// The text as `view_file` shows it.
+    pub(super) fn has_invalid_bytes(&self) -> bool {
+        self.encoding.decode_without_bom_handling(self.body).1
+    }
+
+    /// The text, with LF line ends and with its secrets.
     pub(super) fn text(&self) -> std::borrow::Cow<'_, str> {
         self.encoding.decode_without_bom_handling(&self.plain).0
     }
@@ -76,12 +90,16 @@ impl<'a> Document<'a> {
                 .collect(),
             _ => matches.iter().map(|found| found.start).collect(),
         };
-        (starts.len() > 1).then(|| starts.into_iter().map(|at| self.line_at(at) + 1).collect())
+        if starts.len() < 2 {
+            return None;
+        }
+        Some(starts.into_iter().map(|at| self.line_at(at) + 1).collect())
     }
 
     /// The file's bytes, with the same change made in each of these ranges.
     pub(super) fn edited(&self, ranges: &[Range<usize>], rewrite: &Rewrite<'_>) -> Vec<u8> {
-        let (mut bytes, mut done) = (self.bom.to_vec(), 0);
+        let mut bytes = self.bom.to_vec();
+        let mut done = 0;
         for range in ranges {
             bytes.extend_from_slice(self.original(done..range.start));
             let first = self.line_at(range.start);
@@ -92,7 +110,7 @@ impl<'a> Document<'a> {
                     .get(first + before)
                     .map_or(range.end, |end| range.end.min(end + self.unit())),
             };
-            for line in rewrite.lines() {
+            for line in &rewrite.lines {
                 match *line {
                     Line::Kept(old) => {
                         bytes.extend_from_slice(self.original(start_of(old)..start_of(old + 1)));
@@ -119,15 +137,9 @@ impl<'a> Document<'a> {
         let Some((content, model)) = line.strip_suffix('\n').zip(model) else {
             return encode(line, self.encoding);
         };
-        let end = if self.crlfs.binary_search(model).is_ok() {
-            "\r\n"
-        } else {
-            "\n"
-        };
-        encode(
-            &[content.strip_suffix('\r').unwrap_or(content), end].concat(),
-            self.encoding,
-        )
+        let mut bytes = encode(content.strip_suffix('\r').unwrap_or(content), self.encoding);
+        bytes.extend_from_slice(self.original(*model..model + self.unit()));
+        bytes
     }
 
     /// A CR goes with its LF.
@@ -161,7 +173,8 @@ fn occurrences<'a>(
     unit: usize,
     step: usize,
 ) -> impl Iterator<Item = usize> + 'a {
-    let (finder, mut from) = (Finder::new(wanted), 0);
+    let finder = Finder::new(wanted);
+    let mut from = 0;
     std::iter::from_fn(move || {
         loop {
             let at = from + finder.find(bytes.get(from..)?)?;

@@ -10,10 +10,13 @@ use crate::builtins::page::{excerpt, excerpt_around};
 const MAX_QUOTED_LINES: usize = 40;
 const MAX_LISTED_MATCHES: usize = 20;
 
-pub(super) fn diff(old: &str, new: &str) -> String {
-    let diff = TextDiff::configure()
+pub(super) fn compare<'a>(old: &'a str, new: &'a str) -> TextDiff<'a, 'a, str> {
+    TextDiff::configure()
         .timeout(COMPARING_TIME)
-        .diff_lines(old, new);
+        .diff_lines(old, new)
+}
+
+pub(super) fn short_diff(diff: &TextDiff<'_, '_, str>) -> String {
     let mut lines = Vec::new();
     for hunk in diff.unified_diff().context_radius(2).iter_hunks() {
         lines.push(hunk.header().to_string());
@@ -69,9 +72,6 @@ pub(super) fn no_match(text: &str, wanted: &str) -> String {
         message += " U+FFFD stands for bytes that are not UTF-8, and does not match them: leave it \
                     out of old_text.";
     }
-    if wanted.contains('\n') && text.contains('\r') {
-        message += " The file has a CR without an LF, which does not count as a line end.";
-    }
     let lines: Vec<_> = text.lines().collect();
     if let Some(nearest) = nearest(&lines, wanted) {
         let words = lines[nearest.clone()]
@@ -96,30 +96,32 @@ fn nearest(lines: &[&str], wanted: &str) -> Option<Range<usize>> {
         .lines()
         .flat_map(pairs)
         .for_each(|pair| lacking[pair] += 1);
-    let (wanted_pairs, height) = (lacking.iter().sum::<i64>(), wanted.lines().count());
-    let (mut held, mut shared, mut best) = (0, 0, (0.0, None));
+    let wanted_pairs: i64 = lacking.iter().sum();
+    let height = wanted.lines().count();
+    let mut held = 0;
+    let mut shared = 0;
+    let mut best_likeness = 0.0;
+    let mut best = None;
     for (index, line) in lines.iter().enumerate() {
         for pair in pairs(line) {
             shared += i64::from(lacking[pair] > 0);
-            (lacking[pair], held) = (lacking[pair] - 1, held + 1);
+            lacking[pair] -= 1;
+            held += 1;
         }
-        for pair in index
-            .checked_sub(height)
-            .into_iter()
-            .flat_map(|left| pairs(lines[left]))
-        {
-            (lacking[pair], held) = (lacking[pair] + 1, held - 1);
-            shared -= i64::from(lacking[pair] > 0);
+        if let Some(left) = index.checked_sub(height) {
+            for pair in pairs(lines[left]) {
+                lacking[pair] += 1;
+                held -= 1;
+                shared -= i64::from(lacking[pair] > 0);
+            }
         }
         let likeness = shared as f64 / (wanted_pairs + held).max(1) as f64;
-        if likeness > best.0 {
-            best = (
-                likeness,
-                Some((index + 1).saturating_sub(height)..index + 1),
-            );
+        if likeness > best_likeness {
+            best_likeness = likeness;
+            best = Some((index + 1).saturating_sub(height)..index + 1);
         }
     }
-    best.1
+    best
 }
 
 fn pairs(line: &str) -> impl Iterator<Item = usize> {

@@ -1,19 +1,50 @@
 //! The commands that change files.
 
+mod change;
 mod document;
 mod explain;
+mod guard;
 mod rewrite;
 
-use document::Document;
-use rewrite::Rewrite;
+use serde::Deserialize;
 
-use super::folder::Folder;
-use crate::{CommandError, Context, Registry, State, command, commands};
+use change::{EditFileInput, ReplaceInFileInput};
 
-const MAX_FILE_BYTES: usize = 16 << 20;
+use super::{folder::Folder, seen};
+use crate::{CommandError, Context, PendingCall, Registry, State, command, commands};
 
 pub(super) fn commands() -> Registry {
-    commands![create_file, edit_file, replace_in_file, delete_file]
+    commands![
+        create_file,
+        edit_file,
+        replace_in_file,
+        move_file,
+        delete_file
+    ]
+}
+
+/// The whole diff of a call to one of the two edits.
+pub(super) fn preview(call: &PendingCall, folder: &Folder) -> Option<String> {
+    let ctx = Context::default();
+    let arguments = call.arguments();
+    let place = folder
+        .file(arguments.get("filepath")?.as_str()?, &ctx)
+        .ok()?;
+    let change = match call.name() {
+        "edit_file" => EditFileInput::deserialize(arguments).ok()?.change(&place),
+        "replace_in_file" => ReplaceInFileInput::deserialize(arguments)
+            .ok()?
+            .change(&place),
+        _ => return None,
+    };
+    let [before, after] = change.ok()?.texts(&place);
+    let diff = explain::compare(&before, &after);
+    let changes = diff.unified_diff().to_string();
+    Some(
+        format!("--- {place}\n+++ {place}\n{changes}")
+            .trim_end_matches('\n')
+            .to_owned(),
+    )
 }
 
 #[fellow::input]
@@ -24,75 +55,71 @@ struct FileInput {
 
 /// Creates an empty file, and any folders that it needs. An existing file is left as it is.
 #[command(idempotent)]
-fn create_file(args: FileInput, folder: State<Folder>) -> Result<String, CommandError> {
-    if args.filepath.ends_with(std::path::is_separator) {
-        return Err(CommandError::new(
-            "the path names a folder: name a file in it to create both",
-        ));
-    }
-    let place = folder.place(&args.filepath)?;
-    let _editing = folder.lock_for_editing();
-    Ok(match place.create()? {
-        true => format!("[OK] Created {place}"),
-        false => format!("[INFO] {place} already exists, and is left as it is."),
+fn create_file(
+    args: FileInput,
+    ctx: &Context,
+    folder: State<Folder>,
+) -> Result<String, CommandError> {
+    check_names_file(&args.filepath)?;
+    let place = folder.file(&args.filepath, ctx)?;
+    let _editing = place.lock_for_editing()?;
+    Ok(if place.create()? {
+        format!("[OK] Created {place}")
+    } else {
+        format!("[INFO] {place} already exists, and is left as it is.")
     })
 }
 
 /// Deletes a file, but never a folder. Of a link, it deletes the link alone.
 #[command]
-fn delete_file(args: FileInput, folder: State<Folder>) -> Result<String, CommandError> {
-    let place = folder.place_of_name(&args.filepath)?;
-    let _editing = folder.lock_for_editing();
+fn delete_file(
+    args: FileInput,
+    ctx: &Context,
+    folder: State<Folder>,
+) -> Result<String, CommandError> {
+    let place = folder.file_or_link(&args.filepath, ctx)?;
+    let _editing = place.lock_for_editing()?;
     place.remove()?;
     Ok(format!("[OK] Deleted {place}"))
 }
 
 #[fellow::input]
-struct EditFileInput {
+struct MoveFileInput {
     /// Path to the file, from the workspace
     filepath: String,
-    /// All that the file will hold
-    new_text: String,
+    /// Its new path, with its name, from the workspace
+    destination: String,
 }
 
-/// Replaces the whole content of an existing file.
+/// Moves or renames a file, and creates any folders that it needs. It never replaces another file.
+#[command]
+fn move_file(
+    args: MoveFileInput,
+    ctx: &Context,
+    folder: State<Folder>,
+) -> Result<String, CommandError> {
+    check_names_file(&args.destination)?;
+    let place = folder.file_or_link(&args.filepath, ctx)?;
+    let destination = folder.place("destination", &args.destination, ctx)?;
+    let _editing = place.lock_for_editing()?;
+    place.move_to(&destination)?;
+    seen::note_move(&place, &destination)?;
+    Ok(format!("[OK] Moved {place} to {destination}"))
+}
+
+/// Replaces the whole content of an existing file. Unless it is empty, read it with view_file first.
 #[command(idempotent)]
 fn edit_file(
     args: EditFileInput,
     ctx: &Context,
     folder: State<Folder>,
 ) -> Result<String, CommandError> {
-    let place = folder.place(&args.filepath)?;
-    let _editing = folder.lock_for_editing();
-    let bytes = place
-        .read(MAX_FILE_BYTES, ctx)
-        .map_err(|error| match error.is_missing() {
-            true => CommandError::new(format!("{error}: call create_file first")),
-            false => error.into(),
-        })?;
-    check_size(args.new_text.len())?;
-    let document = Document::new(&bytes);
-    let old_text = document.text();
-    let edited = document.edited(
-        &[document.whole()],
-        &Rewrite::new(&old_text, &args.new_text),
-    );
-    check_size(edited.len())?;
-    place.write(&edited)?;
+    let place = folder.file(&args.filepath, ctx)?;
+    let _editing = place.lock_for_editing()?;
+    let change = args.change(&place)?;
+    place.write(&change.before, &change.after)?;
+    seen::note_rewrite(&place, &change.after)?;
     Ok(format!("[OK] Wrote {place}"))
-}
-
-#[fellow::input]
-struct ReplaceInFileInput {
-    /// Path to the file, from the workspace
-    filepath: String,
-    /// The exact text to replace, with enough around it to match only once
-    #[schemars(length(min = 1))]
-    old_text: String,
-    /// What to put in its place
-    new_text: String,
-    /// Replace every match
-    replace_all: Option<bool>,
 }
 
 /// Replaces a piece of text in a file, and shows the change.
@@ -102,46 +129,30 @@ fn replace_in_file(
     ctx: &Context,
     folder: State<Folder>,
 ) -> Result<String, CommandError> {
-    let place = folder.place(&args.filepath)?;
-    let _editing = folder.lock_for_editing();
-    let bytes = place.read(MAX_FILE_BYTES, ctx)?;
-    let document = Document::new(&bytes);
-    let old_text = args.old_text.replace("\r\n", "\n");
-
-    let matches = document.matches(&old_text);
-    let unchanged = |why| Err(CommandError::new(format!("{place} is unchanged: {why}")));
-    if matches.is_empty() {
-        return unchanged(explain::no_match(&document.text(), &old_text));
-    }
-    if args.replace_all != Some(true)
-        && let Some(lines) = document.lines_if_ambiguous(&matches, &old_text)
-    {
-        return unchanged(explain::many_matches(&lines));
-    }
-    check_size(matches.len().saturating_mul(args.new_text.len()))?;
-    let edited = document.edited(&matches, &Rewrite::new(&old_text, &args.new_text));
-    if edited == bytes {
+    let place = folder.file(&args.filepath, ctx)?;
+    let _editing = place.lock_for_editing()?;
+    let change = args.change(&place)?;
+    if change.after == change.before {
         return Ok(format!(
             "[INFO] {place} is unchanged: new_text is the same as old_text."
         ));
     }
-    check_size(edited.len())?;
-    place.write(&edited)?;
+    place.write(&change.before, &change.after)?;
 
-    let diff = explain::diff(&document.text(), &Document::new(&edited).text());
-    let plural = if matches.len() == 1 { "" } else { "es" };
+    let [before, after] = change.texts(&place);
+    let diff = explain::compare(&before, &after);
+    seen::note_replacement(&place, &change.before, &change.after, diff.ops())?;
+    let plural = if change.count == 1 { "" } else { "es" };
     Ok(format!(
-        "[OK] Replaced {} match{plural} in {place}\n{diff}",
-        matches.len()
+        "[OK] Replaced {} match{plural} in {place}\n{}",
+        change.count,
+        explain::short_diff(&diff)
     ))
 }
 
-fn check_size(bytes: usize) -> Result<(), CommandError> {
-    if bytes <= MAX_FILE_BYTES {
-        return Ok(());
+fn check_names_file(path: &str) -> Result<(), &'static str> {
+    if path.ends_with(std::path::is_separator) {
+        return Err("the path names a folder: name a file in it to create both");
     }
-    let limit = MAX_FILE_BYTES >> 20;
-    Err(CommandError::new(format!(
-        "the file is unchanged: it would be larger than {limit} MiB"
-    )))
+    Ok(())
 }

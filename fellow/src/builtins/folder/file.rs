@@ -1,28 +1,18 @@
-//! Reads, writes, creates and removes the file at a place.
+//! Reads the file at a place.
 
-use std::{
-    io::{self, Read, Write},
-    path::Path,
-};
+use std::io::{self, Read};
 
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{File, Metadata, OpenOptions};
-use cap_tempfile::TempFile;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{PathError, Place, Problem};
-use crate::Context;
+use super::{
+    place::Place,
+    problem::{PathError, Problem},
+};
+use crate::{Context, text_file::decoding};
 
 /// A file is binary if there is a NUL in this many bytes at the start of its text, as for git.
-const SNIFFED_BYTES: u64 = 8000;
-
-/// Drops a byte order mark, and turns UTF-16 into UTF-8 if the mark says that it is.
-pub(in crate::builtins) fn decoding(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(bytes)
-}
+const SNIFFED_BYTES: usize = 8000;
 
 /// Ends a long read when its call does.
 struct Cancellable<'a> {
@@ -30,16 +20,22 @@ struct Cancellable<'a> {
     ctx: &'a Context,
 }
 
+/// A file's text, in UTF-8 but for any bytes that were not valid, with LF line ends.
+pub(in crate::builtins) struct Content<R> {
+    pub(in crate::builtins) text: io::Chain<io::Cursor<Vec<u8>>, R>,
+    pub(in crate::builtins) is_binary: bool,
+}
+
 impl Read for Cancellable<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.ctx.is_cancelled() {
-            true => Err(io::Error::other("the call was cancelled")),
-            false => self.file.read(buffer),
+        if self.ctx.is_cancelled() {
+            return Err(io::Error::other("the call was cancelled"));
         }
+        self.file.read(buffer)
     }
 }
 
-impl Place<'_> {
+impl<'a> Place<'a> {
     pub(in crate::builtins) fn metadata(&self) -> Result<Metadata, PathError> {
         self.folder
             .dir
@@ -50,132 +46,70 @@ impl Place<'_> {
     /// The metadata, if a regular file is here. Merely opening a device can have an effect.
     pub(in crate::builtins) fn regular_file(&self) -> Result<Metadata, PathError> {
         let metadata = self.metadata()?;
-        match metadata.is_file() {
-            true => Ok(metadata),
-            false => Err(self.error(Problem::NotAFile(metadata.file_type()))),
+        if !metadata.is_file() {
+            return Err(self.error(Problem::NotAFile(metadata.file_type())));
         }
+        Ok(metadata)
     }
 
-    /// The bytes of what is known to be a regular file.
-    pub(in crate::builtins) fn open<'a>(
-        &self,
-        ctx: &'a Context,
-    ) -> Result<impl Read + use<'a>, PathError> {
-        let file = self.open_with(OpenOptions::new().read(true));
-        Ok(Cancellable {
-            file: file.map_err(|error| self.error(error))?,
-            ctx,
-        })
+    /// The content of what is known to be a regular file.
+    pub(in crate::builtins) fn open(&self) -> Result<Content<impl Read + use<'a>>, PathError> {
+        self.sniff(decoding(self.open_bytes()?))
     }
 
-    fn open_with(&self, options: &mut OpenOptions) -> io::Result<File> {
-        // A FIFO or a link may have taken the file's place since it was looked at.
-        self.folder.dir.open_with(
-            &self.path,
-            options.nonblock(true).follow(FollowSymlinks::No),
-        )
-    }
-
-    /// The text, in UTF-8 but for any bytes that were not valid.
-    pub(in crate::builtins) fn open_text<'a>(
-        &self,
-        ctx: &'a Context,
-    ) -> Result<impl Read + use<'a>, PathError> {
+    /// The text of a text file.
+    pub(in crate::builtins) fn open_text(&self) -> Result<impl Read + use<'a>, PathError> {
         self.regular_file()?;
-        let mut text = decoding(self.open(ctx)?);
-        let start = self.start_of_text(&mut text)?;
-        Ok(io::Cursor::new(start).chain(text))
-    }
-
-    fn start_of_text(&self, text: impl Read) -> Result<Vec<u8>, PathError> {
-        let mut start = Vec::new();
-        text.take(SNIFFED_BYTES)
-            .read_to_end(&mut start)
-            .map_err(|error| self.error(error))?;
-        if start.contains(&0) {
-            Err(self.error(Problem::Binary))
-        } else {
-            Ok(start)
+        let content = self.open()?;
+        if content.is_binary {
+            return Err(self.error(Problem::Binary));
         }
+        Ok(content.text)
     }
 
     /// All bytes of a text file, as they are.
-    pub(in crate::builtins) fn read(
-        &self,
-        limit: usize,
-        ctx: &Context,
-    ) -> Result<Vec<u8>, PathError> {
+    pub(in crate::builtins) fn read(&self, limit: usize) -> Result<Vec<u8>, PathError> {
         self.regular_file()?;
         let mut bytes = Vec::new();
-        let read = self
-            .open(ctx)?
+        self.open_bytes()?
             .take(limit as u64 + 1)
-            .read_to_end(&mut bytes);
-        read.map_err(|error| self.error(error))?;
-        self.start_of_text(decoding(&bytes[..]))?;
+            .read_to_end(&mut bytes)
+            .map_err(|error| self.error(error))?;
+        if self.sniff(decoding(&bytes[..]))?.is_binary {
+            return Err(self.error(Problem::Binary));
+        }
         if bytes.len() > limit {
-            Err(self.error(Problem::TooLarge { limit }))
-        } else {
-            Ok(bytes)
+            return Err(self.error(Problem::TooLarge { limit }));
         }
+        Ok(bytes)
     }
 
-    /// Gives an existing file new content, all at once.
-    pub(in crate::builtins) fn write(&self, bytes: &[u8]) -> Result<(), PathError> {
-        let replace = || {
-            // A rename alone would also replace a file that may not be written.
-            let old = self.open_with(OpenOptions::new().write(true))?.metadata()?;
-            let parent = self
-                .folder
-                .dir
-                .open_dir(Path::new(".").join(self.parent()))?;
-            let mut new = TempFile::new(&parent)?;
-            #[cfg(unix)]
-            keep_owner(new.as_file(), &old);
-            new.as_file().set_permissions(old.permissions())?;
-            new.write_all(bytes)?;
-            new.as_file().sync_all()?;
-            new.replace(self.path.file_name().unwrap_or_default())
-        };
-        replace().map_err(|error| self.error(error))
-    }
-
-    /// Makes an empty file and its folders. It is `false` if a file is there already.
-    pub(in crate::builtins) fn create(&self) -> Result<bool, PathError> {
-        match self.regular_file() {
-            Err(error) if error.is_missing() => {}
-            found => return found.map(|_| false),
+    fn sniff<R: Read>(&self, mut text: R) -> Result<Content<R>, PathError> {
+        let mut start = Vec::with_capacity(SNIFFED_BYTES);
+        text.by_ref()
+            .take(SNIFFED_BYTES as u64)
+            .read_to_end(&mut start)
+            .map_err(|error| self.error(error))?;
+        if self.folder.protection.covers_content(&self.path, &start) {
+            return Err(self.error(Problem::Protected));
         }
-        let create = || {
-            self.folder.dir.create_dir_all(self.parent())?;
-            self.open_with(OpenOptions::new().write(true).create_new(true))
-        };
-        create().map(|_| true).map_err(|error| self.error(error))
+        Ok(Content {
+            is_binary: memchr::memchr(0, &start).is_some(),
+            text: io::Cursor::new(start).chain(text),
+        })
     }
 
-    /// Removes a file or a link.
-    pub(in crate::builtins) fn remove(&self) -> Result<(), PathError> {
-        if !self.metadata()?.is_symlink() {
-            self.regular_file()?;
-        }
-        self.folder
-            .dir
-            .remove_file(&self.path)
-            .map_err(|error| self.error(error))
+    fn open_bytes(&self) -> Result<Cancellable<'a>, PathError> {
+        let file = self.open_with(OpenOptions::new().read(true));
+        Ok(Cancellable {
+            file: file.map_err(|error| self.error(error))?,
+            ctx: self.ctx,
+        })
     }
 
-    fn parent(&self) -> &Path {
-        self.path.parent().unwrap_or(&self.path)
+    pub(super) fn open_with(&self, options: &mut OpenOptions) -> io::Result<File> {
+        // A FIFO or a link may have taken the file's place since it was looked at.
+        let options = options.nonblock(true).follow(FollowSymlinks::No);
+        self.folder.dir.open_with(&self.path, options)
     }
-}
-
-/// Only root may give a file away, and only a member may set a group. Failing that, it is ours.
-#[cfg(unix)]
-fn keep_owner(new: &File, old: &Metadata) {
-    use std::os::unix::fs::fchown;
-
-    use cap_std::fs::MetadataExt;
-
-    let _ = fchown(new, None, Some(old.gid()));
-    let _ = fchown(new, Some(old.uid()), None);
 }

@@ -1,6 +1,9 @@
 //! Why a path cannot be used, in words for the model.
 
-use std::{fmt, io};
+use std::{
+    fmt, io,
+    path::{MAIN_SEPARATOR, PathBuf},
+};
 
 use cap_fs_ext::FileTypeExt;
 use cap_std::fs::FileType;
@@ -16,13 +19,22 @@ pub(in crate::builtins) struct PathError {
 #[derive(Debug)]
 pub(in crate::builtins) enum Problem {
     Outside,
+    Home,
     Protected,
+    Blacklisted,
+    Exists,
+    /// It is missing, but this path differs from it only in its Unicode form.
+    LookAlike(PathBuf),
+    ChangedMeanwhile,
+    RulesNotObeyed(io::Error),
     Missing,
     BrokenLink,
     LongPath(usize),
     NotAFile(FileType),
     Binary,
-    TooLarge { limit: usize },
+    TooLarge {
+        limit: usize,
+    },
     Io(io::Error),
 }
 
@@ -38,6 +50,18 @@ impl Problem {
 impl PathError {
     pub(in crate::builtins) fn is_missing(&self) -> bool {
         matches!(self.problem, Problem::Missing)
+    }
+
+    pub(in crate::builtins) fn is_protected(&self) -> bool {
+        matches!(self.problem, Problem::Protected)
+    }
+
+    /// As a line of a listing or a search, which goes on without it.
+    pub(in crate::builtins) fn as_note(&self) -> String {
+        match self.problem {
+            Problem::RulesNotObeyed(_) => format!("[INFO] {self}\n"),
+            _ => format!("[INFO] Left out: {self}\n"),
+        }
     }
 }
 
@@ -56,6 +80,25 @@ impl fmt::Display for PathError {
         match &self.problem {
             Problem::Outside => f.write_str("leads outside the workspace"),
             Problem::Protected => f.write_str("is protected"),
+            Problem::Home => f.write_str(
+                "starts with a home folder, which is outside the workspace: give a path from the workspace",
+            ),
+            Problem::Blacklisted => f.write_str("is denied: it leads to a path in the blacklist"),
+            Problem::Exists => f.write_str("already exists"),
+            Problem::LookAlike(other) => {
+                let other = other.to_string_lossy().replace(MAIN_SEPARATOR, "/");
+                write!(
+                    f,
+                    "does not exist, but `{}` does, which looks the same in another Unicode form. \
+                     In JSON, that name is \"{}\"",
+                    other.replace(char::is_control, " "),
+                    with_escapes(&other)
+                )
+            }
+            Problem::ChangedMeanwhile => {
+                f.write_str("was changed by something else during the edit, which is not made")
+            }
+            Problem::RulesNotObeyed(error) => write!(f, "is not obeyed in full: {error}"),
             Problem::Missing => f.write_str("does not exist"),
             Problem::BrokenLink => f.write_str("is a broken link, or leads through one"),
             Problem::LongPath(limit) => write!(f, "is a path of more than {limit} bytes"),
@@ -85,4 +128,12 @@ fn describe(kind: &FileType) -> &'static str {
         _ if kind.is_socket() => "a socket",
         _ => "a device",
     }
+}
+
+fn with_escapes(name: &str) -> String {
+    let escape = |unit: u16| match u8::try_from(unit) {
+        Ok(plain @ b' '..=b'~') if !b"\"\\".contains(&plain) => char::from(plain).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    name.encode_utf16().map(escape).collect()
 }

@@ -1,39 +1,61 @@
-//! Goes through a folder in the order of its names, without what is ignored or protected.
+//! Goes through a folder in the order of its names, and says what is to be left out.
 //!
 //! The `ignore` crate's own walker would read folders past cap-std, and would open a `.gitignore`
 //! that is a link or a FIFO. So only its rules are used.
 
-use std::{ffi::OsString, io, path::Path, vec};
+use std::{cell::OnceCell, collections::VecDeque, ffi::OsString, fmt, io, path::Path, vec};
 
 use cap_std::fs::FileType;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::{PathError, Place};
+use super::{
+    ignored::{Rules, Tracked},
+    place::Place,
+    problem::PathError,
+};
 
-const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
+/// A name that only a rule for every name matches.
+const ANY_NAME: &str = "\u{1}";
 
 pub(in crate::builtins) struct Entry<'a> {
     pub(in crate::builtins) place: Place<'a>,
     pub(in crate::builtins) kind: FileType,
+    /// If there is one, nothing below the entry is visited either.
+    pub(in crate::builtins) omission: Option<Omission>,
+}
+
+/// Why an entry is left out of a result.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::builtins) enum Omission {
+    Ignored,
+    Binary,
+    Link,
+    Special,
+    Protected,
+    Blacklisted,
 }
 
 struct Walk<'a> {
     max_depth: usize,
     /// The rules of the folders above the start, outermost first.
-    inherited: Vec<Gitignore>,
+    inherited: Vec<Rules>,
     levels: Vec<Level<'a>>,
-    /// What to give before going on: the start if it is no folder, or a folder's failure to open.
-    queued: Option<Result<Entry<'a>, PathError>>,
+    /// The start, if it is no folder.
+    only_file: Option<Entry<'a>>,
+    problems: VecDeque<PathError>,
 }
 
 struct Level<'a> {
     place: Place<'a>,
-    rules: Gitignore,
     entries: vec::IntoIter<(OsString, FileType)>,
+    rules: Rules,
+    /// Whether the folder is ignored, and entered only for its tracked files.
+    is_ignored: bool,
+    /// For the top of a repository, or the start within one. Git is asked at the first need.
+    tracked: Option<OnceCell<Tracked>>,
 }
 
 impl<'a> Place<'a> {
-    /// All that is below this folder, or this one file. A folder that cannot be read is an item.
+    /// All that is below this folder, or this one file. What cannot be read is an item too.
     pub(in crate::builtins) fn walk(
         self,
         max_depth: usize,
@@ -42,64 +64,125 @@ impl<'a> Place<'a> {
             max_depth,
             inherited: Vec::new(),
             levels: Vec::new(),
-            queued: None,
+            only_file: None,
+            problems: VecDeque::new(),
         };
         if self.metadata()?.is_dir() {
-            walk.inherited = rules_above(&self);
-            walk.levels.push(Level::read(self)?);
+            walk.start(self)?;
         } else {
-            walk.queued = Some(Ok(Entry {
+            walk.only_file = Some(Entry {
                 kind: self.regular_file()?.file_type(),
                 place: self,
-            }));
+                omission: None,
+            });
         }
         Ok(walk)
     }
-}
 
-impl<'a> Level<'a> {
-    fn read(place: Place<'a>) -> Result<Self, PathError> {
-        let list = || -> io::Result<Vec<_>> {
-            let entries = place.folder.dir.read_dir(place.path())?.map(|entry| {
-                let entry = entry?;
-                let kind = match entry.file_type()? {
-                    // Some file systems do not store it with the name.
-                    kind if kind == FileType::unknown() => entry.metadata()?.file_type(),
-                    kind => kind,
-                };
-                Ok((entry.file_name(), kind))
-            });
-            entries.collect()
-        };
-        let mut entries = list().map_err(|error| place.error(error))?;
+    fn entries(&self) -> io::Result<Vec<(OsString, FileType)>> {
+        let mut entries = Vec::new();
+        for entry in self.folder.dir.read_dir(self.path())? {
+            let entry = entry?;
+            let kind = match entry.file_type()? {
+                // Some file systems do not store it with the name.
+                kind if kind == FileType::unknown() => entry.metadata()?.file_type(),
+                kind => kind,
+            };
+            entries.push((entry.file_name(), kind));
+        }
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let rules = match entries
-            .iter()
-            .any(|(name, _)| name == ".gitignore" || name == ".git")
-        {
-            true => rules_of(&place.folder.root.join(&place.path)),
-            false => Gitignore::empty(),
-        };
-        Ok(Self {
-            place,
-            rules,
-            entries: entries.into_iter(),
-        })
+        Ok(entries)
     }
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn start(&mut self, place: Place<'a>) -> Result<(), PathError> {
+        let root = &place.folder.root;
+        let start = place.absolute();
+        let repository = start.ancestors().find(|dir| dir.join(".git").exists());
+        let top = repository.unwrap_or(root);
+        for dir in start
+            .ancestors()
+            .skip(1)
+            .take_while(|dir| dir.starts_with(top))
+        {
+            self.inherited
+                .insert(0, Rules::of(dir, root, &mut self.problems));
+        }
+        let mut level = self.read(place)?;
+        if repository.is_some() {
+            level.tracked = Some(OnceCell::new());
+        }
+        self.levels.push(level);
+        // Whoever names a folder whose content is ignored as a whole, as by `gen/*`, wants it.
+        if start != *root && self.rules_ignore(&start.join(ANY_NAME), false) {
+            self.inherited.clear();
+            self.levels[0].rules = Rules::default();
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, place: Place<'a>) -> Result<Level<'a>, PathError> {
+        let entries = place.entries().map_err(|error| place.error(error))?;
+        let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
+        let rules = if has(".gitignore") || has(".git") {
+            Rules::of(&place.absolute(), &place.folder.root, &mut self.problems)
+        } else {
+            Rules::default()
+        };
+        Ok(Level {
+            tracked: if has(".git") {
+                Some(OnceCell::new())
+            } else {
+                None
+            },
+            place,
+            entries: entries.into_iter(),
+            rules,
+            is_ignored: false,
+        })
+    }
+
     /// As for git, the innermost folder with a rule for the path decides.
-    fn ignores(&self, place: &Place<'_>, is_dir: bool) -> bool {
-        let all = self
-            .inherited
-            .iter()
-            .chain(self.levels.iter().map(|level| &level.rules));
-        all.rev()
-            .filter(|rules| !rules.is_empty())
-            .map(|rules| rules.matched(place.folder.root.join(&place.path), is_dir))
-            .find(|verdict| !verdict.is_none())
-            .is_some_and(|verdict| verdict.is_ignore())
+    fn rules_ignore(&self, path: &Path, is_dir: bool) -> bool {
+        let own = self.levels.iter().map(|level| &level.rules);
+        let mut innermost_first = self.inherited.iter().chain(own).rev();
+        innermost_first.find_map(|rules| rules.ignore(path, is_dir)) == Some(true)
+    }
+
+    fn is_tracked(&self, place: &Place<'a>) -> bool {
+        for level in self.levels.iter().rev() {
+            if let Some(tracked) = &level.tracked {
+                let tracked = tracked.get_or_init(|| Tracked::below(&level.place.absolute()));
+                return tracked.holds(place.path_from(&level.place));
+            }
+        }
+        false
+    }
+
+    /// Judges an entry of the innermost level, and enters it if it is a folder to go through.
+    fn visit(&mut self, place: &Place<'a>, is_dir: bool) -> Option<Omission> {
+        if place.folder.protection.covers_itself(&place.path) {
+            return Some(Omission::Protected);
+        }
+        if place.is_blacklisted("directory") {
+            return Some(Omission::Blacklisted);
+        }
+        let is_ignored = self.levels.last().is_some_and(|level| level.is_ignored)
+            || self.rules_ignore(&place.absolute(), is_dir);
+        if is_ignored && !self.is_tracked(place) {
+            return Some(Omission::Ignored);
+        }
+        if is_dir && self.levels.len() < self.max_depth {
+            match self.read(place.clone()) {
+                Ok(level) => self.levels.push(Level {
+                    is_ignored,
+                    ..level
+                }),
+                Err(error) => self.problems.push_back(error),
+            }
+        }
+        None
     }
 }
 
@@ -107,8 +190,11 @@ impl<'a> Iterator for Walk<'a> {
     type Item = Result<Entry<'a>, PathError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.queued.is_some() {
-            return self.queued.take();
+        if let Some(problem) = self.problems.pop_front() {
+            return Some(Err(problem));
+        }
+        if let Some(file) = self.only_file.take() {
+            return Some(Ok(file));
         }
         loop {
             let level = self.levels.last_mut()?;
@@ -116,53 +202,27 @@ impl<'a> Iterator for Walk<'a> {
                 self.levels.pop();
                 continue;
             };
-            let folder = level.place.folder;
             let place = Place {
-                folder,
-                path: level.place.path.join(name),
+                path: level.place.path.join(&name),
+                ..level.place
             };
-            if folder.protection.covers(&place.path) || self.ignores(&place, kind.is_dir()) {
-                continue;
+            let omission = self.visit(&place, kind.is_dir());
+            // Git's own folder holds nothing of the project, so nobody misses it.
+            if omission.is_none() || name != ".git" {
+                return Some(Ok(Entry {
+                    place,
+                    kind,
+                    omission,
+                }));
             }
-            if kind.is_dir() && self.levels.len() < self.max_depth {
-                match Level::read(Place {
-                    folder,
-                    path: place.path.clone(),
-                }) {
-                    Ok(level) => self.levels.push(level),
-                    Err(error) => self.queued = Some(Err(error)),
-                }
-            }
-            return Some(Ok(Entry { place, kind }));
         }
     }
 }
 
-/// From the top of the repository that the workspace is in, or else from the workspace.
-fn rules_above(start: &Place<'_>) -> Vec<Gitignore> {
-    let root = &start.folder.root;
-    let top = root
-        .ancestors()
-        .find(|dir| dir.join(".git").exists())
-        .unwrap_or(root);
-    let start = root.join(&start.path);
-    let above = start
-        .ancestors()
-        .skip(1)
-        .take_while(|dir| dir.starts_with(top));
-    let mut rules: Vec<_> = above.map(rules_of).collect();
-    rules.reverse();
-    rules
-}
-
-fn rules_of(dir: &Path) -> Gitignore {
-    let mut rules = GitignoreBuilder::new(dir);
-    for file in [".git/info/exclude", ".gitignore"].map(|name| dir.join(name)) {
-        let found = file.symlink_metadata();
-        if found.is_ok_and(|found| found.is_file() && found.len() <= MAX_IGNORE_FILE_BYTES) {
-            // As git does, this skips a line that makes no sense and keeps the others.
-            rules.add(file);
-        }
+/// A folder ends in `/`.
+impl fmt::Display for Entry<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let end = if self.kind.is_dir() { "/" } else { "" };
+        write!(f, "{}{end}", self.place)
     }
-    rules.build().unwrap_or_else(|_| Gitignore::empty())
 }

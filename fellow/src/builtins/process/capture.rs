@@ -1,24 +1,43 @@
-//! Keeps the start and the end of a program's output, in bounded memory.
+//! Passes a program's output on as it comes, and keeps its start and its end in bounded memory.
 
-use std::collections::VecDeque;
-
+use memchr::{memrchr, memrchr_iter};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-pub(super) struct Capture {
-    head: Vec<u8>,
-    tail: VecDeque<u8>,
+use super::frames::as_shown;
+use crate::{
+    Context,
+    builtins::{page, secrets::Secrets},
+};
+
+/// A longer line is taken in pieces.
+const MAX_LINE_BYTES: usize = 64 << 10;
+/// A host may queue what it is told, so a flood is not passed on without end.
+const MAX_STREAMED_BYTES: usize = 1 << 20;
+
+pub(super) struct Capture<'a> {
+    ctx: &'a Context,
+    secrets: &'a Secrets,
+    unfinished_line: Vec<u8>,
+    head: String,
+    tail: String,
     /// The size of each of the two.
     half: usize,
-    dropped: u64,
+    total: usize,
 }
 
-impl Capture {
-    pub(super) fn new(room: usize) -> Self {
+impl<'a> Capture<'a> {
+    pub(super) fn new(ctx: &'a Context, secrets: &'a Secrets) -> Self {
         Self {
-            head: Vec::new(),
-            tail: VecDeque::new(),
-            half: room / 2,
-            dropped: 0,
+            ctx,
+            secrets,
+            unfinished_line: Vec::new(),
+            head: String::new(),
+            tail: String::new(),
+            half: page::room(ctx)
+                .saturating_sub(page::NOTE_ROOM)
+                .max(page::room(ctx) / 2)
+                / 2,
+            total: 0,
         }
     }
 
@@ -26,26 +45,82 @@ impl Capture {
     pub(super) async fn read(&mut self, mut output: impl AsyncRead + Unpin) {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(count @ 1..) = output.read(&mut buffer).await {
-            let (first, rest) = buffer[..count].split_at(count.min(self.half - self.head.len()));
-            self.head.extend(first);
-            self.tail.extend(rest);
-            let excess = self.tail.len().saturating_sub(self.half);
-            self.tail.drain(..excess);
-            self.dropped += excess as u64;
+            self.push(&buffer[..count]);
             // A flood would use up the task's turn each time, and then none of its timers fires.
             tokio::task::yield_now().await;
         }
     }
 
-    pub(super) fn into_text(mut self) -> String {
-        if self.dropped > 0 {
-            let note = format!(
-                "\n[... {} bytes cut. To see them, have the program print less or write to a file ...]\n",
-                self.dropped
-            );
-            self.head.extend(note.bytes());
+    fn push(&mut self, bytes: &[u8]) {
+        let (lines, rest) = bytes.split_at(memrchr(b'\n', bytes).map_or(0, |end| end + 1));
+        if !lines.is_empty() {
+            self.unfinished_line.extend_from_slice(lines);
+            self.finish_line();
         }
-        self.head.extend(self.tail);
-        String::from_utf8_lossy(&self.head).into_owned()
+        self.unfinished_line.extend_from_slice(rest);
+        if self.unfinished_line.len() > MAX_LINE_BYTES {
+            // The frame after the last CR may still be empty, so the one before it stays.
+            let earlier_frames = memrchr_iter(b'\r', &self.unfinished_line).nth(1);
+            self.unfinished_line.drain(..earlier_frames.unwrap_or(0));
+        }
+        if self.unfinished_line.len() > MAX_LINE_BYTES {
+            self.take_start_of_line();
+        }
+    }
+
+    fn finish_line(&mut self) {
+        let bytes = std::mem::take(&mut self.unfinished_line);
+        self.keep(&as_shown(&String::from_utf8_lossy(&bytes)));
+    }
+
+    /// Leaves the last character, which may be incomplete, and whatever may start a secret.
+    fn take_start_of_line(&mut self) {
+        let mut bytes = std::mem::take(&mut self.unfinished_line);
+        let is_continuation = |byte: &&u8| *byte & 0xc0 == 0x80;
+        let trailing = bytes
+            .iter()
+            .rev()
+            .take(3)
+            .take_while(is_continuation)
+            .count();
+        let last_character = bytes.split_off(bytes.len() - trailing - 1);
+        let text = String::from_utf8_lossy(&bytes);
+        let text = as_shown(&text);
+        let settled = self.secrets.settled(&text);
+        self.unfinished_line = [&text.as_bytes()[settled.len()..], &last_character].concat();
+        self.keep(settled);
+    }
+
+    fn keep(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        let text = self.secrets.hide(text);
+        let before = self.total;
+        self.total = before.saturating_add(text.len());
+        if before <= MAX_STREAMED_BYTES {
+            self.ctx.log(text.strip_suffix('\n').unwrap_or(&text));
+            if self.total > MAX_STREAMED_BYTES {
+                self.ctx.log("[... the rest is not shown as it comes ...]");
+            }
+        }
+        let is_head_open = before == self.head.len();
+        let head_room = if is_head_open { self.half - before } else { 0 };
+        let (first, rest) = text.split_at(text.floor_char_boundary(head_room));
+        self.head += first;
+        self.tail += rest;
+        let excess = self.tail.len().saturating_sub(self.half);
+        self.tail.drain(..self.tail.ceil_char_boundary(excess));
+    }
+
+    pub(super) fn into_text(mut self) -> String {
+        self.finish_line();
+        let dropped = self.total - self.head.len() - self.tail.len();
+        if dropped > 0 {
+            self.head += &format!(
+                "\n[... {dropped} bytes cut. To see them, have the program print less or write to a file ...]\n"
+            );
+        }
+        self.head + &self.tail
     }
 }

@@ -1,27 +1,21 @@
 //! A running program, which takes all that it started with it when it ends.
 
-#[cfg(unix)]
-use std::os::fd::OwnedFd as OwnedPipe;
-#[cfg(windows)]
-use std::os::windows::io::OwnedHandle as OwnedPipe;
 use std::{
     io,
     process::{ExitStatus, Stdio},
     time::Duration,
 };
 
-#[cfg(windows)]
-use process_wrap::tokio::JobObject as Group;
-// A session is a process group without a terminal, so nothing can prompt through `/dev/tty`.
-#[cfg(unix)]
-use process_wrap::tokio::ProcessSession as Group;
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::{
     process::{ChildStdout, Command},
     time::{sleep, timeout},
 };
 
-use super::capture::Capture;
+use super::{
+    capture::Capture,
+    os::{self, Group, OwnedPipe},
+};
 use crate::Context;
 
 /// How long to read on after the end, since a process that left the group may hold the pipe open.
@@ -41,6 +35,7 @@ pub(super) struct Child {
 struct KillOnDrop {
     leader: Box<dyn ChildWrapper>,
     is_killed: bool,
+    _watcher: Option<tokio::process::Child>,
 }
 
 impl Child {
@@ -55,6 +50,7 @@ impl Child {
         let leader = CommandWrap::from(command).wrap(Group).spawn()?;
         Ok(Self {
             group: KillOnDrop {
+                _watcher: leader.id().and_then(os::watch_over),
                 leader,
                 is_killed: false,
             },
@@ -65,7 +61,7 @@ impl Child {
     pub(super) async fn finish(
         mut self,
         limit: Duration,
-        capture: &mut Capture,
+        capture: &mut Capture<'_>,
         ctx: &Context,
     ) -> io::Result<Ending> {
         let reading = async {

@@ -1,53 +1,70 @@
 //! The commands that run a program.
 
+mod allowed;
 mod capture;
 mod child;
+mod confinement;
 mod environment;
+mod frames;
 #[cfg_attr(target_os = "linux", path = "landlock.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "no_landlock.rs")]
 mod landlock;
+mod launch;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod os;
 mod runner;
 mod words;
 
-use std::{ffi::OsString, path::Path};
+use serde::Deserialize;
 
+pub(super) use allowed::AskUnlessAllowed;
+use launch::{PipInstallInput, RunCommandInput, RunPytestInput, RunPythonInput};
 pub(super) use runner::{Runner, Settings};
+#[cfg(feature = "cli")]
+pub(crate) use {allowed::has_shell_syntax, words::quote};
 
 use super::folder::Folder;
-use crate::{CommandError, Context, Registry, State, command, commands};
+use crate::{CommandError, Context, PendingCall, Registry, State, command, commands};
 
 pub(super) fn commands() -> Registry {
     commands![run_command, run_python, run_pytest, pip_install]
 }
 
-#[fellow::input]
-struct RunCommandInput {
-    /// The program alone: a name such as `git`, or a path
-    #[schemars(length(min = 1))]
-    program: String,
-    /// Its arguments, each passed as it is
-    #[serde(default)]
-    args: Vec<String>,
+/// The command line of a call to one of these commands.
+pub(super) fn preview(call: &PendingCall, folder: &Folder, settings: &Settings) -> Option<String> {
+    let ctx = Context::default();
+    let python = settings.python(folder.root());
+    let arguments = call.arguments();
+    let launch = match call.name() {
+        "run_command" => RunCommandInput::deserialize(arguments)
+            .ok()?
+            .launch(folder, &ctx),
+        "run_python" => RunPythonInput::deserialize(arguments)
+            .ok()?
+            .launch(&python, folder, &ctx),
+        "run_pytest" => RunPytestInput::deserialize(arguments)
+            .ok()?
+            .launch(&python, folder, &ctx),
+        "pip_install" => PipInstallInput::deserialize(arguments)
+            .ok()?
+            .launch(&python),
+        _ => return None,
+    };
+    Some(format!("$ {}", launch.ok()?))
 }
 
-/// Runs a program in the workspace, and gives its exit status and output. There is no shell and no
-/// input, and what it leaves running in the background is stopped.
+/// Runs a program, and gives its exit status and output. There is no shell and no input, and what
+/// it leaves running in the background is stopped.
 #[command]
 async fn run_command(
     args: RunCommandInput,
     ctx: &Context,
+    folder: State<Folder>,
     runner: State<Runner>,
 ) -> Result<String, CommandError> {
-    let arguments = args.args.into_iter().map(OsString::from).collect();
-    runner.run(Path::new(&args.program), arguments, ctx).await
-}
-
-#[fellow::input]
-struct RunPythonInput {
-    /// Path to the script, from the workspace
-    filepath: String,
-    /// Its arguments, separated by spaces. Quotes keep words together
-    args: Option<String>,
+    let launch = args.launch(&folder, ctx)?;
+    runner.run(launch, folder.secrets(), ctx).await
 }
 
 /// Runs a Python script, and gives its exit status and output.
@@ -58,19 +75,8 @@ async fn run_python(
     folder: State<Folder>,
     runner: State<Runner>,
 ) -> Result<String, CommandError> {
-    let script = folder.place(&args.filepath)?;
-    script.regular_file()?;
-    let mut arguments = vec![script.path().into()];
-    arguments.extend(words::split(args.args.as_deref().unwrap_or_default())?);
-    runner.run(&runner.python(), arguments, ctx).await
-}
-
-#[fellow::input]
-struct RunPytestInput {
-    /// A folder, a file, or one test as `file.py::name`. `.` is the workspace
-    target: String,
-    /// Options for pytest, separated by spaces. Quotes keep words together
-    args: Option<String>,
+    let launch = args.launch(&runner.python(), &folder, ctx)?;
+    runner.run(launch, folder.secrets(), ctx).await
 }
 
 /// Runs tests with pytest, and gives its exit status and output.
@@ -81,26 +87,8 @@ async fn run_pytest(
     folder: State<Folder>,
     runner: State<Runner>,
 ) -> Result<String, CommandError> {
-    let (path, test) = args
-        .target
-        .split_at(args.target.find("::").unwrap_or(args.target.len()));
-    let place = folder.place(path)?;
-    if !place.metadata()?.is_dir() {
-        place.regular_file()?;
-    }
-    let mut target = place.path().into_os_string();
-    target.push(test);
-    let mut arguments = vec!["-m".into(), "pytest".into(), target];
-    arguments.extend(words::split(args.args.as_deref().unwrap_or_default())?);
-    runner.run(&runner.python(), arguments, ctx).await
-}
-
-#[fellow::input]
-struct PipInstallInput {
-    /// The package's name, or the path of a wheel
-    package_name: String,
-    /// The version, such as `2.1.0` or `>=2`. The default is the latest
-    version: Option<String>,
+    let launch = args.launch(&runner.python(), &folder, ctx)?;
+    runner.run(launch, folder.secrets(), ctx).await
 }
 
 /// Installs a Python package with pip.
@@ -108,27 +96,9 @@ struct PipInstallInput {
 async fn pip_install(
     args: PipInstallInput,
     ctx: &Context,
+    folder: State<Folder>,
     runner: State<Runner>,
 ) -> Result<String, CommandError> {
-    let version = args.version.as_deref().unwrap_or_default();
-    let requirement = requirement(args.package_name.trim(), version.trim())?;
-    // Without -I, a `pip.py` in the workspace would run in pip's place.
-    let arguments = ["-I", "-u", "-m", "pip", "install", "--", &requirement];
-    runner
-        .run(&runner.python(), arguments.map(OsString::from).into(), ctx)
-        .await
-}
-
-fn requirement(name: &str, version: &str) -> Result<String, &'static str> {
-    if name.is_empty() || name.starts_with('-') {
-        return Err("package_name must name a package, and cannot be an option");
-    }
-    let is_plain = version
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || ".*+!-_<>=~, ".contains(c));
-    match version.chars().next() {
-        None | Some('<' | '>' | '=' | '~' | '!') if is_plain => Ok(format!("{name}{version}")),
-        Some('0'..='9' | 'v') if is_plain => Ok(format!("{name}=={version}")),
-        _ => Err("version must be like `2.1.0` or `>=2,<3`. Leave it out for the latest"),
-    }
+    let launch = args.launch(&runner.python())?;
+    runner.run(launch, folder.secrets(), ctx).await
 }

@@ -1,8 +1,6 @@
 //! Runs a program under the host's settings, and words the result.
 
 use std::{
-    env,
-    ffi::OsString,
     io,
     path::{Path, PathBuf},
     sync::Once,
@@ -14,12 +12,14 @@ use tokio::process::Command;
 use super::{
     capture::Capture,
     child::{Child, Ending},
+    confinement,
     environment::Environment,
     landlock,
+    launch::Launch,
 };
 use crate::{
     CommandError, Context, Error, ErrorKind,
-    builtins::page::{self, excerpt},
+    builtins::{page::excerpt, secrets::Secrets},
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -39,6 +39,8 @@ pub(in crate::builtins) struct Settings {
     pub(in crate::builtins) python: Option<PathBuf>,
     pub(in crate::builtins) timeout: Option<Duration>,
     pub(in crate::builtins) require_landlock: bool,
+    pub(in crate::builtins) is_unconfined: bool,
+    pub(in crate::builtins) allowed: Vec<Vec<String>>,
 }
 
 pub(in crate::builtins) struct Runner {
@@ -50,26 +52,34 @@ pub(in crate::builtins) struct Runner {
 enum Confinement {
     WritesOnlyTo(Vec<PathBuf>),
     Missing { warning: Once },
+    Off,
+}
+
+impl Settings {
+    pub(super) fn python(&self, root: &Path) -> PathBuf {
+        let own = root.join(VENV_PYTHON);
+        match &self.python {
+            Some(chosen) => chosen.clone(),
+            None if own.is_file() => own,
+            None => PYTHON.into(),
+        }
+    }
 }
 
 impl Runner {
     pub(in crate::builtins) fn new(root: &Path, settings: Settings) -> Result<Self, Error> {
-        let mut writable = vec![root.to_owned(), env::temp_dir(), "/dev/null".into()];
-        for path in &settings.writable {
-            writable.push(root.join(path).canonicalize().map_err(|cause| {
-                let message = format!("cannot make `{}` writable: {cause}", path.display());
-                Error::new(ErrorKind::Setup, message).with_source(cause)
-            })?);
-        }
-        let confinement = match landlock::is_available() {
-            true => Confinement::WritesOnlyTo(writable),
-            false if settings.require_landlock => {
-                let message = format!("Landlock is required, but {NO_LANDLOCK}");
-                return Err(Error::new(ErrorKind::Setup, message));
-            }
-            false => Confinement::Missing {
+        let writable = confinement::writable_paths(root, &settings.writable)?;
+        let confinement = if settings.is_unconfined {
+            Confinement::Off
+        } else if landlock::is_available() {
+            Confinement::WritesOnlyTo(writable)
+        } else if settings.require_landlock {
+            let message = format!("Landlock is required, but {NO_LANDLOCK}");
+            return Err(Error::new(ErrorKind::Setup, message));
+        } else {
+            Confinement::Missing {
                 warning: Once::new(),
-            },
+            }
         };
         Ok(Self {
             root: root.to_owned(),
@@ -79,25 +89,25 @@ impl Runner {
     }
 
     pub(super) fn python(&self) -> PathBuf {
-        let own = || Some(self.root.join(VENV_PYTHON)).filter(|python| python.is_file());
-        self.settings
-            .python
-            .clone()
-            .or_else(own)
-            .unwrap_or_else(|| PYTHON.into())
+        self.settings.python(&self.root)
     }
 
     pub(super) async fn run(
         &self,
-        program: &Path,
-        arguments: Vec<OsString>,
+        launch: Launch,
+        secrets: &Secrets,
         ctx: &Context,
     ) -> Result<String, CommandError> {
         let child = self
-            .spawn(program, arguments, ctx)
-            .map_err(|error| unstarted(program, error))?;
-        let limit = self.settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let mut capture = Capture::new(page::room(ctx));
+            .spawn(&launch, ctx)
+            .map_err(|error| unstarted(&launch.program, error))?;
+        let limits = [launch.timeout, self.settings.timeout];
+        let limit = limits
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or(DEFAULT_TIMEOUT);
+        let mut capture = Capture::new(ctx, secrets);
         let ending = child.finish(limit, &mut capture, ctx).await?;
         let output = capture.into_text();
 
@@ -110,10 +120,15 @@ impl Runner {
             Ending::TimedOut => format!("The program timed out after {limit:?}, and was killed."),
             Ending::Cancelled => "The program was killed before it had finished.".to_owned(),
         };
+        if launch.timeout > Some(limit) && matches!(ending, Ending::TimedOut) {
+            text += " The user can allow more with the setting `workspace.timeout`.";
+        }
         let is_confined = matches!(self.confinement, Confinement::WritesOnlyTo(_));
-        if !is_success && is_confined && output.contains("Permission denied") {
-            text += " Programs can write only to the workspace, the temporary folder and paths that \
-                     the host allows.";
+        if !is_success
+            && is_confined
+            && let Some(advice) = confinement::advice(&output)
+        {
+            text = format!("{text} {advice}");
         }
         text += if output.is_empty() {
             " No output."
@@ -128,13 +143,14 @@ impl Runner {
         }
     }
 
-    fn spawn(&self, program: &Path, arguments: Vec<OsString>, ctx: &Context) -> io::Result<Child> {
+    fn spawn(&self, launch: &Launch, ctx: &Context) -> io::Result<Child> {
+        let directory = self.root.join(&launch.directory);
         // Systems differ on whether a relative path counts from the child's folder or from ours.
-        let mut command = match program.components().count() {
-            1 => Command::new(program),
-            _ => Command::new(self.root.join(program)),
+        let mut command = match launch.program.components().count() {
+            1 => Command::new(&launch.program),
+            _ => Command::new(directory.join(&launch.program)),
         };
-        command.args(arguments).current_dir(&self.root);
+        command.args(&launch.arguments).current_dir(directory);
         command
             .env_clear()
             .envs(self.settings.environment.variables());
@@ -144,6 +160,7 @@ impl Runner {
                 tracing::warn!("{NO_LANDLOCK}");
                 ctx.log(NO_LANDLOCK);
             }),
+            Confinement::Off => {}
         }
         Child::spawn(command)
     }

@@ -13,12 +13,18 @@ use std::{
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{Folders, Manifest, modules, source, stamp::Stamp};
+use super::{folders::Folders, manifest::Manifest, modules, source, stamp::Stamp};
 use crate::{
-    cli::{files, project::Project, terminal},
+    cli::{
+        project::Project,
+        system::{files, terminal},
+    },
     error::Error,
     yaml::client::LOCAL,
 };
+
+/// A file in the cache, which says that Fellow itself has been compiled there.
+const BUILT_ONCE: &str = concat!("built-", env!("CARGO_PKG_VERSION"));
 
 /// The program, which is built only if something has changed.
 pub(in crate::cli) fn build(project: &Project, folders: &Folders) -> Result<PathBuf, Error> {
@@ -40,10 +46,8 @@ pub(in crate::cli) fn build(project: &Project, folders: &Folders) -> Result<Path
         files::fingerprint(&code_paths),
         modules::text(folders, &project.root, None),
     );
-    let (digest, stamp_file) = (
-        files::digest([&manifest, &main]),
-        package.join("stamp.json"),
-    );
+    let digest = files::digest([&manifest, &main]);
+    let stamp_file = package.join("stamp.json");
     if let Some(program) =
         files::read_json(&stamp_file).and_then(|stamp: Stamp| stamp.program_for(&digest))
     {
@@ -58,11 +62,18 @@ pub(in crate::cli) fn build(project: &Project, folders: &Folders) -> Result<Path
     if let Err(error) = Manifest::refresh_for_editor(project, folders) {
         terminal::note(error.message());
     }
-    terminal::note(
-        "Building this project's custom code. The first build on a machine takes some minutes.",
-    );
+    let target = cache.join("target");
+    terminal::note("Building this project's custom code.");
+    if !cache.join(BUILT_ONCE).exists() || !target.exists() {
+        terminal::note(&format!(
+            "The first build on a machine compiles Fellow too. It takes some minutes, and about \
+             a gigabyte in {}. Later builds take seconds.",
+            target.display()
+        ));
+    }
     let started = SystemTime::now();
-    let program = cargo_build(&package, &cache.join("target"), embeds_model)?;
+    let program = cargo_build(&package, &target, embeds_model)?;
+    files::write(&cache.join(BUILT_ONCE), "")?;
     if let Some(stamp) = Stamp::take(digest, &program, &declared.local_manifests, started) {
         files::write_json(&stamp_file, &stamp)?;
     }
@@ -71,7 +82,11 @@ pub(in crate::cli) fn build(project: &Project, folders: &Folders) -> Result<Path
 
 fn manifest_text(name: &str, declared: &Manifest, embeds_model: bool) -> Result<String, Error> {
     let mut fellow = source::for_build()?;
-    let features = Vec::from_iter(["cli"].into_iter().chain(embeds_model.then_some(LOCAL)));
+    let features = if embeds_model {
+        vec!["cli", LOCAL]
+    } else {
+        vec!["cli"]
+    };
     fellow.insert("features".to_owned(), features.into());
     let mut dependencies = declared.dependencies.clone();
     dependencies.insert("fellow".to_owned(), fellow.into());
@@ -104,9 +119,10 @@ fn cargo_build(package: &Path, target: &Path, optimize: bool) -> Result<PathBuf,
         executable: PathBuf,
     }
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo
-        .args(["build", "--message-format=json-render-diagnostics"])
-        .args(optimize.then_some("--release"));
+    cargo.args(["build", "--message-format=json-render-diagnostics"]);
+    if optimize {
+        cargo.arg("--release");
+    }
     cargo
         .arg("--manifest-path")
         .arg(package.join("Cargo.toml"))
@@ -115,19 +131,20 @@ fn cargo_build(package: &Path, target: &Path, optimize: bool) -> Result<PathBuf,
     // Cargo and rustup read settings from their working folder and all above it. The file system's
     // root is outside the project even if the cache is not.
     cargo.current_dir(package.ancestors().last().unwrap_or(package));
-    let built = cargo.stdin(Stdio::null()).stderr(Stdio::inherit()).output().map_err(|error| match error.kind() {
+    cargo.stdin(Stdio::null()).stderr(Stdio::inherit());
+    let built = cargo.output().map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => Error::setup(
-            "custom code needs a Rust toolchain, and `cargo` is not on the PATH: see https://rustup.rs",
+            "custom code needs a Rust toolchain, and `cargo` is not on the PATH: see \
+             https://rustup.rs",
         ),
         _ => Error::setup("cannot start cargo").with_source(error),
     })?;
     let messages = String::from_utf8_lossy(&built.stdout);
-    let artifact = messages
-        .lines()
-        .rev()
-        .find_map(|line| serde_json::from_str::<Artifact>(line).ok());
-    (artifact
-        .filter(|_| built.status.success())
-        .map(|artifact| artifact.executable))
-    .ok_or_else(|| Error::setup("the custom code was not built: see cargo's messages above"))
+    let mut lines = messages.lines().rev();
+    match lines.find_map(|line| serde_json::from_str::<Artifact>(line).ok()) {
+        Some(artifact) if built.status.success() => Ok(artifact.executable),
+        _ => Err(Error::setup(
+            "the custom code was not built: see cargo's messages above",
+        )),
+    }
 }

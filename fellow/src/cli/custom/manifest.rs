@@ -8,12 +8,14 @@ use std::{
 
 use toml::{Table, Value};
 
-use super::{Folders, modules, source};
+use super::{folders::Folders, modules, source};
 use crate::{
-    cli::{files, project::Project},
-    config::Config,
+    cli::{
+        project::{Project, manifest_path},
+        system::{files, git},
+    },
     error::Error,
-    yaml::text_file,
+    text_file,
 };
 
 const EDITOR_ROOT: &str = "fellow_modules.rs";
@@ -21,7 +23,7 @@ const EDITOR_ROOT_HEADER: &str =
     "// Written by fellow, so that an editor finds the files. Builds do not read it.\n\n";
 
 #[derive(Default)]
-pub(in crate::cli) struct Manifest {
+pub(super) struct Manifest {
     pub(super) dependencies: Table,
     /// The `[target.'cfg(..)']` tables, with only their dependencies.
     pub(super) targets: Table,
@@ -30,23 +32,9 @@ pub(in crate::cli) struct Manifest {
 }
 
 impl Manifest {
-    /// Beside the first commands folder, but never the project's own `Cargo.toml`.
-    pub(in crate::cli) fn path(root: &Path, config: &Config) -> PathBuf {
-        let first = config
-            .custom_commands_paths
-            .first()
-            .map(|folder| root.join(folder));
-        let beside = first
-            .as_deref()
-            .and_then(Path::parent)
-            .filter(|parent| !root.starts_with(parent));
-        beside
-            .map_or_else(|| root.join(".fellow"), Path::to_owned)
-            .join("Cargo.toml")
-    }
-
     pub(super) fn read(project: &Project) -> Result<Self, Error> {
-        let (path, mut manifest) = (Self::path(&project.root, &project.config), Self::default());
+        let path = manifest_path(&project.root, &project.config);
+        let mut manifest = Self::default();
         if !path.exists() {
             return Ok(manifest);
         }
@@ -86,7 +74,7 @@ impl Manifest {
 
     /// Writes the manifest, unless there is one.
     pub(super) fn create(project: &Project) -> Result<(), Error> {
-        let path = Self::path(&project.root, &project.config);
+        let path = project.own_file(&manifest_path(&project.root, &project.config))?;
         if path.exists() {
             return Ok(());
         }
@@ -100,23 +88,18 @@ impl Manifest {
             &path,
             &text.replace("$FELLOW", &Value::Table(fellow).to_string()),
         )?;
-        let ignored = path.with_file_name(".gitignore");
-        if ignored.exists() {
-            Ok(())
-        } else {
-            files::write(&ignored, "target/\n")
-        }
+        git::ignore_file(&path.with_file_name("target"))
     }
 
     /// Brings the editor's list of files up to date, if the manifest is one that has it.
     pub(super) fn refresh_for_editor(project: &Project, folders: &Folders) -> Result<(), Error> {
-        let manifest = Self::path(&project.root, &project.config);
+        let manifest = manifest_path(&project.root, &project.config);
         if !fs::read_to_string(&manifest).is_ok_and(|text| text.contains(EDITOR_ROOT)) {
             return Ok(());
         }
         let modules = modules::text(folders, &project.root, manifest.parent());
         files::write_if_changed(
-            &manifest.with_file_name(EDITOR_ROOT),
+            &project.own_file(&manifest.with_file_name(EDITOR_ROOT))?,
             &[EDITOR_ROOT_HEADER, &modules].concat(),
         )
     }

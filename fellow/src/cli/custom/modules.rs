@@ -1,79 +1,91 @@
 //! The Rust text that joins a project's files into a crate.
 
-use std::{fmt::Write, path::Path};
+use std::path::Path;
 
 use super::{
-    Kind,
-    definitions::Definition,
     folders::{Folders, SourceFile},
+    scan::{Constructor, Definition, Form, module_name},
 };
+use crate::cli::project::Kind;
 
 /// A module for each folder, with one for each file, and a fn `extend` that adds what they define
 /// to a catalog. Paths are relative to `base` where they can be.
 pub(super) fn text(folders: &Folders, root: &Path, base: Option<&Path>) -> String {
-    let (mut modules, mut additions) = (String::new(), String::new());
+    let mut modules = String::new();
+    let mut additions = String::new();
+    let mut states = String::new();
     for (index, folder) in folders.0.iter().enumerate() {
         let earlier = folders.0[..index]
             .iter()
-            .filter(|other| other.kind == folder.kind)
-            .count();
-        let outer = match earlier {
+            .filter(|other| other.kind == folder.kind);
+        let outer = match earlier.count() {
             0 => folder.kind.plural().to_owned(),
-            _ => format!("{}_{}", folder.kind.plural(), earlier + 1),
+            earlier => format!("{}_{}", folder.kind.plural(), earlier + 1),
         };
         let path = root.join(&folder.path);
         let path = base
             .and_then(|base| path.strip_prefix(base).ok())
             .unwrap_or(&path);
-        let _ = writeln!(
-            modules,
-            "#[path = {:?}]\nmod {outer} {{",
-            path.to_string_lossy()
-        );
-        for SourceFile { path, definitions } in &folder.files {
-            let (file, inner) = (
-                path.file_name().unwrap_or_default().to_string_lossy(),
-                module_name(path),
+        modules += &format!("#[path = {:?}]\nmod {outer} {{\n", path.to_string_lossy());
+        for SourceFile {
+            path,
+            definitions,
+            state,
+            ..
+        } in &folder.files
+        {
+            let file = path.file_name().unwrap_or_default().to_string_lossy();
+            let inner = module_name(path);
+            modules += &format!("    #[path = {file:?}]\n    pub(crate) mod {inner};\n");
+            let module = format!("{outer}::{inner}");
+            additions.extend(
+                definitions
+                    .iter()
+                    .map(|found| addition(folder.kind, found, &module)),
             );
-            let _ = writeln!(
-                modules,
-                "    #[path = {file:?}]\n    pub(crate) mod {inner};"
-            );
-            for Definition {
-                name,
-                function,
-                conditions,
-            } in definitions
-            {
-                let function = format!("{outer}::{inner}::{function}");
-                let addition = match folder.kind {
-                    Kind::Command => format!("commands({function}::command())"),
-                    Kind::Policy => format!("policy({name:?}, {function})"),
-                    Kind::Client => format!("client({name:?}, {function})"),
-                };
-                let _ = writeln!(
-                    additions,
-                    "    {conditions}let catalog = catalog.{addition};"
-                );
-            }
+            states.extend(state.iter().map(|state| sharing(state, &module)));
         }
         modules += "}\n\n";
     }
+    include_str!("templates/extend.txt")
+        .replace("$STEPS", &(additions + &states))
+        .replace("$MODULES", &modules)
+}
+
+fn addition(kind: Kind, definition: &Definition, module: &str) -> String {
+    let Definition {
+        names,
+        conditions,
+        item,
+        ..
+    } = definition;
+    let step = match definition.commands(module) {
+        Some(commands) => format!(
+            "registry.merge(fellow::Registry::from({commands}{}))",
+            propagation(definition)
+        ),
+        None => format!(
+            "let catalog = catalog.{}({:?}, {module}::{item})",
+            kind.singular(),
+            names.concat()
+        ),
+    };
+    format!("    {conditions}{step};\n")
+}
+
+/// Gives the value of a file's `state` to every custom command.
+fn sharing(state: &Definition, module: &str) -> String {
+    let conditions = &state.conditions;
     format!(
-        "{modules}pub fn extend(catalog: fellow::Catalog) -> fellow::Catalog {{\n{additions}    catalog\n}}\n"
+        "    {conditions}share(&mut registry, {module}::state(){});\n",
+        propagation(state)
     )
 }
 
-fn module_name(file: &Path) -> String {
-    let stem = file
-        .file_stem()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase();
-    let name = stem.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
-    let cannot_be_raw = ["_", "self", "super", "crate"].contains(&name.as_str());
-    match cannot_be_raw || name.starts_with(|first: char| first.is_ascii_digit()) {
-        true => format!("_{name}"),
-        false => format!("r#{name}"),
+fn propagation(definition: &Definition) -> &'static str {
+    match definition.form {
+        Form::Methods(Constructor::New { can_fail: true })
+        | Form::Function { can_fail: true, .. } => "?",
+        _ => "",
     }
 }

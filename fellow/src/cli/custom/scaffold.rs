@@ -1,15 +1,14 @@
 //! `init-command`, `init-policy` and `init-client`.
 
-use std::{fs::File, io::Write};
+use std::path::{Path, PathBuf};
 
 use heck::{ToSnakeCase, ToUpperCamelCase};
 
-use super::{Folders, Kind, Manifest};
+use super::{folders::Folders, manifest::Manifest};
 use crate::{
     cli::{
-        files::{self, cannot},
-        project::Project,
-        trust::Standing,
+        project::{CONFIG_FILE, Kind, Project, consent},
+        system::{files, paths},
     },
     error::Error,
     message::is_legal_name,
@@ -24,60 +23,64 @@ const RESERVED: &str = "abstract as async await become box break const continue 
 /// Gives what the user is to be told.
 pub(in crate::cli) fn scaffold(project: &Project, kind: Kind, name: &str) -> Result<String, Error> {
     let text = source_text(kind, name)?;
-    let no_folder = || {
-        Error::setup(format!(
-            "`custom_{}_paths` has no folder to write to",
-            kind.plural()
-        ))
-    };
-    let path = kind
-        .folders(&project.config)
-        .first()
-        .ok_or_else(no_folder)?
-        .join(format!("{name}.rs"));
-    let folders = Folders::scan(project)?;
-    if let Some(file) = folders
-        .file_of(kind, name)
-        .or(path.exists().then_some(&path))
-    {
+    let path = path_for(project, kind, name)?;
+    if let Some(file) = Folders::scan(project)?.file_of(kind, name) {
         return Err(Error::setup(format!(
             "`{name}` already exists: {} is left as it is",
             file.display()
         )));
     }
-    let was_empty = project
-        .all_code_paths()
-        .iter()
-        .all(|path| files::files_under(path).next().is_none());
-    // Read first, so that a run that crashed earlier is not blamed for the new file.
-    let standing = project.trust().standing()?;
-
-    files::make_parent(&path)?;
-    let written = File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
-    written.map_err(cannot("write", &path))?;
-    Manifest::create(project)?;
-    Manifest::refresh_for_editor(project, &Folders::scan(project)?)?;
-
-    let trust = match standing {
-        Standing::Trusted => "",
-        Standing::Unknown if was_empty => {
-            project.trust().grant(project.sensitive_paths())?;
-            "\n[INFO] This project is now trusted to build and run its custom code."
-        }
-        _ => {
-            "\n[INFO] This project is not trusted. Review its custom code, then run `fellow trust`."
-        }
-    };
-    let entry = match kind {
-        Kind::Command => format!("commands:\n    - {name}"),
-        Kind::Policy => format!("default_policies:\n    - name: {name}"),
-        Kind::Client => format!("ai_client:\n    client: {name}"),
+    let is_trusted = consent::trust_if_fresh(project, || {
+        files::write_new(&project.own_file(&path)?, &text)?;
+        Manifest::create(project)?;
+        Manifest::refresh_for_editor(project, &Folders::scan(project)?)
+    })?;
+    let trust = if is_trusted {
+        "This project is trusted to build and run its custom code."
+    } else {
+        "This project is not trusted. Review its custom code, then run `fellow trust`."
     };
     Ok(format!(
-        "[OK] {} file created: {}{trust}\n[INFO] To use it, list it in the config that you give to `--config`:\n  {entry}",
+        "[OK] {} file created: {}\n[INFO] {trust}\n[INFO] {}",
         kind.singular().to_upper_camel_case(),
         path.display(),
+        how_to_enable(project, kind, name)
     ))
+}
+
+fn path_for(project: &Project, kind: Kind, name: &str) -> Result<PathBuf, Error> {
+    let Some(folder) = kind.folders(&project.config).first() else {
+        return Err(Error::setup(format!(
+            "`custom_{}_paths` has no folder to write to",
+            kind.plural()
+        )));
+    };
+    let is_from_file = kind.folders(&project.from_file).contains(folder);
+    if is_from_file && !paths::as_written(&project.root.join(folder)).starts_with(&project.root) {
+        project.require_trust(&format!("write to {}", folder.display()))?;
+    }
+    Ok(folder.join(format!("{name}.rs")))
+}
+
+fn how_to_enable(project: &Project, kind: Kind, name: &str) -> String {
+    let entry = match kind {
+        Kind::Command => format!("commands:\n  - {name}"),
+        Kind::Policy => format!("default_policies:\n  - name: {name}"),
+        Kind::Client => format!("ai_client:\n  client: {name}"),
+    };
+    let file = project
+        .config_file
+        .as_deref()
+        .unwrap_or(Path::new(CONFIG_FILE));
+    let first_step = if file.exists() {
+        ""
+    } else {
+        "run `fellow init`, and "
+    };
+    format!(
+        "To use it, {first_step}add it to {}:\n{entry}",
+        file.display()
+    )
 }
 
 fn source_text(kind: Kind, name: &str) -> Result<String, Error> {
@@ -113,10 +116,8 @@ fn source_text(kind: Kind, name: &str) -> Result<String, Error> {
         }
     };
     // The suffix keeps a type from hiding one that the file uses, such as `Error`.
-    let (stem, suffix) = (
-        function.to_upper_camel_case(),
-        kind.singular().to_upper_camel_case(),
-    );
+    let stem = function.to_upper_camel_case();
+    let suffix = kind.singular().to_upper_camel_case();
     let is_complete = kind == Kind::Command || stem.len() > suffix.len() && stem.ends_with(&suffix);
     let type_name = if is_complete { stem } else { stem + &suffix };
     Ok(template

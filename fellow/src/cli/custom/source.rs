@@ -41,10 +41,17 @@ pub(super) fn lock_file() -> Option<String> {
 }
 
 fn folder() -> Option<PathBuf> {
-    let chosen = env::var_os("FELLOW_SOURCE").and_then(|folder| std::path::absolute(folder).ok());
-    chosen.or_else(|| {
-        Some(PathBuf::from(COMPILED_IN)).filter(|own| own.join("src/cli/mod.rs").is_file())
-    })
+    if let Some(chosen) =
+        env::var_os("FELLOW_SOURCE").and_then(|folder| std::path::absolute(folder).ok())
+    {
+        return Some(chosen);
+    }
+    let own = PathBuf::from(COMPILED_IN);
+    if own.join("src/cli/mod.rs").is_file() {
+        Some(own)
+    } else {
+        None
+    }
 }
 
 fn at_path(folder: PathBuf) -> Table {

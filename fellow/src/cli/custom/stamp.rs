@@ -61,7 +61,10 @@ impl Stamp {
                     .parent()
                     .is_some_and(|target| !input.path.starts_with(target))
         };
-        (!inputs.iter().any(is_new)).then(|| Self {
+        if inputs.iter().any(is_new) {
+            return None;
+        }
+        Some(Self {
             digest,
             program: program.to_owned(),
             inputs,
@@ -71,7 +74,8 @@ impl Stamp {
     /// The program, if building again would give the same.
     pub(super) fn program_for(self, digest: &str) -> Option<PathBuf> {
         let is_unchanged = |input: &Input| Input::at(&input.path).as_ref() == Some(input);
-        (self.digest == digest && self.program.is_file() && self.inputs.iter().all(is_unchanged))
-            .then_some(self.program)
+        let is_current =
+            self.digest == digest && self.program.is_file() && self.inputs.iter().all(is_unchanged);
+        if is_current { Some(self.program) } else { None }
     }
 }

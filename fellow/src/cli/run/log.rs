@@ -1,13 +1,11 @@
 //! A run's `log.md`.
 
-use std::{fs::File, io::Write};
+use std::{collections::HashSet, fs::File, io::Write};
 
-use super::Task;
+use super::display::streams_output;
 use crate::{
-    agent::Event,
-    cli::{files, redact::Redactor, terminal},
-    config::Config,
-    error::Error,
+    Config, Event,
+    cli::{project::Redactor, system::terminal},
 };
 
 pub(super) struct Log {
@@ -15,34 +13,42 @@ pub(super) struct Log {
     file: Option<File>,
     is_folded: bool,
     redactor: Redactor,
+    /// The programs that are running. Their output is logged once, with their result.
+    programs: HashSet<String>,
 }
 
 impl Log {
-    pub(super) fn open(config: &Config, task: &Task, redactor: Redactor) -> Result<Self, Error> {
-        let open = || files::open_to_append(&task.path(&config.log.filepath));
-        let file = config.log.active.then(open).transpose()?;
-        let mut log = Self {
+    pub(super) fn new(file: Option<File>, config: &Config, redactor: Redactor) -> Self {
+        Self {
             file,
             is_folded: config.log.spoiler,
             redactor,
-        };
-        log.write(&format!("# Task {}\n\n", task.id()));
-        Ok(log)
+            programs: HashSet::new(),
+        }
     }
 
     pub(super) fn event(&mut self, event: &Event) {
         match event {
             Event::Replied { text, .. } if !text.is_empty() => self.block("Model", text),
             Event::Call {
-                name, arguments, ..
+                id,
+                name,
+                arguments,
+                ..
             } => {
+                if streams_output(name) {
+                    self.programs.insert(id.clone());
+                }
                 self.block(&format!("Call: {name}"), &format!("{arguments:#}"));
             }
-            Event::Result { name, output, .. } => {
+            Event::Result {
+                id, name, output, ..
+            } => {
+                self.programs.remove(id);
                 self.block(&format!("Result: {name}"), output.text())
             }
             Event::Pending { call } => self.block("Question", call.reason()),
-            Event::Log { text, .. } => self.block("Note", text),
+            Event::Log { id, text, .. } if !self.programs.contains(id) => self.block("Note", text),
             Event::Retry { error, .. } => self.block("Retry", error),
             Event::Notice { text } => self.block("Notice", text),
             Event::Compacted { summary } => self.block("Summary", summary),
@@ -57,10 +63,8 @@ impl Log {
         if self.file.is_none() {
             return;
         }
-        let (title, text) = (
-            self.redactor.text(title),
-            self.redactor.text(terminal::harmless(text)),
-        );
+        let title = self.redactor.text(title);
+        let text = terminal::harmless(&self.redactor.text(text));
         let longest = text
             .split(|character| character != '`')
             .map(str::len)
@@ -68,9 +72,10 @@ impl Log {
             .unwrap_or(0);
         let fence = "`".repeat(longest.max(2) + 1);
         let body = format!("{fence}text\n{}\n{fence}", text.trim_end_matches('\n'));
-        self.write(&match self.is_folded {
-            true => format!("<details>\n<summary>{title}</summary>\n\n{body}\n\n</details>\n\n"),
-            false => format!("## {title}\n\n{body}\n\n"),
+        self.write(&if self.is_folded {
+            format!("<details>\n<summary>{title}</summary>\n\n{body}\n\n</details>\n\n")
+        } else {
+            format!("## {title}\n\n{body}\n\n")
         });
     }
 

@@ -1,137 +1,77 @@
-//! Which task a command line means, and what is kept of it so that a later one can go on.
+//! `fellow --task`: starts a run, gives it a further task, or goes on with it.
 
-use std::path::{Path, PathBuf};
+use std::io::{self, IsTerminal, Read};
 
-use serde::{Deserialize, Serialize};
-use uuid::Uuid;
-
+use super::runner::Runner;
 use crate::{
-    cli::{args::Args, files, project::Project, terminal::shell_word},
-    config::Config,
-    conversation::{Conversation, FileStore},
-    error::Error,
-    message::is_legal_name,
+    Error,
+    cli::{exit::Exit, session::Session},
+    text_file::decoding,
 };
 
-const JOURNALS: &str = ".fellow/journals";
+const MAX_STDIN_BYTES: usize = 8 << 20;
 
-pub(in crate::cli) struct Task {
-    id: TaskId,
-    text: String,
-    is_follow_up: bool,
+pub(in crate::cli) async fn task(session: &Session<'_>) -> Result<Exit, Error> {
+    let interrupted = session.signals.interrupted();
+    let Some(given) = interrupted.run_until_cancelled(given_task(session)).await else {
+        return Ok(Exit::Interrupted);
+    };
+    let given = given?.map(|text| session.redactor.text(&text));
+    let project = session.project;
+    let earlier = project.earlier.as_ref().map(|record| &record.task);
+    let Some(current) = given.as_ref().or(earlier) else {
+        return Err(Error::setup(match &project.run_id {
+            Some(id) => format!("no run in this folder has the id {id}: check it, or give `--task` to start one"),
+            None => "there is no task: give `--task \"...\"`, or try `fellow chat`. See `fellow --help`.".to_owned(),
+        }));
+    };
+
+    let mut runner = Runner::open(session, Some(current)).await?;
+    // The same command line again takes up a run that was cut short, and repeats one that is done.
+    let takes_up = given.as_ref() == earlier && runner.is_unfinished();
+    let is_new = runner.is_new();
+    if is_new || given.is_some() && !takes_up {
+        runner.prompt(current).await?;
+    }
+    if is_new {
+        runner.add_opening().await?;
+    }
+    runner.announce(is_new);
+    runner.work().await
 }
 
-struct TaskId {
-    shown: String,
-    /// The form in paths, where a UUID has no dashes.
-    plain: String,
-}
-
-/// What a run needs beside its conversation.
-#[derive(Serialize, Deserialize)]
-struct Kept {
-    task: String,
-    config_file: Option<PathBuf>,
-}
-
-/// The config file that was named when the task of this id last ran.
-pub(in crate::cli) fn config_file_of(id: &str) -> Option<PathBuf> {
-    files::read_json::<Kept>(&TaskId::parse(id).ok()?.kept_at())?.config_file
-}
-
-impl TaskId {
-    fn parse(id: &str) -> Result<Self, Error> {
-        match Uuid::try_parse(id) {
-            Ok(uuid) => Ok(Self::of(uuid)),
-            Err(_) if is_legal_name(id) => Ok(Self {
-                shown: id.to_owned(),
-                plain: id.to_owned(),
-            }),
-            Err(_) => Err(Error::setup(
-                "a task's id is a UUID, or 1 to 64 ASCII letters, digits, `_` or `-`",
-            )),
+async fn given_task(session: &Session<'_>) -> Result<Option<String>, Error> {
+    let args = session.args;
+    let project = session.project;
+    // To name a run goes on with it, even if the file has a task that `--task` once overrode.
+    let goes_on = project.earlier.is_some() && (args.task_id.is_some() || args.continues);
+    let text = match (args.task.as_deref(), project.config.task()) {
+        (Some("-"), _) => read_stdin().await?,
+        (Some(text), _) => text.to_owned(),
+        (None, Some(text)) if !goes_on => text.to_owned(),
+        (None, _) if project.earlier.is_none() && !io::stdin().is_terminal() => {
+            read_stdin().await?
         }
-    }
-
-    fn of(uuid: Uuid) -> Self {
-        Self {
-            shown: uuid.to_string(),
-            plain: uuid.simple().to_string(),
-        }
-    }
-
-    fn kept_at(&self) -> PathBuf {
-        Path::new(JOURNALS).join(format!("{}.task.json", self.plain))
-    }
+        (None, _) => return Ok(None),
+    };
+    Ok(if text.trim().is_empty() {
+        None
+    } else {
+        Some(text)
+    })
 }
 
-impl Task {
-    pub(in crate::cli) fn resolve(args: &Args, project: &Project) -> Result<Self, Error> {
-        let config = &project.config;
-        let id = config
-            .task_id()
-            .map_or_else(|| Ok(TaskId::of(Uuid::new_v4())), TaskId::parse)?;
-        let earlier = files::read_json::<Kept>(&id.kept_at()).map(|kept| kept.task);
-        // `--task_id` alone goes on, even if the file has a task that `--task` once overrode.
-        let goes_on = earlier.is_some() && args.task_id.is_some() && args.task.is_none();
-        let given = config
-            .task()
-            .filter(|task| !goes_on && !task.trim().is_empty());
-        let is_follow_up = given.is_some() && earlier.is_some() && given != earlier.as_deref();
-        match (given.map(String::from).or(earlier), config.task_id()) {
-            (Some(text), _) => Ok(Self {
-                id,
-                text,
-                is_follow_up,
-            }),
-            (None, Some(id)) => Err(Error::setup(format!(
-                "no run in this folder has the id {id}: check it, or give `--task` to start one"
-            ))),
-            (None, None) => Err(Error::setup(
-                "there is no task: give `--task \"...\"`, or `task` in the config. See `fellow --help`.",
-            )),
-        }
+async fn read_stdin() -> Result<String, Error> {
+    let read = || io::read_to_string(decoding(io::stdin()).take(MAX_STDIN_BYTES as u64 + 1));
+    let text = tokio::task::spawn_blocking(read)
+        .await
+        .unwrap_or_else(|error| Err(error.into()));
+    let text =
+        text.map_err(|error| Error::setup(format!("cannot read the task from stdin: {error}")))?;
+    if text.len() > MAX_STDIN_BYTES {
+        return Err(Error::setup(
+            "the task on stdin is larger than the limit of 8 MiB",
+        ));
     }
-
-    pub(in crate::cli) fn describe_in(&self, config: &mut Config) {
-        (config.task, config.task_id) = (Some(self.text.clone()), Some(self.id.shown.clone()));
-    }
-
-    pub(super) fn id(&self) -> &str {
-        &self.id.shown
-    }
-
-    pub(super) fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// Whether it is a new task for the conversation of an earlier one.
-    pub(super) fn is_follow_up(&self) -> bool {
-        self.is_follow_up
-    }
-
-    pub(super) fn path(&self, template: &str) -> PathBuf {
-        template.replace("{{task_id}}", &self.id.plain).into()
-    }
-
-    pub(super) async fn conversation(&self) -> Result<Conversation, Error> {
-        Conversation::open(FileStore::new(JOURNALS), &self.id.plain).await
-    }
-
-    pub(super) fn save(&self, project: &Project) -> Result<(), Error> {
-        let kept = Kept {
-            task: self.text.clone(),
-            config_file: project.config_file.clone(),
-        };
-        files::write_json(&self.id.kept_at(), &kept)
-    }
-
-    pub(super) fn command_to_go_on(&self, args: &Args) -> String {
-        let flags: String = args
-            .to_repeat
-            .iter()
-            .map(|word| shell_word(word) + " ")
-            .collect();
-        format!("fellow {flags}--task_id {}", self.id.shown)
-    }
+    Ok(text.trim_end().to_owned())
 }

@@ -1,5 +1,7 @@
 //! The policy that keeps certain values out of certain fields.
 
+use std::path::Path;
+
 use async_trait::async_trait;
 use glob::Pattern;
 use serde_json::Value;
@@ -14,8 +16,9 @@ use crate::{
 /// Denies a call if one of the named fields, or an element of a list in one, matches a glob.
 ///
 /// `*` also crosses `/`, and a leading `**/` also matches nothing. A value is tried both as it is
-/// and as a path in its shortest form, so `./a/../.git/x` counts as `.git/x`. Only the text is
-/// judged: links are not followed.
+/// and as a path in its shortest form, so `./a/../.git/x` counts as `.git/x`. The built-in
+/// commands also judge the path that the value leads to, and leave matching files out of listings
+/// and searches.
 ///
 /// ```
 /// let policy = fellow::policy::DenyIfFieldInBlacklist::new(["filepath"], ["**/.git/*", "*.env"])?;
@@ -76,15 +79,12 @@ fn shortest_path(text: &str) -> String {
             piece => kept.push(piece),
         }
     }
-    format!(
-        "{}{}",
-        if text.starts_with(['/', '\\']) {
-            "/"
-        } else {
-            ""
-        },
-        kept.join("/")
-    )
+    let root = if text.starts_with(['/', '\\']) {
+        "/"
+    } else {
+        ""
+    };
+    format!("{root}{}", kept.join("/"))
 }
 
 #[async_trait]
@@ -101,6 +101,18 @@ impl Policy for DenyIfFieldInBlacklist {
             .iter()
             .find_map(objection)
             .map_or(Decision::Allow, Decision::Deny))
+    }
+
+    fn forbids_path(&self, field: &str, path: &str) -> bool {
+        // `**/build/*` speaks of the project, and not of the folders that it happens to be in.
+        let is_absolute = Path::new(path).is_absolute();
+        let applies = |glob: &&Pattern| Path::new(glob.as_str()).is_absolute() == is_absolute;
+        self.fields.iter().any(|own| own == field)
+            && self
+                .blacklist
+                .iter()
+                .filter(applies)
+                .any(|glob| glob.matches(path))
     }
 
     fn name(&self) -> &str {

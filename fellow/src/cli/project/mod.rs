@@ -1,0 +1,14 @@
+//! The folder that the binary was started in: its config, its secrets, and what it may do.
+
+pub(super) mod consent;
+mod layout;
+mod open;
+mod redact;
+pub(super) mod secrets;
+mod trust;
+
+pub(super) use layout::{CONFIG_FILE, Kind, manifest_path};
+pub(super) use open::Project;
+pub(super) use redact::Redactor;
+pub(super) use secrets::Secrets;
+pub(super) use trust::{Standing, Watch};
