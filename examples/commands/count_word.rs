@@ -19,12 +19,12 @@ struct Settings {
 fn count_word(args: CountWordInput, ctx: &Context) -> anyhow::Result<String> {
     let settings: Settings = ctx.config().settings()?;
     let text = std::fs::read_to_string(&args.filepath)?;
-    let count = match settings.ignore_case {
-        true => text
-            .to_lowercase()
+    let count = if settings.ignore_case {
+        text.to_lowercase()
             .matches(&args.word.to_lowercase())
-            .count(),
-        false => text.matches(&args.word).count(),
+            .count()
+    } else {
+        text.matches(&args.word).count()
     };
     Ok(format!("The word '{}' appears {count} times.", args.word))
 }

@@ -35,12 +35,15 @@ pub(crate) struct CommandList(pub(crate) IndexMap<String, CommandEntry>);
 #[serde(
     default,
     deny_unknown_fields,
-    expecting = "a map with the key `policies`"
+    expecting = "a map with the keys `policies` and `on_demand`"
 )]
 pub(crate) struct CommandEntry {
     /// `None` keeps the policies that the command came with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) policies: Option<Vec<PolicyEntry>>,
+    /// `None` leaves it to the command's MCP server, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) on_demand: Option<bool>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -150,7 +153,9 @@ impl<'de> Visitor<'de> for Entries<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         while let Some((name, entry)) = entries.next_entry::<String, Option<CommandEntry>>()? {
             let listed = self.list.0.entry(name).or_default();
-            if let Some(policies) = entry.and_then(|entry| entry.policies) {
+            let entry = entry.unwrap_or_default();
+            listed.on_demand = entry.on_demand.or(listed.on_demand);
+            if let Some(policies) = entry.policies {
                 listed.policies.get_or_insert_default().extend(policies);
             }
         }

@@ -111,6 +111,7 @@ pub(crate) struct McpServer {
     #[serde(deserialize_with = "default_if_null")]
     pub(crate) headers: BTreeMap<String, String>,
     pub(crate) trusted: bool,
+    pub(crate) on_demand: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

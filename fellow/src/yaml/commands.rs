@@ -77,6 +77,31 @@ pub(super) fn enabled(config: &Config, catalog: &Catalog) -> Result<Registry, Er
     available.subset(names)
 }
 
+/// Takes out the commands that the config marks as on demand. The most specific mark counts.
+pub(super) fn take_on_demand(
+    enabled: &mut Registry,
+    config: &Config,
+    catalog: &Catalog,
+) -> Registry {
+    let mark_of = |name: &str| config.commands.0.get(name)?.on_demand;
+    let is_on_demand = |name: &String| {
+        let by_server = || {
+            let (server, _) = catalog
+                .servers
+                .iter()
+                .find(|(_, tools)| tools.contains(name))?;
+            mark_of(server).or(Some(config.mcp_servers.get(server)?.on_demand))
+        };
+        mark_of(name).or_else(by_server) == Some(true)
+    };
+    let names = enabled.iter().map(|command| command.name().to_owned());
+    let names: Vec<_> = names.filter(is_on_demand).collect();
+    names
+        .iter()
+        .filter_map(|name| enabled.remove(name))
+        .collect()
+}
+
 fn unknown_command(config: &Config, catalog: &Catalog, available: &Registry, name: &str) -> Error {
     let known = available
         .iter()

@@ -70,7 +70,7 @@ impl Config {
     pub fn agent(&self, available: impl Into<Catalog>) -> Result<AgentBuilder, Error> {
         let catalog = available.into();
         let commands = commands::enabled(self, &catalog)?;
-        self.assemble(client::build(self, &catalog)?, commands)
+        self.assemble(client::build(self, &catalog)?, commands, &catalog)
     }
 
     /// Like [`agent`](Self::agent), with this client in place of the one that the config names.
@@ -79,7 +79,8 @@ impl Config {
         client: impl Client,
         available: impl Into<Catalog>,
     ) -> Result<AgentBuilder, Error> {
-        self.assemble(client, self.registry(available)?)
+        let catalog = available.into();
+        self.assemble(client, commands::enabled(self, &catalog)?, &catalog)
     }
 
     /// The commands that the config enables, under its policies. It needs no model.
@@ -87,13 +88,20 @@ impl Config {
         commands::enabled(self, &available.into())
     }
 
-    fn assemble(&self, client: impl Client, commands: Registry) -> Result<AgentBuilder, Error> {
+    fn assemble(
+        &self,
+        client: impl Client,
+        mut commands: Registry,
+        catalog: &Catalog,
+    ) -> Result<AgentBuilder, Error> {
+        let on_demand = commands::take_on_demand(&mut commands, self, catalog);
         let mut instructions = self.introduction();
         if self.planning.active {
             instructions = format!("{}\n\n{}", instructions.trim_end(), self.planning.prompt);
         }
         let mut builder = Agent::builder(client)
             .commands(commands)
+            .commands_on_demand(on_demand)
             .config(self.clone())
             .instructions(instructions)
             .max_steps(self.max_steps());

@@ -305,9 +305,32 @@ async fn a_host_can_bring_its_own_client() {
 #[tokio::test]
 async fn a_folder_compiles_into_a_host() {
     let registry = fellow::commands_in!("tests/cli/commands");
-    assert_eq!(names(&registry), ["greet", "say-goodbye"]);
+    assert_eq!(names(&registry), ["greet", "say-goodbye", "next-number"]);
+    for number in ["7", "8"] {
+        assert_eq!(call(&registry, "next-number", "{}").await, number);
+    }
     assert_eq!(
         call(&registry, "say-goodbye", r#"{"name": "Ada"}"#).await,
         "Goodbye, Ada."
     );
+}
+
+#[tokio::test]
+async fn a_command_on_demand_is_not_sent_and_keeps_its_policies() {
+    let config = "commands: {tell: , look: {on_demand: yes}, wipe: {on_demand: yes}}\nplanning: {active: no}";
+    let client = ScriptedClient::new()
+        .call(
+            "call_command",
+            json!({"name": "look", "arguments": {"filepath": ".git/config"}}),
+        )
+        .call("call_command", json!({"name": "wipe", "arguments": {}}));
+    let builder = Config::from_yaml(config)
+        .unwrap()
+        .agent_with_client(client.clone(), available());
+    let outcome = builder.unwrap().build().unwrap().run("Go.").await.unwrap();
+    let second = &client.requests()[1];
+    let sent: Vec<_> = second.commands().iter().map(|spec| spec.name()).collect();
+    assert_eq!(sent, ["tell", "find_commands", "call_command"]);
+    assert!(second.last_text().contains("blacklist"));
+    assert_eq!(outcome.pending()[0].name(), "wipe");
 }

@@ -306,6 +306,65 @@ async fn a_command_has_its_own_crates_and_the_secrets() {
 }
 
 #[tokio::test]
+#[ignore = "needs cargo and a lasting FELLOW_CACHE_DIR; .ci/full runs it"]
+async fn every_form_of_command_works_and_gets_the_whole_config() {
+    let mut project = project("forms");
+    project.fellow(&["init"]).await.exits(0);
+    project.write(
+        ".fellow/commands/shop.rs",
+        r#"use fellow::{Context, Error, State, command};
+
+        pub struct Shop(String);
+
+        #[command]
+        impl Shop {
+            pub fn new() -> std::io::Result<Self> {
+                std::fs::read_to_string("stock").map(Self)
+            }
+
+            /// Tells the stock.
+            #[command(name = "stock", read_only)]
+            async fn tell(&self, ctx: &Context) -> Result<String, Error> {
+                let model: String = ctx.config().get("ai_client.config.model")?;
+                let limit: u32 = ctx.config().get("steps_limit")?;
+                Ok(format!("{} {model} {limit} {}", self.0, ctx.task()))
+            }
+        }
+
+        pub struct Plain;
+
+        #[command]
+        impl Plain {
+            /// Adds.
+            #[command]
+            fn add(#[arg] a: i64, rate: State<Rate>) -> i64 {
+                a + rate.0
+            }
+        }
+
+        pub struct Rate(i64);
+
+        pub fn state() -> Rate {
+            Rate(2)
+        }"#,
+    );
+    let calls = [("stock", json!({})), ("add", json!({"a": 40}))];
+    let model = project
+        .model([Script::calls(calls), Script::text("Done.")])
+        .await;
+    project.write("fellow.yml", "commands: [stock, add]");
+    let task = ["--task", "Count.", "--steps_limit", "5"];
+    project
+        .fellow(&task)
+        .await
+        .fails("the custom code cannot start");
+    project.write("stock", "plenty");
+    let ran = project.fellow(&task).await.exits(0);
+    ran.prints(&format!("plenty {} 5 Count.\n", fellow::DEFAULT_MODEL));
+    assert_eq!(model.last().last_text(), "42");
+}
+
+#[tokio::test]
 async fn the_editors_manifest_names_the_source_that_cargo_installed_from() {
     let version = env!("CARGO_PKG_VERSION");
     for (source, expected) in [

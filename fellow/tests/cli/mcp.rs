@@ -183,3 +183,33 @@ async fn servers_as_claude_code_and_cursor_write_them_work() {
         .fails("line 2")
         .warns("SSE");
 }
+
+#[tokio::test]
+async fn a_server_can_be_on_demand_but_for_one_tool() {
+    let mut project = Project::new();
+    project.write("a.txt", "content");
+    project.fellow(&["trust"]).await.exits(0);
+    let call = json!({"name": "files_view_file", "arguments": {"filepath": "a.txt"}});
+    let model = project
+        .model([Script::call("call_command", call), Script::text("Done.")])
+        .await;
+    let config = json!({
+        "commands": {"files": null, "files_list_files": {"on_demand": false}},
+        "mcp_servers": {"files": {"command": BINARY, "args": ["mcp"], "on_demand": true}},
+    });
+    project.write("other.yml", config.to_string());
+    project
+        .fellow(&["--config", "other.yml", "--task", "Go."])
+        .await
+        .exits(0);
+    assert_eq!(
+        offered(&model.last().body),
+        [
+            "call_command",
+            "files_list_files",
+            "find_commands",
+            "make_plan"
+        ]
+    );
+    assert_eq!(model.last().last_text(), "content");
+}
