@@ -151,7 +151,7 @@ async fn a_waiting_conversation_is_copied_from_files_and_back() {
         .unwrap();
     assert_eq!((texts(&back), payments.count()), (records(&PAID), 1));
     let in_files = FileStore::new(&folder).read("third", 0).await.unwrap();
-    assert_eq!(in_files, store.read("second", 0).await.unwrap());
+    assert!(in_files.starts_with(&store.read("second", 0).await.unwrap()));
 }
 
 #[tokio::test]

@@ -10,8 +10,8 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::{
-    cluster::{execute, fresh_url, pooled_url},
-    fixtures::{open, records, soon},
+    cluster::{execute, fresh_url, number, pooled_url},
+    fixtures::{Payments, open, records, soon},
     proxy::{Fault, Proxy},
 };
 
@@ -180,4 +180,18 @@ async fn a_label_with_any_metadata_is_kept_without_a_look_at_the_records() {
         let other = ConversationQuery::new().metadata("a", "bc\0");
         assert!(all_ids(&store, other).await.is_empty());
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn a_run_leaves_nothing_to_be_labelled_later() {
+    let url = fresh_url().await;
+    let store = PostgresStore::connect(&url).await.unwrap();
+    let agent = Payments::default().agent().build().unwrap();
+    let chat = open(&store, "a").await;
+    agent.run("go").conversation(&chat).await.unwrap();
+    chat.copy_to(store, "b").await.unwrap();
+    let labelled =
+        "SELECT count(*) FROM fellow_conversations WHERE NOT needs_label AND NOT unfinished";
+    assert_eq!(number(&url, labelled).await, 2);
 }

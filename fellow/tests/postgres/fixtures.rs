@@ -36,6 +36,15 @@ pub(crate) fn records(texts: &[&str]) -> Vec<String> {
     texts.iter().map(|text| text.to_string()).collect()
 }
 
+/// How many of the records are entries of this type.
+pub(crate) fn entries(journal: &[String], of_type: &str) -> usize {
+    let start = format!(r#"{{"type":"{of_type}""#);
+    journal
+        .iter()
+        .filter(|record| record.starts_with(&start))
+        .count()
+}
+
 pub(crate) fn texts(conversation: &Conversation) -> Vec<String> {
     conversation
         .history()

@@ -17,7 +17,7 @@ use tokio::{
 
 use crate::{
     cluster::Cluster,
-    fixtures::{open, texts, until},
+    fixtures::{entries, open, texts, until},
     replica::{self, EFFECTS_EACH, Fact, RUNS_AT_ONCE},
 };
 
@@ -125,8 +125,8 @@ async fn verify(store: &PostgresStore, facts: &[Fact]) {
 
     let mut interrupted = 0;
     for (id, journal) in &journals {
-        // A header, the prompt and the answer; and for each effect a reply, a start and a result.
-        assert_eq!(journal.len(), 3 + 3 * EFFECTS_EACH, "{journal:#?}");
+        let counts = ["prompt", "reply", "call_finished"].map(|of_type| entries(journal, of_type));
+        assert_eq!(counts, [1, EFFECTS_EACH + 1, EFFECTS_EACH], "{journal:#?}");
         let texts = texts(&open(store, id).await);
         assert_eq!(texts.last().unwrap(), "done");
         for number in 0..EFFECTS_EACH {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use fellow::{
-    Agent, Context, ErrorKind, PostgresStore, State, Store, command, commands,
+    Agent, Context, ErrorKind, Event, PostgresStore, State, Store, command, commands,
     testing::ScriptedClient,
 };
 use futures_util::FutureExt;
@@ -221,4 +221,23 @@ async fn a_thousand_runs_hold_and_renew_their_leases_on_ten_connections() {
     for outcome in runs.join_all().await {
         assert_eq!(outcome.unwrap().text(), "done");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn readers_that_stall_hold_no_connection() {
+    let store = PostgresStore::connect(fresh_url().await).await.unwrap();
+    let agent = Payments::default().agent().build().unwrap();
+    let mut stalled = Vec::new();
+    for id in 0..20 {
+        let chat = open(&store, &id.to_string()).await;
+        let mut events = agent.run("go").conversation(&chat).stream();
+        while !matches!(events.next().await.unwrap().unwrap(), Event::Result { .. }) {}
+        stalled.push(events);
+    }
+    let chat = open(&store, "another").await;
+    assert_eq!(
+        agent.run("go").conversation(&chat).await.unwrap().text(),
+        "done"
+    );
 }

@@ -3,9 +3,12 @@
 
 mod cluster;
 mod contract;
+mod crashes;
 mod finding;
 mod fixtures;
 mod fleet;
+#[path = "../agent/crashes/kills/mod.rs"]
+mod kills;
 mod leases;
 mod outages;
 mod pooler;

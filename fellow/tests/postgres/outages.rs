@@ -9,7 +9,8 @@ use tokio::time::sleep;
 use crate::{
     cluster::{Cluster, execute, fresh_url, number},
     fixtures::{
-        PAID, Payments, SHORT_LEASE, once_free, open, records, short_lease_store, soon, texts,
+        PAID, Payments, SHORT_LEASE, entries, once_free, open, records, short_lease_store, soon,
+        texts,
     },
     proxy::{Fault, Proxy},
 };
@@ -39,7 +40,7 @@ async fn a_run_outlasts_the_loss_of_any_one_request_or_answer() {
             assert_eq!(outcome.expect(&case).text(), "done");
             assert_eq!(payments.count(), 1, "{case}");
             assert_eq!(texts(&open(&direct, &id).await), PAID, "{case}");
-            assert_eq!(direct.read(&id, 0).await.unwrap().len(), 6, "{case}");
+            assert_eq!(direct.read(&id, 0).await.unwrap().len(), 8, "{case}");
             if !proxy.has_struck() {
                 assert!(request > 9, "a run makes more requests than {request}");
                 break;
@@ -90,7 +91,10 @@ async fn an_outage_past_the_timeout_is_an_error_that_can_be_resumed() {
         (texts(&open(&store, "a").await), payments.count()),
         (records(&PAID), 1)
     );
-    assert_eq!(store.read("a", 0).await.unwrap().len(), 6);
+    assert_eq!(
+        entries(&store.read("a", 0).await.unwrap(), "call_finished"),
+        1
+    );
 }
 
 #[tokio::test]

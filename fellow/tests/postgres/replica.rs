@@ -10,8 +10,8 @@ use std::{
 };
 
 use fellow::{
-    Agent, Call, Client, Context, Conversation, Error, ErrorKind, Lease, Message, PostgresStore,
-    Reply, Request, State, Stop, Store, command, commands,
+    Agent, Call, Client, Context, Conversation, Error, ErrorKind, Label, Lease, Message,
+    PostgresStore, Reply, Request, State, Stop, Store, command, commands,
 };
 use serde::{Deserialize, Serialize};
 use tokio::{task::JoinSet, time::sleep};
@@ -202,9 +202,20 @@ impl Store for Witness<PostgresStore> {
 
 #[fellow::async_trait]
 impl Lease for Witness<(String, Box<dyn Lease>)> {
-    async fn append(&self, position: u64, records: Vec<String>) -> Result<(), Error> {
+    async fn append(&self, _: u64, _: Vec<String>) -> Result<(), Error> {
+        panic!("Fellow labels every append");
+    }
+
+    async fn append_labelled(
+        &self,
+        position: u64,
+        records: Vec<String>,
+        label: &Label,
+    ) -> Result<(), Error> {
         let (id, lease) = &self.inner;
-        lease.append(position, records.clone()).await?;
+        lease
+            .append_labelled(position, records.clone(), label)
+            .await?;
         self.ledger.note(Fact::Acknowledged {
             id: id.clone(),
             position: position as usize,

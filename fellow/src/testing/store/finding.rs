@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     agent::Agent,
     command::{Command, Registry},
-    conversation::{Conversation, ConversationQuery, ConversationStatus, Store},
+    conversation::{Conversation, ConversationInfo, ConversationQuery, ConversationStatus, Store},
     error::Error,
     testing::ScriptedClient,
 };
@@ -23,6 +23,7 @@ pub(super) async fn check(store: &(impl Store + Clone), own: &str) -> Result<(),
     let shelf = Shelf { store, own };
     tells_each_status(&shelf).await?;
     gives_pages_newest_first(&shelf).await?;
+    filters_by_metadata(&shelf).await?;
     labels_what_came_without_a_label(&shelf).await
 }
 
@@ -151,6 +152,64 @@ async fn gives_pages_newest_first(shelf: &Shelf<'_, impl Store + Clone>) -> Resu
     assert_eq!(
         names, expected,
         "pages give each once, the last to change first"
+    );
+    shelf.clear().await
+}
+
+async fn filters_by_metadata(shelf: &Shelf<'_, impl Store + Clone>) -> Result<(), Error> {
+    const ODD: &str = "nul \0, '); -- 🦀";
+    for (name, user, team) in [
+        ("a", "ada", "x"),
+        ("b", "ada", "y"),
+        ("c", "Ada", "x"),
+        ("d", ODD, "x"),
+    ] {
+        let chat = shelf.open(name).await?;
+        chat.set_metadata("user", user).await?;
+        chat.set_metadata("team", team).await?;
+    }
+    let of = |user| ConversationQuery::new().metadata("user", user);
+    assert_eq!(
+        shelf.names(of("ada")).await?,
+        ["b", "a"],
+        "a value matches exactly"
+    );
+    assert!(
+        shelf.names(of("ad")).await?.is_empty(),
+        "the start of a value does not match"
+    );
+    assert_eq!(
+        shelf.names(of(ODD)).await?,
+        ["d"],
+        "a value may be any text"
+    );
+    assert_eq!(
+        shelf.names(of("ada").metadata("team", "x")).await?,
+        ["a"],
+        "all keys must match"
+    );
+
+    shelf.open("a").await?.set_metadata("user", "grace").await?;
+    assert_eq!(
+        shelf.names(of("ada")).await?,
+        ["b"],
+        "an earlier value does not match"
+    );
+    let page = shelf.store.find(&of("grace")).await?;
+    let found = page
+        .conversations()
+        .iter()
+        .find(|found| found.id() == shelf.id("a"));
+    let metadata = shelf.open("a").await?.metadata();
+    assert_eq!(
+        found.map(ConversationInfo::metadata),
+        Some(&metadata),
+        "the latest metadata comes back"
+    );
+    let times = found.and_then(|found| found.created_at().zip(found.updated_at()));
+    assert!(
+        times.is_some_and(|(created, updated)| created < updated),
+        "it began before it changed: {times:?}"
     );
     shelf.clear().await
 }

@@ -54,7 +54,6 @@ async fn statuses(store: &impl Store) -> Vec<ConversationStatus> {
 }
 
 #[tokio::test]
-#[ignore = "needs the times of journal format 2"]
 async fn the_defaults_pass_the_suite() {
     let folder = tempdir().unwrap();
     check_store(Minimal(FileStore::new(&folder))).await;

@@ -2,7 +2,14 @@
 
 mod finding;
 
-use std::{fs, time::Duration};
+use std::{
+    fs,
+    sync::{
+        RwLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use fellow::{Agent, Conversation, ErrorKind, FileStore, Store, testing::check_store};
 use serde_json::Value;
@@ -256,4 +263,46 @@ async fn file_names_stay_as_they_were_released() {
         fs::write(folder.path().join(foreign), VERSION_1).unwrap();
     }
     assert_eq!(FileStore::new(&folder).list().await.unwrap().len(), 6);
+}
+
+#[test]
+fn handlers_that_block_do_not_starve_the_store() {
+    /// More than the 512 threads of tokio's blocking pool.
+    const RUNS: usize = 520;
+    static STARTED: AtomicUsize = AtomicUsize::new(0);
+    static GATE: RwLock<()> = RwLock::new(());
+
+    /// Blocks until the gate opens.
+    #[fellow::command]
+    fn block() {
+        STARTED.fetch_add(1, Ordering::SeqCst);
+        drop(GATE.read());
+    }
+
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let _closed = GATE.write().unwrap();
+    let folder = tempdir().unwrap();
+    let scene = async {
+        for _ in 0..RUNS {
+            let agent = Agent::builder(script().call("block", "{}").text("Done."));
+            agent
+                .commands(fellow::commands![block])
+                .build()
+                .unwrap()
+                .run("Block.")
+                .spawn();
+        }
+        while STARTED.load(Ordering::SeqCst) < 512 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        let agent = Agent::builder(script().text("Hi.")).build().unwrap();
+        agent
+            .run("Hi.")
+            .conversation(&open(&folder).await.unwrap())
+            .await
+            .unwrap()
+    };
+    let outcome =
+        runtime.block_on(async { tokio::time::timeout(Duration::from_secs(120), scene).await });
+    assert_eq!(outcome.expect("the store is starved").text(), "Hi.");
 }

@@ -1,14 +1,21 @@
 //! Real processes that are killed, or whose disk fills up. Each test is also its own child process.
 
+mod in_files;
+mod kills;
+
 use std::{
     env, fs,
     io::{BufRead, BufReader, Write},
     path::{Path, PathBuf},
     process::{Command as Process, Stdio},
+    sync::Mutex,
     time::Duration,
 };
 
-use fellow::{Agent, Command, Context, Conversation, ErrorKind, FileStore, Role, Stop};
+use fellow::{
+    Agent, Command, Context, Conversation, ConversationQuery, ConversationStatus, ErrorKind,
+    FileStore, Role, Stop, Store,
+};
 use tempfile::tempdir;
 
 use crate::fixtures::*;
@@ -206,4 +213,39 @@ async fn a_full_disk_ends_the_run_before_any_unrecorded_effect() {
         assert_has(&String::from_utf8_lossy(&ran.stdout), &["1 passed"]);
         recover(folder.path()).await;
     }
+}
+
+#[tokio::test]
+async fn a_run_goes_on_when_its_process_has_no_file_descriptors_left() {
+    let Some(folder) = env::var_os(FOLDER) else {
+        let folder = tempdir().unwrap();
+        let test = "a_run_goes_on_when_its_process_has_no_file_descriptors_left";
+        let mut child = Process::new("sh");
+        child
+            .args(["-c", "ulimit -n 64; exec \"$@\"", "sh"])
+            .args(child_arguments(test));
+        let ran = child.env(FOLDER, folder.path()).output().unwrap();
+        return assert_has(&String::from_utf8_lossy(&ran.stdout), &["1 passed"]);
+    };
+    static HOARD: Mutex<Vec<fs::File>> = Mutex::new(Vec::new());
+    let client = model(|request| {
+        let files = std::iter::from_fn(|| fs::File::open("/dev/null").ok());
+        HOARD.lock().unwrap().extend(files);
+        Ok(match request.messages().len() {
+            1 => calls([("pay", n(1))]),
+            _ => says("Done."),
+        })
+    });
+    let effects = Effects::default();
+    let agent = clerk(client, &effects).build().unwrap();
+    let store = FileStore::new(folder);
+    let chat = Conversation::open(store.clone(), "chat").await.unwrap();
+    agent.run("Pay.").conversation(&chat).await.unwrap();
+    HOARD.lock().unwrap().clear();
+
+    assert_eq!(effects.list(), ["pay 1"]);
+    let reopened = Conversation::open(store.clone(), "chat").await.unwrap();
+    assert_eq!(results(&reopened), ["pay 1 done"]);
+    let page = store.find(&ConversationQuery::new()).await.unwrap();
+    assert_eq!(page.conversations()[0].status(), ConversationStatus::Idle);
 }

@@ -1,0 +1,7 @@
+//! The tests that kill a process at 200 points, for any kind of store.
+
+mod harness;
+pub(crate) mod nested;
+pub(crate) mod payments;
+
+pub(crate) use harness::Backend;
