@@ -44,6 +44,7 @@ use crate::{
 #[must_use = "a stream gives events only while it is polled"]
 pub struct Events {
     items: BoxStream<'static, Result<Event, Error>>,
+    feed: Arc<Feed>,
     control: Arc<Control>,
     run: OwnRun,
     has_ended: bool,
@@ -51,7 +52,7 @@ pub struct Events {
 
 /// The run, if it belongs to this stream.
 enum OwnRun {
-    NotStarted(Box<RunOptions>, Arc<Feed>),
+    NotStarted(Box<RunOptions>),
     Started { _task: OwnedTask },
     None,
 }
@@ -59,17 +60,18 @@ enum OwnRun {
 impl Events {
     pub(super) fn of_own_run(options: RunOptions) -> Self {
         let feed = Feed::new(&options.conversation, Pace::Reader);
-        let mut events = Self::new(feed.clone(), Arc::default());
-        events.run = OwnRun::NotStarted(Box::new(options), feed);
+        let mut events = Self::new(feed, Arc::default());
+        events.run = OwnRun::NotStarted(Box::new(options));
         events
     }
 
     pub(super) fn new(feed: Arc<Feed>, control: Arc<Control>) -> Self {
-        let items = stream::unfold(Cursor::new(feed), |mut cursor| async move {
+        let items = stream::unfold(Cursor::new(feed.clone()), |mut cursor| async move {
             Some((cursor.next().await, cursor))
         });
         Self {
             items: Box::pin(items),
+            feed,
             control,
             run: OwnRun::None,
             has_ended: false,
@@ -86,10 +88,17 @@ impl Events {
         self.control.cancel.cancel();
     }
 
+    /// The conversation's events from before the run's own. `None` if the run never began.
+    #[cfg(feature = "ui")]
+    pub(crate) async fn recorded_before(&mut self) -> Option<Vec<Event>> {
+        self.start();
+        self.feed.recorded_before().await
+    }
+
     fn start(&mut self) {
         self.run = match std::mem::replace(&mut self.run, OwnRun::None) {
-            OwnRun::NotStarted(options, feed) => OwnRun::Started {
-                _task: OwnedTask::spawn(feeding(*options, self.control.clone(), feed)),
+            OwnRun::NotStarted(options) => OwnRun::Started {
+                _task: OwnedTask::spawn(feeding(*options, self.control.clone(), self.feed.clone())),
             },
             other => other,
         };
