@@ -1,67 +1,106 @@
-//! A shop's support chat: an agent behind axum, with one plain page. `web_host [PORT [FOLDER]]`
+//! A shop's support chat and its manager's inbox: an agent behind axum. `web_host [PORT [FOLDER]]`
 
 mod chat;
+mod inbox;
+mod refusal;
 mod shop;
 mod users;
 
-use std::{env, net::Ipv4Addr, path::PathBuf, sync::Arc};
+use std::{
+    env, fs, io,
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Context;
+
 use axum::{
-    Router,
+    Extension, Json, Router,
     http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE},
-    response::Html,
     routing::get,
 };
-use fellow::Agent;
+use fellow::{
+    Agent, FileStore,
+    ui::{Chats, View},
+};
 use tokio::net::TcpListener;
-use users::Users;
+use tracing_subscriber::filter::LevelFilter;
+use users::{User, Users};
 
-const POLICY: &str = "default-src 'self'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+const INSTRUCTIONS: &str = "You help a shop's customer with their orders. A manager approves each \
+                            refund. Answer briefly, in plain text.";
 
-#[derive(Clone)]
-struct App {
-    agent: Agent,
-    users: Arc<Users>,
-}
+const POLICY: &str = "default-src 'self'; frame-ancestors 'none'";
+const SCRIPT: &str = "text/javascript";
+const FILES: [(&str, &str, &str); 6] = [
+    ("/", "text/html", include_str!("page/page.html")),
+    ("/page.css", "text/css", include_str!("page/page.css")),
+    ("/page.js", SCRIPT, include_str!("page/page.js")),
+    ("/common.js", SCRIPT, include_str!("page/common.js")),
+    ("/chat.js", SCRIPT, include_str!("page/chat.js")),
+    ("/inbox.js", SCRIPT, include_str!("page/inbox.js")),
+];
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
+    let log = tracing_subscriber::fmt().with_max_level(LevelFilter::WARN);
+    log.with_writer(io::stderr).init();
+
     let mut args = env::args().skip(1);
     let port = args.next().map_or(Ok(3000), |port| port.parse());
     let port = port.context("usage: web_host [PORT [FOLDER]]")?;
     let folder = PathBuf::from(args.next().unwrap_or_else(|| ".fellow/web-host".to_owned()));
+    let unusable = || format!("cannot keep data in {}", folder.display());
+    create_private_folder(&folder).with_context(unusable)?;
 
     let agent = Agent::builder(fellow_examples::client()?)
-        .instructions(
-            "You help a shop's customer with their orders. Answer briefly, in plain text.",
-        )
+        .instructions(INSTRUCTIONS)
         .commands(shop::commands())
+        .state(shop::Till::new(folder.join("refunds.txt")))
         .build()?;
-    let users = Users::load(&folder, ["Ada", "Grace"])
-        .with_context(|| format!("cannot keep the users in {}", folder.display()))?;
+    let users = vec![
+        User::customer("Ada"),
+        User::customer("Grace"),
+        User::manager("Sam"),
+    ];
+    let users = Users::load(&folder, users).with_context(unusable)?;
+
+    let store = FileStore::new(folder.join("chats"));
+    let chats = Chats::new(store, View::new().arguments(["refund"]), move |chat| {
+        let customer = chat.metadata().remove("user").unwrap_or_default();
+        agent.resume(chat).state(User::customer(customer))
+    });
 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
+    chats.resume_interrupted().await?;
     for (key, user) in users.iter() {
         println!("{}: http://{}/#{key}", user.name, listener.local_addr()?);
     }
-    let app = Router::new()
-        .route(
-            "/",
-            get((
-                [(CONTENT_SECURITY_POLICY, POLICY)],
-                Html(include_str!("page.html")),
-            )),
-        )
-        .route(
-            "/page.js",
-            get(([(CONTENT_TYPE, "text/javascript")], include_str!("page.js"))),
-        )
-        .route("/chats/{id}", get(chat::read).post(chat::act))
-        .with_state(App {
-            agent,
-            users: Arc::new(users),
-        });
+    let app = routes().layer(Extension(chats)).with_state(users);
     Ok(axum::serve(listener, app).await?)
+}
+
+fn routes() -> Router<Users> {
+    let mut routes = Router::new()
+        .route("/user", get(async |user: User| Json(user)))
+        .route("/chats", get(chat::list).post(chat::send))
+        .route("/chats/{id}", get(chat::read))
+        .route("/chats/{id}/stream", get(chat::rejoin))
+        .route("/inbox", get(inbox::list).post(inbox::decide));
+    for (path, content_type, text) in FILES {
+        let headers = [
+            (CONTENT_TYPE, content_type),
+            (CONTENT_SECURITY_POLICY, POLICY),
+        ];
+        routes = routes.route(path, get((headers, text)));
+    }
+    routes
+}
+
+fn create_private_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
 }

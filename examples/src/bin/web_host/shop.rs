@@ -1,8 +1,16 @@
 //! The commands. They learn who the user is from the run's state, and never from the model.
 
-use std::{fs::File, io, path::PathBuf};
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::PathBuf,
+    sync::{Mutex, PoisonError},
+};
 
-use fellow::{Registry, State, command, policy::RequireUserConfirmation};
+use fellow::{
+    Context, Registry, State, command,
+    policy::{Decision, Invocation},
+};
 
 use crate::users::User;
 
@@ -36,33 +44,58 @@ static ORDERS: [Order; 3] = [
 
 pub(crate) fn commands() -> Registry {
     let mut registry = fellow::commands![list_orders, refund];
-    registry.policy_for("refund", RequireUserConfirmation::new("Refund this order?"));
+    registry.policy_for("refund", ask_a_manager);
     registry
+}
+
+/// The chat goes on while the manager thinks it over.
+fn ask_a_manager(call: &Invocation, ctx: &Context) -> Decision {
+    let (Some(args), Some(user)) = (call.input::<RefundInput>(), ctx.state::<User>()) else {
+        return Decision::deny("a refund needs an order and a customer");
+    };
+    match args.checked_order(&user) {
+        Ok(Order {
+            number,
+            item,
+            dollars,
+            ..
+        }) => Decision::ask_in_background(format!("Refund order {number} ({item}, ${dollars})?")),
+        Err(problem) => Decision::deny(problem),
+    }
+}
+
+/// Stands for a payment service: a file with the order, the amount and the key of each refund.
+pub(crate) struct Till(Mutex<PathBuf>);
+
+impl Till {
+    pub(crate) fn new(file: PathBuf) -> Self {
+        Self(Mutex::new(file))
+    }
+
+    /// Pays once for each key, and refunds an order only once.
+    fn pay(&self, order: u32, dollars: u32, key: &str) -> io::Result<()> {
+        let path = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = File::options().create(true).append(true).open(&*path)?;
+        let paid = fs::read_to_string(&*path)?;
+        match paid
+            .lines()
+            .find(|line| line.starts_with(&format!("{order} ")))
+        {
+            Some(line) if line.ends_with(key) => Ok(()),
+            Some(_) => Err(io::Error::other("the order has been refunded before")),
+            None => file.write_all(format!("{order} ${dollars} {key}\n").as_bytes()),
+        }
+    }
 }
 
 fn orders_of(user: &User) -> impl Iterator<Item = &'static Order> {
     ORDERS.iter().filter(|order| order.customer == user.name)
 }
 
-/// The file whose presence says that the order was refunded.
-fn receipt(user: &User, order: &Order) -> PathBuf {
-    user.folder.join(format!("refund-{}", order.number))
-}
-
 /// Lists the customer's orders.
 #[command(read_only)]
 fn list_orders(user: State<User>) -> String {
-    let line = |order: &Order| {
-        let status = if receipt(&user, order).exists() {
-            "refunded"
-        } else {
-            "delivered"
-        };
-        format!(
-            "{}: {}, ${}, {status}",
-            order.number, order.item, order.dollars
-        )
-    };
+    let line = |order: &Order| format!("{}: {}, ${}", order.number, order.item, order.dollars);
     orders_of(&user).map(line).collect::<Vec<_>>().join("\n")
 }
 
@@ -70,16 +103,33 @@ fn list_orders(user: State<User>) -> String {
 struct RefundInput {
     /// The order's number
     order: u32,
+    /// How much to pay back, in whole dollars
+    #[schemars(range(min = 1))]
+    dollars: u32,
 }
 
-/// Refunds one of the customer's orders.
+impl RefundInput {
+    fn checked_order(&self, user: &User) -> Result<&'static Order, &'static str> {
+        match orders_of(user).find(|order| order.number == self.order) {
+            None => Err("the customer has no such order"),
+            Some(order) if self.dollars > order.dollars => Err("that is more than the order cost"),
+            Some(order) => Ok(order),
+        }
+    }
+}
+
+/// Refunds all or part of one of the customer's orders.
 #[command(idempotent)]
-fn refund(args: RefundInput, user: State<User>) -> io::Result<String> {
-    let order = orders_of(&user).find(|order| order.number == args.order);
-    let order = order.ok_or_else(|| io::Error::other("the customer has no such order"))?;
-    File::create(receipt(&user, order))?;
+fn refund(
+    args: RefundInput,
+    ctx: &Context,
+    user: State<User>,
+    till: State<Till>,
+) -> io::Result<String> {
+    let order = args.checked_order(&user).map_err(io::Error::other)?;
+    till.pay(order.number, args.dollars, &ctx.idempotency_key())?;
     Ok(format!(
-        "Order {} is refunded: ${}.",
-        order.number, order.dollars
+        "Refunded ${} on order {}.",
+        args.dollars, order.number
     ))
 }
