@@ -23,5 +23,5 @@ pages! {
     sub_agents = "docs/sub-agents.md",
     testing = "docs/testing.md",
     tracing = "docs/tracing.md",
-    web_host = "docs/web-host.md",
+    ui = "docs/ui.md",
 }
