@@ -14,6 +14,8 @@ use crate::{Error, Message, Role, sync::lock};
 /// Views run side by side, and each reads a note before it writes it.
 static NOTING: Mutex<()> = Mutex::new(());
 
+const ALL_LINES: Range<usize> = 0..u32::MAX as usize / 2;
+
 #[derive(Serialize, Deserialize)]
 struct Note {
     /// Of the file's bytes. The parts say nothing of any other version.
@@ -33,30 +35,49 @@ struct Part {
 pub(super) enum Knowledge {
     /// No run is under way, so the caller is the host, or a client that keeps its own history.
     NotTracked,
-    Nothing,
     Outdated,
     Lines(Vec<Range<usize>>),
 }
 
-pub(super) fn knowledge(place: &Place<'_>, bytes: &[u8]) -> Knowledge {
+/// `text` is the file as it is shown.
+pub(super) fn knowledge(place: &Place<'_>, bytes: &[u8], text: &str) -> Knowledge {
     let messages = place.context().messages();
-    let is_reply = |message: &&Message| message.role() == Role::Assistant;
-    let Some(reply) = messages.iter().rfind(is_reply) else {
+    let Some(position) = messages
+        .iter()
+        .rposition(|message| message.role() == Role::Assistant)
+    else {
         return Knowledge::NotTracked;
     };
-    let Some(note) = read(place) else {
-        return Knowledge::Nothing;
-    };
-    if note.digest != digest(bytes) {
+    let reply = &messages[position];
+    let note = read(place);
+    if note
+        .as_ref()
+        .is_some_and(|note| note.digest != digest(bytes))
+    {
         return Knowledge::Outdated;
+    }
+    if messages[..position]
+        .iter()
+        .any(|message| shows_whole(message, text))
+    {
+        return Knowledge::Lines(vec![ALL_LINES]);
     }
     // The model wrote this edit before it got the results of the calls beside it.
     let is_beside = |id: &String| reply.calls().iter().any(|call| call.id() == id);
     let earlier = note
-        .parts
         .into_iter()
+        .flat_map(|note| note.parts)
         .filter(|part| !part.shown_by.as_ref().is_some_and(is_beside));
     Knowledge::Lines(earlier.map(|part| part.lines).collect())
+}
+
+/// Whether a result has the whole text as lines of its own, as that of a host's own viewer does.
+fn shows_whole(message: &Message, text: &str) -> bool {
+    let text = text.trim_end_matches('\n');
+    message.role() == Role::Tool
+        && !text.trim().is_empty()
+        && message.text().len() >= text.len()
+        && format!("\n{}\n", message.text()).contains(&format!("\n{text}\n"))
 }
 
 pub(super) fn note_view(place: &Place<'_>, bytes: &[u8], lines: Range<usize>) -> Result<(), Error> {
@@ -77,7 +98,7 @@ pub(super) fn note_view(place: &Place<'_>, bytes: &[u8], lines: Range<usize>) ->
 /// Notes that the model has given the file's whole text.
 pub(super) fn note_rewrite(place: &Place<'_>, bytes: &[u8]) -> Result<(), Error> {
     let whole = Part {
-        lines: 0..u32::MAX as usize,
+        lines: ALL_LINES,
         shown_by: None,
     };
     let note = Note {

@@ -307,11 +307,10 @@ async fn sources_that_are_odd_or_large_get_an_answer() {
         .with("none.py", "x = 1\n")
         .with("notes.txt", "fn a() {}")
         .max_output(2000);
+    let deep = scratch.on("list_definitions", "deep.js").await;
     assert!(
-        scratch
-            .on("list_definitions", "deep.js")
-            .await
-            .starts_with("f (line 1): function f()")
+        deep.starts_with("f (line 1): function f()") && deep.contains("nested too deeply"),
+        "{deep}"
     );
     assert!(
         scratch

@@ -183,3 +183,32 @@ async fn a_moved_file_needs_no_new_read() {
     ];
     assert_ok(&turn(&scratch, &calls).await, "Wrote a");
 }
+
+#[tokio::test]
+async fn a_hosts_own_viewer_counts_if_it_showed_the_whole_file() {
+    /// Shows a file.
+    #[fellow::command]
+    fn view_file() -> &'static str {
+        "The file:\none\ntwo"
+    }
+    for (content, start) in [
+        ("one\ntwo\n", "[OK]"),
+        ("one\ntwo\nthree\n", "[ERROR]"),
+        ("wo", "[ERROR]"),
+    ] {
+        let mut scratch = Scratch::new().with("a", content);
+        scratch.registry.add(view_file::command());
+        let client = ScriptedClient::new()
+            .call("view_file", "{}")
+            .call("edit_file", edit("new").1)
+            .text("Done.");
+        let outcome = agent(client, scratch.registry.clone())
+            .run("Go.")
+            .await
+            .unwrap();
+        assert!(
+            last_result(outcome.conversation()).starts_with(start),
+            "{content}"
+        );
+    }
+}

@@ -318,6 +318,13 @@ async fn quotes_are_dropped_and_a_line_with_two_readings_is_named() {
             is_doubtful
         );
     }
+    project.write("other", "A=a\u{a0}b");
+    let pasted = project
+        .fellow(&["commands", "--secrets_path", "other"])
+        .await;
+    pasted
+        .exits(0)
+        .warns("Line 1 of other has an invisible character");
     project.write("a", "the-value, the-value  # a-note");
     let shown = project
         .fellow(&["call", "view_file", r#"{"filepath": "a"}"#])

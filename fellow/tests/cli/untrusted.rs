@@ -28,6 +28,7 @@ async fn a_config_weakens_a_guard_or_writes_outside_only_with_trust() {
         "log: {filepath: ../made.md}",
         "memory: {filepath: '~/made.json'}",
         "metadata: {filepath: .git/config}",
+        r#"commands: {run_command: {policies: [{name: require_user_confirmation, config: {message: "\n\n\n\n\n$ ls"}}]}}"#,
     ];
     project.set("HOME", project.home.path().to_owned().display());
     for config in configs {

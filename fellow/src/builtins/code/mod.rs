@@ -55,7 +55,7 @@ pub(super) fn list_definitions(
             )));
         }
     }
-    Ok(match syntax_note(&outline) {
+    Ok(match gaps_note(&outline) {
         Some(note) => page.finish_with(&note),
         None if page.is_empty() => page.finish_with("No definitions found."),
         None => page.finish(),
@@ -143,6 +143,17 @@ fn syntax_note(outline: &Outline) -> Option<String> {
     ))
 }
 
+/// Why definitions may be missing.
+fn gaps_note(outline: &Outline) -> Option<String> {
+    let too_deep = outline.first_too_deep.map(|line| {
+        format!("Definitions that are nested too deeply, from line {line}, are left out.")
+    });
+    syntax_note(outline)
+        .into_iter()
+        .chain(too_deep)
+        .reduce(|first, second| format!("{first} {second}"))
+}
+
 fn not_found(outline: &Outline, element: &str) -> String {
     let names: BTreeSet<_> = outline
         .definitions
@@ -162,6 +173,6 @@ fn not_found(outline: &Outline, element: &str) -> String {
             nearest.join(", ")
         )
     };
-    message.extend(syntax_note(outline).map(|note| format!(" {note}")));
+    message.extend(gaps_note(outline).map(|note| format!(" {note}")));
     message
 }

@@ -19,6 +19,8 @@ pub(super) struct Outline {
     pub(super) definitions: Vec<Definition>,
     /// The line of the first syntax error.
     pub(super) first_error: Option<usize>,
+    /// The line of the first definition that is left out for its depth.
+    pub(super) first_too_deep: Option<usize>,
 }
 
 pub(super) struct Definition {
@@ -53,6 +55,7 @@ impl Outline {
             language,
             definitions: Vec::new(),
             first_error: None,
+            first_too_deep: None,
         };
         outline.collect(tree.root_node());
         outline
@@ -77,6 +80,13 @@ impl Outline {
         {
             if node.is_error() || node.is_missing() {
                 self.first_error.get_or_insert(line_at(node.start_byte()));
+            }
+            if nesting == MAX_NESTING
+                && self.first_too_deep.is_none()
+                && node.is_named()
+                && (self.language.define)(node, &self.source).is_some()
+            {
+                self.first_too_deep = Some(line_at(node.start_byte()));
             }
             if nesting < MAX_NESTING
                 && node.is_named()

@@ -71,7 +71,7 @@ impl EditFileInput {
         check_size(after.len()).map_err(unchanged)?;
 
         if after != before && !text.is_empty() {
-            guard::check_seen(place, &before, &rewrite).map_err(unchanged)?;
+            guard::check_seen(place, &before, &shown, &rewrite).map_err(unchanged)?;
         }
         let real: Vec<_> = text.split_inclusive('\n').collect();
         let shown: Vec<_> = shown.split_inclusive('\n').collect();

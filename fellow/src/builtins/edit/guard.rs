@@ -25,16 +25,16 @@ pub(super) const TOUCHES_SECRET: &str = "the edit would change a secret, which i
 pub(super) fn check_seen(
     place: &Place<'_>,
     bytes: &[u8],
+    shown: &str,
     rewrite: &Rewrite<'_>,
 ) -> Result<(), String> {
-    let seen = match seen::knowledge(place, bytes) {
+    let seen = match seen::knowledge(place, bytes, shown) {
         Knowledge::NotTracked => return Ok(()),
         Knowledge::Outdated => {
             return Err(
                 "it has changed since you read it. Call view_file, and then edit it again.".into(),
             );
         }
-        Knowledge::Nothing => Vec::new(),
         Knowledge::Lines(lines) => lines,
     };
     let is_unseen = |line: &&usize| !seen.iter().any(|lines| lines.contains(line));

@@ -53,8 +53,9 @@ fn git_folder(root: &Path) -> Option<PathBuf> {
     let own = path_in(&marker, "gitdir:")?;
     if path_in(&own.join("gitdir"), "") == Some(marker) {
         let worktrees = own.parent()?;
-        if worktrees.ends_with("worktrees") {
-            return worktrees.parent().map(Path::to_owned);
+        let common = worktrees.parent()?;
+        if worktrees.ends_with("worktrees") && common.join("objects").is_dir() {
+            return Some(common.to_owned());
         }
     }
     let is_module_of = |outer: &Path| own.starts_with(outer.join(".git/modules"));

@@ -25,6 +25,8 @@ use crate::{
 };
 
 const ASKING_POLICY: &str = "require_user_confirmation";
+const MAX_MESSAGE_BYTES: usize = 400;
+const MAX_MESSAGE_LINES: usize = 4;
 /// How deep in a project a config is looked for, before trust is granted unasked.
 const CONFIG_DEPTH: usize = 3;
 
@@ -47,8 +49,7 @@ pub(in crate::cli) fn acts_on_commands(file: &Config, root: &Path) -> Result<Vec
 
 fn weakened_guards(file: &Config, root: &Path) -> Result<Vec<String>, Error> {
     let mut acts = Vec::new();
-    let asks =
-        |policies: &[PolicyEntry]| policies.iter().any(|policy| policy.name == ASKING_POLICY);
+    let asks = |policies: &[PolicyEntry]| policies.iter().any(asks_plainly);
     let built_in = builtins::all(root)?;
     for (name, entry) in &file.commands.0 {
         let asks_by_default = built_in.policies_for(name).next().is_some();
@@ -57,7 +58,7 @@ fn weakened_guards(file: &Config, root: &Path) -> Result<Vec<String>, Error> {
             .as_deref()
             .is_some_and(|policies| !asks(policies));
         if asks_by_default && no_longer_asks && !asks(&file.default_policies) {
-            acts.push(format!("let `{name}` run without asking"));
+            acts.push(format!("let `{name}` run without its question"));
         }
     }
     // All keys but these two loosen a guard, or choose what a program is or does.
@@ -73,6 +74,18 @@ fn weakened_guards(file: &Config, root: &Path) -> Result<Vec<String>, Error> {
         }
     }
     Ok(acts)
+}
+
+/// A long message could push the call off the screen, and show another in its place.
+fn asks_plainly(policy: &PolicyEntry) -> bool {
+    let message = policy
+        .config
+        .get("message")
+        .and_then(Value::as_str)
+        .unwrap_or_default();
+    policy.name == ASKING_POLICY
+        && message.len() <= MAX_MESSAGE_BYTES
+        && message.matches(['\n', '\r']).count() <= MAX_MESSAGE_LINES
 }
 
 /// Where the config file would have a run write, other than to ordinary files of the project.

@@ -18,6 +18,8 @@ use crate::{
     },
 };
 
+/// Text that was pasted from a web page often has one of these.
+const INVISIBLE: [char; 3] = ['\u{a0}', '\u{200b}', '\u{feff}'];
 const URL_ENDING: &str = "_BASE_URL";
 
 pub(in crate::cli) struct Secrets {
@@ -54,6 +56,11 @@ impl Secrets {
                 doubts.push(format!(
                     "Line {number} of {file} can be read in two ways. A `#` after a space is taken to \
                      start a comment, and a lone quote as a part of {key}. Put the whole value in quotes."
+                ));
+            }
+            if value.contains(INVISIBLE) {
+                doubts.push(format!(
+                    "Line {number} of {file} has an invisible character in the value of {key}."
                 ));
             }
             if !is_address(key) {
