@@ -207,7 +207,7 @@ impl Constructor<'_> {
                 let at = path.span();
                 let private = support(at);
                 (
-                    quote_spanned!(at=> #private::call_by_types(#path, #input, &#context)?),
+                    quote_spanned!(at=> #private::call_by_types::<#input_type, _, _>(#path, #input, &#context)?),
                     at,
                 )
             }

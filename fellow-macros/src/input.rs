@@ -51,6 +51,7 @@ pub(crate) fn derive(mut item: DeriveInput) -> Result<TokenStream> {
     let mut adjust = |field: &mut Field, is_covered: bool| -> Result<()> {
         keep_doc_comment_whole(&mut field.attrs);
         offer_null_if_it_differs(field);
+        mark_flattened_option(field);
         if is_covered || is_read_otherwise(&field.attrs) {
             return Ok(());
         }
@@ -140,6 +141,17 @@ fn offer_null_if_it_differs(field: &mut Field) {
     let inner = argument_of(&field.ty, "Option");
     if inner.is_some_and(|inner| argument_of(inner, "Option").is_some()) {
         let marker = parse_quote!(#[schemars(extend("x-unshown-default" = true))]);
+        field.attrs.push(marker);
+    }
+}
+
+fn mark_flattened_option(field: &mut Field) {
+    if has_word(&field.attrs, "serde", &["flatten"])
+        && argument_of(&field.ty, "Option").is_some()
+        && let Some(name) = field.ident.as_ref().map(Ident::to_string)
+    {
+        let private = support(Span::call_site());
+        let marker = parse_quote!(#[schemars(transform = #private::flattened_from(#name))]);
         field.attrs.push(marker);
     }
 }

@@ -66,7 +66,7 @@ fn conversion(block: &ItemImpl, additions: TokenStream) -> TokenStream {
     let this = local("this");
     let registry = local("registry");
     quote! {
-        impl #parameters #private::OneCommandImplPerType for #ty #bounds {
+        impl #parameters #private::InCommandsMacroOrOneCommandImpl for #ty #bounds {
             #[allow(unused_variables, unused_mut)]
             fn commands(#this: ::std::sync::Arc<Self>) -> ::#fellow::Registry {
                 let mut #registry = ::#fellow::Registry::new();

@@ -105,6 +105,6 @@ fn one_use_imports_the_fn_and_its_command() {
 }
 
 #[test]
-fn a_mistake_gives_one_error_that_names_the_fix() {
+fn the_first_error_of_a_mistake_names_the_fix() {
     trybuild::TestCases::new().compile_fail("tests/mistakes/*.rs");
 }

@@ -84,8 +84,8 @@ fn depth(value: &Value) -> usize {
     }
 }
 
-/// What holds under any schema. `is_settled` if the schema's own defaults need no repair.
-fn check(command: &Command, text: &str, is_settled: bool) -> Option<Value> {
+/// What holds under any schema.
+fn check(command: &Command, text: &str) -> Option<Value> {
     let sent_back = Call::new("id", "it", text);
     assert!(
         serde_json::from_str::<Value>(sent_back.arguments())
@@ -94,16 +94,12 @@ fn check(command: &Command, text: &str, is_settled: bool) -> Option<Value> {
     );
 
     let repaired = repair(command, text).ok()?;
-    if is_settled {
-        assert!(depth(&repaired) <= 64);
-        let again = repair(command, &repaired.to_string());
-        assert_eq!(
-            again.map(as_floats),
-            Ok(as_floats(repaired.clone())),
-            "not idempotent"
-        );
-    }
-    if let Some(cut) = text.strip_suffix('}').filter(|cut| cut.starts_with('{')) {
+    assert!(depth(&repaired) <= 64);
+    let again = repair(command, &repaired.to_string());
+    assert_eq!(again.map(as_floats), Ok(as_floats(repaired.clone())), "not idempotent");
+    if text.starts_with('{')
+        && let Some(cut) = text.strip_suffix('}')
+    {
         assert!(
             repair(command, cut).is_err(),
             "JSON that was cut off was completed"
@@ -129,10 +125,9 @@ fuzz_target!(|data: &[u8]| {
         .and_then(|t| t.split_once('\n'))
     {
         if let Ok(schema) = serde_json::from_str::<Value>(schema) {
-            let is_settled = !schema.to_string().contains("\"default\"");
-            check(&with_schema(schema), text, is_settled);
+            check(&with_schema(schema), text);
         }
-    } else if let Some(repaired) = check(&ORDER, text, true)
+    } else if let Some(repaired) = check(&ORDER, text)
         && let Ok(meant) = serde_json::from_str::<Order>(text)
     {
         assert_eq!(

@@ -28,7 +28,8 @@ pub fn with_schema(schema: Value) -> Command {
 /// Calls a command, and gives the repaired arguments that its policies saw, or the failure's text.
 pub fn repair(command: &Command, arguments: &str) -> Result<Value, String> {
     let seen = Arc::new(Mutex::new(None));
-    let (mut registry, witness) = (Registry::from(command.clone()), seen.clone());
+    let mut registry = Registry::from(command.clone());
+let witness = seen.clone();
     registry.policy(move |call: &Invocation, _: &Context| {
         *witness.lock().unwrap() = Some(call.arguments().clone());
         Decision::Allow

@@ -15,10 +15,11 @@ static WORDS: LazyLock<Vec<String>> = LazyLock::new(|| {
 /// A libFuzzer mutator. One time in three, it leaves the work to libFuzzer's own.
 pub fn mutate(data: &mut [u8], size: usize, max_size: usize, seed: u32) -> usize {
     let random = &mut Rng::with_seed(seed.into());
-    let text = str::from_utf8(&data[..size])
-        .ok()
-        .filter(|_| random.u8(..3) > 0);
-    match text.and_then(|text| mutate_lines(text, random)) {
+    let mutated = match str::from_utf8(&data[..size]) {
+        Ok(text) if random.u8(..3) > 0 => mutate_lines(text, random),
+        _ => None,
+    };
+    match mutated {
         Some(text) if text.len() <= max_size => {
             data[..text.len()].copy_from_slice(text.as_bytes());
             text.len()
@@ -32,13 +33,15 @@ fn mutate_lines(text: &str, random: &mut Rng) -> Option<String> {
     let filled: Vec<usize> = (0..lines.len())
         .filter(|&at| !lines[at].is_empty())
         .collect();
-    let (at, other) = (*random.choice(&filled)?, *random.choice(&filled)?);
+    let at = *random.choice(&filled)?;
+let other = *random.choice(&filled)?;
     match random.u8(..12) {
         0 if at != other => lines.swap(at, other),
         1 if at != other => lines.insert(at, lines[other].clone()),
         2 if at != other => drop(lines.remove(at)),
         _ => {
-            let ((label, mut tree), (_, mut donor)) = (split(&lines[at])?, split(&lines[other])?);
+            let (label, mut tree) = split(&lines[at])?;
+            let (_, mut donor) = split(&lines[other])?;
             let graft = somewhere(&mut donor, random).take();
             change(somewhere(&mut tree, random), graft, random);
             lines[at] = format!("{label}{tree}");
@@ -58,9 +61,12 @@ fn somewhere<'a>(tree: &'a mut Value, random: &mut Rng) -> &'a mut Value {
         .as_array()
         .map(Vec::len)
         .or(tree.as_object().map(|fields| fields.len()));
-    let Some(width @ 1..) = width.filter(|_| random.u8(..5) > 0) else {
+    let Some(width @ 1..) = width else {
         return tree;
     };
+    if random.u8(..5) == 0 {
+        return tree;
+    }
     let child = match (random.usize(..width), tree) {
         (index, Value::Object(fields)) => fields.values_mut().nth(index).unwrap(),
         (index, items) => &mut items[index],

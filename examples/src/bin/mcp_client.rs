@@ -1,6 +1,6 @@
 //! An agent whose commands are the tools of an MCP server: a URL, or a program and its arguments.
 
-use fellow::{Agent, Registry, Stop, mcp::Remote};
+use fellow::{Agent, Registry, mcp::Remote};
 use fellow_examples::{client, plain, show};
 
 #[tokio::main]
@@ -16,11 +16,6 @@ async fn main() -> anyhow::Result<()> {
 
     let agent = Agent::builder(client()?).commands(tools).build()?;
     let outcome = show(agent.run(task.as_str())).await?;
-    anyhow::ensure!(
-        outcome.stop() == Stop::Finished,
-        "no answer: {}",
-        outcome.stop()
-    );
-    println!("{}", plain(outcome.text()));
+    println!("{}", plain(outcome.finished()?));
     Ok(())
 }

@@ -4,6 +4,8 @@ mod basics;
 #[cfg(feature = "yaml")]
 mod cli;
 mod coding_agent;
+#[cfg(feature = "sqlite")]
+mod expenses;
 #[cfg(feature = "mcp")]
 mod mcp;
 #[path = "../../../fellow/tests/support/server.rs"]

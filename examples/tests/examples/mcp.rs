@@ -85,7 +85,8 @@ async fn the_server_answers_what_was_piped_in_and_exits_when_stdin_closes() {
 #[ignore = "needs the Python SDK; .ci/run runs it"]
 async fn a_python_client_uses_the_server_on_stdio() {
     for (mode, version) in sdk::MODES {
-        let (clear, list) = (json!(["clear_notes", {}]), json!(["list_notes", {}]));
+        let clear = json!(["clear_notes", {}]);
+let list = json!(["list_notes", {}]);
         let calls = json!([["add_note", {"text": "grüß\ndich"}], clear, list, clear, list]);
         let answers = ["decline", "accept"];
         let plan = json!({"server": SERVER, "mode": mode, "calls": calls, "answers": answers});
@@ -102,5 +103,30 @@ async fn a_python_client_uses_the_server_on_stdio() {
                 ("[]", false),
             ]
         );
+    }
+}
+
+#[tokio::test]
+async fn on_stdio_a_request_with_too_many_values_gets_an_error_and_the_next_is_served() {
+    let lists = format!("[{}0]", "[[[]]],".repeat(100_000));
+    let hello = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {
+        "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"},
+    }});
+    let mut server = notepad().spawn().unwrap();
+    let mut stdin = server.stdin.take().unwrap();
+    let mut replies = BufReader::new(server.stdout.take().unwrap()).lines();
+    let mut exchange = async |line: String| {
+        stdin.write_all((line + "\n").as_bytes()).await.unwrap();
+        replies.next_line().await.unwrap().unwrap()
+    };
+    exchange(hello.to_string()).await;
+    for (id, rest, wording) in [
+        (1, format!(r#""arguments":{{"a":{lists}}}"#), "hold too many values"),
+        (2, format!(r#""_meta":{{"a":{lists}}}"#), "holds too many values"),
+        (3, r#""arguments":{"text":1.10}"#.to_owned(), r#""isError":false"#),
+    ] {
+        let head = format!(r#""jsonrpc":"2.0","id":{id},"method":"tools/call""#);
+        let reply = exchange(format!(r#"{{{head},"params":{{"name":"add_note",{rest}}}}}"#)).await;
+        assert!(reply.contains(&format!(r#""id":{id}"#)) && reply.contains(wording), "{reply}");
     }
 }

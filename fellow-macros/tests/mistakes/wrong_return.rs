@@ -2,8 +2,8 @@ use renamed::{command, commands};
 
 /// Acts.
 #[command]
-fn act() -> Result<u32, String> {
-    Ok(7)
+fn act() -> Result<Vec<u32>, String> {
+    Ok(vec![7])
 }
 
 fn main() {

@@ -138,7 +138,8 @@ async fn memory_lasts_for_a_session_and_an_expired_one_is_opened_again() {
             .map(|(a, b)| (a.to_owned(), b.to_owned()))
             .unwrap()
     };
-    let (first, second) = (next().await, next().await);
+    let first = next().await;
+let second = next().await;
     assert_eq!(second.0, first.1);
     assert_ne!(second.1, first.1);
     expire.store(true, SeqCst);
@@ -228,10 +229,8 @@ async fn closing_lets_a_graceful_shutdown_finish() {
     let service = ledger.server().http().unwrap();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
-    let (app, watched) = (
-        Router::new().route_service("/", service.clone()),
-        ledger.clone(),
-    );
+    let app = Router::new().route_service("/", service.clone());
+let watched = ledger.clone();
     let serving = axum::serve(listener, app).with_graceful_shutdown(async move {
         eventually("a call is open", || !watched.deeds().is_empty()).await;
         service.close();

@@ -85,12 +85,8 @@ capped! {
     }
 
     async fn a_string_in_a_string_300_times_over_is_refused(100 MB, 20 s) {
-        let (mut open, mut close) = (String::from(r#"{"b":""#), String::from(r#""}"#));
-        for _ in 0..300 {
-            let both = thinly_quoted(&format!("{open}|{close}"));
-            (open, close) = both.split_once('|').map(|(a, b)| (a.into(), b.into())).unwrap();
-        }
-        let onion = [open, "x".repeat(MB), close].concat();
+        let layers = (0..300).fold(r#"{"b":"|"}"#.to_owned(), |inner, _| thinly_quoted(&inner));
+        let onion = layers.replace('|', &"x".repeat(MB));
         assert_has(&result(json!({}), onion.clone()).await, "expected an object");
         let schema = with_field(json!({"type": "object"}));
         assert_has(&result(schema, format!(r#"{{"a":{onion}}}"#)).await, "expected an object");
@@ -98,7 +94,8 @@ capped! {
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
     async fn a_long_text_at_the_deepest_level(150 MB, 120 s) {
-        let (open, close) = ("[".repeat(63), "]".repeat(63));
+        let open = "[".repeat(63);
+        let close = "]".repeat(63);
         let arguments = format!(r#"{{"a":{open}"{}"{close}}}"#, "x".repeat(LIMIT - 200));
         assert_eq!(result(lists_of_text(), arguments).await, "[OK]");
     }

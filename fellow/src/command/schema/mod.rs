@@ -17,7 +17,7 @@ mod types;
 mod validate;
 mod walk;
 
-pub(super) use node::Graph;
+pub(super) use node::{FLATTENED_FROM, Graph};
 pub(super) use portable::is_object;
 pub(super) use problem::Problems;
 pub(super) use repair::repair;

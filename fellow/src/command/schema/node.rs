@@ -15,6 +15,9 @@ pub(super) const ROOT: Id = 0;
 /// out". `#[fellow::input]` writes it too.
 pub(super) const UNSHOWN_DEFAULT: &str = "x-unshown-default";
 
+/// Names the flattened `Option` that a field is part of, where `#[fellow::input]` has seen it.
+pub(in crate::command) const FLATTENED_FROM: &str = "x-flattened-from";
+
 /// Who wrote a schema, which decides how it is read.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Origin {
@@ -41,6 +44,7 @@ pub(super) struct Node {
     pub(super) default: Option<Value>,
     /// Whether it has any default, be it null or one that is not shown.
     pub(super) has_default: bool,
+    pub(super) flattened_from: Option<String>,
     pub(super) fields: Option<IndexMap<String, Id>>,
     pub(super) required: IndexSet<String>,
     /// A pattern that we cannot read passes every name.
@@ -118,6 +122,7 @@ impl<'a> Compiler<'a> {
                 .get("default")
                 .or(schema.get(UNSHOWN_DEFAULT))
                 .is_some(),
+            flattened_from: schema[FLATTENED_FROM].as_str().map(str::to_owned),
             fields: None,
             required: IndexSet::new(),
             patterned_fields: Vec::new(),

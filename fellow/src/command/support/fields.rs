@@ -4,6 +4,9 @@ use std::{borrow::Cow, marker::PhantomData};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::command::schema::FLATTENED_FROM;
 
 #[diagnostic::on_unimplemented(
     message = "a model cannot fill in a `{Self}`",
@@ -52,5 +55,17 @@ impl<T: SchemaBehindFeature> JsonSchema for Described<T> {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         T::Described::json_schema(generator)
+    }
+}
+
+/// Marks the fields of one flattened `Option`, which the schema would mix with those of another.
+pub fn flattened_from(option: &'static str) -> impl FnMut(&mut Schema) {
+    move |schema| {
+        let fields = schema.get_mut("properties").and_then(Value::as_object_mut);
+        for (_, field) in fields.into_iter().flatten() {
+            if let Value::Object(keywords) = field {
+                keywords.insert(FLATTENED_FROM.to_owned(), option.into());
+            }
+        }
     }
 }

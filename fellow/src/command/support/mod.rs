@@ -11,7 +11,7 @@ pub use fellow_macros::listed_command;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use fields::{Described, field};
+pub use fields::{Described, field, flattened_from};
 pub use reconcile::{call_by_types, finding};
 
 use super::{
@@ -108,22 +108,23 @@ impl<S> Clone for StateSource<S> {
 }
 
 /// Implemented by `#[command]` on an `impl` block, which may not implement `From<Arc<T>>` itself.
+/// The compiler shows only its name for a fn outside `commands![..]`, or for a second block.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a set of commands",
     note = "list fns as `commands![name]`. For methods, put `#[command]` on their `impl` block and \
             on each method, and give the value itself or an `Arc` of it"
 )]
-pub trait OneCommandImplPerType: Send + Sync + 'static {
+pub trait InCommandsMacroOrOneCommandImpl: Send + Sync + 'static {
     fn commands(this: Arc<Self>) -> Registry;
 }
 
-impl<T: OneCommandImplPerType> From<T> for Registry {
+impl<T: InCommandsMacroOrOneCommandImpl> From<T> for Registry {
     fn from(value: T) -> Self {
         T::commands(Arc::new(value))
     }
 }
 
-impl<T: OneCommandImplPerType> From<Arc<T>> for Registry {
+impl<T: InCommandsMacroOrOneCommandImpl> From<Arc<T>> for Registry {
     fn from(value: Arc<T>) -> Self {
         T::commands(value)
     }

@@ -90,7 +90,8 @@ impl Program {
 }
 
 async fn follow(stderr: ChildStderr, tail: watch::Sender<String>) {
-    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+    let mut stderr = BufReader::new(stderr);
+let mut line = Vec::new();
     while let Ok(1..) = (&mut stderr)
         .take(KEPT_STDERR as u64)
         .read_until(b'\n', &mut line)

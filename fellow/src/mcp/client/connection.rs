@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use rmcp::{
     ServiceError,
-    model::{CallToolRequestParams, CallToolResult, Tool},
+    model::{CallToolRequestParams, Tool},
 };
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -13,10 +13,11 @@ use super::{
     address::Address,
     incoming::UNREADABLE,
     result,
-    session::{Session, authentication_failure},
+    session::{Session, authentication_failure, is_unreachable},
 };
 use crate::{
-    CommandError, CommandOutput, Context,
+    CommandError, CommandOutput, Context, IntoOutput,
+    output::Failure,
     error::{Error, ErrorKind},
     text::excerpt,
 };
@@ -59,20 +60,15 @@ impl Connection {
         tool: Cow<'static, str>,
         arguments: Value,
         context: &Context,
-    ) -> Result<CommandOutput, CommandError> {
+    ) -> CommandOutput {
         let mut request = CallToolRequestParams::new(tool);
         if let Value::Object(arguments) = arguments {
             request.arguments = Some(arguments);
         }
-        match context
-            .token()
-            .run_until_cancelled(self.send(request, context))
-            .await
-        {
-            Some(result) => Ok(result::output(result?)),
-            None => Err(CommandError::new(
-                "cancelled: the call's outcome is unknown",
-            )),
+        let sending = context.token().run_until_cancelled(self.send(request, context));
+        match sending.await {
+            Some(sent) => sent.into_output(),
+            None => CommandOutput::error("cancelled: the call's outcome is unknown"),
         }
     }
 
@@ -80,7 +76,7 @@ impl Connection {
         &self,
         request: CallToolRequestParams,
         context: &Context,
-    ) -> Result<CallToolResult, CommandError> {
+    ) -> Result<CommandOutput, CommandError> {
         let mut session = self.live_session().await?;
         let mut answer = session.call(request.clone(), context).await;
         // A request that could not be written to a program has not reached it.
@@ -91,13 +87,15 @@ impl Connection {
             session = self.live_session().await?;
             answer = session.call(request, context).await;
         }
-        match answer {
-            Ok(result) => Ok(result),
-            Err(error) => {
-                let failure = CommandError::new(self.describe(&error));
-                Err(failure.with_source(session.cause(error).await))
-            }
-        }
+        let error = match answer {
+            Ok(result) => return Ok(result::output(result)),
+            Err(error) => error,
+        };
+        let (failure, message) = self.describe(&error);
+        let cause = session.cause(error).await;
+        let mut output = CommandOutput::from(CommandError::new(message).with_source(cause));
+        output.failure = Some(failure);
+        Ok(output)
     }
 
     async fn live_session(&self) -> Result<Arc<Session>, CommandError> {
@@ -116,29 +114,32 @@ impl Connection {
         Ok(session.clone())
     }
 
-    /// What the model is told.
-    fn describe(&self, error: &ServiceError) -> String {
+    /// Whether the call's outcome is known, and what the model is told.
+    fn describe(&self, error: &ServiceError) -> (Failure, String) {
         let label = &self.server.label;
-        match error {
+        let what_happened = match error {
             ServiceError::McpError(error) if error.code != UNREADABLE => {
-                let failure = format!("the call to {label} failed: {}", error.message);
-                match &error.data {
-                    None | Some(Value::Null) => failure,
-                    Some(data) => {
-                        format!("{failure}\n{}", excerpt(&data.to_string(), MAX_QUOTED_DATA))
-                    }
+                let mut message = format!("the call to {label} failed: {}", error.message);
+                if let Some(data) = error.data.as_ref().filter(|data| !data.is_null()) {
+                    message.extend(["\n", &excerpt(&data.to_string(), MAX_QUOTED_DATA)]);
                 }
+                return (Failure::Error, message);
             }
             ServiceError::ResponseTooLarge { max_line_length } => {
-                format!("{label} sent a result of more than {max_line_length} bytes")
+                let message = format!("{label} sent a result of more than {max_line_length} bytes");
+                return (Failure::Unknown, message);
             }
             _ if authentication_failure(error).is_some() => {
-                format!("not run: Fellow is not signed in to {label}")
+                return (Failure::Error, format!("not run: {label} needs a valid token"));
+            }
+            _ if is_unreachable(error) => {
+                return (Failure::Error, format!("not run: {label} cannot be reached"));
             }
             ServiceError::TransportClosed | ServiceError::TransportSend(_) => {
-                format!("the connection to {label} failed, so the call's outcome is unknown")
+                format!("the connection to {label} failed")
             }
-            _ => format!("{label} sent no usable result, so the call's outcome is unknown"),
-        }
+            _ => format!("{label} sent no usable result"),
+        };
+        (Failure::Unknown, format!("{what_happened}, so the call's outcome is unknown"))
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use crate::{message::arguments::is_sparse_enough, text::excerpt};
+use crate::{message::arguments::is_sparse_enough, text::{excerpt, head_and_tail}};
 
 /// The code of the error that stands in for an answer which cannot be read.
 pub(super) const UNREADABLE: ErrorCode = ErrorCode(i32::MIN);
@@ -59,7 +59,9 @@ fn answered_id(text: &str) -> Option<Value> {
         let last = format!(r"{outcome}.*{id}\s*(?:,\s*{version}\s*)?\}}$");
         Regex::new(&format!("{open}(?:{first}|{last})")).ok()
     });
-    let found = ID.as_ref()?.captures(text)?;
+    const END_LENGTH: usize = 200;
+    let ends = head_and_tail(text, 2 * END_LENGTH);
+    let found = ID.as_ref()?.captures(&ends)?;
     let id: u64 = found.get(1).or(found.get(2))?.as_str().parse().ok()?;
     Some(id.into())
 }

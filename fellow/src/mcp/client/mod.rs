@@ -20,6 +20,7 @@ use serde_json::Value;
 use crate::{
     command::{Command, Registry},
     error::Error,
+    output::Failure,
 };
 use address::Address;
 use child::Program;
@@ -208,15 +209,22 @@ impl Remote {
             .or(tool.title)
             .unwrap_or_default();
         let schema = Value::Object(Arc::unwrap_or_clone(tool.input_schema));
+        let hints = match tool.annotations {
+            Some(hints) if self.trusted => hints,
+            _ => Default::default(),
+        };
+        let is_safe_to_repeat = hints.read_only_hint == Some(true) || hints.is_idempotent();
         let mut command = Command::from_schema(name, description, schema, move |arguments, ctx| {
             let connection = connection.clone();
             let tool = tool.name.clone();
-            async move { connection.call(tool, arguments, &ctx).await }
+            async move {
+                let mut output = connection.call(tool, arguments, &ctx).await;
+                if is_safe_to_repeat && output.is_outcome_unknown() {
+                    output.failure = Some(Failure::Error);
+                }
+                output
+            }
         });
-        let hints = tool
-            .annotations
-            .filter(|_| self.trusted)
-            .unwrap_or_default();
         if hints.read_only_hint == Some(true) {
             command = command.read_only();
         }

@@ -219,6 +219,14 @@ pub(super) fn authentication_failure(error: &ServiceError) -> Option<String> {
     }
 }
 
+/// Whether no connection could be made, so that nothing was sent.
+pub(super) fn is_unreachable(error: &ServiceError) -> bool {
+    let ServiceError::TransportSend(error) = error else {
+        return false;
+    };
+    matches!(error.error.downcast_ref(), Some(HttpError::Client(cause)) if cause.is_connect())
+}
+
 fn refused_entry(error: &DynamicTransportError) -> Option<String> {
     http::authentication_failure(error.error.downcast_ref()?)
 }

@@ -223,6 +223,21 @@ struct Delete {
     note: Option<String>,
     #[serde(flatten)]
     rows: Option<Rows>,
+    #[serde(flatten)]
+    page: Option<Page>,
+}
+
+#[fellow::input]
+#[derive(Debug)]
+struct Page {
+    number: u32,
+    size: u32,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+struct DerivedDelete {
+    #[serde(flatten)]
+    rows: Option<Rows>,
 }
 
 /// It is not `Serialize`, so the schema cannot show its default.
@@ -249,6 +264,7 @@ async fn half_of_a_flattened_option_is_refused() {
             &[&format!("`{part}`: it would be ignored without {missing}.")],
         );
     }
+    assert_has(&got::<DerivedDelete>(json!({"from": 1})).await, &["without `to`."]);
     let whole = json!({"table": "t", "from": 1, "to": 2});
     assert_has(&got::<Delete>(whole).await, &["Some(Rows { from: 1"]);
     let none = json!({"table": "t", "mode": "Soft", "note": "n", "from": null});

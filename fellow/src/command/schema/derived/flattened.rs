@@ -53,23 +53,26 @@ pub(super) fn check(
         if checked.is_err() || !optional().any(|(name, _)| is_sent(name)) {
             return;
         }
-        let missing: Vec<&str> = optional()
+        let missing: Vec<(&str, Id)> = optional()
             .filter(|&(name, id)| !fields.contains_key(name) && looks_needed(graph, id))
             .filter(&mut is_in_option)
-            .map(|(name, _)| name)
             .collect();
-        if missing.is_empty() {
-            return;
-        }
-        let mut sent = optional().filter(|(name, _)| is_sent(name));
-        if let Some((name, _)) = sent.find(is_in_option) {
-            checked = Err(Problems::one(
-                &[path, &[Step::Field(name)]].concat(),
-                format!(
+        for sent @ (name, id) in optional().filter(|(name, _)| is_sent(name)) {
+            let option = &graph.nodes[id].flattened_from;
+            let needed: Vec<&str> = missing
+                .iter()
+                .filter(|(_, id)| graph.nodes[*id].flattened_from == *option)
+                .map(|(name, _)| *name)
+                .collect();
+            if !needed.is_empty() && is_in_option(&sent) {
+                let path = [path, &[Step::Field(name)]].concat();
+                let advice = format!(
                     "it would be ignored without `{}`. Send them together, or none of them",
-                    missing.join("`, `")
-                ),
-            ));
+                    needed.join("`, `")
+                );
+                checked = Err(Problems::one(&path, advice));
+                return;
+            }
         }
     });
     checked

@@ -1,0 +1,7 @@
+use renamed::command;
+
+/// Acts.
+#[command]
+fn act(#[arg] _ctx: &renamed::Context) {}
+
+fn main() {}

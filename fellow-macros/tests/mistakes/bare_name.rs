@@ -1,0 +1,7 @@
+use renamed::command;
+
+/// Acts.
+#[command("do_it")]
+fn act() {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+#[renamed::input]
+pub struct Input<'a> {
+    pub text: &'a str,
+}
+
+fn main() {}

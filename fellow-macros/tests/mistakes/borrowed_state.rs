@@ -1,0 +1,9 @@
+use renamed::command;
+
+struct Db;
+
+/// Acts.
+#[command]
+fn act(_db: &Db) {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use renamed::command;
+
+#[command]
+pub struct Input {}
+
+fn main() {}

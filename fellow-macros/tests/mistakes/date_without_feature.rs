@@ -1,0 +1,6 @@
+#[renamed::input]
+struct Input {
+    value: chrono::NaiveDate,
+}
+
+fn main() {}

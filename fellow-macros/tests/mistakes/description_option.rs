@@ -1,0 +1,7 @@
+use renamed::command;
+
+/// Acts.
+#[command(description = "Acts.")]
+fn act() {}
+
+fn main() {}

@@ -1,0 +1,12 @@
+use renamed::command;
+
+struct Shop;
+
+#[command]
+impl Shop {
+    /// Acts.
+    #[command]
+    fn act(&mut self) {}
+}
+
+fn main() {}

@@ -1,0 +1,4 @@
+#[renamed::input]
+pub fn act() {}
+
+fn main() {}

@@ -1,0 +1,9 @@
+use renamed::command;
+
+/// Acts.
+#[command]
+fn act() -> Option<String> {
+    None
+}
+
+fn main() {}

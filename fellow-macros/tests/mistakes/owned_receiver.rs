@@ -1,0 +1,12 @@
+use renamed::command;
+
+struct Shop;
+
+#[command]
+impl Shop {
+    /// Acts.
+    #[command]
+    fn act(self) {}
+}
+
+fn main() {}

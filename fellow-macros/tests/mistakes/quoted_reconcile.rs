@@ -1,0 +1,7 @@
+use renamed::command;
+
+/// Acts.
+#[command(reconcile = "find")]
+async fn act() {}
+
+fn main() {}

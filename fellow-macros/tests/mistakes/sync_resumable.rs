@@ -1,0 +1,7 @@
+use renamed::command;
+
+/// Acts.
+#[command(resumable)]
+fn act() {}
+
+fn main() {}

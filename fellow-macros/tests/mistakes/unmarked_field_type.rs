@@ -1,0 +1,8 @@
+struct Line;
+
+#[renamed::input]
+struct Input {
+    line: Line,
+}
+
+fn main() {}

@@ -1,0 +1,6 @@
+/// Acts.
+pub fn act() {}
+
+fn main() {
+    renamed::commands![act];
+}

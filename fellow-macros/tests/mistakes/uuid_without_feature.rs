@@ -1,0 +1,6 @@
+#[renamed::input]
+struct Input {
+    value: Option<uuid::Uuid>,
+}
+
+fn main() {}
