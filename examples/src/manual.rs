@@ -23,5 +23,6 @@ pages! {
     sub_agents = "docs/sub-agents.md",
     testing = "docs/testing.md",
     tracing = "docs/tracing.md",
+    tutorial = "docs/tutorial.md",
     ui = "docs/ui.md",
 }
