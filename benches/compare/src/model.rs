@@ -35,7 +35,8 @@ impl Model {
     pub async fn start() -> Result<Self> {
         let socket = tokio::net::TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
-        let (port, replies) = (socket.local_addr()?.port(), Arc::default());
+        let port = socket.local_addr()?.port();
+        let replies = Arc::default();
         let listener = socket
             .listen(4096)?
             .tap_io(|stream| drop(stream.set_nodelay(true)));
@@ -109,7 +110,8 @@ fn reply_to(body: &[u8]) -> Result<Vec<Bytes>> {
             .all(|result| result.get().len() > 2048)
     );
     for page in [done, done / 2].into_iter().filter(|&page| page > 0) {
-        let (call, result) = (message(2 * page - 1)?, message(2 * page)?);
+        let call = message(2 * page - 1)?;
+        let result = message(2 * page)?;
         ensure!(call["tool_calls"][0]["id"] == result["tool_call_id"]);
         ensure!(
             text(&result)? == document(name, page as u32),
@@ -117,7 +119,8 @@ fn reply_to(body: &[u8]) -> Result<Vec<Bytes>> {
         );
     }
 
-    let (mut events, page) = (vec![delta(json!({"role": "assistant"}), None)], done + 1);
+    let mut events = vec![delta(json!({"role": "assistant"}), None)];
+    let page = done + 1;
     if page < steps.parse()? {
         let function = json!({"name": "lookup", "arguments": ""});
         let opening = json!({"index": 0, "id": format!("call_{page:024}"), "type": "function", "function": function});

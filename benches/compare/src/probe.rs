@@ -80,7 +80,8 @@ pub fn between_checkpoints(program: &mut Command) -> Result<Used> {
         .take()
         .zip(child.stdout.take())
         .context("no pipes")?;
-    let (mut reports, id) = (BufReader::new(reports).lines(), child.id());
+    let mut reports = BufReader::new(reports).lines();
+    let id = child.id();
     let clock = clock_getcpuclockid(Pid::from_raw(id.try_into()?))?;
     let mut reading = || -> Result<_> {
         reports
@@ -94,7 +95,8 @@ pub fn between_checkpoints(program: &mut Command) -> Result<Used> {
         go_on.write_all(b"\n")?;
         Ok(reading)
     };
-    let (before, after) = (reading()?, reading()?);
+    let before = reading()?;
+    let after = reading()?;
     ensure!(child.wait()?.success(), "{program:?} failed");
     let micros = |time: Duration| time.as_secs_f64() * 1e6;
     Ok(Used {

@@ -48,7 +48,8 @@ pub struct Program {
 
 impl Program {
     pub fn build(library: &str, binary: &str) -> Result<Self> {
-        let (mut cargo, target) = (cargo(), scratch(library)?);
+        let mut cargo = cargo();
+        let target = scratch(library)?;
         cargo.args([
             "build",
             "--quiet",

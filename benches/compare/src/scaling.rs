@@ -14,10 +14,8 @@ use crate::{
 const ROUNDS: usize = 5;
 
 pub fn run(model: &Model) -> Result<()> {
-    let (program, folder) = (
-        Program::build("fellow", "variant")?,
-        scratch("conversations")?,
-    );
+    let program = Program::build("fellow", "variant")?;
+    let folder = scratch("conversations")?;
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }

@@ -66,7 +66,9 @@ async fn compare(local: &Local, server: &OpenAi, sentences: usize, rounds: usize
         let ours = sorted(pairs.iter().map(|(ours, _)| rate(ours)))[rounds / 2];
         let theirs = sorted(pairs.iter().map(|(_, theirs)| rate(theirs)))[rounds / 2];
         let ratios = sorted(pairs.iter().map(|(ours, theirs)| rate(ours) / rate(theirs)));
-        let (low, median, high) = (ratios[0], ratios[rounds / 2], ratios[rounds - 1]);
+        let low = ratios[0];
+        let median = ratios[rounds / 2];
+        let high = ratios[rounds - 1];
         println!(
             "  {what} tokens a second: Local {ours:.1}, server {theirs:.1}, \
              ratio {median:.2} ({low:.2} to {high:.2})"
@@ -86,7 +88,8 @@ fn story(sentences: usize) -> [Message; 2] {
 
 /// The prompt takes until the first piece of text; the output takes the rest.
 async fn measure(client: &dyn Client, messages: &[Message]) -> Result<Speed> {
-    let (start, first_piece) = (Instant::now(), OnceLock::new());
+    let start = Instant::now();
+    let first_piece = OnceLock::new();
     let listener = |_: Delta<'_>| _ = first_piece.set(Instant::now());
     let usage = client
         .complete(Request::new(messages).with_listener(&listener))

@@ -81,7 +81,8 @@ async fn git(folder: &Path, arguments: &str) -> String {
 #[tokio::test]
 async fn git_push_asks_first_and_pushes_to_a_real_repository() {
     let folder = tempdir().unwrap();
-    let (remote, work) = (folder.path().join("remote"), folder.path().join("work"));
+    let remote = folder.path().join("remote");
+    let work = folder.path().join("work");
     git(folder.path(), "init --bare remote").await;
     git(folder.path(), "clone remote work").await;
     fs::write(work.join("notes.txt"), "Hello.").unwrap();
@@ -234,10 +235,8 @@ async fn replay_needs_the_model_only_once() {
         Script::text("desserts"),
     ])
     .await;
-    let (folder, mut program) = (
-        tempdir().unwrap(),
-        example(env!("CARGO_BIN_EXE_replay"), &model),
-    );
+    let folder = tempdir().unwrap();
+    let mut program = example(env!("CARGO_BIN_EXE_replay"), &model);
     program
         .current_dir(&folder)
         .env("OPENAI_API_KEY", "sk-not-for-the-file");

@@ -76,7 +76,8 @@ impl Architecture {
     }
 
     fn is_consistent(&self) -> bool {
-        let (heads, head_size) = (self.num_attention_heads, self.head_size());
+        let heads = self.num_attention_heads;
+        let head_size = self.head_size();
         [
             self.vocab_size,
             self.hidden_size,

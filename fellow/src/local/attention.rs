@@ -27,7 +27,8 @@ pub(super) struct Positions {
 
 impl Positions {
     pub(super) fn new(architecture: &Architecture, start: usize, count: usize) -> Result<Self> {
-        let (end, pairs) = (start + count, architecture.head_size() / 2);
+        let end = start + count;
+        let pairs = architecture.head_size() / 2;
         let base = architecture.rope_base();
         let angles = (start..end).flat_map(|position| {
             (0..pairs).map(move |pair| position as f64 / base.powf(pair as f64 / pairs as f64))

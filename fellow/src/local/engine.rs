@@ -47,7 +47,8 @@ impl Description {
     pub(super) fn read(folder: &Path) -> Result<Self, Error> {
         let architecture = Architecture::read(folder)?;
         let template = Template::read(folder)?;
-        let (size, ends) = (architecture.vocab_size, architecture.end_tokens());
+        let size = architecture.vocab_size;
+        let ends = architecture.end_tokens();
         let vocabulary = Arc::new(Vocabulary::read(folder, size, template.end_token(), &ends)?);
         Ok(Self {
             architecture,

@@ -22,10 +22,8 @@ pub(super) enum Patterns {
 
 /// Text, which may end in a list of calls. Each of `calls` comes from [`call`].
 pub(super) fn text_or_calls(calls: &[String]) -> String {
-    let (open, close) = (
-        Value::from(CALLS_OPEN),
-        Value::from(format!("]{CALLS_CLOSE}")),
-    );
+    let open = Value::from(CALLS_OPEN);
+    let close = Value::from(format!("]{CALLS_CLOSE}"));
     format!(
         "start: TEXT | opening \"[\" (call (\", \" call){{0,{more}}})? {close}\n\
          TEXT: /(.|\\n)*/\n\

@@ -110,10 +110,8 @@ impl Repository<'_> {
         if fs::try_exists(&path).await.unwrap_or(false) {
             return Ok(());
         }
-        let (part, tag) = (
-            folder.join(format!("{file}.part")),
-            folder.join(format!("{file}.tag")),
-        );
+        let part = folder.join(format!("{file}.part"));
+        let tag = folder.join(format!("{file}.tag"));
         let (mut response, mut received) = match self.resume(file, &part, &tag).await? {
             Some(resumed) => resumed,
             None => (self.accepted(file, self.send(self.get(file)).await?)?, 0),
@@ -199,7 +197,8 @@ impl Repository<'_> {
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
         request.send().await.map_err(|error| {
-            let (model, host) = (self.model, self.hub.url.host_str().unwrap_or_default());
+            let model = self.model;
+            let host = self.hub.url.host_str().unwrap_or_default();
             let message = format!(
                 "cannot reach {host} to download {model}; only the first use needs the network"
             );

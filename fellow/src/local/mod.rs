@@ -92,7 +92,8 @@ impl Client for Local {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
         // The worker owns the guard, so the next request waits until a cancelled one has stopped.
         let mut engine = self.engine().await?.lock_owned().await;
-        let (turns, commands) = (prompt::turns(&request), request.commands().to_vec());
+        let turns = prompt::turns(&request);
+        let commands = request.commands().to_vec();
         let (sender, mut pieces) = mpsc::unbounded_channel();
         let answer = worker::run(move |interest| {
             engine.answer(

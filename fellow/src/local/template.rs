@@ -107,7 +107,8 @@ impl Template {
             )
             .with_source(error)
         })?;
-        let (mut tokens, mut plain_from) = (Vec::new(), 0);
+        let mut tokens = Vec::new();
+        let mut plain_from = 0;
         for (at, _) in frame.char_indices() {
             if at >= plain_from
                 && let Some((special, length)) = vocabulary.leading_special(&frame[at..])

@@ -8,7 +8,8 @@ const LEAD: usize = 40;
 const SHOWN: usize = 160;
 
 pub(super) fn first_difference(recorded: &Value, now: &Value) -> String {
-    let (mut path, mut sides) = (String::new(), (Some(recorded), Some(now)));
+    let mut path = String::new();
+    let mut sides = (Some(recorded), Some(now));
     while let (Some(recorded), Some(now)) = sides
         && let Some((step, inner)) = differing_part(recorded, now)
     {
@@ -16,17 +17,16 @@ pub(super) fn first_difference(recorded: &Value, now: &Value) -> String {
         sides = inner;
     }
     let show = |side: Option<&Value>| side.map_or("(nothing)".to_owned(), Value::to_string);
-    let (recorded, now) = (show(sides.0), show(sides.1));
+    let recorded = show(sides.0);
+    let now = show(sides.1);
     let same = recorded
         .bytes()
         .zip(now.bytes())
         .take_while(|(a, b)| a == b)
         .count();
     let start = recorded.floor_char_boundary(same.saturating_sub(LEAD));
-    let (dots, path) = (
-        if start > 0 { "..." } else { "" },
-        path.trim_start_matches('.'),
-    );
+    let dots = if start > 0 { "..." } else { "" };
+    let path = path.trim_start_matches('.');
     format!(
         "at {path}:\n- {dots}{}\n+ {dots}{}",
         excerpt(&recorded[start..], SHOWN),

@@ -238,7 +238,8 @@ impl Replay {
         let text = fs::read_to_string(&path).map_err(|error| failure(&path, error))?;
         let exchanges =
             serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
-        let (mut asked, mut unplayed) = (Asked::default(), Vec::new());
+        let mut asked = Asked::default();
+        let mut unplayed = Vec::new();
         for (number, exchange) in (1..).zip(exchanges) {
             let Exchange {
                 version,

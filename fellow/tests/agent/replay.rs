@@ -44,7 +44,8 @@ async fn a_recording_has_no_secret_and_plays_back_however_it_was_saved() {
         format!("\u{feff}{}", text.replace('\n', "\r\n")),
     ] {
         fs::write(&path, saved).unwrap();
-        let (replay, effects) = (Replay::open(&path).unwrap().redact(PIN), Effects::default());
+        let replay = Replay::open(&path).unwrap().redact(PIN);
+        let effects = Effects::default();
         let outcome = clerk(replay.clone(), &effects)
             .build()
             .unwrap()

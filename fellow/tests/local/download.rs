@@ -191,7 +191,8 @@ async fn the_weights_are_those_that_the_index_names() {
 #[tokio::test]
 async fn two_clients_share_one_download() {
     let (_model, hub) = hub().await;
-    let (one, other) = (hub.client(), hub.client());
+    let one = hub.client();
+    let other = hub.client();
     tokio::try_join!(one.load(), other.load()).unwrap();
     assert_eq!(hub.state().weight_requests, [0]);
 }

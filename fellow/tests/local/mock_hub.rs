@@ -35,7 +35,8 @@ impl MockHub {
     pub(crate) async fn serving(model: &ToyModel) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let (folder, state) = (model.folder(), Arc::<Mutex<State>>::default());
+        let folder = model.folder();
+        let state = Arc::<Mutex<State>>::default();
         let hub = Self {
             url,
             cache: model.cache(),
@@ -75,7 +76,8 @@ impl State {
         let Ok(file) = std::fs::read(&path) else {
             return b"HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n".to_vec();
         };
-        let (size, start) = (file.len(), if self.ignores_ranges { 0 } else { offset });
+        let size = file.len();
+        let start = if self.ignores_ranges { 0 } else { offset };
         let status = match start {
             0 => "200 OK".to_owned(),
             _ => format!(
@@ -83,7 +85,8 @@ impl State {
                 size - 1
             ),
         };
-        let (length, version) = (size - start, self.version);
+        let length = size - start;
+        let version = self.version;
         let mut sent = length;
         if path.extension().is_some_and(|kind| kind == "safetensors") {
             self.weight_requests.push(offset);
@@ -99,7 +102,8 @@ impl State {
 
 /// The file that is asked for, and from which offset.
 async fn read_request(socket: &mut TcpStream) -> (String, usize) {
-    let (mut file, mut offset) = ("missing".to_owned(), 0);
+    let mut file = "missing".to_owned();
+    let mut offset = 0;
     let mut lines = BufReader::new(socket).lines();
     while let Some(line) = lines
         .next_line()

@@ -114,7 +114,8 @@ async fn dropping_a_request_frees_the_model() {
         .max_reply_tokens(1 << 20)
         .build()
         .unwrap();
-    let (messages, started) = (["Sing".into()], Notify::new());
+    let messages = ["Sing".into()];
+    let started = Notify::new();
     let listener = |_: Delta<'_>| started.notify_one();
     tokio::select! {
         reply = client.complete(Request::new(&messages).with_listener(&listener)) => {

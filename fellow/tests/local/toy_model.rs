@@ -162,7 +162,8 @@ fn weights(pieces: usize, after_script: usize) -> Vec<u8> {
 }
 
 fn safetensors(tensors: Vec<(String, Vec<usize>, Vec<f32>)>) -> Vec<u8> {
-    let (mut header, mut data) = (Map::new(), Vec::new());
+    let mut header = Map::new();
+    let mut data = Vec::new();
     for (name, shape, values) in tensors {
         let start = data.len();
         data.extend(values.into_iter().flat_map(f32::to_le_bytes));

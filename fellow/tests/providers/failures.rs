@@ -232,7 +232,8 @@ async fn a_reply_past_the_size_limit_is_refused() {
 
 #[tokio::test]
 async fn keep_alives_do_not_put_off_a_timeout() {
-    let (short, never) = (Duration::from_millis(50), Duration::MAX);
+    let short = Duration::from_millis(50);
+    let never = Duration::MAX;
     for (delta, first, idle, words) in [
         (
             json!({"role": "assistant", "content": ""}),

@@ -1,14 +1,30 @@
-//! `OpenAi` against servers on loopback.
+//! The clients for hosted models, against servers on loopback.
 
+mod adapting;
+mod anthropic;
+mod caching;
 mod chat;
+mod choosing;
+mod documents;
+mod endings;
+mod environment;
 mod failures;
+mod gemini;
+mod protocol;
 mod reasoning;
 mod recorded;
+mod recorded_native;
 mod requests;
 mod responses;
+mod rules;
+mod schemas;
 mod secrets;
 #[path = "../support/server.rs"]
 mod server;
 mod setup;
+mod spec;
+mod streams;
 mod strict;
+mod switching;
 mod wire;
+mod wordings;

@@ -1,13 +1,14 @@
-//! Real providers' recorded replies, and OpenAI's schemas of requests. Both are in `wire` under
-//! the folder that `FELLOW_SHARED` names, by default `shared` beside the checkout.
+//! Recorded replies in OpenAI's protocols.
 
-use std::{collections::HashMap, fs, path::PathBuf};
+use std::collections::HashMap;
 
 use fellow::{Api, Client, ErrorKind, Finish, Message, Reply, Request, ToolChoice};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
+    protocol::{Chat, Responses},
+    spec::{Spec, recordings},
     requests::{conversation, tuned},
     server::{Script, Server},
     wire::{ask, listen, look, read, sent},
@@ -40,36 +41,9 @@ impl Case {
     }
 }
 
-fn folder() -> PathBuf {
-    let beside_checkout = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../shared");
-    let folder = std::env::var_os("FELLOW_SHARED").map_or_else(beside_checkout, PathBuf::from);
-    assert!(
-        folder.join("wire").is_dir(),
-        "{folder:?} has no `wire` folder: set FELLOW_SHARED"
-    );
-    folder.join("wire")
-}
-
 fn cases() -> Vec<Case> {
-    let mut cases = Vec::<Case>::new();
-    for path in fs::read_dir(folder())
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-    {
-        if path
-            .extension()
-            .is_some_and(|extension| extension == "jsonl")
-        {
-            let lines = fs::read_to_string(path).unwrap();
-            cases.extend(
-                lines
-                    .lines()
-                    .map(|line| serde_json::from_str(line).unwrap()),
-            );
-        }
-    }
+    let cases: Vec<Case> = recordings("wire");
     assert!(cases.len() >= KNOWN_CASES, "only {} cases", cases.len());
-    cases.sort_by(|a, b| a.id.cmp(&b.id));
     cases
 }
 
@@ -82,8 +56,9 @@ fn as_expectation(reply: &Reply) -> Value {
     let finish = match reply.finish() {
         Finish::Length => "length",
         Finish::ContentFilter => "content_filter",
-        _ if calls.len() > 0 => "tool_calls",
-        _ => "stop",
+        Finish::Complete if calls.len() > 0 => "tool_calls",
+        Finish::Complete | Finish::Refusal => "stop",
+        _ => "another",
     };
     json!({
         "text": reply.message().text(),
@@ -97,7 +72,8 @@ fn as_expectation(reply: &Reply) -> Value {
 #[tokio::test]
 #[ignore = "needs the recorded traffic"]
 async fn every_case_gives_what_is_expected() {
-    let (mut random, mut wrong) = (fastrand::Rng::with_seed(3), Vec::new());
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut wrong = Vec::new();
     for mut case in cases() {
         let server = Server::start([(); SPLITS].map(|()| case.script().split(&mut random))).await;
         let client = server
@@ -157,37 +133,11 @@ async fn real_errors_have_the_right_kind() {
     }
 }
 
-struct Spec(boon::Schemas, boon::SchemaIndex);
-
-impl Spec {
-    fn of(api: Api) -> Self {
-        let name = if api == Api::Chat {
-            "CreateChatCompletionRequest"
-        } else {
-            "CreateResponse"
-        };
-        let text = fs::read_to_string(folder().join(format!("spec/{name}.json"))).unwrap();
-        let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
-        compiler
-            .add_resource("urn:spec", serde_json::from_str(&text).unwrap())
-            .unwrap();
-        let root = compiler.compile("urn:spec", &mut schemas).unwrap();
-        let nonsense = json!({"model": "m", "messages": [{}], "input": 7});
-        assert!(schemas.validate(&nonsense, root).is_err());
-        Self(schemas, root)
-    }
-
-    fn check(&self, body: &Value, what: &str) {
-        if let Err(error) = self.0.validate(body, self.1) {
-            panic!("{what}: {body}\n{error:#}");
-        }
-    }
-}
-
 #[tokio::test]
 #[ignore = "needs the recorded traffic"]
 async fn requests_with_every_setting_meet_the_spec() {
-    let (mut messages, commands) = (conversation(), [look()]);
+    let mut messages = conversation();
+    let commands = [look()];
     messages.push(Message::user("And now?"));
     let request = Request::new(&messages).with_commands(&commands);
     let choices = [
@@ -195,8 +145,8 @@ async fn requests_with_every_setting_meet_the_spec() {
         ToolChoice::Required,
         ToolChoice::Command("look".into()),
     ];
-    for api in [Api::Chat, Api::Responses] {
-        let spec = Spec::of(api);
+    for (api, protocol) in [(Api::Chat, Chat), (Api::Responses, Responses)] {
+        let spec = Spec::of(protocol);
         for (choice, on) in choices
             .iter()
             .flat_map(|choice| [(choice, true), (choice, false)])
@@ -216,7 +166,8 @@ async fn requests_with_every_setting_meet_the_spec() {
 #[tokio::test]
 #[ignore = "needs the recorded traffic"]
 async fn every_recorded_reply_is_sent_back_within_the_spec() {
-    let (chat, responses) = (Spec::of(Api::Chat), Spec::of(Api::Responses));
+    let chat = Spec::of(Chat);
+    let responses = Spec::of(Responses);
     for case in cases()
         .iter()
         .filter(|case| case.expect.get("error").is_none())

@@ -32,7 +32,8 @@ pub(crate) fn tuned(builder: OpenAiBuilder) -> OpenAiBuilder {
 
 #[tokio::test]
 async fn a_chat_request_shows_images_after_all_the_results() {
-    let (messages, commands) = (conversation(), [look()]);
+    let messages = conversation();
+    let commands = [look()];
     let request = Request::new(&messages[1..]).with_instructions(&messages[0]);
     let image = json!({"type": "image_url", "image_url": {"url": IMAGE}});
     let call =
@@ -67,7 +68,8 @@ async fn a_chat_request_shows_images_after_all_the_results() {
 
 #[tokio::test]
 async fn a_responses_request_stores_nothing_and_is_not_taken_from_chats_cache() {
-    let (messages, commands) = (conversation(), [look()]);
+    let messages = conversation();
+    let commands = [look()];
     let request = Request::new(&messages).with_commands(&commands);
     sent(tuned, request).await;
     let image = json!({"type": "input_image", "image_url": IMAGE, "detail": "auto"});
@@ -107,8 +109,10 @@ async fn a_responses_request_stores_nothing_and_is_not_taken_from_chats_cache() 
 
 #[tokio::test]
 async fn a_call_is_forced_only_for_a_prompt_and_with_that_command() {
-    let (messages, commands) = (conversation(), [look()]);
-    let (prompt, results) = (&messages[..2], &messages[..]);
+    let messages = conversation();
+    let commands = [look()];
+    let prompt = &messages[..2];
+    let results = &messages[..];
     let named = |name: &str| ToolChoice::Command(name.to_owned());
     for (choice, messages, expected) in [
         (ToolChoice::Required, prompt, json!("required")),

@@ -1,10 +1,9 @@
 //! Presets, the environment, and settings that are refused.
 
-use std::process::Command;
-
 use fellow::{Api, Client, ErrorKind, OpenAi, OpenAiBuilder, Provider};
 
 use crate::{
+    environment::has_environment,
     server::Server,
     wire::{ask, hello},
 };
@@ -13,28 +12,6 @@ fn refusal(builder: OpenAiBuilder) -> String {
     let error = builder.build().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Setup);
     format!("{error:?}")
-}
-
-/// Whether this process has exactly these provider variables. If not, `test` is first run, and
-/// must pass, in one that does.
-fn has_environment(test: &str, variables: &[(&str, &str)]) -> bool {
-    if std::env::var_os("FELLOW_TEST_CHILD").is_some() {
-        return true;
-    }
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    for name in Provider::all()
-        .iter()
-        .filter_map(|provider| provider.key_variable())
-    {
-        child.env_remove(name);
-    }
-    child
-        .env_remove("OPENAI_BASE_URL")
-        .env("FELLOW_TEST_CHILD", "1")
-        .envs(variables.to_vec());
-    let output = String::from_utf8(child.args(["--exact", test]).output().unwrap().stdout).unwrap();
-    assert!(output.contains(" 1 passed"), "{output}");
-    false
 }
 
 #[test]
@@ -119,7 +96,7 @@ async fn azure_has_two_url_forms() {
     let azure = server.builder().provider(Provider::Azure).api_key("key");
 
     let current = azure.clone().base_url(format!("{}/openai/v1/", server.url));
-    ask(current.api(Api::Responses)).await.unwrap();
+    ask(current).await.unwrap();
     assert_eq!(server.last().target, "/openai/v1/responses");
     assert_eq!(server.last().headers["authorization"], "Bearer key");
 
@@ -141,6 +118,9 @@ async fn azure_has_two_url_forms() {
 
 #[test]
 fn a_wrong_setting_is_named_but_not_quoted() {
+    if !has_environment("setup::a_wrong_setting_is_named_but_not_quoted", &[]) {
+        return;
+    }
     let local = || OpenAi::builder("m").provider(Provider::LlamaCpp);
     for (builder, words) in [
         (local().base_url("localhost:8080/hush"), "base URL"),

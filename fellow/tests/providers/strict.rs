@@ -1,9 +1,9 @@
 //! Strict mode.
 
-use fellow::{Api, CommandSpec, Request};
+use fellow::{Agent, Api, Command, CommandSpec, Request};
 use serde_json::{Map, Value, json};
 
-use crate::wire::sent;
+use crate::{server::{Script, Server}, wire::sent};
 
 async fn strict_tool(parameters: &Value) -> Value {
     let commands = [CommandSpec::new("f", "Does.", parameters.clone())];
@@ -96,5 +96,26 @@ async fn a_schema_that_cannot_meet_the_rules_is_sent_unchanged() {
             (&tool["strict"], &tool["parameters"]),
             (&json!(false), &schema)
         );
+    }
+}
+
+#[fellow::input]
+struct Retention {
+    #[serde(default = "a_month")]
+    days: Option<u32>,
+}
+
+fn a_month() -> Option<u32> {
+    Some(30)
+}
+
+#[tokio::test]
+async fn a_null_that_strict_mode_forced_counts_as_left_out() {
+    for (strict, expected) in [(true, "Some(30)"), (false, "None")] {
+        let server = Server::start([Script::call("keep", r#"{"days":null}"#), Script::text("Kept.")]).await;
+        let keep = Command::new("keep", "Keeps.", async |args: Retention, _| format!("{:?}", args.days));
+        let agent = Agent::builder(server.builder().strict(strict).build().unwrap()).commands(keep);
+        agent.build().unwrap().run("Keep it.").await.unwrap();
+        assert_eq!(server.last().last_text(), expected);
     }
 }

@@ -100,11 +100,13 @@ impl Script {
     }
 
     pub(crate) fn split(self, random: &mut fastrand::Rng) -> Self {
-        let (body, longest) = (self.pieces.concat(), 1 << random.u32(3..12));
-        let (mut rest, mut pieces) = (&body[..], Vec::new());
+        let body = self.pieces.concat();
+        let longest = 1 << random.u32(3..12);
+        let mut rest = &body[..];
+        let mut pieces = Vec::new();
         while !rest.is_empty() {
-            let piece;
-            (piece, rest) = rest.split_at(random.usize(1..=longest).min(rest.len()));
+            let (piece, after) = rest.split_at(random.usize(1..=longest).min(rest.len()));
+            rest = after;
             pieces.push(piece.to_vec());
         }
         Self { pieces, ..self }
@@ -128,6 +130,8 @@ impl Received {
     }
 }
 
+type Responder = dyn Fn(usize, &Received) -> Script + Send + Sync;
+
 pub(crate) struct Server {
     pub(crate) url: String,
     received: Arc<Mutex<Vec<Received>>>,
@@ -137,27 +141,27 @@ pub(crate) struct Server {
 impl Server {
     /// Plays the scripts in order, and round again.
     pub(crate) async fn start(scripts: impl Into<Arc<[Script]>>) -> Self {
+        let scripts = scripts.into();
+        Self::answering(move |number, _| scripts[number % scripts.len()].clone()).await
+    }
+
+    /// Answers each request, which comes with its number from 0, as `responder` says.
+    pub(crate) async fn answering(
+        responder: impl Fn(usize, &Received) -> Script + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let (scripts, received) = (scripts.into(), Arc::new(Mutex::new(Vec::new())));
+        let responder: Arc<Responder> = Arc::new(responder);
+        let received = Arc::new(Mutex::new(Vec::new()));
         let log = Arc::clone(&received);
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             loop {
                 let (socket, _) = listener.accept().await.unwrap();
-                connections.spawn(serve(
-                    socket,
-                    connections.len(),
-                    scripts.clone(),
-                    log.clone(),
-                ));
+                connections.spawn(serve(socket, connections.len(), responder.clone(), log.clone()));
             }
         });
-        Self {
-            url,
-            received,
-            task,
-        }
+        Self { url, received, task }
     }
 
     pub(crate) fn builder(&self) -> OpenAiBuilder {
@@ -184,17 +188,19 @@ impl Drop for Server {
 async fn serve(
     socket: TcpStream,
     connection: usize,
-    scripts: Arc<[Script]>,
+    responder: Arc<Responder>,
     log: Arc<Mutex<Vec<Received>>>,
 ) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let mut socket = BufReader::new(socket);
     loop {
         let request = read_request(&mut socket, connection).await?;
+        keep_for_the_schema_check(&request)?;
         let script = {
             let mut log = log.lock().unwrap();
+            let script = responder(log.len(), &request);
             log.push(request);
-            &scripts[(log.len() - 1) % scripts.len()]
+            script
         };
         let mut head = format!(
             "HTTP/1.1 {} X\r\ntransfer-encoding: chunked\r\n",
@@ -222,6 +228,17 @@ async fn serve(
             },
         }
     }
+}
+
+/// Adds the request to the file that `FELLOW_REQUEST_LOG` names, if it names one.
+fn keep_for_the_schema_check(request: &Received) -> io::Result<()> {
+    let Some(path) = std::env::var_os("FELLOW_REQUEST_LOG") else {
+        return Ok(());
+    };
+    let thread = std::thread::current();
+    let line = json!({"test": thread.name(), "target": request.target, "body": request.body});
+    let mut file = std::fs::File::options().create(true).append(true).open(path)?;
+    io::Write::write_all(&mut file, format!("{line}\n").as_bytes())
 }
 
 async fn read_request(

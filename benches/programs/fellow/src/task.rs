@@ -15,7 +15,8 @@ pub async fn lookup(args: LookupInput) -> String {
 }
 
 pub async fn count_deltas(run: Run) -> usize {
-    let (mut events, mut deltas) = (run.stream(), 0);
+    let mut events = run.stream();
+    let mut deltas = 0;
     while let Some(event) = events.next().await {
         deltas += usize::from(matches!(event.unwrap(), Event::Text { .. }));
     }

@@ -68,7 +68,8 @@ fn many_commands(count: usize) -> Registry {
 async fn stored(command: Command, store: FileStore) {
     let agent = agent(command.into());
     work::perform(move |prompt: String| {
-        let (agent, store) = (agent.clone(), store.clone());
+        let agent = agent.clone();
+        let store = store.clone();
         async move {
             let chat = Conversation::open(store, format!("{} {prompt}", process::id()))
                 .await
@@ -81,10 +82,8 @@ async fn stored(command: Command, store: FileStore) {
 
 /// Stores a conversation of so many steps, under that number as its id.
 async fn write(store: FileStore, steps: &str) {
-    let (agent, chat) = (
-        |client| Agent::builder(client).commands(lookup::command()),
-        Conversation::new(),
-    );
+    let agent = |client| Agent::builder(client).commands(lookup::command());
+    let chat = Conversation::new();
     chat.push("Read it all.").await.unwrap();
     for page in 1..steps.parse::<u32>().unwrap() {
         let client = ScriptedClient::new().call("lookup", json!({"key": "book", "page": page}));

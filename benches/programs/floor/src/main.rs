@@ -77,8 +77,10 @@ async fn run(http: reqwest::Client, url: reqwest::Url, prompt: String) -> usize 
             .send()
             .await
             .unwrap();
-        let (mut unread, mut text, mut deltas, mut call) =
-            (Vec::new(), String::new(), 0, None::<Call>);
+        let mut unread = Vec::new();
+        let mut text = String::new();
+        let mut deltas = 0;
+        let mut call = None::<Call>;
         while let Some(bytes) = response.chunk().await.unwrap() {
             unread.extend_from_slice(&bytes);
             let whole = unread

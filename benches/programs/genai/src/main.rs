@@ -21,7 +21,9 @@ async fn run(client: Client, model: ServiceTarget, tool: Tool, prompt: String) -
         let response = client
             .exec_chat_stream(model.clone(), request.clone(), Some(&options))
             .await;
-        let (mut events, mut deltas, mut calls) = (response.unwrap().stream, 0, Vec::new());
+        let mut events = response.unwrap().stream;
+        let mut deltas = 0;
+        let mut calls = Vec::new();
         while let Some(event) = events.next().await {
             match event.unwrap() {
                 ChatStreamEvent::Chunk(_) => deltas += 1,
@@ -34,7 +36,8 @@ async fn run(client: Client, model: ServiceTarget, tool: Tool, prompt: String) -
         let Some(call) = calls.first() else {
             return deltas;
         };
-        let (key, page) = (&call.fn_arguments["key"], &call.fn_arguments["page"]);
+        let key = &call.fn_arguments["key"];
+        let page = &call.fn_arguments["page"];
         let document = work::document(key.as_str().unwrap(), page.as_u64().unwrap() as u32);
         let result = ToolResponse::new(call.call_id.clone(), document);
         request = request.append_message(calls).append_message(result);

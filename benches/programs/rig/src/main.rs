@@ -19,7 +19,8 @@ async fn lookup(key: String, page: u32) -> Result<String, ToolExecutionError> {
 }
 
 async fn run(agent: Arc<Agent>, prompt: String) -> usize {
-    let (mut items, mut deltas) = (agent.prompt(prompt).max_turns(10_000).stream(), 0);
+    let mut items = agent.prompt(prompt).max_turns(10_000).stream();
+    let mut deltas = 0;
     while let Some(item) = items.next().await {
         let item = item.unwrap();
         deltas += usize::from(matches!(
