@@ -16,7 +16,6 @@ pub(crate) struct Scrubber {
     spellings: Arc<[String]>,
 }
 
-#[allow(dead_code)]
 impl Scrubber {
     /// Hides each secret as it is written, and as JSON writes it. One of several lines is hidden
     /// line by line, so that a text keeps its line numbers.
@@ -44,6 +43,14 @@ impl Scrubber {
         }
     }
 
+    /// These secrets and one more, which is hidden as a whole, however short it is.
+    pub(crate) fn with_verbatim(&self, secret: &str) -> Self {
+        let mut spellings = self.spellings.to_vec();
+        spellings.extend(spellings_of(secret));
+        spellings.retain(|spelling| !spelling.is_empty());
+        Self { spellings: spellings.into() }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.spellings.is_empty()
     }
@@ -51,6 +58,11 @@ impl Scrubber {
     /// The text with [`HIDDEN`] in place of each secret. Shorten a text only after this, so that no
     /// secret is cut in two.
     pub(crate) fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.replace(text, HIDDEN)
+    }
+
+    /// The text with `marker` in place of each secret.
+    pub(crate) fn replace<'a>(&self, text: &'a str, marker: &str) -> Cow<'a, str> {
         let places = self.places_in(text);
         if places.is_empty() {
             return text.into();
@@ -59,7 +71,7 @@ impl Scrubber {
         let mut copied = 0;
         for place in places {
             scrubbed.push_str(&text[copied..place.start]);
-            scrubbed.push_str(HIDDEN);
+            scrubbed.push_str(marker);
             copied = place.end;
         }
         scrubbed.push_str(&text[copied..]);

@@ -1,25 +1,27 @@
-//! The assembly of a reply, in both protocols. The input is the body of a response.
+//! The reading of a reply, in all four protocols. The input is the body of a response.
 #![no_main]
 
 use std::sync::Mutex;
 
+use fellow::{__read_body, Delta, Reply, Request};
 use fellow_fuzz::mutate;
-use fellow_openai::{Delta, Protocol, Reply, assemble_pieces};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target};
 
 /// The reply, with the text and the reasoning that were shown on the way.
-fn assemble(protocol: Protocol, pieces: &[&[u8]]) -> Option<(Reply, [String; 2])> {
+fn assemble(protocol: &str, pieces: &[&[u8]]) -> Option<(Reply, [String; 2])> {
     let shown = Mutex::new([String::new(), String::new()]);
-    let reply = assemble_pieces(protocol, pieces, &|delta| match delta {
+    let listener = |delta: Delta<'_>| match delta {
         Delta::Text(text) => shown.lock().unwrap()[0] += text,
         Delta::Reasoning(text) => shown.lock().unwrap()[1] += text,
-    });
-    Some((reply.ok()?, shown.into_inner().unwrap()))
+        _ => {}
+    };
+    let reply = __read_body(protocol, pieces, Request::new(&[]).with_listener(&listener))?;
+    Some((reply, shown.into_inner().unwrap()))
 }
 
 fuzz_target!(|body: &[u8]| {
     let mut random = fastrand::Rng::with_seed(body.iter().map(|&byte| u64::from(byte)).sum());
-    for protocol in [Protocol::Chat, Protocol::Responses] {
+    for protocol in ["chat", "responses", "messages", "generate"] {
         let whole = assemble(protocol, &[body]);
         let longest = 1 << random.u8(..8);
         let pieces: Vec<_> = body.chunks(random.usize(1..=longest)).collect();
@@ -32,25 +34,19 @@ fuzz_target!(|body: &[u8]| {
         let Some((reply, [text, _])) = &whole else {
             continue;
         };
+        let said = reply.message().text();
         if !body.contains(&b'\r') {
             let lines: Vec<_> = body.split(|&byte| byte == b'\n').collect();
             let with_crlf = assemble(protocol, &[&lines.join(&b"\r\n"[..])]);
-            assert_eq!(
-                with_crlf.map(|(reply, _)| reply.text).as_ref(),
-                Some(&reply.text)
-            );
+            let (with_crlf, _) = with_crlf.expect("it depends on the ends of lines");
+            assert_eq!(with_crlf.message().text(), said);
         }
-        if protocol == Protocol::Chat {
-            assert_eq!(text, &reply.text, "what was shown is not the reply");
+        if matches!(protocol, "chat" | "generate") {
+            assert_eq!(*text, said, "what was shown is not the reply");
         }
-        let calls = reply
-            .calls
-            .iter()
-            .map(|call| call.name.len() + call.arguments.len());
-        assert!(
-            reply.text.len() + calls.sum::<usize>() <= body.len(),
-            "something was repeated"
-        );
+        let calls = reply.message().calls().iter();
+        let written: usize = calls.map(|call| call.raw_arguments().len()).sum();
+        assert!(said.len() + written <= body.len(), "something was repeated");
     }
 });
 

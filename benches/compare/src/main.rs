@@ -1,16 +1,18 @@
 //! Measures what Fellow costs, and prints the tables of the manual.
 //!
 //! With no arguments it measures everything. Otherwise they name parts (`footprint`, `speed`,
-//! `scaling`), and `alone` leaves the other libraries out. `serve` only runs the model, so that a
+//! `protocols`, `scaling`), and `alone` leaves the other libraries out. `serve` only runs the model, so that a
 //! program can be profiled against it.
 
 mod model;
+mod native;
 mod peers;
 mod plot;
 mod probe;
 mod programs;
 mod scaling;
 mod spread;
+mod task;
 #[path = "../../programs/work.rs"]
 #[expect(dead_code, reason = "the model needs only the right result")]
 mod work;
@@ -23,7 +25,7 @@ fn main() -> Result<()> {
     let is_alone = parts.extract_if(.., |part| part == "alone").count() > 0;
     let libraries = &["floor", "fellow", "rig", "genai"][..if is_alone { 2 } else { 4 }];
     if parts.is_empty() {
-        parts = ["footprint", "speed", "scaling"].map(String::from).into();
+        parts = ["footprint", "speed", "protocols", "scaling"].map(String::from).into();
     }
 
     // A thousand connections are more than the usual soft limit allows.
@@ -39,12 +41,13 @@ fn main() -> Result<()> {
         match part.as_str() {
             "footprint" => peers::footprint(libraries)?,
             "speed" => peers::speed(libraries, &model)?,
+            "protocols" => peers::protocols(&model)?,
             "scaling" => scaling::run(&model)?,
             "serve" => {
                 println!("OPENAI_BASE_URL={}", model.url(Default::default()));
                 runtime.block_on(std::future::pending())
             }
-            _ => bail!("unknown part `{part}`: use footprint, speed, scaling, serve or alone"),
+            _ => bail!("unknown part `{part}`: use footprint, speed, protocols, scaling, serve or alone"),
         }
     }
     Ok(())

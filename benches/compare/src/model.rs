@@ -1,6 +1,4 @@
 //! A model on loopback that checks that its clients really do the work.
-//!
-//! A prompt is `NAME STEPS DELTAS`. Each reply but the last calls `lookup`; the last streams text.
 
 use std::{
     convert::Infallible,
@@ -11,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use axum::{
     Router,
     body::{Body, Bytes},
@@ -24,7 +22,7 @@ use axum::{
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use crate::work::document;
+use crate::{native, task::{Next, next_reply}};
 
 pub struct Model {
     port: u16,
@@ -40,7 +38,7 @@ impl Model {
         let listener = socket
             .listen(4096)?
             .tap_io(|stream| drop(stream.set_nodelay(true)));
-        let routes = Router::new().route("/{latency}/chat/completions", post(respond));
+        let routes = Router::new().route("/{latency}/{*route}", post(respond));
         let routes = routes
             .layer(DefaultBodyLimit::disable())
             .with_state(Arc::clone(&replies));
@@ -60,10 +58,15 @@ impl Model {
 
 async fn respond(
     State(replies): State<Arc<AtomicUsize>>,
-    Path(latency): Path<u64>,
+    Path((latency, route)): Path<(u64, String)>,
     body: Bytes,
 ) -> Response {
-    let events = match reply_to(&body) {
+    let events = match route.as_str() {
+        "chat/completions" => reply_to(&body),
+        "v1/messages" => native::messages(&body),
+        _ => native::generate(&body),
+    };
+    let events = match events {
         Ok(events) => events,
         Err(fault) => return (StatusCode::BAD_REQUEST, format!("{fault:#}")).into_response(),
     };
@@ -93,55 +96,28 @@ fn reply_to(body: &[u8]) -> Result<Vec<Bytes>> {
         tools,
         messages,
     } = serde_json::from_slice(body)?;
-    ensure!(stream && tools.get().contains("\"lookup\"") && messages.len() % 2 == 1);
-    let message = |index: usize| serde_json::from_str::<Value>(messages[index].get());
-    let prompt = text(&message(0)?)?;
-    let [name, steps, deltas] = prompt.split(' ').collect::<Vec<_>>()[..] else {
-        anyhow::bail!("no such task")
-    };
-
-    // Every result is checked in full when it is new, and again when it is halfway back.
-    let done = messages.len() / 2;
-    ensure!(
-        messages
-            .iter()
-            .skip(2)
-            .step_by(2)
-            .all(|result| result.get().len() > 2048)
-    );
-    for page in [done, done / 2].into_iter().filter(|&page| page > 0) {
-        let call = message(2 * page - 1)?;
-        let result = message(2 * page)?;
+    ensure!(stream && tools.get().contains("\"lookup\""));
+    let next = next_reply(&messages, "/content", "/content")?;
+    if let [.., call, result] = messages[..] {
+        let call: Value = serde_json::from_str(call.get())?;
+        let result: Value = serde_json::from_str(result.get())?;
         ensure!(call["tool_calls"][0]["id"] == result["tool_call_id"]);
-        ensure!(
-            text(&result)? == document(name, page as u32),
-            "a wrong result for page {page}"
-        );
     }
 
     let mut events = vec![delta(json!({"role": "assistant"}), None)];
-    let page = done + 1;
-    if page < steps.parse()? {
-        let function = json!({"name": "lookup", "arguments": ""});
-        let opening = json!({"index": 0, "id": format!("call_{page:024}"), "type": "function", "function": function});
-        let pieces = [
-            format!("{{\"key\":\"{name}\","),
-            format!("\"page\":{page}}}"),
-        ];
-        let pieces = pieces.map(|piece| json!({"index": 0, "function": {"arguments": piece}}));
-        events.extend(
-            [opening]
-                .into_iter()
-                .chain(pieces)
-                .map(|call| delta(json!({"tool_calls": [call]}), None)),
-        );
-        events.push(delta(json!({}), Some("tool_calls")));
-    } else {
-        events.extend(std::iter::repeat_n(
-            delta(json!({"content": " word"}), None),
-            deltas.parse()?,
-        ));
-        events.push(delta(json!({}), Some("stop")));
+    match next {
+        Next::Call { page, pieces } => {
+            let function = json!({"name": "lookup", "arguments": ""});
+            let opening = json!({"index": 0, "id": format!("call_{page:024}"), "type": "function", "function": function});
+            let pieces = pieces.map(|piece| json!({"index": 0, "function": {"arguments": piece}}));
+            let calls = [opening].into_iter().chain(pieces);
+            events.extend(calls.map(|call| delta(json!({"tool_calls": [call]}), None)));
+            events.push(delta(json!({}), Some("tool_calls")));
+        }
+        Next::Answer { deltas } => {
+            events.extend(std::iter::repeat_n(delta(json!({"content": " word"}), None), deltas));
+            events.push(delta(json!({}), Some("stop")));
+        }
     }
     let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": 20, "total_tokens": body.len() / 4 + 20});
     events.extend([
@@ -149,15 +125,6 @@ fn reply_to(body: &[u8]) -> Result<Vec<Bytes>> {
         "data: [DONE]\n\n".into(),
     ]);
     Ok(events)
-}
-
-fn text(message: &Value) -> Result<String> {
-    let content = &message["content"];
-    Ok(content
-        .as_str()
-        .or(content[0]["text"].as_str())
-        .context("a message has no text")?
-        .to_owned())
 }
 
 fn delta(delta: Value, finish: Option<&str>) -> Bytes {

@@ -13,6 +13,8 @@ use crate::{
 };
 
 const ROUNDS: usize = 5;
+/// The protocols differ little, so it takes more rounds to tell them apart.
+const PROTOCOL_ROUNDS: usize = 9;
 const STEPPING: [Work; 3] = [Work::runs(300, 10), Work::runs(20, 100), Work::runs(2, 400)];
 const STREAMING: Work = Work {
     deltas: 2000,
@@ -68,6 +70,28 @@ pub fn speed(libraries: &[&str], model: &Model) -> Result<()> {
         |used| used.peak,
     );
     plot::draw(&programs::scratch("steps.svg")?, libraries, &per_step)
+}
+
+/// Fellow's other protocols, with Chat Completions as the floor.
+pub fn protocols(model: &Model) -> Result<()> {
+    let names = ["chat", "anthropic", "gemini"];
+    let program = Program::build("fellow", "variant")?;
+    let rounds_of = |work: Work| -> Result<Vec<Vec<Used>>> {
+        let measure = |name: &&str| {
+            let mut command = program.command();
+            command.args(["protocol", name]);
+            work.measure(command, model)
+        };
+        (0..PROTOCOL_ROUNDS).map(|_| names.iter().map(measure).collect()).collect()
+    };
+    heading(&names);
+    for work in STEPPING {
+        let title = format!("CPU per step, runs of {} steps", work.steps);
+        row(&title, "µs", &rounds_of(work)?, |used| used.cpu / work.all_steps() as f64);
+    }
+    let deltas = (STREAMING.runs * STREAMING.deltas) as f64;
+    row("CPU per streamed delta", "µs", &rounds_of(STREAMING)?, |used| used.cpu / deltas);
+    Ok(())
 }
 
 fn heading(libraries: &[&str]) {

@@ -30,17 +30,7 @@ async fn main() -> anyhow::Result<()> {
         .commands(commands![count_word])
         .build()?;
     let outcome = show(agent.run(task().unwrap_or_else(|| DEFAULT_TASK.to_owned()))).await?;
-    anyhow::ensure!(
-        outcome.stop() == fellow::Stop::Finished,
-        "no answer: {}",
-        outcome.stop()
-    );
-    println!(
-        "{}",
-        plain(outcome.text())
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ")
-    );
+    let answer = plain(outcome.finished()?);
+    println!("{}", answer.split_whitespace().collect::<Vec<_>>().join(" "));
     Ok(())
 }

@@ -24,12 +24,13 @@ fn reverse(args: ReverseInput) -> String {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let agent = match Path::new(RECORDING).exists() {
-        true => Agent::builder(Replay::open(RECORDING)?),
-        false => Agent::builder(Recorder::create(RECORDING, client()?)?),
+    let agent = if Path::new(RECORDING).exists() {
+        Agent::builder(Replay::open(RECORDING)?)
+    } else {
+        Agent::builder(Recorder::create(RECORDING, client()?)?)
     };
     let agent = agent.commands(commands![reverse]).build()?;
     let task = task().unwrap_or_else(|| "Reverse the word 'stressed'.".to_owned());
-    println!("{}", plain(show(agent.run(task)).await?.text()));
+    println!("{}", plain(show(agent.run(task)).await?.finished()?));
     Ok(())
 }

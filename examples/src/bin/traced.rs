@@ -32,6 +32,6 @@ async fn main() -> anyhow::Result<()> {
     let outcome = agent
         .run(task().unwrap_or_else(|| "Which operating system is this?".to_owned()))
         .await?;
-    println!("{}", plain(outcome.text()));
+    println!("{}", plain(outcome.finished()?));
     Ok(())
 }

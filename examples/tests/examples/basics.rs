@@ -54,6 +54,39 @@ async fn count_word_shows_the_call_and_prints_the_answer_last() {
     );
 }
 
+#[tokio::test]
+async fn count_word_turns_to_responses_where_chat_refuses_tools() {
+    let model = Server::answering(|_, request| {
+        if request.target == "/v1/chat/completions" {
+            let words = "Function tools with reasoning_effort are not supported for gpt-6-luna in \
+                /v1/chat/completions. To use function tools, use /v1/responses or set \
+                reasoning_effort to 'none'.";
+            return Script::new(400, json!({"error": {"message": words, "type": "invalid_request_error", "param": "reasoning_effort"}}));
+        }
+        let arguments = r#"{"filepath": "data/lighthouse.txt", "word": "lantern"}"#;
+        let item = match request.body["input"].as_array().unwrap().last().unwrap().get("output") {
+            Some(result) => json!({"type": "message", "content": [{"type": "output_text", "text": result}]}),
+            None => json!({"type": "function_call", "call_id": "a", "name": "count_word", "arguments": arguments}),
+        };
+        Script::ok(json!({"status": "completed", "output": [item]}))
+    })
+    .await;
+    let mut program = example(env!("CARGO_BIN_EXE_count_word"), &model);
+    let (answer, _) = typing("", program.env_remove("OPENAI_MODEL")).await;
+    assert_eq!(answer, "The word 'lantern' appears 7 times.\n");
+    assert_eq!((model.received().len(), &model.last().body["model"]), (3, &json!("gpt-6-luna")));
+}
+
+#[tokio::test]
+async fn an_example_takes_any_provider_by_its_name() {
+    let reply = json!({"content": [{"type": "text", "text": "Seven."}], "stop_reason": "end_turn"});
+    let model = Server::start([Script::ok(reply)]).await;
+    let mut program = example(env!("CARGO_BIN_EXE_count_word"), &model);
+    program.env("FELLOW_MODEL", "anthropic:claude-sonnet-5-5").env("ANTHROPIC_BASE_URL", &model.url).env_remove("ANTHROPIC_API_KEY");
+    assert_eq!(typing("", &mut program).await.0, "Seven.\n");
+    assert_eq!(model.last().target, "/v1/messages");
+}
+
 fn apart_from_the_users_git<'a>(program: &'a mut Command, folder: &Path) -> &'a mut Command {
     let identity = [
         "GIT_AUTHOR_NAME",

@@ -86,7 +86,6 @@ impl Price {
     }
 
     /// The name of the first rate that such a client needs, and that is missing or not valid.
-    #[allow(dead_code)]
     pub(crate) fn missing_rate(&self, cache_use: CacheUse) -> Option<&'static str> {
         let mut needed = vec![("input", Some(self.input)), ("output", Some(self.output))];
         if cache_use != CacheUse::None {

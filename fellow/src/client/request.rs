@@ -59,7 +59,6 @@ impl<'a> Request<'a> {
     }
 
     /// Marks a request that no later one extends, such as that for a summary.
-    #[allow(dead_code)]
     pub(crate) fn one_off(self) -> Self {
         Self {
             is_one_off: true,

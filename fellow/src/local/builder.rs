@@ -3,9 +3,11 @@
 use std::{fmt, path::PathBuf, sync::Arc};
 
 use super::{
-    Local,
+    client::Local,
+    files::is_plain_name,
     hub::Hub,
     progress::{LocalProgress, Observer},
+    settings::{Limits, Settings, Source},
 };
 use crate::error::Error;
 
@@ -21,32 +23,15 @@ pub struct LocalBuilder {
     observer: Observer,
 }
 
-/// Where a model's files come from.
-#[derive(Debug)]
-pub(super) enum Source {
-    Hub(String),
-    Folder(PathBuf),
-}
-
-/// Sizes in tokens.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Limits {
-    pub(super) window: usize,
-    pub(super) reply: usize,
-}
-
-/// The options, checked and with their defaults filled in.
-pub(super) struct Settings {
-    pub(super) name: String,
-    pub(super) source: Source,
-    pub(super) cache_dir: PathBuf,
-    pub(super) hub: Hub,
-    pub(super) limits: Limits,
-    pub(super) observer: Observer,
+impl Local {
+    /// Starts with the default model, `HuggingFaceTB/SmolLM2-1.7B-Instruct`.
+    pub fn builder() -> LocalBuilder {
+        LocalBuilder::new()
+    }
 }
 
 impl LocalBuilder {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         Self {
             source: Source::Hub(DEFAULT_MODEL.to_owned()),
             cache_dir: None,
@@ -84,7 +69,7 @@ impl LocalBuilder {
         }
     }
 
-    /// Downloads from this mirror, which is not sent `HF_TOKEN`. The default is `HF_ENDPOINT`, or
+    /// Downloads from this mirror, which is sent no token. The default is `HF_ENDPOINT`, or
     /// else `https://huggingface.co`.
     pub fn hub_url(self, url: impl Into<String>) -> Self {
         Self {
@@ -167,12 +152,4 @@ impl fmt::Debug for LocalBuilder {
 fn is_model_name(name: &str) -> bool {
     name.split_once('/')
         .is_some_and(|(org, name)| is_plain_name(org) && is_plain_name(name))
-}
-
-/// Whether this is safe as one segment of both a path and a URL.
-pub(super) fn is_plain_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }

@@ -4,6 +4,7 @@
 //! their name last. Until then, only the holder of its lock writes there.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File, TryLockError},
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
@@ -13,17 +14,20 @@ use std::{
 
 use super::{
     architecture::Architecture,
-    builder::{Settings, Source},
     engine::{Description, Engine},
     files::{self, cannot_read, cannot_write},
+    hub_home,
     progress::LocalProgress,
     quantize,
+    settings::{Settings, Source},
     worker::{self, Interest},
 };
 use crate::error::{Error, ErrorKind};
 
 /// The number changes whenever the choice of quantization does.
 const WEIGHTS: &str = "weights-1.gguf";
+/// Holds the commit that the downloads in an entry are from.
+const REVISION: &str = "revision";
 const LOCK_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
@@ -38,8 +42,14 @@ pub(super) async fn load(settings: Arc<Settings>) -> Result<Engine, Error> {
     let shared = settings.clone();
     let entry = worker::run(move |_| Entry::locate(&shared)).await?;
     let lock = entry.lock_if_incomplete().await?;
+    let mut weights_folder = entry.origin.clone();
     if let (Some(_), Source::Hub(model)) = (&lock, &settings.source) {
-        download(&settings, model, &entry.folder).await?;
+        let name = model.clone();
+        let folder = entry.folder.clone();
+        match worker::run(move |_| take_from_hub_cache(&name, &folder)).await? {
+            Some(snapshot) => weights_folder = snapshot,
+            None => download(&settings, model, &entry).await?,
+        }
     }
     worker::run(move |interest| {
         let model = Description::read(&entry.origin).map_err(|error| match settings.source {
@@ -50,7 +60,7 @@ pub(super) async fn load(settings: Arc<Settings>) -> Result<Engine, Error> {
             Source::Folder(_) => error,
         })?;
         if let Some(_held) = lock {
-            entry.complete(&model.architecture, &settings, interest)?;
+            entry.complete(&weights_folder, &model.architecture, &settings, interest)?;
         }
         interest.check()?;
         (settings.observer)(LocalProgress::Loading);
@@ -61,16 +71,42 @@ pub(super) async fn load(settings: Arc<Settings>) -> Result<Engine, Error> {
     .await
 }
 
+/// If Hugging Face's own cache has the whole model, copies its small files to `folder`, and gives
+/// the folder of its weights. That cache is only read.
+fn take_from_hub_cache(model: &str, folder: &Path) -> Result<Option<PathBuf>, Error> {
+    let is_whole = |snapshot: &PathBuf| {
+        let has_all = |names: BTreeSet<String>| names.iter().all(|name| snapshot.join(name).is_file());
+        files::weight_files(snapshot).is_ok_and(has_all) && Description::read(snapshot).is_ok()
+    };
+    let Some(snapshot) = hub_home::snapshot(model).filter(is_whole) else {
+        return Ok(None);
+    };
+    for name in files::SMALL_FILES {
+        let original = snapshot.join(name);
+        let copy = folder.join(name);
+        let _ = fs::remove_file(&copy);
+        if original.is_file() {
+            let bytes = fs::read(&original).map_err(cannot_read(&original))?;
+            fs::write(&copy, bytes).map_err(cannot_write(&copy))?;
+        }
+    }
+    Ok(Some(snapshot))
+}
+
 /// The small files come first, so that a model that cannot run is refused before its weights.
-async fn download(settings: &Settings, model: &str, folder: &Path) -> Result<(), Error> {
+async fn download(settings: &Settings, model: &str, entry: &Entry) -> Result<(), Error> {
+    let folder = &entry.folder;
     let repository = settings.hub.open(model).await?;
-    let required = async |file| match repository.copy_if_present(file, folder).await? {
-        true => Ok(()),
-        false => Err(Error::setup(format!(
-            "the hub has no {file} for {model}; check the name"
-        ))),
+    let required = async |file| {
+        if repository.copy_if_present(file, folder).await? {
+            return Ok(());
+        }
+        Err(Error::setup(format!("the hub has no {file} for {model}; check the name")))
     };
     required(files::CONFIG).await?;
+    let revision = repository.revision().to_owned();
+    let stamped = entry.clone();
+    worker::run(move |_| stamped.keep_only(&revision)).await?;
     let saved = folder.to_owned();
     worker::run(move |_| Architecture::read(&saved)).await?;
 
@@ -143,7 +179,8 @@ impl Entry {
             .open(&path);
         let lock = lock.map_err(cannot_write(&path))?;
         match lock.try_lock() {
-            Ok(()) => Ok((!self.weights.exists()).then_some(lock)),
+            Ok(()) if self.weights.exists() => Ok(None),
+            Ok(()) => Ok(Some(lock)),
             Err(TryLockError::WouldBlock) => {
                 Err(Error::new(ErrorKind::Busy, "the entry is locked"))
             }
@@ -153,11 +190,12 @@ impl Entry {
 
     fn complete(
         &self,
+        weights_folder: &Path,
         architecture: &Architecture,
         settings: &Settings,
         interest: &Interest,
     ) -> Result<(), Error> {
-        let converted = quantize::convert(&self.origin, architecture, &settings.observer, interest);
+        let converted = quantize::convert(weights_folder, architecture, &settings.observer, interest);
         // A download that cannot be converted goes, or it would fail every later attempt.
         if converted
             .as_ref()
@@ -175,6 +213,15 @@ impl Entry {
         }
         self.remove_leftovers();
         Ok(())
+    }
+
+    /// Removes what an earlier attempt downloaded of another revision.
+    fn keep_only(&self, revision: &str) -> Result<(), Error> {
+        let path = self.folder.join(REVISION);
+        if fs::read_to_string(&path).is_ok_and(|earlier| earlier != revision) {
+            self.remove_leftovers();
+        }
+        fs::write(&path, revision).map_err(cannot_write(&path))
     }
 
     /// Removes downloaded weights and older conversions. What cannot be removed only takes room.

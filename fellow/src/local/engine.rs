@@ -4,11 +4,11 @@ use std::{path::Path, sync::Arc};
 
 use super::{
     architecture::Architecture,
-    builder::Limits,
     constraint::{Constraint, Constraints},
     draft::Draft,
     llama::Llama,
     prompt::Turn,
+    settings::Limits,
     template::Template,
     vocabulary::Vocabulary,
     worker::{Interest, model_failed},
@@ -89,6 +89,7 @@ impl Engine {
         &mut self,
         turns: &[Turn],
         commands: &[CommandSpec],
+        reply_limit: Option<usize>,
         listener: &dyn Fn(&str),
         interest: &Interest,
     ) -> Result<Reply, Error> {
@@ -97,7 +98,7 @@ impl Engine {
         let cached = self.network.keep_prefix_of(&prompt);
         let scores = self.network.read(&prompt[cached..], interest)?;
 
-        let budget = self.limits.reply.min(self.limits.window - prompt.len());
+        let budget = reply_limit.unwrap_or(self.limits.reply).min(self.limits.window - prompt.len());
         let mut writer = Writer {
             network: &mut self.network,
             vocabulary: &self.vocabulary,

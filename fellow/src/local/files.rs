@@ -8,7 +8,6 @@ use std::{
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::builder::is_plain_name;
 use crate::error::{BoxError, Error};
 
 pub(super) const CONFIG: &str = "config.json";
@@ -16,6 +15,8 @@ pub(super) const TOKENIZER: &str = "tokenizer.json";
 pub(super) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 pub(super) const CHAT_TEMPLATE: &str = "chat_template.jinja";
 pub(super) const WEIGHT_INDEX: &str = "model.safetensors.index.json";
+/// The files of a model besides its weights.
+pub(super) const SMALL_FILES: [&str; 5] = [CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, WEIGHT_INDEX];
 const WEIGHTS: &str = "model.safetensors";
 
 /// The names of the files that hold the weights: one, or the shards that an index lists.
@@ -60,4 +61,12 @@ pub(super) fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Error {
         let path = path.display();
         Error::setup(format!("cannot write {path} in the model cache")).with_source(error)
     }
+}
+
+/// Whether this is safe as one segment of both a path and a URL.
+pub(super) fn is_plain_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }

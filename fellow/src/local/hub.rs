@@ -3,18 +3,21 @@
 //! The `hf-hub` crate (1.0) writes files on the runtime's threads, starts an interrupted HTTP
 //! download over, and brings some 90 more crates.
 
-use std::{env, path::Path, time::Duration};
+use std::{path::Path, sync::OnceLock, time::Duration};
 
-use reqwest::{RequestBuilder, Response, StatusCode, Url, header};
+use reqwest::{Response, StatusCode, Url, header, redirect};
 use tokio::{fs, io::AsyncWriteExt};
 
 use super::{
-    files::cannot_write,
+    checksum::Checksum,
+    files::{cannot_write, is_plain_name},
+    hub_home::{self, variable},
     progress::{LocalProgress, Observer},
     worker,
 };
 use crate::error::{Error, ErrorKind};
 
+const MAX_REDIRECTS: usize = 10;
 const DEFAULT_URL: &str = "https://huggingface.co";
 const DEFAULT_IDLE_SECONDS: u64 = 60;
 const REPORT_EVERY_BYTES: u64 = 1 << 20;
@@ -23,7 +26,8 @@ const MAX_SMALL_FILE_BYTES: usize = 128 << 20;
 /// Where to download from.
 pub(super) struct Hub {
     url: Url,
-    token: Option<String>,
+    /// A mirror that the host names is sent no token.
+    is_trusted: bool,
     idle_timeout: Duration,
 }
 
@@ -32,12 +36,20 @@ pub(super) struct Repository<'a> {
     hub: &'a Hub,
     model: &'a str,
     http: reqwest::Client,
+    token: Option<String>,
+    /// The commit of the first file, so that the others are of the same one.
+    commit: OnceLock<String>,
+}
+
+/// The response at the end of the redirects.
+struct Fetched {
+    response: Response,
+    checksum: Option<Checksum>,
 }
 
 impl Hub {
     pub(super) fn new(mirror: Option<String>) -> Result<Self, Error> {
-        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        let token = variable("HF_TOKEN").filter(|_| mirror.is_none());
+        let is_trusted = mirror.is_none();
         let url = mirror.or_else(|| variable("HF_ENDPOINT"));
         let url = Url::parse(url.as_deref().unwrap_or(DEFAULT_URL))
             .ok()
@@ -47,13 +59,19 @@ impl Hub {
         let idle_timeout = Duration::from_secs(idle.unwrap_or(DEFAULT_IDLE_SECONDS));
         Ok(Self {
             url,
-            token,
+            is_trusted,
             idle_timeout,
         })
     }
 
     pub(super) async fn open<'a>(&'a self, model: &'a str) -> Result<Repository<'a>, Error> {
+        if hub_home::is_on("HF_HUB_OFFLINE") {
+            return Err(Error::setup(format!(
+                "{model} is not on this machine, and HF_HUB_OFFLINE forbids downloading it"
+            )));
+        }
         let builder = reqwest::Client::builder()
+            .redirect(redirect::Policy::none())
             .user_agent(concat!("fellow/", env!("CARGO_PKG_VERSION")))
             .read_timeout(self.idle_timeout);
         // Building reads the system's certificates from disk.
@@ -66,15 +84,21 @@ impl Hub {
             hub: self,
             model,
             http: http.await?,
+            token: if self.is_trusted { worker::run(|_| Ok(hub_home::token())).await? } else { None },
+            commit: OnceLock::new(),
         })
     }
 }
 
 impl Repository<'_> {
+    pub(super) fn revision(&self) -> &str {
+        self.commit.get().map_or("main", String::as_str)
+    }
+
     /// Saves a small file in `folder`. If the model has no such file, neither has the folder after.
     pub(super) async fn copy_if_present(&self, file: &str, folder: &Path) -> Result<bool, Error> {
         let path = folder.join(file);
-        let response = self.send(self.get(file)).await?;
+        let Fetched { response, checksum } = self.fetch(file, 0).await?;
         if response.status() == StatusCode::NOT_FOUND {
             let _ = fs::remove_file(&path).await;
             return Ok(false);
@@ -95,6 +119,7 @@ impl Repository<'_> {
             }
         }
         fs::write(&path, bytes).await.map_err(cannot_write(&path))?;
+        self.verify(file, &path, checksum).await?;
         Ok(true)
     }
 
@@ -112,10 +137,14 @@ impl Repository<'_> {
         }
         let part = folder.join(format!("{file}.part"));
         let tag = folder.join(format!("{file}.tag"));
-        let (mut response, mut received) = match self.resume(file, &part, &tag).await? {
+        let (fetched, mut received) = match self.resume(file, &part, &tag).await? {
             Some(resumed) => resumed,
-            None => (self.accepted(file, self.send(self.get(file)).await?)?, 0),
+            None => (self.fetch(file, 0).await?, 0),
         };
+        let Fetched { mut response, checksum } = fetched;
+        if received == 0 {
+            response = self.accepted(file, response)?;
+        }
         let mut options = fs::File::options();
         options
             .create(true)
@@ -158,6 +187,7 @@ impl Repository<'_> {
         drop(output);
         ending.map_err(|error| self.interrupted(file, error))?;
         report(received);
+        self.verify(file, &part, checksum).await?;
         fs::rename(&part, &path).await.map_err(cannot_write(&path))
     }
 
@@ -167,43 +197,76 @@ impl Repository<'_> {
         file: &str,
         part: &Path,
         tag: &Path,
-    ) -> Result<Option<(Response, u64)>, Error> {
+    ) -> Result<Option<(Fetched, u64)>, Error> {
         let saved = fs::metadata(part).await.map_or(0, |part| part.len());
         let version = fs::read_to_string(tag).await.unwrap_or_default();
         if saved == 0 || version.is_empty() {
             return Ok(None);
         }
-        let request = self
-            .get(file)
-            .header(header::RANGE, format!("bytes={saved}-"));
-        let response = self.send(request).await?;
+        let fetched = self.fetch(file, saved).await?;
+        let response = &fetched.response;
         let fits = response.status() == StatusCode::PARTIAL_CONTENT
-            && header_text(&response, header::ETAG) == Some(&version)
-            && header_text(&response, header::CONTENT_RANGE)
+            && header_text(response, header::ETAG) == Some(&version)
+            && header_text(response, header::CONTENT_RANGE)
                 .is_some_and(|range| range.starts_with(&format!("bytes {saved}-")));
-        Ok(fits.then_some((response, saved)))
+        Ok(if fits { Some((fetched, saved)) } else { None })
     }
 
-    fn get(&self, file: &str) -> RequestBuilder {
-        let base = self.hub.url.as_str().trim_end_matches('/');
-        let request = self
-            .http
-            .get(format!("{base}/{}/resolve/main/{file}", self.model));
-        match &self.hub.token {
-            Some(token) => request.bearer_auth(token),
-            None => request,
+    /// Asks for a file from this offset on. Redirects are followed here, since reqwest would send
+    /// the token along on a second one within another host.
+    async fn fetch(&self, file: &str, offset: u64) -> Result<Fetched, Error> {
+        let mut url = self.hub.url.clone();
+        let base = self.hub.url.path().trim_end_matches('/');
+        url.set_path(&format!("{base}/{}/resolve/{}/{file}", self.model, self.revision()));
+        let mut checksum = None;
+        for _ in 0..=MAX_REDIRECTS {
+            let is_hub = url.origin() == self.hub.url.origin();
+            let mut request = self.http.get(url.clone());
+            if is_hub && let Some(token) = &self.token {
+                request = request.bearer_auth(token);
+            }
+            if offset > 0 {
+                request = request.header(header::RANGE, format!("bytes={offset}-"));
+            }
+            let response = request.send().await.map_err(|error| self.unreachable(&url, error))?;
+            if is_hub {
+                self.note_commit(&response);
+                checksum = checksum.or_else(|| checksum_in(&response));
+            }
+            let location = header_text(&response, header::LOCATION).and_then(|to| url.join(to).ok());
+            match location {
+                Some(next) if response.status().is_redirection() => url = next,
+                _ => return Ok(Fetched { response, checksum }),
+            }
+        }
+        let message = format!("the hub redirects without end for {file} of {}", self.model);
+        Err(Error::new(ErrorKind::Server, message))
+    }
+
+    fn note_commit(&self, response: &Response) {
+        if let Some(commit) = header_text(response, "x-repo-commit").filter(|commit| is_plain_name(commit)) {
+            self.commit.get_or_init(|| commit.to_owned());
         }
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
-        request.send().await.map_err(|error| {
-            let model = self.model;
-            let host = self.hub.url.host_str().unwrap_or_default();
-            let message = format!(
-                "cannot reach {host} to download {model}; only the first use needs the network"
-            );
-            Error::new(ErrorKind::Network, message).with_source(error.without_url())
-        })
+    /// Deletes the saved file and fails, if it is not what the hub has.
+    async fn verify(&self, file: &str, path: &Path, checksum: Option<Checksum>) -> Result<(), Error> {
+        let Some(checksum) = checksum else {
+            return Ok(());
+        };
+        let saved = path.to_owned();
+        if worker::run(move |interest| checksum.is_that_of(&saved, interest)).await? {
+            return Ok(());
+        }
+        fs::remove_file(path).await.map_err(cannot_write(path))?;
+        let message = format!("the download of {file} of {} does not match the hub's hash; try again", self.model);
+        Err(Error::new(ErrorKind::Network, message))
+    }
+
+    fn unreachable(&self, url: &Url, error: reqwest::Error) -> Error {
+        let host = url.host_str().unwrap_or_default();
+        let message = format!("cannot reach {host} to download {}; only the first use needs the network", self.model);
+        Error::new(ErrorKind::Network, message).with_source(error.without_url())
     }
 
     fn accepted(&self, file: &str, response: Response) -> Result<Response, Error> {
@@ -231,6 +294,15 @@ impl Repository<'_> {
     }
 }
 
-fn header_text(response: &Response, name: header::HeaderName) -> Option<&str> {
+/// The hash in a response of the hub itself. The tag of a redirect is not that of the file.
+fn checksum_in(response: &Response) -> Option<Checksum> {
+    match header_text(response, "x-linked-etag") {
+        Some(tag) => Checksum::in_tag(tag),
+        None if response.status().is_success() => Checksum::in_tag(header_text(response, header::ETAG)?),
+        None => None,
+    }
+}
+
+fn header_text(response: &Response, name: impl header::AsHeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }

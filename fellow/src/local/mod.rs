@@ -4,127 +4,24 @@ mod architecture;
 mod attention;
 mod builder;
 mod cache;
+mod checksum;
+mod client;
 mod constraint;
 mod draft;
 mod engine;
 mod files;
 mod grammar;
 mod hub;
+mod hub_home;
 mod llama;
 mod progress;
 mod prompt;
 mod quantize;
+mod settings;
 mod template;
 mod vocabulary;
 mod worker;
 
-use std::{fmt, sync::Arc};
-
-use async_trait::async_trait;
-use tokio::sync::{Mutex, OnceCell, mpsc};
-
-use crate::{
-    client::{Client, Delta, Reply, Request},
-    error::Error,
-};
-use builder::Settings;
-use engine::Engine;
-
 pub use builder::LocalBuilder;
+pub use client::Local;
 pub use progress::LocalProgress;
-
-/// A [`Client`] that runs a small model on this machine's processor, with no key and no server.
-///
-/// It is for trying Fellow and for offline tests. For real work, use a hosted model or Ollama.
-///
-/// The first use downloads the model, 3.4 GB by default, and caches it in a smaller form; later
-/// ones need no network. Every call that it makes names one of the request's commands and fits
-/// that command's schema. Clones share the loaded model, which answers one request at a time.
-///
-/// ```no_run
-/// use fellow::{Client, Local, Message, Request};
-///
-/// # async fn ask() -> Result<(), fellow::Error> {
-/// let client = Local::builder().on_progress(|step| eprintln!("{step:?}")).build()?;
-/// let reply = client.complete(Request::new(&[Message::user("Name a whale.")])).await?;
-/// println!("{}", reply.message().text());
-/// # Ok(())
-/// # }
-/// ```
-#[derive(Clone)]
-pub struct Local {
-    settings: Arc<Settings>,
-    engine: Arc<OnceCell<Arc<Mutex<Engine>>>>,
-}
-
-impl Local {
-    /// Starts with the default model, `HuggingFaceTB/SmolLM2-1.7B-Instruct`.
-    pub fn builder() -> LocalBuilder {
-        LocalBuilder::new()
-    }
-
-    fn new(settings: Settings) -> Self {
-        Self {
-            settings: Arc::new(settings),
-            engine: Arc::default(),
-        }
-    }
-
-    /// Downloads and loads the model now, so that the first request does not wait for that.
-    ///
-    /// After an error, or if the future is dropped, the next attempt goes on with the download.
-    pub async fn load(&self) -> Result<(), Error> {
-        self.engine().await.map(drop)
-    }
-
-    async fn engine(&self) -> Result<Arc<Mutex<Engine>>, Error> {
-        let load = || async {
-            Ok(Arc::new(Mutex::new(
-                cache::load(self.settings.clone()).await?,
-            )))
-        };
-        self.engine.get_or_try_init(load).await.cloned()
-    }
-}
-
-#[async_trait]
-impl Client for Local {
-    async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
-        // The worker owns the guard, so the next request waits until a cancelled one has stopped.
-        let mut engine = self.engine().await?.lock_owned().await;
-        let turns = prompt::turns(&request);
-        let commands = request.commands().to_vec();
-        let (sender, mut pieces) = mpsc::unbounded_channel();
-        let answer = worker::run(move |interest| {
-            engine.answer(
-                &turns,
-                &commands,
-                &|text| drop(sender.send(text.to_owned())),
-                interest,
-            )
-        });
-        let stream = async {
-            while let Some(text) = pieces.recv().await {
-                request.emit(Delta::Text(&text));
-            }
-        };
-        tokio::join!(answer, stream).0
-    }
-
-    fn model(&self) -> &str {
-        &self.settings.name
-    }
-
-    fn provider(&self) -> &str {
-        "local"
-    }
-}
-
-impl fmt::Debug for Local {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Local")
-            .field("model", &self.settings.name)
-            .field("loaded", &self.engine.initialized())
-            .finish_non_exhaustive()
-    }
-}

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     client::{CommandSpec, Request},
+    error::{Error, ErrorKind, RefusedInput},
     message::{Call, Message, Role},
 };
 
@@ -25,6 +26,17 @@ pub(super) enum Speaker {
 pub(super) struct Turn {
     pub(super) speaker: Speaker,
     pub(super) text: String,
+}
+
+/// Fails if the request has a document that is not text.
+pub(super) fn check_documents(request: &Request<'_>) -> Result<(), Error> {
+    let messages = request.instructions().into_iter().chain(request.messages());
+    let mut documents = messages.flat_map(Message::documents);
+    if documents.all(|document| document.text().is_some()) {
+        return Ok(());
+    }
+    let why = "the embedded model cannot take a document that is not text in UTF-8";
+    Err(Error::new(ErrorKind::BadRequest, why).with_refused_input(RefusedInput::Media))
 }
 
 /// The request as turns of plain text. Adding messages to a request never rewords what the model
@@ -69,7 +81,8 @@ fn content(message: &Message) -> String {
     let images = message
         .images()
         .map(|_| "\n[An image, which you cannot see.]");
-    message.text().into_owned() + &images.collect::<String>()
+    let documents = message.documents().filter_map(|document| Some(format!("\n[Document]\n{}", document.text()?)));
+    message.text().into_owned() + &images.collect::<String>() + &documents.collect::<String>()
 }
 
 fn written_calls(calls: &[Call]) -> String {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// Providers count a PDF by its pages, and most of its bytes are fonts and pictures.
 const FILE_BYTES_PER_BYTE_READ: usize = 8;
 const SIZE_OF_A_FILE: RangeInclusive<usize> = 3_000..=100_000;
+const TEXT_TYPES: [&str; 4] = ["text/", "application/json", "application/xml", "application/yaml"];
 
 /// A document in a prompt or in a command's result.
 ///
@@ -65,10 +66,24 @@ impl Document {
         self.name.as_deref()
     }
 
+    /// The text of a document that is text in UTF-8. Every model can read that.
+    #[cfg_attr(not(any(feature = "local", feature = "transport")), allow(dead_code))]
+    pub(crate) fn text(&self) -> Option<String> {
+        if !self.has_type_of_text() {
+            return None;
+        }
+        String::from_utf8(BASE64_STANDARD.decode(self.base64()).ok()?).ok()
+    }
+
+    fn has_type_of_text(&self) -> bool {
+        let media_type = self.media_type.trim().to_ascii_lowercase();
+        TEXT_TYPES.iter().any(|start| media_type.starts_with(start))
+    }
+
     /// Roughly how many bytes of a model's window the document takes.
     pub(super) fn size(&self) -> usize {
         let bytes = self.data.len() / 4 * 3;
-        if self.media_type.starts_with("text/") {
+        if self.has_type_of_text() {
             return bytes;
         }
         (bytes / FILE_BYTES_PER_BYTE_READ).clamp(*SIZE_OF_A_FILE.start(), *SIZE_OF_A_FILE.end())

@@ -156,13 +156,11 @@ impl Message {
     }
 
     /// Marks a message as one that Fellow wrote.
-    #[allow(dead_code)]
     pub(crate) fn written_by_fellow(self) -> Self {
         self.edit(|body| body.from_fellow = true)
     }
 
     /// The message with a short text in place of each image and document.
-    #[allow(dead_code)]
     pub(crate) fn without_media(self) -> Self {
         if !self.has_media() {
             return self;

@@ -15,9 +15,10 @@ use serde_json::{Value, json};
 
 use super::difference::first_difference;
 use crate::{
-    client::{Client, Reply, Request},
-    error::{Error, ErrorKind},
+    client::{CacheUse, Client, Reply, Request},
+    error::{Error, ErrorKind, RefusedInput},
     message::Message,
+    scrub::Scrubber,
     sync::lock,
 };
 
@@ -53,6 +54,8 @@ enum Answer {
         message: String,
         status: Option<u16>,
         retryable: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        refused_input: Option<RefusedInput>,
     },
 }
 
@@ -66,21 +69,15 @@ struct Asked {
 
 /// Texts to keep out of a recording.
 #[derive(Clone, Default)]
-struct Secrets(Vec<String>);
+struct Secrets(Scrubber);
 
 impl Secrets {
-    fn add(&mut self, secret: String) {
-        self.0
-            .extend(Some(secret).filter(|secret| !secret.is_empty()));
+    fn add(&mut self, secret: &str) {
+        self.0 = self.0.with_verbatim(secret);
     }
 
     fn hide(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| {
-            // A call's arguments are JSON inside a string, where the secret is escaped.
-            let quoted = Value::from(secret.as_str()).to_string();
-            text.replace(secret, "[REDACTED]")
-                .replace(&quoted[1..quoted.len() - 1], "[REDACTED]")
-        })
+        self.0.replace(text, "[REDACTED]").into_owned()
     }
 
     fn hidden_in(&self, value: Value) -> Value {
@@ -155,7 +152,7 @@ impl Recorder {
     /// Writes `[REDACTED]` in place of this text.
     #[must_use]
     pub fn redact(mut self, secret: impl Into<String>) -> Self {
-        self.secrets.add(secret.into());
+        self.secrets.add(&secret.into());
         self
     }
 
@@ -163,13 +160,15 @@ impl Recorder {
         let answer = match result {
             Ok(reply) => {
                 let message = serde_json::from_value(self.secrets.message(reply.message()))?;
-                Answer::Reply(reply.clone().map_message(|_| message))
+                let model = reply.model().unwrap_or(self.client.model());
+                Answer::Reply(reply.clone().map_message(|_| message).with_model(model))
             }
             Err(error) => Answer::Error {
                 kind: error.kind(),
                 message: self.secrets.hide(error.message()),
                 status: error.status(),
                 retryable: error.is_retryable(),
+                refused_input: error.refused_input(),
             },
         };
         let (file, before) = &mut *lock(&self.output);
@@ -180,9 +179,8 @@ impl Recorder {
             .take_while(|(a, b)| a == b)
             .count();
         let request = Change {
-            instructions: (asked.instructions != before.instructions)
-                .then(|| asked.instructions.clone()),
-            commands: (asked.commands != before.commands).then(|| Value::clone(&asked.commands)),
+            instructions: if_changed(&asked.instructions, &before.instructions),
+            commands: if_changed(&*asked.commands, &*before.commands),
             messages: asked.messages[kept..].to_vec(),
             kept,
         };
@@ -212,6 +210,10 @@ impl Client for Recorder {
     fn provider(&self) -> &str {
         self.client.provider()
     }
+
+    fn cache_use(&self) -> CacheUse {
+        self.client.cache_use()
+    }
 }
 
 /// A client that plays back what a [`Recorder`] wrote. Each reply is given once.
@@ -222,6 +224,8 @@ impl Client for Recorder {
 pub struct Replay {
     secrets: Secrets,
     path: PathBuf,
+    /// The first model that answered, so that its price applies.
+    model: String,
     progress: Arc<Mutex<Progress>>,
 }
 
@@ -255,9 +259,14 @@ impl Replay {
             asked.instructions = request.instructions.unwrap_or(asked.instructions);
             asked.commands = request.commands.map_or(asked.commands, Arc::new);
             asked.messages.truncate(request.kept);
-            asked.messages.extend(request.messages);
+            asked.messages.extend(request.messages.into_iter().map(comparable));
             unplayed.push((number, asked.clone(), answer));
         }
+        let model = unplayed.iter().find_map(|(.., answer)| match answer {
+            Answer::Reply(reply) => reply.model(),
+            Answer::Error { .. } => None,
+        });
+        let model = model.unwrap_or("replay").to_owned();
         let progress = Arc::new(Mutex::new(Progress {
             unplayed,
             mismatch: None,
@@ -265,6 +274,7 @@ impl Replay {
         Ok(Self {
             secrets: Secrets::default(),
             path,
+            model,
             progress,
         })
     }
@@ -272,7 +282,7 @@ impl Replay {
     /// Compares requests with `[REDACTED]` in place of this text, as [`Recorder::redact`] wrote them.
     #[must_use]
     pub fn redact(mut self, secret: impl Into<String>) -> Self {
-        self.secrets.add(secret.into());
+        self.secrets.add(&secret.into());
         self
     }
 
@@ -285,13 +295,15 @@ impl Replay {
 #[async_trait]
 impl Client for Replay {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
-        let asked = self.secrets.request(request);
+        let mut asked = self.secrets.request(request);
+        asked.messages = asked.messages.into_iter().map(comparable).collect();
         let Progress { unplayed, mismatch } = &mut *lock(&self.progress);
         // Calls that overlap may ask their questions in any order.
-        let found = unplayed
-            .iter()
-            .position(|(_, recorded, _)| *recorded == asked);
-        let Some(index) = found.filter(|_| mismatch.is_none()) else {
+        let found = match mismatch {
+            None => unplayed.iter().position(|(_, recorded, _)| *recorded == asked),
+            Some(_) => None,
+        };
+        let Some(index) = found else {
             let mismatch = mismatch.get_or_insert_with(|| match unplayed.first() {
                 Some((number, recorded, _)) => {
                     format!(
@@ -310,18 +322,48 @@ impl Client for Replay {
                 message,
                 status,
                 retryable,
+                refused_input,
             } => {
-                let error = Error::new(kind, message)
+                let mut error = Error::new(kind, message)
                     .with_retryable(retryable)
                     .with_retry_after(Duration::ZERO);
-                Err(status.into_iter().fold(error, Error::with_status))
+                if let Some(status) = status {
+ error = error.with_status(status);
+}
+ if let Some(input) = refused_input {
+ error = error.with_refused_input(input);
+}
+ Err(error)
             }
         }
     }
 
     fn model(&self) -> &str {
-        "replay"
+        &self.model
     }
+}
+
+fn if_changed<T: Clone + PartialEq>(now: &T, before: &T) -> Option<T> {
+    if now == before { None } else { Some(now.clone()) }
+}
+
+/// A message as it is compared. A result that is JSON counts by its value, since the keys of a map
+/// come in any order. The flags only repeat what the text says.
+fn comparable(message: Arc<Value>) -> Arc<Value> {
+    let mut message = Arc::unwrap_or_clone(message);
+    if let Some(fields) = message.as_object_mut() {
+        fields.retain(|name, _| name != "is_error" && name != "from_fellow");
+    }
+    if message["role"] == "tool" {
+        let place = if message["content"].is_array() { "/content/0/text" } else { "/content" };
+        if let Some(content) = message.pointer_mut(place)
+            && let Some(text) = content.as_str()
+            && let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text)
+        {
+            *content = json;
+        }
+    }
+    Arc::new(message)
 }
 
 fn failure(path: &Path, problem: impl fmt::Display) -> Error {

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use fellow::{
-    Command, Error, ErrorKind,
+    Agent, Command, Error, ErrorKind,
     testing::{Recorder, Replay},
 };
 use serde_json::json;
@@ -113,5 +113,23 @@ async fn a_changed_prompt_schema_or_result_fails_with_the_first_difference() {
                 .message(),
             &wording,
         );
+    }
+}
+
+#[tokio::test]
+async fn a_json_result_is_compared_by_its_value() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("run.jsonl");
+    let stock = |json: &'static str| Command::from_schema("stock", "Counts.", json!({}), async move |_, _| json);
+    let client = script().call("stock", json!({})).text("Two kinds.");
+    let recording = Agent::builder(Recorder::create(&path, client).unwrap()).commands(stock(r#"{"tea":1,"jam":[2,3]}"#));
+    recording.build().unwrap().run("Count.").await.unwrap();
+
+    for (result, is_same) in [(r#"{"jam":[2,3],"tea":1}"#, true), (r#"{"jam":[3,2],"tea":1}"#, false)] {
+        let agent = Agent::builder(Replay::open(&path).unwrap()).commands(stock(result));
+        match agent.build().unwrap().run("Count.").await {
+            Ok(_) => assert!(is_same),
+            Err(error) => assert!(!is_same && error.message().contains("content.jam[0]"), "{error:?}"),
+        }
     }
 }

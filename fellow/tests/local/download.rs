@@ -196,3 +196,33 @@ async fn two_clients_share_one_download() {
     tokio::try_join!(one.load(), other.load()).unwrap();
     assert_eq!(hub.state().weight_requests, [0]);
 }
+
+#[tokio::test]
+async fn a_download_that_does_not_match_the_hubs_hash_is_not_kept() {
+    for file in [WEIGHTS, "tokenizer.json"] {
+        let (_model, hub) = hub().await;
+        hub.state().commit = Some("c0ffee");
+        hub.state().damages = Some(file);
+        let error = hub.client().load().await.unwrap_err();
+        assert!(error.message().contains(&format!("{file} of toy/model does not match")), "{error}");
+
+        hub.state().damages = None;
+        hub.state().cut_after = Some(CUT);
+        hub.client().load().await.unwrap_err();
+        assert_eq!(greet(&hub.client()).await.unwrap(), "ok");
+    }
+}
+
+#[tokio::test]
+async fn all_files_are_of_the_commit_of_the_first() {
+    let (_model, hub) = hub().await;
+    hub.state().commit = Some("c0ffee");
+    hub.state().cut_after = Some(CUT);
+    hub.client().load().await.unwrap_err();
+    let requests = hub.state().requests.clone();
+    assert!(requests.len() > 3 && requests[1..].iter().all(|asked| asked.revision == "c0ffee"));
+
+    hub.state().commit = Some("decade");
+    hub.client().load().await.unwrap();
+    assert_eq!(hub.state().weight_requests, [0, 0]);
+}

@@ -2,6 +2,7 @@
 
 mod calls;
 mod download;
+mod hub_home;
 mod mock_hub;
 mod real_model;
 mod replies;

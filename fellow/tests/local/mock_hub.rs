@@ -6,6 +6,7 @@ use std::{
 };
 
 use fellow::{Local, LocalBuilder};
+use sha2::Digest;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
@@ -14,7 +15,7 @@ use tokio::{
 use crate::toy_model::ToyModel;
 
 pub(crate) struct MockHub {
-    url: String,
+    pub(crate) url: String,
     cache: PathBuf,
     state: Arc<Mutex<State>>,
 }
@@ -29,6 +30,21 @@ pub(crate) struct State {
     pub(crate) version: u32,
     /// The offset from which each request for weights asked.
     pub(crate) weight_requests: Vec<usize>,
+    /// Names this commit, and the hash of each file.
+    pub(crate) commit: Option<&'static str>,
+    /// Changes the last byte of the file of this name on its way.
+    pub(crate) damages: Option<&'static str>,
+    /// Sends a request for weights on to this URL, until it has been moved twice.
+    pub(crate) redirects_to: Option<String>,
+    pub(crate) requests: Vec<Asked>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Asked {
+    pub(crate) revision: String,
+    pub(crate) file: String,
+    pub(crate) token: Option<String>,
+    offset: usize,
 }
 
 impl MockHub {
@@ -44,8 +60,8 @@ impl MockHub {
         };
         tokio::spawn(async move {
             while let Ok((mut socket, _)) = listener.accept().await {
-                let (file, offset) = read_request(&mut socket).await;
-                let response = state.lock().unwrap().respond(folder.join(file), offset);
+                let asked = read_request(&mut socket).await;
+                let response = state.lock().unwrap().respond(folder.join(&asked.file), asked);
                 let _ = socket.write_all(&response).await;
             }
         });
@@ -69,13 +85,30 @@ impl MockHub {
 }
 
 impl State {
-    fn respond(&mut self, path: PathBuf, offset: usize) -> Vec<u8> {
+    fn respond(&mut self, path: PathBuf, asked: Asked) -> Vec<u8> {
+        let offset = asked.offset;
+        self.requests.push(asked.clone());
         if self.offline {
             return Vec::new();
         }
-        let Ok(file) = std::fs::read(&path) else {
+        let Ok(mut file) = std::fs::read(&path) else {
             return b"HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n".to_vec();
         };
+        let mut hub_headers = String::new();
+        if let Some(commit) = self.commit {
+            hub_headers = format!("x-repo-commit: {commit}\r\nx-linked-etag: \"{}\"\r\n", hash_of(&asked.file, &file));
+        }
+        if let Some(url) = &self.redirects_to
+            && asked.file.ends_with(".safetensors")
+            && asked.revision != "moved-twice"
+        {
+            let revision = if asked.revision == "moved" { "moved-twice" } else { "moved" };
+            let location = format!("{url}/toy/model/resolve/{revision}/{}", asked.file);
+            return format!("HTTP/1.1 302 Found\r\nlocation: {location}\r\n{hub_headers}connection: close\r\n\r\n").into();
+        }
+        if self.damages == Some(&asked.file) {
+            *file.last_mut().unwrap() ^= 1;
+        }
         let size = file.len();
         let start = if self.ignores_ranges { 0 } else { offset };
         let status = match start {
@@ -94,28 +127,35 @@ impl State {
         }
         let head = format!(
             "HTTP/1.1 {status}\r\ncontent-length: {length}\r\netag: \"{version}\"\r\n\
-             connection: close\r\n\r\n"
+             {hub_headers}connection: close\r\n\r\n"
         );
         [head.as_bytes(), &file[start..][..sent]].concat()
     }
 }
 
-/// The file that is asked for, and from which offset.
-async fn read_request(socket: &mut TcpStream) -> (String, usize) {
-    let mut file = "missing".to_owned();
-    let mut offset = 0;
+/// As at the real hub, weights have their SHA-256, and other files their hash in Git.
+fn hash_of(name: &str, bytes: &[u8]) -> String {
+    let hash = if name.ends_with(".safetensors") {
+        sha2::Sha256::digest(bytes).to_vec()
+    } else {
+        sha1::Sha1::digest([format!("blob {}\0", bytes.len()).as_bytes(), bytes].concat()).to_vec()
+    };
+    hash.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+async fn read_request(socket: &mut TcpStream) -> Asked {
+    let mut asked = Asked { file: "missing".to_owned(), ..Asked::default() };
     let mut lines = BufReader::new(socket).lines();
-    while let Some(line) = lines
-        .next_line()
-        .await
-        .unwrap()
-        .filter(|line| !line.is_empty())
-    {
-        if let Some(target) = line.strip_prefix("GET /toy/model/resolve/main/") {
-            file = target.trim_end_matches(" HTTP/1.1").to_owned();
+    while let Some(line) = lines.next_line().await.unwrap().filter(|line| !line.is_empty()) {
+        if let Some(target) = line.strip_prefix("GET /toy/model/resolve/") {
+            let (revision, file) = target.trim_end_matches(" HTTP/1.1").split_once('/').unwrap();
+            asked.revision = revision.to_owned();
+            asked.file = file.to_owned();
         } else if let Some(range) = line.strip_prefix("range: bytes=") {
-            offset = range.trim_end_matches('-').parse().unwrap();
+            asked.offset = range.trim_end_matches('-').parse().unwrap();
+        } else if let Some(token) = line.strip_prefix("authorization: Bearer ") {
+            asked.token = Some(token.to_owned());
         }
     }
-    (file, offset)
+    asked
 }

@@ -29,7 +29,7 @@ async fn sent_back(script: Script) -> Value {
     let reply = listen(&client).await.0.unwrap();
     client.complete(Request::new(&turn_with(&reply))).await.unwrap();
     rules::check(Messages, &server.last().body);
-    server.last().body["messages"][1]["content"].take()
+    server.last().body.pointer("/messages/1/content").cloned().unwrap_or_default()
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod anthropic;
 mod caching;
 mod chat;
 mod choosing;
+mod cost;
 mod documents;
 mod endings;
 mod environment;
@@ -17,6 +18,7 @@ mod recorded_native;
 mod requests;
 mod responses;
 mod rules;
+mod runs;
 mod schemas;
 mod secrets;
 #[path = "../support/server.rs"]

@@ -134,20 +134,22 @@ async fn a_call_is_forced_only_for_a_prompt_and_with_that_command() {
 
 #[tokio::test]
 async fn without_commands_nothing_is_said_of_tools() {
+    let prompt = [Message::user("hello")];
     let settings = |builder: OpenAiBuilder| {
         builder
             .stream(false)
             .tool_choice(ToolChoice::Auto)
             .body_field("parallel_tool_calls", false)
     };
-    let expected = json!({"model": "model", "stream": false, "messages": []});
-    assert_eq!(sent(settings, Request::new(&[])).await, expected);
-    let body = sent(settings, Request::new(&[]).with_commands(&[look()])).await;
+    let expected = json!({"model": "model", "stream": false, "messages": [{"role": "user", "content": "hello"}]});
+    assert_eq!(sent(settings, Request::new(&prompt)).await, expected);
+    let body = sent(settings, Request::new(&prompt).with_commands(&[look()])).await;
     assert_eq!(body["parallel_tool_calls"], false);
 }
 
 #[tokio::test]
 async fn extra_fields_add_merge_replace_and_remove() {
+    let prompt = [Message::user("hello")];
     let settings = |builder| {
         tuned(builder)
             .api(Api::Responses)
@@ -156,7 +158,7 @@ async fn extra_fields_add_merge_replace_and_remove() {
             .body_field("temperature", 1)
             .body_field("include", Value::Null)
     };
-    let body = sent(settings, Request::new(&[])).await;
+    let body = sent(settings, Request::new(&prompt)).await;
     assert_eq!(
         (&body["top_p"], &body["temperature"]),
         (&json!(0.9), &json!(1))
@@ -170,6 +172,7 @@ async fn extra_fields_add_merge_replace_and_remove() {
 
 #[tokio::test]
 async fn a_preset_decides_the_token_limit_and_stream_options() {
+    let prompt = [Message::user("hello")];
     for (provider, limit, asks_for_usage) in [
         (Provider::OpenAi, "max_completion_tokens", true),
         (Provider::Azure, "max_completion_tokens", true),
@@ -178,7 +181,7 @@ async fn a_preset_decides_the_token_limit_and_stream_options() {
     ] {
         let body = sent(
             |b| b.provider(provider).max_reply_tokens(7),
-            Request::new(&[]),
+            Request::new(&prompt),
         )
         .await;
         assert_eq!(

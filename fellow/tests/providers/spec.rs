@@ -10,8 +10,12 @@ use crate::protocol::{PROTOCOLS, Protocol};
 
 /// The fewest requests that the other tests make in each protocol.
 const KNOWN_REQUESTS: usize = 100;
-/// These send what OpenAI's schema lacks, because another server demands it or the host asks.
-const BEYOND_THE_SCHEMA: [&str; 0] = [];
+/// These send Mistral's own kinds of part, or stored data that they have damaged on purpose.
+const BEYOND_THE_SCHEMA: [&str; 3] = [
+    "Chat documents::mistral_takes_a_pdf_by_its_url",
+    "Chat reasoning::thinking_parts_go_back_as_parts",
+    "Responses reasoning::damaged_opaque_data_loses_neither_text_nor_calls",
+];
 
 fn folder(name: &str) -> PathBuf {
     let beside_checkout = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../shared");

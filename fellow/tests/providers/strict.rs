@@ -1,13 +1,14 @@
 //! Strict mode.
 
-use fellow::{Agent, Api, Command, CommandSpec, Request};
+use fellow::{Agent, Api, Command, CommandSpec, Message, Request};
 use serde_json::{Map, Value, json};
 
 use crate::{server::{Script, Server}, wire::sent};
 
 async fn strict_tool(parameters: &Value) -> Value {
+    let prompt = [Message::user("hello")];
     let commands = [CommandSpec::new("f", "Does.", parameters.clone())];
-    let request = Request::new(&[]).with_commands(&commands);
+    let request = Request::new(&prompt).with_commands(&commands);
     assert_eq!(
         sent(|b| b, request).await["tools"][0]["function"].get("strict"),
         None

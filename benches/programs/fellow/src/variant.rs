@@ -7,7 +7,7 @@ mod work;
 use std::{env, process};
 
 use fellow::{
-    Agent, Command, Conversation, FileStore, OpenAi, Registry, serde_json::json,
+    Agent, Anthropic, Client, Command, Conversation, FileStore, Gemini, OpenAi, Registry, serde_json::json,
     testing::ScriptedClient,
 };
 use task::{LookupInput, count_deltas, lookup};
@@ -22,6 +22,16 @@ async fn main() {
         }
         ["commands", count] => {
             let agent = agent(many_commands(count.parse().unwrap()));
+            work::perform(move |prompt| count_deltas(agent.run(prompt))).await;
+        }
+        ["protocol", name] => {
+            let url = work::base_url();
+            let commands = lookup::command().into();
+            let agent = match name {
+                "anthropic" => agent_at(Anthropic::builder("bench").base_url(url).build().unwrap(), commands),
+                "gemini" => agent_at(Gemini::builder("bench").base_url(url).build().unwrap(), commands),
+                _ => agent(commands),
+            };
             work::perform(move |prompt| count_deltas(agent.run(prompt))).await;
         }
         ["build", count] => {
@@ -47,6 +57,10 @@ fn agent(commands: Registry) -> Agent {
         .base_url(work::base_url())
         .build()
         .unwrap();
+    agent_at(client, commands)
+}
+
+fn agent_at(client: impl Client, commands: Registry) -> Agent {
     Agent::builder(client)
         .commands(commands)
         .max_steps(10_000)

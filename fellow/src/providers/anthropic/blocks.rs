@@ -11,7 +11,7 @@ use crate::{
     message::{Call, Document, Image, Message, Part, Role},
     providers::wire::{
         CONTINUE, IdForm, NO_OUTPUT, NO_REPLY, PDF, cannot_take, media_type_of, push_item,
-        push_json, push_value, split_at_count, text_of, with_room_for,
+        push_json, push_value, split_at_count, with_room_for,
     },
 };
 
@@ -41,7 +41,7 @@ pub(super) fn check_media(message: &Message) -> Result<(), Error> {
             }
             Part::Document(document) => {
                 let media_type = document.media_type();
-                if media_type_of(media_type) != PDF && text_of(document).is_none() {
+                if media_type_of(media_type) != PDF && document.text().is_none() {
                     return refuse(
                         format!("a document of the type `{media_type}`"),
                         "send a PDF, or text in UTF-8",
@@ -188,7 +188,7 @@ fn image_block(image: &Image) -> Value {
 }
 
 fn document_block(document: &Document) -> Value {
-    let source = match text_of(document) {
+    let source = match document.text() {
         Some(text) => json!({"type": "text", "media_type": "text/plain", "data": text}),
         None => json!({"type": "base64", "media_type": PDF, "data": document.base64()}),
     };

@@ -11,7 +11,7 @@ use crate::{
     message::{Call, Document, Image, Message, Part},
     providers::wire::{
         CONTINUE, NO_OUTPUT, PDF, media_type_of, name_for_gemini, push_item, push_json, push_value,
-        split_at_count, text_of, with_room_for,
+        split_at_count, with_room_for,
     },
 };
 
@@ -207,7 +207,7 @@ fn image_part(image: &Image) -> Value {
 }
 
 fn document_part(document: &Document) -> Value {
-    let media_type = match text_of(document) {
+    let media_type = match document.text() {
         Some(_) => "text/plain".to_owned(),
         None => media_type_of(document.media_type()),
     };

@@ -15,8 +15,7 @@ use crate::{
         options::Options,
         wire::{
             CONTINUE, NO_OUTPUT, NO_REPLY, PDF, Round, SchemaForm, adapt_schema, cannot_take,
-            dialect_hash, media_type_of, name_for_gemini, push_fields, push_item, settings_for,
-            text_of, write_body,
+            dialect_hash, media_type_of, name_for_gemini, push_fields, push_item, settings_for, write_body,
         },
     },
 };
@@ -245,7 +244,7 @@ impl Encoder {
         }
         match message
             .documents()
-            .find(|document| text_of(document).is_none())
+            .find(|document| document.text().is_none())
         {
             Some(document) => Err(cannot_take(
                 &format!("`{}` in this protocol", self.provider),
@@ -341,7 +340,7 @@ fn wire_role(role: Role, call_id: &str) -> wire::Role<'_> {
 
 /// Chat takes no file but a PDF, so a document of text goes as text.
 fn as_text(document: &Document) -> Option<String> {
-    let text = text_of(document)?;
+    let text = document.text()?;
     Some(match document.name() {
         Some(name) => format!("[Document {name}]\n{text}"),
         None => format!("[Document]\n{text}"),

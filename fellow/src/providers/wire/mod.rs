@@ -15,7 +15,7 @@ pub(super) use content::{
 };
 pub(super) use fields::{check_temperature, push_fields, settings_for};
 pub(super) use finish::{MISSING_REASON, finished};
-pub(super) use media::{PDF, cannot_take, media_type_of, text_of};
+pub(super) use media::{PDF, cannot_take, media_type_of};
 pub(super) use names::{IdForm, command_named_by_gemini, name_for_gemini};
 pub(super) use schema::{SchemaForm, adapt_schema};
 pub(super) use truncation::{OLLAMA_PORT, check_nothing_was_dropped};
