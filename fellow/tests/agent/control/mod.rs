@@ -1,1 +1,6 @@
-//! Steering, stopping, watching and forking a run.
+//! Steering, watching, forking and hooks.
+
+mod forks;
+mod hooks;
+mod steering;
+mod watching;
