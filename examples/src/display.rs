@@ -22,7 +22,9 @@ fn print(event: &Event, indent: &str) {
         Event::Result { output, .. } => format!("<- {}", output.text()),
         Event::Log { text, .. } => format!("   {text}"),
         Event::Retry { error, .. } => format!("   trying again: {error}"),
-        Event::LeftOut { input, .. } => format!("   the provider refused input, now left out: {input:?}"),
+        Event::LeftOut { input, .. } => {
+            format!("   the provider refused input, now left out: {input:?}")
+        }
         Event::Nested { event, .. } => return print(event, &format!("{indent}    ")),
         _ => return,
     };

@@ -25,7 +25,10 @@ use fellow::{Client, DEFAULT_MODEL, Error, OpenAi};
 pub fn client() -> Result<Arc<dyn Client>, Error> {
     if let Some(name) = setting("FELLOW_MODEL") {
         let client = fellow::client_for(&name)?;
-        eprintln!("Using the model {}; FELLOW_MODEL sets another", client.model());
+        eprintln!(
+            "Using the model {}; FELLOW_MODEL sets another",
+            client.model()
+        );
         return Ok(client);
     }
     #[cfg(feature = "local")]
@@ -40,7 +43,10 @@ pub fn client() -> Result<Arc<dyn Client>, Error> {
         client = client.temperature(0.0);
     }
     let client = client.build()?;
-    eprintln!("Using the model {}; OPENAI_MODEL sets another", client.model());
+    eprintln!(
+        "Using the model {}; OPENAI_MODEL sets another",
+        client.model()
+    );
     Ok(Arc::new(client))
 }
 

@@ -48,7 +48,9 @@ impl Scrubber {
         let mut spellings = self.spellings.to_vec();
         spellings.extend(spellings_of(secret));
         spellings.retain(|spelling| !spelling.is_empty());
-        Self { spellings: spellings.into() }
+        Self {
+            spellings: spellings.into(),
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -31,6 +31,9 @@ async fn main() -> anyhow::Result<()> {
         .build()?;
     let outcome = show(agent.run(task().unwrap_or_else(|| DEFAULT_TASK.to_owned()))).await?;
     let answer = plain(outcome.finished()?);
-    println!("{}", answer.split_whitespace().collect::<Vec<_>>().join(" "));
+    println!(
+        "{}",
+        answer.split_whitespace().collect::<Vec<_>>().join(" ")
+    );
     Ok(())
 }

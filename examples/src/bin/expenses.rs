@@ -41,7 +41,9 @@ struct Books {
 #[command]
 impl Books {
     async fn open(file: &str) -> sqlx::Result<Self> {
-        let options = SqliteConnectOptions::new().filename(file).create_if_missing(true);
+        let options = SqliteConnectOptions::new()
+            .filename(file)
+            .create_if_missing(true);
         let pool = SqlitePool::connect_with(options).await?;
         // SQLite has no decimal type, and a text keeps every digit.
         sqlx::query(
@@ -63,13 +65,21 @@ impl Books {
         #[arg]
         to: NaiveDate,
     ) -> anyhow::Result<Json<Vec<Expense>>> {
-        let query = "SELECT day, amount, purpose FROM expenses WHERE day BETWEEN ? AND ? ORDER BY day";
-        let rows: Vec<(NaiveDate, String, String)> =
-            sqlx::query_as(query).bind(from).bind(to).fetch_all(&self.pool).await?;
+        let query =
+            "SELECT day, amount, purpose FROM expenses WHERE day BETWEEN ? AND ? ORDER BY day";
+        let rows: Vec<(NaiveDate, String, String)> = sqlx::query_as(query)
+            .bind(from)
+            .bind(to)
+            .fetch_all(&self.pool)
+            .await?;
         let mut expenses = Vec::new();
         for (day, amount, purpose) in rows {
             let amount = amount.parse()?;
-            expenses.push(Expense { day, amount, purpose });
+            expenses.push(Expense {
+                day,
+                amount,
+                purpose,
+            });
         }
         Ok(Json(expenses))
     }
@@ -92,8 +102,12 @@ impl Books {
 /// It judges the `Decimal` that the handler will get, whether the model wrote `500` or `"500"`.
 fn spending_limit(call: &Invocation, _: &Context) -> Decision {
     match call.input::<Expense>() {
-        Some(expense) if expense.amount <= Decimal::ZERO => Decision::deny("an amount must be above zero"),
-        Some(Expense { amount, purpose, .. }) if *amount > Decimal::ONE_HUNDRED => {
+        Some(expense) if expense.amount <= Decimal::ZERO => {
+            Decision::deny("an amount must be above zero")
+        }
+        Some(Expense {
+            amount, purpose, ..
+        }) if *amount > Decimal::ONE_HUNDRED => {
             Decision::ask(format!("Record {amount} euros for {purpose}?"))
         }
         _ => Decision::Allow,

@@ -74,7 +74,10 @@ async fn count_word_turns_to_responses_where_chat_refuses_tools() {
     let mut program = example(env!("CARGO_BIN_EXE_count_word"), &model);
     let (answer, _) = typing("", program.env_remove("OPENAI_MODEL")).await;
     assert_eq!(answer, "The word 'lantern' appears 7 times.\n");
-    assert_eq!((model.received().len(), &model.last().body["model"]), (3, &json!("gpt-6-luna")));
+    assert_eq!(
+        (model.received().len(), &model.last().body["model"]),
+        (3, &json!("gpt-6-luna"))
+    );
 }
 
 #[tokio::test]
@@ -82,7 +85,10 @@ async fn an_example_takes_any_provider_by_its_name() {
     let reply = json!({"content": [{"type": "text", "text": "Seven."}], "stop_reason": "end_turn"});
     let model = Server::start([Script::ok(reply)]).await;
     let mut program = example(env!("CARGO_BIN_EXE_count_word"), &model);
-    program.env("FELLOW_MODEL", "anthropic:claude-sonnet-5-5").env("ANTHROPIC_BASE_URL", &model.url).env_remove("ANTHROPIC_API_KEY");
+    program
+        .env("FELLOW_MODEL", "anthropic:claude-sonnet-5-5")
+        .env("ANTHROPIC_BASE_URL", &model.url)
+        .env_remove("ANTHROPIC_API_KEY");
     assert_eq!(typing("", &mut program).await.0, "Seven.\n");
     assert_eq!(model.last().target, "/v1/messages");
 }

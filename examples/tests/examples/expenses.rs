@@ -22,18 +22,36 @@ async fn small_expenses_are_stored_exactly_and_large_ones_need_approval() {
         recording("2026-03-04", json!("5000")),
         recording("2026-02-30", json!(1)),
         recording("2026-04-01", json!(1)),
-        Script::call("list_expenses", r#"{"from": "2026-03-01", "to": "2026-03-31"}"#),
-        Script::call("final_answer", r#"{"total": "32.49", "remark": "Two lunches."}"#),
+        Script::call(
+            "list_expenses",
+            r#"{"from": "2026-03-01", "to": "2026-03-31"}"#,
+        ),
+        Script::call(
+            "final_answer",
+            r#"{"total": "32.49", "remark": "Two lunches."}"#,
+        ),
     ])
     .await;
     let folder = tempfile::tempdir().unwrap();
     let mut program = example(env!("CARGO_BIN_EXE_expenses"), &model);
-    let ran = program.current_dir(&folder).stdin(Stdio::null()).output().await.unwrap();
-    assert_eq!(String::from_utf8_lossy(&ran.stdout), "32.49 euros. Two lunches.\n");
+    let ran = program
+        .current_dir(&folder)
+        .stdin(Stdio::null())
+        .output()
+        .await
+        .unwrap();
+    assert_eq!(
+        String::from_utf8_lossy(&ran.stdout),
+        "32.49 euros. Two lunches.\n"
+    );
 
     let received = model.received();
     assert!(received[3].last_text().starts_with("[ERROR] denied"));
-    assert!(received[4].last_text().contains("`day`: input is out of range"));
+    assert!(
+        received[4]
+            .last_text()
+            .contains("`day`: input is out of range")
+    );
     let stored = json!([
         {"day": "2026-03-02", "amount": "12.50", "purpose": "lunch"},
         {"day": "2026-03-03", "amount": "19.99", "purpose": "lunch"},

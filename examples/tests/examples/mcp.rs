@@ -86,7 +86,7 @@ async fn the_server_answers_what_was_piped_in_and_exits_when_stdin_closes() {
 async fn a_python_client_uses_the_server_on_stdio() {
     for (mode, version) in sdk::MODES {
         let clear = json!(["clear_notes", {}]);
-let list = json!(["list_notes", {}]);
+        let list = json!(["list_notes", {}]);
         let calls = json!([["add_note", {"text": "grüß\ndich"}], clear, list, clear, list]);
         let answers = ["decline", "accept"];
         let plan = json!({"server": SERVER, "mode": mode, "calls": calls, "answers": answers});
@@ -121,12 +121,30 @@ async fn on_stdio_a_request_with_too_many_values_gets_an_error_and_the_next_is_s
     };
     exchange(hello.to_string()).await;
     for (id, rest, wording) in [
-        (1, format!(r#""arguments":{{"a":{lists}}}"#), "hold too many values"),
-        (2, format!(r#""_meta":{{"a":{lists}}}"#), "holds too many values"),
-        (3, r#""arguments":{"text":1.10}"#.to_owned(), r#""isError":false"#),
+        (
+            1,
+            format!(r#""arguments":{{"a":{lists}}}"#),
+            "hold too many values",
+        ),
+        (
+            2,
+            format!(r#""_meta":{{"a":{lists}}}"#),
+            "holds too many values",
+        ),
+        (
+            3,
+            r#""arguments":{"text":1.10}"#.to_owned(),
+            r#""isError":false"#,
+        ),
     ] {
         let head = format!(r#""jsonrpc":"2.0","id":{id},"method":"tools/call""#);
-        let reply = exchange(format!(r#"{{{head},"params":{{"name":"add_note",{rest}}}}}"#)).await;
-        assert!(reply.contains(&format!(r#""id":{id}"#)) && reply.contains(wording), "{reply}");
+        let reply = exchange(format!(
+            r#"{{{head},"params":{{"name":"add_note",{rest}}}}}"#
+        ))
+        .await;
+        assert!(
+            reply.contains(&format!(r#""id":{id}"#)) && reply.contains(wording),
+            "{reply}"
+        );
     }
 }

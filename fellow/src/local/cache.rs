@@ -75,7 +75,8 @@ pub(super) async fn load(settings: Arc<Settings>) -> Result<Engine, Error> {
 /// the folder of its weights. That cache is only read.
 fn take_from_hub_cache(model: &str, folder: &Path) -> Result<Option<PathBuf>, Error> {
     let is_whole = |snapshot: &PathBuf| {
-        let has_all = |names: BTreeSet<String>| names.iter().all(|name| snapshot.join(name).is_file());
+        let has_all =
+            |names: BTreeSet<String>| names.iter().all(|name| snapshot.join(name).is_file());
         files::weight_files(snapshot).is_ok_and(has_all) && Description::read(snapshot).is_ok()
     };
     let Some(snapshot) = hub_home::snapshot(model).filter(is_whole) else {
@@ -101,7 +102,9 @@ async fn download(settings: &Settings, model: &str, entry: &Entry) -> Result<(),
         if repository.copy_if_present(file, folder).await? {
             return Ok(());
         }
-        Err(Error::setup(format!("the hub has no {file} for {model}; check the name")))
+        Err(Error::setup(format!(
+            "the hub has no {file} for {model}; check the name"
+        )))
     };
     required(files::CONFIG).await?;
     let revision = repository.revision().to_owned();
@@ -195,7 +198,8 @@ impl Entry {
         settings: &Settings,
         interest: &Interest,
     ) -> Result<(), Error> {
-        let converted = quantize::convert(weights_folder, architecture, &settings.observer, interest);
+        let converted =
+            quantize::convert(weights_folder, architecture, &settings.observer, interest);
         // A download that cannot be converted goes, or it would fail every later attempt.
         if converted
             .as_ref()

@@ -22,7 +22,10 @@ pub(super) enum Checksum {
 impl Checksum {
     /// The hash in an entity tag of the hub, unless it is a tag of another kind.
     pub(super) fn in_tag(tag: &str) -> Option<Self> {
-        let hash = tag.trim_start_matches("W/").trim_matches('"').to_ascii_lowercase();
+        let hash = tag
+            .trim_start_matches("W/")
+            .trim_matches('"')
+            .to_ascii_lowercase();
         match hash.len() {
             _ if !hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => None,
             64 => Some(Self::Sha256(hash)),
@@ -36,7 +39,12 @@ impl Checksum {
             Self::Sha256(hash) => *hash == hash_of(Sha256::new(), path, interest)?,
             Self::GitBlob(hash) => {
                 let size = path.metadata().map_err(cannot_read(path))?.len();
-                *hash == hash_of(Sha1::new_with_prefix(format!("blob {size}\0")), path, interest)?
+                *hash
+                    == hash_of(
+                        Sha1::new_with_prefix(format!("blob {size}\0")),
+                        path,
+                        interest,
+                    )?
             }
         })
     }
@@ -48,7 +56,13 @@ fn hash_of(mut hasher: impl Digest, path: &Path, interest: &Interest) -> Result<
     loop {
         interest.check()?;
         match file.read(&mut buffer).map_err(cannot_read(path))? {
-            0 => return Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()),
+            0 => {
+                return Ok(hasher
+                    .finalize()
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect());
+            }
             count => hasher.update(&buffer[..count]),
         }
     }

@@ -64,7 +64,10 @@ impl Local {
 impl Client for Local {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
         prompt::check_documents(&request)?;
-        let reply_limit = request.settings().max_reply_tokens().map(|tokens| tokens as usize);
+        let reply_limit = request
+            .settings()
+            .max_reply_tokens()
+            .map(|tokens| tokens as usize);
         // The worker owns the guard, so the next request waits until a cancelled one has stopped.
         let mut engine = self.engine().await?.lock_owned().await;
         let turns = prompt::turns(&request);

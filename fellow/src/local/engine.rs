@@ -98,7 +98,9 @@ impl Engine {
         let cached = self.network.keep_prefix_of(&prompt);
         let scores = self.network.read(&prompt[cached..], interest)?;
 
-        let budget = reply_limit.unwrap_or(self.limits.reply).min(self.limits.window - prompt.len());
+        let budget = reply_limit
+            .unwrap_or(self.limits.reply)
+            .min(self.limits.window - prompt.len());
         let mut writer = Writer {
             network: &mut self.network,
             vocabulary: &self.vocabulary,

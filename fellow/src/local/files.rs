@@ -16,7 +16,13 @@ pub(super) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 pub(super) const CHAT_TEMPLATE: &str = "chat_template.jinja";
 pub(super) const WEIGHT_INDEX: &str = "model.safetensors.index.json";
 /// The files of a model besides its weights.
-pub(super) const SMALL_FILES: [&str; 5] = [CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, WEIGHT_INDEX];
+pub(super) const SMALL_FILES: [&str; 5] = [
+    CONFIG,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    CHAT_TEMPLATE,
+    WEIGHT_INDEX,
+];
 const WEIGHTS: &str = "model.safetensors";
 
 /// The names of the files that hold the weights: one, or the shards that an index lists.

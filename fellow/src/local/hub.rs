@@ -84,7 +84,11 @@ impl Hub {
             hub: self,
             model,
             http: http.await?,
-            token: if self.is_trusted { worker::run(|_| Ok(hub_home::token())).await? } else { None },
+            token: if self.is_trusted {
+                worker::run(|_| Ok(hub_home::token())).await?
+            } else {
+                None
+            },
             commit: OnceLock::new(),
         })
     }
@@ -141,7 +145,10 @@ impl Repository<'_> {
             Some(resumed) => resumed,
             None => (self.fetch(file, 0).await?, 0),
         };
-        let Fetched { mut response, checksum } = fetched;
+        let Fetched {
+            mut response,
+            checksum,
+        } = fetched;
         if received == 0 {
             response = self.accepted(file, response)?;
         }
@@ -217,7 +224,11 @@ impl Repository<'_> {
     async fn fetch(&self, file: &str, offset: u64) -> Result<Fetched, Error> {
         let mut url = self.hub.url.clone();
         let base = self.hub.url.path().trim_end_matches('/');
-        url.set_path(&format!("{base}/{}/resolve/{}/{file}", self.model, self.revision()));
+        url.set_path(&format!(
+            "{base}/{}/resolve/{}/{file}",
+            self.model,
+            self.revision()
+        ));
         let mut checksum = None;
         for _ in 0..=MAX_REDIRECTS {
             let is_hub = url.origin() == self.hub.url.origin();
@@ -228,12 +239,16 @@ impl Repository<'_> {
             if offset > 0 {
                 request = request.header(header::RANGE, format!("bytes={offset}-"));
             }
-            let response = request.send().await.map_err(|error| self.unreachable(&url, error))?;
+            let response = request
+                .send()
+                .await
+                .map_err(|error| self.unreachable(&url, error))?;
             if is_hub {
                 self.note_commit(&response);
                 checksum = checksum.or_else(|| checksum_in(&response));
             }
-            let location = header_text(&response, header::LOCATION).and_then(|to| url.join(to).ok());
+            let location =
+                header_text(&response, header::LOCATION).and_then(|to| url.join(to).ok());
             match location {
                 Some(next) if response.status().is_redirection() => url = next,
                 _ => return Ok(Fetched { response, checksum }),
@@ -244,13 +259,20 @@ impl Repository<'_> {
     }
 
     fn note_commit(&self, response: &Response) {
-        if let Some(commit) = header_text(response, "x-repo-commit").filter(|commit| is_plain_name(commit)) {
+        if let Some(commit) =
+            header_text(response, "x-repo-commit").filter(|commit| is_plain_name(commit))
+        {
             self.commit.get_or_init(|| commit.to_owned());
         }
     }
 
     /// Deletes the saved file and fails, if it is not what the hub has.
-    async fn verify(&self, file: &str, path: &Path, checksum: Option<Checksum>) -> Result<(), Error> {
+    async fn verify(
+        &self,
+        file: &str,
+        path: &Path,
+        checksum: Option<Checksum>,
+    ) -> Result<(), Error> {
         let Some(checksum) = checksum else {
             return Ok(());
         };
@@ -259,13 +281,19 @@ impl Repository<'_> {
             return Ok(());
         }
         fs::remove_file(path).await.map_err(cannot_write(path))?;
-        let message = format!("the download of {file} of {} does not match the hub's hash; try again", self.model);
+        let message = format!(
+            "the download of {file} of {} does not match the hub's hash; try again",
+            self.model
+        );
         Err(Error::new(ErrorKind::Network, message))
     }
 
     fn unreachable(&self, url: &Url, error: reqwest::Error) -> Error {
         let host = url.host_str().unwrap_or_default();
-        let message = format!("cannot reach {host} to download {}; only the first use needs the network", self.model);
+        let message = format!(
+            "cannot reach {host} to download {}; only the first use needs the network",
+            self.model
+        );
         Error::new(ErrorKind::Network, message).with_source(error.without_url())
     }
 
@@ -298,7 +326,9 @@ impl Repository<'_> {
 fn checksum_in(response: &Response) -> Option<Checksum> {
     match header_text(response, "x-linked-etag") {
         Some(tag) => Checksum::in_tag(tag),
-        None if response.status().is_success() => Checksum::in_tag(header_text(response, header::ETAG)?),
+        None if response.status().is_success() => {
+            Checksum::in_tag(header_text(response, header::ETAG)?)
+        }
         None => None,
     }
 }

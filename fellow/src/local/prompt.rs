@@ -81,7 +81,9 @@ fn content(message: &Message) -> String {
     let images = message
         .images()
         .map(|_| "\n[An image, which you cannot see.]");
-    let documents = message.documents().filter_map(|document| Some(format!("\n[Document]\n{}", document.text()?)));
+    let documents = message
+        .documents()
+        .filter_map(|document| Some(format!("\n[Document]\n{}", document.text()?)));
     message.text().into_owned() + &images.collect::<String>() + &documents.collect::<String>()
 }
 

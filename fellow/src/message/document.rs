@@ -8,7 +8,12 @@ use serde::{Deserialize, Serialize};
 /// Providers count a PDF by its pages, and most of its bytes are fonts and pictures.
 const FILE_BYTES_PER_BYTE_READ: usize = 8;
 const SIZE_OF_A_FILE: RangeInclusive<usize> = 3_000..=100_000;
-const TEXT_TYPES: [&str; 4] = ["text/", "application/json", "application/xml", "application/yaml"];
+const TEXT_TYPES: [&str; 4] = [
+    "text/",
+    "application/json",
+    "application/xml",
+    "application/yaml",
+];
 
 /// A document in a prompt or in a command's result.
 ///

@@ -259,7 +259,9 @@ impl Replay {
             asked.instructions = request.instructions.unwrap_or(asked.instructions);
             asked.commands = request.commands.map_or(asked.commands, Arc::new);
             asked.messages.truncate(request.kept);
-            asked.messages.extend(request.messages.into_iter().map(comparable));
+            asked
+                .messages
+                .extend(request.messages.into_iter().map(comparable));
             unplayed.push((number, asked.clone(), answer));
         }
         let model = unplayed.iter().find_map(|(.., answer)| match answer {
@@ -300,7 +302,9 @@ impl Client for Replay {
         let Progress { unplayed, mismatch } = &mut *lock(&self.progress);
         // Calls that overlap may ask their questions in any order.
         let found = match mismatch {
-            None => unplayed.iter().position(|(_, recorded, _)| *recorded == asked),
+            None => unplayed
+                .iter()
+                .position(|(_, recorded, _)| *recorded == asked),
             Some(_) => None,
         };
         let Some(index) = found else {
@@ -328,12 +332,12 @@ impl Client for Replay {
                     .with_retryable(retryable)
                     .with_retry_after(Duration::ZERO);
                 if let Some(status) = status {
- error = error.with_status(status);
-}
- if let Some(input) = refused_input {
- error = error.with_refused_input(input);
-}
- Err(error)
+                    error = error.with_status(status);
+                }
+                if let Some(input) = refused_input {
+                    error = error.with_refused_input(input);
+                }
+                Err(error)
             }
         }
     }
@@ -344,7 +348,11 @@ impl Client for Replay {
 }
 
 fn if_changed<T: Clone + PartialEq>(now: &T, before: &T) -> Option<T> {
-    if now == before { None } else { Some(now.clone()) }
+    if now == before {
+        None
+    } else {
+        Some(now.clone())
+    }
 }
 
 /// A message as it is compared. A result that is JSON counts by its value, since the keys of a map
@@ -355,7 +363,11 @@ fn comparable(message: Arc<Value>) -> Arc<Value> {
         fields.retain(|name, _| name != "is_error" && name != "from_fellow");
     }
     if message["role"] == "tool" {
-        let place = if message["content"].is_array() { "/content/0/text" } else { "/content" };
+        let place = if message["content"].is_array() {
+            "/content/0/text"
+        } else {
+            "/content"
+        };
         if let Some(content) = message.pointer_mut(place)
             && let Some(text) = content.as_str()
             && let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text)

@@ -120,16 +120,30 @@ async fn a_changed_prompt_schema_or_result_fails_with_the_first_difference() {
 async fn a_json_result_is_compared_by_its_value() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("run.jsonl");
-    let stock = |json: &'static str| Command::from_schema("stock", "Counts.", json!({}), async move |_, _| json);
+    let stock = |json: &'static str| {
+        Command::from_schema(
+            "stock",
+            "Counts.",
+            json!({}),
+            move |_, _| async move { json },
+        )
+    };
     let client = script().call("stock", json!({})).text("Two kinds.");
-    let recording = Agent::builder(Recorder::create(&path, client).unwrap()).commands(stock(r#"{"tea":1,"jam":[2,3]}"#));
+    let recording = Agent::builder(Recorder::create(&path, client).unwrap())
+        .commands(stock(r#"{"tea":1,"jam":[2,3]}"#));
     recording.build().unwrap().run("Count.").await.unwrap();
 
-    for (result, is_same) in [(r#"{"jam":[2,3],"tea":1}"#, true), (r#"{"jam":[3,2],"tea":1}"#, false)] {
+    for (result, is_same) in [
+        (r#"{"jam":[2,3],"tea":1}"#, true),
+        (r#"{"jam":[3,2],"tea":1}"#, false),
+    ] {
         let agent = Agent::builder(Replay::open(&path).unwrap()).commands(stock(result));
         match agent.build().unwrap().run("Count.").await {
             Ok(_) => assert!(is_same),
-            Err(error) => assert!(!is_same && error.message().contains("content.jam[0]"), "{error:?}"),
+            Err(error) => assert!(
+                !is_same && error.message().contains("content.jam[0]"),
+                "{error:?}"
+            ),
         }
     }
 }

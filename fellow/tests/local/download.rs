@@ -204,7 +204,12 @@ async fn a_download_that_does_not_match_the_hubs_hash_is_not_kept() {
         hub.state().commit = Some("c0ffee");
         hub.state().damages = Some(file);
         let error = hub.client().load().await.unwrap_err();
-        assert!(error.message().contains(&format!("{file} of toy/model does not match")), "{error}");
+        assert!(
+            error
+                .message()
+                .contains(&format!("{file} of toy/model does not match")),
+            "{error}"
+        );
 
         hub.state().damages = None;
         hub.state().cut_after = Some(CUT);

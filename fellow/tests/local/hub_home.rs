@@ -14,7 +14,11 @@ async fn has_greeted_as_child() -> bool {
     let Some(cache) = env::var_os(CACHE_VARIABLE) else {
         return false;
     };
-    let client = Local::builder().model("toy/model").cache_dir(cache).build().unwrap();
+    let client = Local::builder()
+        .model("toy/model")
+        .cache_dir(cache)
+        .build()
+        .unwrap();
     println!("{:?}", greet(&client).await);
     true
 }
@@ -24,12 +28,20 @@ async fn greet_with(test: &str, hub: &MockHub, home: &Path, variables: &[(&str, 
     let cache = tempfile::tempdir().unwrap();
     let mut child = Command::new(env::current_exe().unwrap());
     for (name, _) in env::vars_os() {
-        if ["HF_", "HUGGINGFACE_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
+        if ["HF_", "HUGGINGFACE_"]
+            .iter()
+            .any(|start| name.to_string_lossy().starts_with(start))
+        {
             child.env_remove(name);
         }
     }
-    child.env(CACHE_VARIABLE, cache.path()).env("HF_HOME", home).env("HF_ENDPOINT", &hub.url);
-    child.envs(variables.to_vec()).args(["--exact", test, "--nocapture"]);
+    child
+        .env(CACHE_VARIABLE, cache.path())
+        .env("HF_HOME", home)
+        .env("HF_ENDPOINT", &hub.url);
+    child
+        .envs(variables.to_vec())
+        .args(["--exact", test, "--nocapture"]);
     String::from_utf8(child.output().await.unwrap().stdout).unwrap()
 }
 
@@ -51,8 +63,18 @@ async fn a_token_goes_to_the_hub_and_to_no_other_host() {
         let test = "hub_home::a_token_goes_to_the_hub_and_to_no_other_host";
         let said = greet_with(test, &hub, home.path(), &[("HF_TOKEN", variable)]).await;
         assert!(said.contains("Ok(\"ok\")"), "{said}");
-        assert!(hub.state().requests.iter().all(|asked| asked.token.as_deref() == Some(token)));
-        let elsewhere: Vec<_> = storage.state().requests.iter().map(|asked| asked.token.clone()).collect();
+        assert!(
+            hub.state()
+                .requests
+                .iter()
+                .all(|asked| asked.token.as_deref() == Some(token))
+        );
+        let elsewhere: Vec<_> = storage
+            .state()
+            .requests
+            .iter()
+            .map(|asked| asked.token.clone())
+            .collect();
         assert_eq!(elsewhere, [None, None]);
     }
 }
@@ -70,7 +92,11 @@ async fn offline_only_a_model_in_their_cache_is_used() {
     fs::create_dir_all(&snapshot).unwrap();
     fs::create_dir_all(repository.join("refs")).unwrap();
     fs::write(repository.join("refs/main"), "c0ffee").unwrap();
-    fs::copy(model.folder().join("config.json"), snapshot.join("config.json")).unwrap();
+    fs::copy(
+        model.folder().join("config.json"),
+        snapshot.join("config.json"),
+    )
+    .unwrap();
 
     let test = "hub_home::offline_only_a_model_in_their_cache_is_used";
     let said = greet_with(test, &hub, home.path(), &[("HF_HUB_OFFLINE", "1")]).await;

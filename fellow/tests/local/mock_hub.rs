@@ -61,7 +61,10 @@ impl MockHub {
         tokio::spawn(async move {
             while let Ok((mut socket, _)) = listener.accept().await {
                 let asked = read_request(&mut socket).await;
-                let response = state.lock().unwrap().respond(folder.join(&asked.file), asked);
+                let response = state
+                    .lock()
+                    .unwrap()
+                    .respond(folder.join(&asked.file), asked);
                 let _ = socket.write_all(&response).await;
             }
         });
@@ -96,13 +99,20 @@ impl State {
         };
         let mut hub_headers = String::new();
         if let Some(commit) = self.commit {
-            hub_headers = format!("x-repo-commit: {commit}\r\nx-linked-etag: \"{}\"\r\n", hash_of(&asked.file, &file));
+            hub_headers = format!(
+                "x-repo-commit: {commit}\r\nx-linked-etag: \"{}\"\r\n",
+                hash_of(&asked.file, &file)
+            );
         }
         if let Some(url) = &self.redirects_to
             && asked.file.ends_with(".safetensors")
             && asked.revision != "moved-twice"
         {
-            let revision = if asked.revision == "moved" { "moved-twice" } else { "moved" };
+            let revision = if asked.revision == "moved" {
+                "moved-twice"
+            } else {
+                "moved"
+            };
             let location = format!("{url}/toy/model/resolve/{revision}/{}", asked.file);
             return format!("HTTP/1.1 302 Found\r\nlocation: {location}\r\n{hub_headers}connection: close\r\n\r\n").into();
         }
@@ -144,11 +154,22 @@ fn hash_of(name: &str, bytes: &[u8]) -> String {
 }
 
 async fn read_request(socket: &mut TcpStream) -> Asked {
-    let mut asked = Asked { file: "missing".to_owned(), ..Asked::default() };
+    let mut asked = Asked {
+        file: "missing".to_owned(),
+        ..Asked::default()
+    };
     let mut lines = BufReader::new(socket).lines();
-    while let Some(line) = lines.next_line().await.unwrap().filter(|line| !line.is_empty()) {
+    while let Some(line) = lines
+        .next_line()
+        .await
+        .unwrap()
+        .filter(|line| !line.is_empty())
+    {
         if let Some(target) = line.strip_prefix("GET /toy/model/resolve/") {
-            let (revision, file) = target.trim_end_matches(" HTTP/1.1").split_once('/').unwrap();
+            let (revision, file) = target
+                .trim_end_matches(" HTTP/1.1")
+                .split_once('/')
+                .unwrap();
             asked.revision = revision.to_owned();
             asked.file = file.to_owned();
         } else if let Some(range) = line.strip_prefix("range: bytes=") {

@@ -135,8 +135,13 @@ async fn a_request_sets_its_own_limit_and_may_hold_only_documents_of_text() {
     let client = model.client();
     let settings = ModelSettings::new().with_max_reply_tokens(2);
     let with = |media_type| [Message::user("Hi").with_document(Document::new(media_type, "a"))];
-    let reply = client.complete(Request::new(&with("text/plain")).with_settings(&settings)).await;
+    let reply = client
+        .complete(Request::new(&with("text/plain")).with_settings(&settings))
+        .await;
     assert_eq!(reply.unwrap().message().text(), "lala");
-    let error = client.complete(Request::new(&with("application/pdf"))).await.unwrap_err();
+    let error = client
+        .complete(Request::new(&with("application/pdf")))
+        .await
+        .unwrap_err();
     assert_eq!(error.refused_input(), Some(RefusedInput::Media));
 }

@@ -116,8 +116,14 @@ async fn a_dead_child_is_started_again_for_the_next_call_and_not_for_its_last() 
 async fn the_call_that_a_child_died_in_is_not_repeated_without_an_approval() {
     let folder = tempfile::tempdir().unwrap();
     let tools = connect(script(folder.path(), "", "")).await;
-    let client = ScriptedClient::new().call("die", "{}").call("env", "{}").call("die", "{}");
-    let agent = Agent::builder(client.clone()).commands(tools).build().unwrap();
+    let client = ScriptedClient::new()
+        .call("die", "{}")
+        .call("env", "{}")
+        .call("die", "{}");
+    let agent = Agent::builder(client.clone())
+        .commands(tools)
+        .build()
+        .unwrap();
     let outcome = agent.run("Go.").await.unwrap();
     assert_eq!(client.requests()[2].last_text(), ",");
     assert!(outcome.pending()[0].repeats_unknown_outcome());

@@ -139,7 +139,7 @@ async fn memory_lasts_for_a_session_and_an_expired_one_is_opened_again() {
             .unwrap()
     };
     let first = next().await;
-let second = next().await;
+    let second = next().await;
     assert_eq!(second.0, first.1);
     assert_ne!(second.1, first.1);
     expire.store(true, SeqCst);
@@ -230,7 +230,7 @@ async fn closing_lets_a_graceful_shutdown_finish() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     let app = Router::new().route_service("/", service.clone());
-let watched = ledger.clone();
+    let watched = ledger.clone();
     let serving = axum::serve(listener, app).with_graceful_shutdown(async move {
         eventually("a call is open", || !watched.deeds().is_empty()).await;
         service.close();

@@ -36,21 +36,37 @@ struct Prefix {
 
 /// The server reads tools, then instructions, then messages. A mark is no part of a block.
 fn prefixes(body: &Value) -> Vec<Prefix> {
-    let mut blocks: Vec<_> = list(&body["tools"]).iter().chain(list(&body["system"])).map(|block| (Value::Null, block)).collect();
+    let mut blocks: Vec<_> = list(&body["tools"])
+        .iter()
+        .chain(list(&body["system"]))
+        .map(|block| (Value::Null, block))
+        .collect();
     for turn in list(&body["messages"]) {
         // A change in these two drops the cached messages.
         let context = json!([turn["role"], body["tool_choice"], body["thinking"]]);
-        blocks.extend(list(&turn["content"]).iter().map(|block| (context.clone(), block)));
+        blocks.extend(
+            list(&turn["content"])
+                .iter()
+                .map(|block| (context.clone(), block)),
+        );
     }
     let mut hasher = DefaultHasher::new();
     let mut tokens = 0;
     let prefix = |(context, block): (Value, &Value)| {
         let mut block = block.clone();
-        let is_marked = block.as_object_mut().unwrap().shift_remove("cache_control").is_some();
+        let is_marked = block
+            .as_object_mut()
+            .unwrap()
+            .shift_remove("cache_control")
+            .is_some();
         let text = block.to_string();
         (context, &text).hash(&mut hasher);
         tokens += text.len() / BYTES_PER_TOKEN;
-        Prefix { hash: hasher.finish(), tokens, is_marked }
+        Prefix {
+            hash: hasher.finish(),
+            tokens,
+            is_marked,
+        }
     };
     blocks.into_iter().map(prefix).collect()
 }
@@ -60,8 +76,12 @@ impl Cache {
     fn charge(&mut self, body: &Value) -> Value {
         rules::check(Messages, body);
         let prefixes = prefixes(body);
-        let marks: Vec<_> = (0..prefixes.len()).filter(|&at| prefixes[at].is_marked).collect();
-        let tried = marks.iter().flat_map(|&mark| prefixes[..=mark].iter().rev().take(LOOKBACK));
+        let marks: Vec<_> = (0..prefixes.len())
+            .filter(|&at| prefixes[at].is_marked)
+            .collect();
+        let tried = marks
+            .iter()
+            .flat_map(|&mark| prefixes[..=mark].iter().rev().take(LOOKBACK));
         let hits = tried.filter(|prefix| self.written.contains(&prefix.hash));
         let read = hits.map(|prefix| prefix.tokens).max().unwrap_or(0);
         let mut cached = read;
@@ -72,7 +92,8 @@ impl Cache {
             }
         }
         let all = prefixes.last().unwrap().tokens;
-        self.reports.push(Usage::new(all as u64, 5).with_cached_tokens(read as u64));
+        self.reports
+            .push(Usage::new(all as u64, 5).with_cached_tokens(read as u64));
         json!({"input_tokens": all - cached, "cache_read_input_tokens": read, "cache_creation_input_tokens": cached - read, "output_tokens": 5})
     }
 }
@@ -82,10 +103,20 @@ async fn model(calls_at: fn(usize) -> usize) -> (Server, Arc<Mutex<Cache>>) {
     let cache = Arc::<Mutex<Cache>>::default();
     let shared = cache.clone();
     let server = Server::answering(move |step, request| {
-        let mut blocks = vec![json!({"type": "thinking", "thinking": "Hm.", "signature": "s"}), json!({"type": "text", "text": "So."})];
+        let mut blocks = vec![
+            json!({"type": "thinking", "thinking": "Hm.", "signature": "s"}),
+            json!({"type": "text", "text": "So."}),
+        ];
         let call = |n| json!({"type": "tool_use", "id": format!("toolu_{step}_{n}"), "name": "read", "input": {"page": format!("{step}.{n}")}});
         blocks.extend((0..calls_at(step)).map(call));
-        let mut reply = message(blocks.into(), if calls_at(step) > 0 { "tool_use" } else { "end_turn" });
+        let mut reply = message(
+            blocks.into(),
+            if calls_at(step) > 0 {
+                "tool_use"
+            } else {
+                "end_turn"
+            },
+        );
         reply["usage"] = shared.lock().unwrap().charge(&request.body);
         Script::ok(reply)
     });
@@ -114,8 +145,14 @@ async fn a_run_of_twenty_steps_reads_most_of_its_input_from_the_cache() {
     let usage = reader(&server).run("Read it all.").await.unwrap().usage();
     assert_eq!(server.received().len(), STEPS);
     assert_each_reads_the_one_before(&cache);
-    assert!(usage.cached_tokens() * 100 >= usage.input_tokens() * 85, "{usage:?}");
-    assert_eq!(usage.cached_tokens() + usage.cache_write_tokens(), usage.input_tokens());
+    assert!(
+        usage.cached_tokens() * 100 >= usage.input_tokens() * 85,
+        "{usage:?}"
+    );
+    assert_eq!(
+        usage.cached_tokens() + usage.cache_write_tokens(),
+        usage.input_tokens()
+    );
     println!("{usage:?}");
 }
 
@@ -124,7 +161,11 @@ async fn the_cache_is_read_after_many_calls_and_by_the_next_prompt() {
     let (server, cache) = model(|step| [1, 30, 30, 2, 0][step % 5]).await;
     let chat = Conversation::new();
     for prompt in ["Read it all.", "And again."] {
-        reader(&server).run(prompt).conversation(&chat).await.unwrap();
+        reader(&server)
+            .run(prompt)
+            .conversation(&chat)
+            .await
+            .unwrap();
     }
     assert_eq!(server.received().len(), 10);
     assert_each_reads_the_one_before(&cache);
@@ -136,5 +177,8 @@ async fn another_conversation_reads_the_tools_and_instructions() {
     let agent = reader(&server);
     assert_eq!(agent.run("One.").await.unwrap().usage().cached_tokens(), 0);
     let usage = agent.run("Two.").await.unwrap().usage();
-    assert!(usage.cached_tokens() > 1600 && usage.cache_write_tokens() < 20, "{usage:?}");
+    assert!(
+        usage.cached_tokens() > 1600 && usage.cache_write_tokens() < 20,
+        "{usage:?}"
+    );
 }

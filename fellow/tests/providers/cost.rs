@@ -1,8 +1,8 @@
 //! What runs cost, from the usage that their providers report.
 
 use fellow::{
-    Agent, AgentBuilder, Command, Context, Conversation, ErrorKind, FileStore, Message, Price, Stop,
-    Usage,
+    Agent, AgentBuilder, Command, Context, Conversation, ErrorKind, FileStore, Message, Price,
+    Stop, Usage,
 };
 use serde_json::{Value, json};
 
@@ -13,11 +13,15 @@ use crate::{
 
 /// A dollar for a token in, and ten for one out. The usual reply then costs 60.
 fn price() -> Price {
-    Price::per_million(1e6, 1e7).cache_read(0.5e6).cache_write(2e6)
+    Price::per_million(1e6, 1e7)
+        .cache_read(0.5e6)
+        .cache_write(2e6)
 }
 
 fn priced(server: &Server) -> AgentBuilder {
-    Agent::builder(Messages.client(server)).commands(look_and_fail()).price(CLAUDE, price())
+    Agent::builder(Messages.client(server))
+        .commands(look_and_fail())
+        .price(CLAUDE, price())
 }
 
 fn cached_reply() -> Script {
@@ -30,21 +34,35 @@ fn cached_reply() -> Script {
 async fn the_cache_is_priced_at_its_own_rates_and_never_guessed() {
     let server = Server::start([cached_reply()]).await;
     let plain = Price::per_million(1e6, 1e7);
-    for (price, cost) in [(Some(price()), Some(91.0)), (Some(plain.cache_read(1.0)), None), (Some(plain), None), (None, None)] {
+    for (price, cost) in [
+        (Some(price()), Some(91.0)),
+        (Some(plain.cache_read(1.0)), None),
+        (Some(plain), None),
+        (None, None),
+    ] {
         let mut agent = Agent::builder(Messages.client(&server));
         if let Some(price) = price {
             agent = agent.price(CLAUDE, price);
         }
         let outcome = agent.build().unwrap().run("Go.").await.unwrap();
-        assert_eq!((outcome.cost(), outcome.conversation().cost()), (cost, cost));
+        assert_eq!(
+            (outcome.cost(), outcome.conversation().cost()),
+            (cost, cost)
+        );
     }
 }
 
 #[tokio::test]
 async fn a_cost_that_the_provider_reports_wins() {
     let usage = json!({"prompt_tokens": 10, "completion_tokens": 5, "cost": 0.25});
-    let server = Server::start([Script::ok(json!({"choices": [{"message": {"content": "hi"}}], "usage": usage}))]).await;
-    let agent = Agent::builder(Chat.client(&server)).price("model", price()).build().unwrap();
+    let server = Server::start([Script::ok(
+        json!({"choices": [{"message": {"content": "hi"}}], "usage": usage}),
+    )])
+    .await;
+    let agent = Agent::builder(Chat.client(&server))
+        .price("model", price())
+        .build()
+        .unwrap();
     assert_eq!(agent.run("Go.").await.unwrap().cost(), Some(0.25));
 }
 
@@ -53,24 +71,57 @@ async fn fallbacks_summaries_side_questions_and_sub_agents_count_by_their_models
     let down = Server::start([Script::new(401, "")]).await;
     let overflow = Script::new(400, json!({"error": {"message": "Prompt too long"}}));
     let calls = Script::calls([("ponder", "{}"), ("clerk", r#"{"task": "Help."}"#)]);
-    let chat_model = Server::start([overflow, Chat.says("In short."), calls, Chat.says("Aside."), Chat.says("Done.")]).await;
+    let chat_model = Server::start([
+        overflow,
+        Chat.says("In short."),
+        calls,
+        Chat.says("Aside."),
+        Chat.says("Done."),
+    ])
+    .await;
     let gemini = Server::start([Generate.says("Helped.")]).await;
 
-    let clerk = Agent::builder(Generate.client(&gemini)).build().unwrap().into_command("clerk", "Helps.");
+    let clerk = Agent::builder(Generate.client(&gemini))
+        .build()
+        .unwrap()
+        .into_command("clerk", "Helps.");
     let ponder = async |_: Value, ctx: Context| ctx.ask("Why?").await;
     let agent = priced(&down)
         .fallback(Chat.client(&chat_model))
         .commands(clerk)
-        .commands(Command::from_schema("ponder", "Ponders.", json!({}), ponder))
+        .commands(Command::from_schema(
+            "ponder",
+            "Ponders.",
+            json!({}),
+            ponder,
+        ))
         .price("model", price())
         .price(GEMINI, Price::per_million(1e6, 1e6));
-    let turn = |_| [Message::user("word ".repeat(400)), Message::assistant("Noted.")];
+    let turn = |_| {
+        [
+            Message::user("word ".repeat(400)),
+            Message::assistant("Noted."),
+        ]
+    };
     let chat = Conversation::from_messages((0..4).flat_map(turn));
-    let outcome = agent.build().unwrap().run("Go.").conversation(&chat).await.unwrap();
+    let outcome = agent
+        .build()
+        .unwrap()
+        .run("Go.")
+        .conversation(&chat)
+        .await
+        .unwrap();
 
     assert_eq!(outcome.finished().unwrap(), "Done.");
-    let expected = [(GEMINI.to_owned(), Usage::new(10, 5)), ("model".to_owned(), Usage::new(40, 20))].into();
-    assert_eq!((outcome.usage_by_model(), &chat.usage_by_model()), (&expected, &expected));
+    let expected = [
+        (GEMINI.to_owned(), Usage::new(10, 5)),
+        ("model".to_owned(), Usage::new(40, 20)),
+    ]
+    .into();
+    assert_eq!(
+        (outcome.usage_by_model(), &chat.usage_by_model()),
+        (&expected, &expected)
+    );
     assert_eq!((outcome.cost(), chat.cost()), (Some(255.0), Some(255.0)));
 }
 
@@ -81,11 +132,21 @@ async fn the_limit_holds_across_a_restart() {
     let open = || Conversation::open(FileStore::new(folder.path()), "chat");
     let limited = |dollars| priced(&server).max_cost(dollars).build().unwrap();
 
-    let outcome = limited(100.0).run("Go.").conversation(&open().await.unwrap()).await.unwrap();
-    assert_eq!((outcome.stop(), outcome.cost()), (Stop::CostLimit, Some(120.0)));
+    let outcome = limited(100.0)
+        .run("Go.")
+        .conversation(&open().await.unwrap())
+        .await
+        .unwrap();
+    assert_eq!(
+        (outcome.stop(), outcome.cost()),
+        (Stop::CostLimit, Some(120.0))
+    );
     drop(outcome);
     let chat = open().await.unwrap();
-    assert_eq!(limited(100.0).resume(&chat).await.unwrap().stop(), Stop::CostLimit);
+    assert_eq!(
+        limited(100.0).resume(&chat).await.unwrap().stop(),
+        Stop::CostLimit
+    );
     assert_eq!(server.received().len(), 2);
     let outcome = limited(150.0).resume(&chat).await.unwrap();
     assert_eq!((outcome.cost(), chat.cost()), (Some(60.0), Some(180.0)));
@@ -101,15 +162,33 @@ async fn with_a_limit_a_missing_rate_fails_before_the_first_request() {
     };
     for (agent, words) in [
         (Agent::builder(Messages.client(&server)), "a price"),
-        (priced(&server).price(CLAUDE, plain.cache_read(0.3)), "cache_write"),
-        (priced(&server).fallback(Generate.client(&server)).price(GEMINI, plain), "cache_read"),
+        (
+            priced(&server).price(CLAUDE, plain.cache_read(0.3)),
+            "cache_write",
+        ),
+        (
+            priced(&server)
+                .fallback(Generate.client(&server))
+                .price(GEMINI, plain),
+            "cache_read",
+        ),
     ] {
         let error = error_of(agent).await;
-        assert!(error.kind() == ErrorKind::Setup && error.message().contains(words), "{error:?}");
+        assert!(
+            error.kind() == ErrorKind::Setup && error.message().contains(words),
+            "{error:?}"
+        );
     }
     assert!(server.received().is_empty());
     let uncached = Agent::builder(claude(&server).prompt_cache(false).build().unwrap());
-    uncached.price(CLAUDE, plain).max_cost(2.0).build().unwrap().run("Go.").await.unwrap();
+    uncached
+        .price(CLAUDE, plain)
+        .max_cost(2.0)
+        .build()
+        .unwrap()
+        .run("Go.")
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
@@ -118,5 +197,8 @@ async fn a_stream_that_breaks_counts_what_it_had_reported() {
     let broken = Script::ok(&whole[..whole.find("event: message_delta").unwrap()]);
     let server = Server::start([broken, Script::ok(whole)]).await;
     let outcome = priced(&server).build().unwrap().run("Go.").await.unwrap();
-    assert_eq!((outcome.usage(), outcome.cost()), (Usage::new(20, 6), Some(80.0)));
+    assert_eq!(
+        (outcome.usage(), outcome.cost()),
+        (Usage::new(20, 6), Some(80.0))
+    );
 }

@@ -23,7 +23,10 @@ async fn a_reason_means_the_same_in_every_protocol() {
         ("refusal", Finish::ContentFilter),
         ("tool_calls", Finish::BadCall),
         ("tool_use", Finish::BadCall),
-        ("function_call_filter: MALFORMED_FUNCTION_CALL", Finish::BadCall),
+        (
+            "function_call_filter: MALFORMED_FUNCTION_CALL",
+            Finish::BadCall,
+        ),
         ("UNEXPECTED_TOOL_CALL", Finish::BadCall),
         ("pause_turn", Finish::Paused),
         ("OTHER", Finish::Unknown),
@@ -31,7 +34,11 @@ async fn a_reason_means_the_same_in_every_protocol() {
     ] {
         for protocol in PROTOCOLS {
             let reply = protocol.read(protocol.ends_with(reason)).await.unwrap();
-            assert_eq!((reply.finish(), reply.finish_reason()), (finish, Some(reason)), "{protocol:?}");
+            assert_eq!(
+                (reply.finish(), reply.finish_reason()),
+                (finish, Some(reason)),
+                "{protocol:?}"
+            );
             assert_eq!(reply.message().text(), "So");
         }
     }
@@ -39,10 +46,21 @@ async fn a_reason_means_the_same_in_every_protocol() {
 
 #[tokio::test]
 async fn the_words_for_success_finish() {
-    for reason in ["stop", "STOP", "eos", "eos_token", "end_turn", "stop_sequence", "COMPLETE"] {
+    for reason in [
+        "stop",
+        "STOP",
+        "eos",
+        "eos_token",
+        "end_turn",
+        "stop_sequence",
+        "COMPLETE",
+    ] {
         for protocol in [Chat, Messages, Generate] {
             let reply = protocol.read(protocol.ends_with(reason)).await.unwrap();
-            assert_eq!((reply.finish(), reply.finish_reason()), (Finish::Complete, None));
+            assert_eq!(
+                (reply.finish(), reply.finish_reason()),
+                (Finish::Complete, None)
+            );
         }
     }
 }
@@ -50,19 +68,37 @@ async fn the_words_for_success_finish() {
 #[tokio::test]
 async fn a_missing_reason_or_an_unknown_status_is_no_success() {
     for (protocol, body) in [
-        (Messages, json!({"content": [{"type": "text", "text": "So"}]})),
-        (Generate, json!({"candidates": [{"content": {"parts": [{"text": "So"}]}}]})),
+        (
+            Messages,
+            json!({"content": [{"type": "text", "text": "So"}]}),
+        ),
+        (
+            Generate,
+            json!({"candidates": [{"content": {"parts": [{"text": "So"}]}}]}),
+        ),
         (Responses, json!({"status": "pondering", "output": []})),
     ] {
-        assert_eq!(protocol.read(Script::ok(body)).await.unwrap().finish(), Finish::Unknown);
+        assert_eq!(
+            protocol.read(Script::ok(body)).await.unwrap().finish(),
+            Finish::Unknown
+        );
     }
 }
 
 #[tokio::test]
 async fn a_routers_upstream_reason_counts_only_if_it_is_known() {
-    for (upstream, finish) in [("SAFETY", Finish::ContentFilter), ("all_good", Finish::Complete)] {
+    for (upstream, finish) in [
+        ("SAFETY", Finish::ContentFilter),
+        ("all_good", Finish::Complete),
+    ] {
         let choice = json!({"message": {"content": "So"}, "finish_reason": "stop", "native_finish_reason": upstream});
-        assert_eq!(Chat.read(Script::ok(json!({"choices": [choice]}))).await.unwrap().finish(), finish);
+        assert_eq!(
+            Chat.read(Script::ok(json!({"choices": [choice]})))
+                .await
+                .unwrap()
+                .finish(),
+            finish
+        );
     }
 }
 
@@ -71,7 +107,10 @@ async fn a_success_that_is_no_reply_is_unreadable() {
     for protocol in [Messages, Generate] {
         for body in ["<html>Sign in</html>", "{}", r#"{"choices":[]}"#] {
             let error = protocol.read(Script::ok(body)).await.unwrap_err();
-            assert!(error.kind() == ErrorKind::BadReply && error.message().contains(body), "{error:?}");
+            assert!(
+                error.kind() == ErrorKind::BadReply && error.message().contains(body),
+                "{error:?}"
+            );
         }
     }
 }

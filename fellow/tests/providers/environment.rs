@@ -14,7 +14,9 @@ pub(crate) fn has_environment(test: &str, variables: &[(&str, &str)]) -> bool {
     let mut child = Command::new(env::current_exe().unwrap());
     for (name, _) in env::vars_os() {
         let upper = name.to_string_lossy().to_uppercase();
-        if PREFIXES.iter().any(|start| upper.starts_with(start)) || ENDINGS.iter().any(|end| upper.ends_with(end)) {
+        if PREFIXES.iter().any(|start| upper.starts_with(start))
+            || ENDINGS.iter().any(|end| upper.ends_with(end))
+        {
             child.env_remove(name);
         }
     }

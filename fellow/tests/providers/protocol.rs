@@ -76,15 +76,21 @@ impl Protocol {
             }
             Responses => {
                 let end = json!({"type": "response.completed", "response": {"usage": {"input_tokens": 10, "output_tokens": 5}}});
-                let pieces = pieces.map(|piece| json!({"type": "response.output_text.delta", "delta": piece}));
+                let pieces = pieces
+                    .map(|piece| json!({"type": "response.output_text.delta", "delta": piece}));
                 events(pieces.chain([end]))
             }
             Messages => {
                 let pieces = pieces.map(|piece| json!({"type": "text_delta", "text": piece}));
-                message_stream([(json!({"type": "text", "text": ""}), pieces.collect())], "end_turn")
+                message_stream(
+                    [(json!({"type": "text", "text": ""}), pieces.collect())],
+                    "end_turn",
+                )
             }
             Generate => {
-                let pieces = pieces.map(|piece| json!({"candidates": [{"content": {"parts": [{"text": piece}]}}]}));
+                let pieces = pieces.map(
+                    |piece| json!({"candidates": [{"content": {"parts": [{"text": piece}]}}]}),
+                );
                 events(pieces.chain([candidate(json!([]), "STOP")]))
             }
         }
@@ -107,24 +113,42 @@ impl Protocol {
         let signature = self.signature();
         match self {
             Chat => {
-                let call = |id, name| json!({"id": id, "function": {"name": name, "arguments": "{}"}});
+                let call =
+                    |id, name| json!({"id": id, "function": {"name": name, "arguments": "{}"}});
                 let message = json!({
                     "content": "Looking.",
                     "reasoning_details": [{"type": "reasoning.encrypted", "data": signature}],
                     "tool_calls": [call("functions.look:0", "look"), call("functions.fail:1", "fail")],
                 });
-                Script::ok(json!({"choices": [{"message": message, "finish_reason": "tool_calls"}]}))
+                Script::ok(
+                    json!({"choices": [{"message": message, "finish_reason": "tool_calls"}]}),
+                )
             }
             Responses => {
                 let call = |id, name| json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": "{}"});
                 let thought = json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": signature});
-                whole_response(json!([thought, message_item("Looking."), call("call_a", "look"), call("call_b", "fail")]))
+                whole_response(json!([
+                    thought,
+                    message_item("Looking."),
+                    call("call_a", "look"),
+                    call("call_b", "fail")
+                ]))
             }
             Messages => {
-                let call = |id, name| json!({"type": "tool_use", "id": id, "name": name, "input": {}});
-                let thought = json!({"type": "thinking", "thinking": "Hm.", "signature": signature});
+                let call =
+                    |id, name| json!({"type": "tool_use", "id": id, "name": name, "input": {}});
+                let thought =
+                    json!({"type": "thinking", "thinking": "Hm.", "signature": signature});
                 let text = json!({"type": "text", "text": "Looking."});
-                Script::ok(message(json!([thought, text, call("toolu_a", "look"), call("toolu_b", "fail")]), "tool_use"))
+                Script::ok(message(
+                    json!([
+                        thought,
+                        text,
+                        call("toolu_a", "look"),
+                        call("toolu_b", "fail")
+                    ]),
+                    "tool_use",
+                ))
             }
             Generate => {
                 let parts = json!([
@@ -149,17 +173,32 @@ pub(crate) fn message(content: Value, reason: &str) -> Value {
 }
 
 /// A stream in Anthropic's protocol, of these blocks with their deltas.
-pub(crate) fn message_stream(blocks: impl IntoIterator<Item = (Value, Vec<Value>)>, reason: &str) -> String {
+pub(crate) fn message_stream(
+    blocks: impl IntoIterator<Item = (Value, Vec<Value>)>,
+    reason: &str,
+) -> String {
     let opening = json!({"content": [], "usage": {"input_tokens": 10, "output_tokens": 1}});
-    let mut all = vec![json!({"type": "message_start", "message": opening}), json!({"type": "ping"})];
+    let mut all = vec![
+        json!({"type": "message_start", "message": opening}),
+        json!({"type": "ping"}),
+    ];
     for (index, (block, deltas)) in blocks.into_iter().enumerate() {
         all.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
-        all.extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+        all.extend(
+            deltas.iter().map(
+                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            ),
+        );
         all.push(json!({"type": "content_block_stop", "index": index}));
     }
     all.push(json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 5}}));
     all.push(json!({"type": "message_stop"}));
-    let named = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());
+    let named = |event: &Value| {
+        format!(
+            "event: {}\ndata: {event}\n\n",
+            event["type"].as_str().unwrap()
+        )
+    };
     all.iter().map(named).collect()
 }
 
@@ -189,6 +228,10 @@ pub(crate) fn look_and_fail() -> Registry {
 pub(crate) fn turn_with(reply: &Reply) -> Vec<Message> {
     let stored = serde_json::to_string(reply.message()).unwrap();
     let said: Message = serde_json::from_str(&stored).unwrap();
-    let results: Vec<_> = said.calls().iter().map(|call| Message::result(call.id(), "done")).collect();
+    let results: Vec<_> = said
+        .calls()
+        .iter()
+        .map(|call| Message::result(call.id(), "done"))
+        .collect();
     [vec![Message::user("hello"), said], results].concat()
 }

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use crate::{
     protocol::{Chat, Responses},
-    spec::{Spec, recordings},
     requests::{conversation, tuned},
     server::{Script, Server},
+    spec::{Spec, recordings},
     wire::{ask, listen, look, read, sent},
 };
 

@@ -33,12 +33,19 @@ struct Case {
 
 impl Case {
     fn protocol(&self) -> Protocol {
-        if self.api == "messages" { Messages } else { Generate }
+        if self.api == "messages" {
+            Messages
+        } else {
+            Generate
+        }
     }
 
     fn script(&self) -> Script {
         let headers = self.headers.clone().into_iter().collect();
-        Script { headers, ..Script::new(self.status, &self.body) }
+        Script {
+            headers,
+            ..Script::new(self.status, &self.body)
+        }
     }
 
     /// The part of `expect` that a reply shows.
@@ -114,14 +121,28 @@ async fn every_case_gives_what_is_expected() {
                 assert!(error.message().starts_with(words), "{}: {error:?}", case.id);
                 assert_eq!(error.kind(), expected_kind(&case), "{}", case.id);
                 assert!(case.status == 200 || error.status() == Some(case.status));
-                assert_eq!(error.message().contains("is not available"), case.status == 404, "{}", case.id);
+                assert_eq!(
+                    error.message().contains("is not available"),
+                    case.status == 404,
+                    "{}",
+                    case.id
+                );
                 continue;
             }
             let reply = result.expect(&case.id);
-            assert_eq!(as_expectation(&reply, &heard), case.expected_reply(), "{}", case.id);
+            assert_eq!(
+                as_expectation(&reply, &heard),
+                case.expected_reply(),
+                "{}",
+                case.id
+            );
             assert_eq!(heard.text, reply.message().text(), "{}", case.id);
             let streamed = heard.calls.iter().map(|(_, pieces)| pieces.concat());
-            assert!(streamed.eq(reply.message().calls().iter().map(Call::raw_arguments)), "{}", case.id);
+            assert!(
+                streamed.eq(reply.message().calls().iter().map(Call::raw_arguments)),
+                "{}",
+                case.id
+            );
             if reply.finish() != Finish::Complete {
                 assert_eq!(reply.finish_reason(), case.expect["raw_finish"].as_str());
             }
@@ -132,7 +153,9 @@ async fn every_case_gives_what_is_expected() {
 /// The blocks or parts of a whole reply that are neither text nor a call.
 fn servers_own(pieces: &[Value]) -> Vec<&Value> {
     let is_plain = |piece: &Value| {
-        piece.get("text").is_some() || piece.get("functionCall").is_some() || piece["type"] == "tool_use"
+        piece.get("text").is_some()
+            || piece.get("functionCall").is_some()
+            || piece["type"] == "tool_use"
     };
     pieces.iter().filter(|piece| !is_plain(piece)).collect()
 }
@@ -140,8 +163,12 @@ fn servers_own(pieces: &[Value]) -> Vec<&Value> {
 #[tokio::test]
 #[ignore = "needs the recorded traffic"]
 async fn every_reply_is_sent_back_unchanged_and_within_the_spec() {
-    let [anthropic, gemini, vertex] = ["anthropic-beta", "gemini", "vertex"].map(|name| Spec::named("wire-native", name));
-    for case in cases().iter().filter(|case| case.expect.get("error").is_none()) {
+    let [anthropic, gemini, vertex] =
+        ["anthropic-beta", "gemini", "vertex"].map(|name| Spec::named("wire-native", name));
+    for case in cases()
+        .iter()
+        .filter(|case| case.expect.get("error").is_none())
+    {
         let server = Server::start([case.script()]).await;
         let client = case.protocol().client(&server);
         let reply = listen(&client).await.0.unwrap();
@@ -156,16 +183,31 @@ async fn every_reply_is_sent_back_unchanged_and_within_the_spec() {
             // The schema of a request lacks this key, which the server itself writes.
             let known = body.to_string().replace(r#""abort_reason":null,"#, "");
             anthropic.check(&serde_json::from_str(&known).unwrap(), &case.id);
-            (list(&whole["content"]), list(&body["messages"][1]["content"]))
+            (
+                list(&whole["content"]),
+                list(&body["messages"][1]["content"]),
+            )
         } else {
-            if case.provider == "vertex" { &vertex } else { &gemini }.check(&body, &case.id);
-            (list(&whole["candidates"][0]["content"]["parts"]), list(&body["contents"][1]["parts"]))
+            if case.provider == "vertex" {
+                &vertex
+            } else {
+                &gemini
+            }
+            .check(&body, &case.id);
+            (
+                list(&whole["candidates"][0]["content"]["parts"]),
+                list(&body["contents"][1]["parts"]),
+            )
         };
         if !case.stream {
             assert_eq!(servers_own(went), servers_own(came), "{}", case.id);
         }
-        let signatures = went.iter().filter_map(|piece| piece.get("signature").or(piece.get("thoughtSignature")));
-        let own: Vec<_> = signatures.filter(|signature| **signature != crate::gemini::NO_SIGNATURE).collect();
+        let signatures = went
+            .iter()
+            .filter_map(|piece| piece.get("signature").or(piece.get("thoughtSignature")));
+        let own: Vec<_> = signatures
+            .filter(|signature| **signature != crate::gemini::NO_SIGNATURE)
+            .collect();
         assert_eq!(json!(own), case.expect["signatures"], "{}", case.id);
     }
 }

@@ -66,15 +66,30 @@ async fn gemini_gets_a_schema_without_what_it_refuses() {
     let commands = [CommandSpec::new("f", "Does.", schema.clone())];
     let prompt = [Message::user("hello")];
     let request = Request::new(&prompt).with_commands(&commands);
-    assert_eq!(Generate.sent(request).await["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"], expected);
-    assert_eq!(sent(|b| b.provider(Provider::Gemini), request).await["tools"][0]["function"]["parameters"], expected);
-    assert_eq!(sent(|b| b, request).await["tools"][0]["function"]["parameters"], schema);
+    assert_eq!(
+        Generate.sent(request).await["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"],
+        expected
+    );
+    assert_eq!(
+        sent(|b| b.provider(Provider::Gemini), request).await["tools"][0]["function"]["parameters"],
+        expected
+    );
+    assert_eq!(
+        sent(|b| b, request).await["tools"][0]["function"]["parameters"],
+        schema
+    );
 }
 
 #[tokio::test]
 async fn anthropic_gets_an_object_with_no_union_at_its_root() {
-    let commands = [CommandSpec::new("f", "Does.", json!({"anyOf": [{"required": ["a"]}]}))];
-    let body = Messages.sent(Request::new(&[Message::user("hello")]).with_commands(&commands)).await;
+    let commands = [CommandSpec::new(
+        "f",
+        "Does.",
+        json!({"anyOf": [{"required": ["a"]}]}),
+    )];
+    let body = Messages
+        .sent(Request::new(&[Message::user("hello")]).with_commands(&commands))
+        .await;
     let expected = json!({"type": "object", "description": r#"The input must also meet: {"anyOf":[{"required":["a"]}]}"#});
     assert_eq!(body["tools"][0]["input_schema"], expected);
 }
@@ -88,12 +103,23 @@ async fn a_name_that_gemini_refuses_is_another_only_on_the_wire() {
             let tools = &request.body["tools"];
             let offered = (0..3).map(|index| {
                 let declared = &tools[0]["functionDeclarations"][index];
-                let name = if is_native { declared } else { &tools[index]["function"] }["name"].as_str().unwrap();
+                let name = if is_native {
+                    declared
+                } else {
+                    &tools[index]["function"]
+                }["name"]
+                    .as_str()
+                    .unwrap();
                 assert!(name.starts_with('_') && name.len() <= 64, "{name}");
                 name
             });
             match step {
-                0 if is_native => Script::ok(candidate(offered.map(|name| json!({"functionCall": {"name": name}})).collect(), "STOP")),
+                0 if is_native => Script::ok(candidate(
+                    offered
+                        .map(|name| json!({"functionCall": {"name": name}}))
+                        .collect(),
+                    "STOP",
+                )),
                 0 => Script::calls(offered.map(|name| (name, "{}"))),
                 _ if is_native => Generate.says("Done."),
                 _ => Script::text("Done."),
@@ -107,7 +133,14 @@ async fn a_name_that_gemini_refuses_is_another_only_on_the_wire() {
         };
         let command = |name| Command::from_schema(name, "Does.", json!({}), async |_, _| "ran");
         let agent = Agent::builder(client).commands(Registry::from_iter(names.map(command)));
-        let history = agent.build().unwrap().run("Go.").await.unwrap().conversation().messages();
+        let history = agent
+            .build()
+            .unwrap()
+            .run("Go.")
+            .await
+            .unwrap()
+            .conversation()
+            .messages();
 
         assert!(history[1].calls().iter().map(|call| call.name()).eq(names));
         assert!(history[2..5].iter().all(|result| result.text() == "ran"));

@@ -20,7 +20,10 @@ const BEYOND_THE_SCHEMA: [&str; 3] = [
 fn folder(name: &str) -> PathBuf {
     let beside_checkout = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../shared");
     let shared = env::var_os("FELLOW_SHARED").map_or_else(beside_checkout, PathBuf::from);
-    assert!(shared.join(name).is_dir(), "{shared:?} has no `{name}`: set FELLOW_SHARED");
+    assert!(
+        shared.join(name).is_dir(),
+        "{shared:?} has no `{name}`: set FELLOW_SHARED"
+    );
     shared.join(name)
 }
 
@@ -29,9 +32,16 @@ pub(crate) fn recordings<T: DeserializeOwned>(name: &str) -> Vec<T> {
     let files = fs::read_dir(folder(name)).unwrap();
     let paths: BTreeSet<_> = files.map(|entry| entry.unwrap().path()).collect();
     let mut all = Vec::new();
-    for path in paths.iter().filter(|path| path.extension().is_some_and(|ending| ending == "jsonl")) {
+    for path in paths
+        .iter()
+        .filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"))
+    {
         let lines = fs::read_to_string(path).unwrap();
-        all.extend(lines.lines().map(|line| serde_json::from_str(line).unwrap()));
+        all.extend(
+            lines
+                .lines()
+                .map(|line| serde_json::from_str(line).unwrap()),
+        );
     }
     all
 }
@@ -49,9 +59,12 @@ impl Spec {
     }
 
     pub(crate) fn named(recordings: &str, name: &str) -> Self {
-        let text = fs::read_to_string(folder(recordings).join(format!("spec/{name}.json"))).unwrap();
+        let text =
+            fs::read_to_string(folder(recordings).join(format!("spec/{name}.json"))).unwrap();
         let mut compiler = boon::Compiler::new();
-        compiler.add_resource("urn:spec", serde_json::from_str(&text).unwrap()).unwrap();
+        compiler
+            .add_resource("urn:spec", serde_json::from_str(&text).unwrap())
+            .unwrap();
         let mut schemas = boon::Schemas::new();
         let root = compiler.compile("urn:spec", &mut schemas).unwrap();
         let nonsense = json!({"model": "m", "messages": [{}], "input": 7});
@@ -81,7 +94,12 @@ fn every_request_of_the_other_tests_passes_its_schema() {
         let mut request: Value = serde_json::from_str(line).unwrap();
         let body = &mut request["body"];
         // Vertex AI has the model in the path, and the version in its place.
-        if body.as_object_mut().unwrap().remove("anthropic_version").is_some() {
+        if body
+            .as_object_mut()
+            .unwrap()
+            .remove("anthropic_version")
+            .is_some()
+        {
             body["model"] = "claude".into();
         }
         let target = request["target"].as_str().unwrap();
@@ -96,9 +114,15 @@ fn every_request_of_the_other_tests_passes_its_schema() {
         };
         counts[protocol as usize] += 1;
         if !specs[protocol as usize].allows(&request["body"]) {
-            beyond.insert(format!("{protocol:?} {}", request["test"].as_str().unwrap()));
+            beyond.insert(format!(
+                "{protocol:?} {}",
+                request["test"].as_str().unwrap()
+            ));
         }
     }
-    assert!(counts.iter().all(|count| *count >= KNOWN_REQUESTS), "{counts:?}");
+    assert!(
+        counts.iter().all(|count| *count >= KNOWN_REQUESTS),
+        "{counts:?}"
+    );
     assert_eq!(Vec::from_iter(beyond), BEYOND_THE_SCHEMA);
 }

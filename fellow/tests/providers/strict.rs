@@ -3,7 +3,10 @@
 use fellow::{Agent, Api, Command, CommandSpec, Message, Request};
 use serde_json::{Map, Value, json};
 
-use crate::{server::{Script, Server}, wire::sent};
+use crate::{
+    server::{Script, Server},
+    wire::sent,
+};
 
 async fn strict_tool(parameters: &Value) -> Value {
     let prompt = [Message::user("hello")];
@@ -113,8 +116,14 @@ fn a_month() -> Option<u32> {
 #[tokio::test]
 async fn a_null_that_strict_mode_forced_counts_as_left_out() {
     for (strict, expected) in [(true, "Some(30)"), (false, "None")] {
-        let server = Server::start([Script::call("keep", r#"{"days":null}"#), Script::text("Kept.")]).await;
-        let keep = Command::new("keep", "Keeps.", async |args: Retention, _| format!("{:?}", args.days));
+        let server = Server::start([
+            Script::call("keep", r#"{"days":null}"#),
+            Script::text("Kept."),
+        ])
+        .await;
+        let keep = Command::new("keep", "Keeps.", async |args: Retention, _| {
+            format!("{:?}", args.days)
+        });
         let agent = Agent::builder(server.builder().strict(strict).build().unwrap()).commands(keep);
         agent.build().unwrap().run("Keep it.").await.unwrap();
         assert_eq!(server.last().last_text(), expected);

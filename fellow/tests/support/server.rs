@@ -158,10 +158,19 @@ impl Server {
             let mut connections = JoinSet::new();
             loop {
                 let (socket, _) = listener.accept().await.unwrap();
-                connections.spawn(serve(socket, connections.len(), responder.clone(), log.clone()));
+                connections.spawn(serve(
+                    socket,
+                    connections.len(),
+                    responder.clone(),
+                    log.clone(),
+                ));
             }
         });
-        Self { url, received, task }
+        Self {
+            url,
+            received,
+            task,
+        }
     }
 
     pub(crate) fn builder(&self) -> OpenAiBuilder {
@@ -237,7 +246,10 @@ fn keep_for_the_schema_check(request: &Received) -> io::Result<()> {
     };
     let thread = std::thread::current();
     let line = json!({"test": thread.name(), "target": request.target, "body": request.body});
-    let mut file = std::fs::File::options().create(true).append(true).open(path)?;
+    let mut file = std::fs::File::options()
+        .create(true)
+        .append(true)
+        .open(path)?;
     io::Write::write_all(&mut file, format!("{line}\n").as_bytes())
 }
 

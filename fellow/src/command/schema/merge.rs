@@ -76,7 +76,7 @@ pub(super) fn unite(branches: Vec<Keywords>) -> Keywords {
 
 fn one_enum(enums: &[Keywords]) -> Keywords {
     let mut members = Vec::new();
-let mut notes = Vec::new();
+    let mut notes = Vec::new();
     for variant in enums {
         let own = variant
             .get("enum")

@@ -91,7 +91,7 @@ impl Program {
 
 async fn follow(stderr: ChildStderr, tail: watch::Sender<String>) {
     let mut stderr = BufReader::new(stderr);
-let mut line = Vec::new();
+    let mut line = Vec::new();
     while let Ok(1..) = (&mut stderr)
         .take(KEPT_STDERR as u64)
         .read_until(b'\n', &mut line)

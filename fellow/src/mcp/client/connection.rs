@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     CommandError, CommandOutput, Context, IntoOutput,
-    output::Failure,
     error::{Error, ErrorKind},
+    output::Failure,
     text::excerpt,
 };
 
@@ -65,7 +65,9 @@ impl Connection {
         if let Value::Object(arguments) = arguments {
             request.arguments = Some(arguments);
         }
-        let sending = context.token().run_until_cancelled(self.send(request, context));
+        let sending = context
+            .token()
+            .run_until_cancelled(self.send(request, context));
         match sending.await {
             Some(sent) => sent.into_output(),
             None => CommandOutput::error("cancelled: the call's outcome is unknown"),
@@ -130,16 +132,25 @@ impl Connection {
                 return (Failure::Unknown, message);
             }
             _ if authentication_failure(error).is_some() => {
-                return (Failure::Error, format!("not run: {label} needs a valid token"));
+                return (
+                    Failure::Error,
+                    format!("not run: {label} needs a valid token"),
+                );
             }
             _ if is_unreachable(error) => {
-                return (Failure::Error, format!("not run: {label} cannot be reached"));
+                return (
+                    Failure::Error,
+                    format!("not run: {label} cannot be reached"),
+                );
             }
             ServiceError::TransportClosed | ServiceError::TransportSend(_) => {
                 format!("the connection to {label} failed")
             }
             _ => format!("{label} sent no usable result"),
         };
-        (Failure::Unknown, format!("{what_happened}, so the call's outcome is unknown"))
+        (
+            Failure::Unknown,
+            format!("{what_happened}, so the call's outcome is unknown"),
+        )
     }
 }

@@ -14,7 +14,10 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use crate::{message::arguments::is_sparse_enough, text::{excerpt, head_and_tail}};
+use crate::{
+    message::arguments::is_sparse_enough,
+    text::{excerpt, head_and_tail},
+};
 
 /// The code of the error that stands in for an answer which cannot be read.
 pub(super) const UNREADABLE: ErrorCode = ErrorCode(i32::MIN);

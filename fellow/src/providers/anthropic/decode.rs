@@ -159,7 +159,8 @@ impl Decoder for MessagesDecoder<'_> {
             }
             "content_block_start" => {
                 if let Some(index) = std::mem::replace(&mut self.last_index, event.index) {
-                    self.earlier.insert(index, self.blocks.len().saturating_sub(1));
+                    self.earlier
+                        .insert(index, self.blocks.len().saturating_sub(1));
                 }
                 self.open_block(event.content_block.ok_or_else(garbled)?.get(), listener)?;
             }

@@ -15,7 +15,8 @@ use crate::{
         options::Options,
         wire::{
             CONTINUE, NO_OUTPUT, NO_REPLY, PDF, Round, SchemaForm, adapt_schema, cannot_take,
-            dialect_hash, media_type_of, name_for_gemini, push_fields, push_item, settings_for, write_body,
+            dialect_hash, media_type_of, name_for_gemini, push_fields, push_item, settings_for,
+            write_body,
         },
     },
 };

@@ -264,7 +264,10 @@ async fn half_of_a_flattened_option_is_refused() {
             &[&format!("`{part}`: it would be ignored without {missing}.")],
         );
     }
-    assert_has(&got::<DerivedDelete>(json!({"from": 1})).await, &["without `to`."]);
+    assert_has(
+        &got::<DerivedDelete>(json!({"from": 1})).await,
+        &["without `to`."],
+    );
     let whole = json!({"table": "t", "from": 1, "to": 2});
     assert_has(&got::<Delete>(whole).await, &["Some(Rows { from: 1"]);
     let none = json!({"table": "t", "mode": "Soft", "note": "n", "from": null});

@@ -118,7 +118,10 @@ async fn it_keeps_the_subset_and_the_state_of_the_run_that_made_it() {
     let agent = clerk(client, &admin).commands(settle);
     let agent = agent.policy_for("settle", in_background).build().unwrap();
     let chat = Conversation::new();
-    let first = agent.run("Go.").only(["settle", "look"]).state(guest.clone());
+    let first = agent
+        .run("Go.")
+        .only(["settle", "look"])
+        .state(guest.clone());
     first.conversation(&chat).await.unwrap();
     approve_first(&chat).await;
 
@@ -133,7 +136,10 @@ async fn it_keeps_the_subset_and_the_state_of_the_run_that_made_it() {
 #[tokio::test]
 async fn a_run_can_answer_a_call_in_the_background() {
     let form = Command::answered_by_host::<Numbered>("form", "Shows a form.");
-    let client = script().call("form", n(1)).text("It waits.").text("Thanks.");
+    let client = script()
+        .call("form", n(1))
+        .text("It waits.")
+        .text("Thanks.");
     let agent = Agent::builder(client).commands(form).policy(in_background);
     let agent = agent.build().unwrap();
     let chat = Conversation::new();

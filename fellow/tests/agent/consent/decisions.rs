@@ -58,7 +58,9 @@ async fn an_approved_nested_call_outlasts_a_new_prompt_and_then_a_crash() {
         .call("file", slow(2, 60))
         .text("Paid and filed.");
     let inner = asking(clerk(inner, &effects)).into_command("clerk", "Pays.");
-    let client = script().call("clerk", json!({"task": "Pay."})).text("Done.");
+    let client = script()
+        .call("clerk", json!({"task": "Pay."}))
+        .text("Done.");
     let agent = Agent::builder(client).commands(inner).build().unwrap();
     let store = Shaky::default();
     let chat = open(&store).await;

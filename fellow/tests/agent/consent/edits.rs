@@ -33,7 +33,10 @@ async fn the_edited_call_runs_and_the_model_is_told() {
     let (agent, chat) = edited(n(50), &effects).await;
     assert_eq!(agent.resume(&chat).await.unwrap().text(), "Done.");
     assert_eq!(effects.list(), ["pay 50"]);
-    assert_has(&results(&chat)[0], &["pay 50 done", "changed", r#"{"n":50}"#]);
+    assert_has(
+        &results(&chat)[0],
+        &["pay 50 done", "changed", r#"{"n":50}"#],
+    );
     assert_eq!(chat.decisions()[0].edited_arguments(), Some(&n(50)));
     assert_eq!(chat.decisions()[0].call().arguments()["n"], 500);
 }

@@ -28,10 +28,12 @@ fn random_model(seed: u64, names: &'static [&'static str]) -> impl Client {
             return Ok(says("Done."));
         }
         let count = random.usize(1..3);
-        Ok(calls((0..count).map(|_| match *random.choice(names).unwrap() {
-            "clerk" => ("clerk", json!({"task": "Pay."})),
-            name => (name, n(random.u32(1..4))),
-        })))
+        Ok(calls((0..count).map(
+            |_| match *random.choice(names).unwrap() {
+                "clerk" => ("clerk", json!({"task": "Pay."})),
+                name => (name, n(random.u32(1..4))),
+            },
+        )))
     }))
 }
 

@@ -72,7 +72,11 @@ async fn find_charge(
         return Err(std::io::Error::other("the bank is down"));
     }
     let key = ctx.idempotency_key();
-    Ok(books.paid.iter().find(|paid| **paid == key).map(|_| "found"))
+    Ok(books
+        .paid
+        .iter()
+        .find(|paid| **paid == key)
+        .map(|_| "found"))
 }
 
 fn charging() -> fellow::testing::ScriptedClient {

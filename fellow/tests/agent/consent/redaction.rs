@@ -19,7 +19,10 @@ fn hiding(client: impl Client) -> AgentBuilder {
 
 #[track_caller]
 fn assert_hidden(text: &str) {
-    assert!(text.contains("[hidden]") && !text.contains(SECRET), "{text}");
+    assert!(
+        text.contains("[hidden]") && !text.contains(SECRET),
+        "{text}"
+    );
 }
 
 #[tokio::test]

@@ -96,7 +96,12 @@ async fn the_host_settles_an_outcome_before_or_after_the_model_hears_of_it() {
     for (is_late, result, paid, heard) in [
         (false, Some("receipt 7"), 1, "receipt 7"),
         (false, None, 2, "pay 5 done"),
-        (true, Some("receipt 7"), 1, "took effect. Its result was: receipt 7"),
+        (
+            true,
+            Some("receipt 7"),
+            1,
+            "took effect. Its result was: receipt 7",
+        ),
         (true, None, 1, "it had no effect"),
     ] {
         let effects = Effects::default();

@@ -70,7 +70,9 @@ async fn a_client_reads_the_settings_of_the_run_and_of_the_hooks() {
 
 #[tokio::test]
 async fn a_request_that_is_made_again_has_what_a_hook_added_the_first_time() {
-    let client = script().fail(Error::new(ErrorKind::Auth, "no")).text("Hi.");
+    let client = script()
+        .fail(Error::new(ErrorKind::Authentication, "no"))
+        .text("Hi.");
     let lookups = Effects::default();
     let hook = before(move |request| {
         lookups.add("lookup");
@@ -152,7 +154,9 @@ async fn hooks_compose_in_order_and_apply_in_sub_agents() {
     let inner = clerk(inner_client.clone(), &Effects::default()).hook(Suffix(" a"));
     let names = Effects::default();
     let noted = names.clone();
-    let client = script().call("clerk", json!({"task": "Pay."})).text("Done.");
+    let client = script()
+        .call("clerk", json!({"task": "Pay."}))
+        .text("Done.");
     let agent = Agent::builder(client)
         .commands(inner.build().unwrap().into_command("clerk", "Pays."))
         .hook(Suffix(" b"))

@@ -48,7 +48,9 @@ async fn a_message_during_the_last_reply_keeps_the_run_going() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_message_is_either_read_or_handed_back() {
     for turns in 0..200 {
-        let agent = Agent::builder(model(|_| Ok(says("Done.")))).build().unwrap();
+        let agent = Agent::builder(model(|_| Ok(says("Done."))))
+            .build()
+            .unwrap();
         let run = agent.run("Go.").spawn();
         for _ in 0..turns {
             std::thread::yield_now();
@@ -81,7 +83,9 @@ async fn a_message_that_a_stopped_run_has_not_read_is_stored_for_the_next() {
 
 #[tokio::test(start_paused = true)]
 async fn a_run_that_never_gets_its_conversation_hands_the_message_back_in_its_error() {
-    let agent = Agent::builder(Slow(script().text("Done."))).build().unwrap();
+    let agent = Agent::builder(Slow(script().text("Done.")))
+        .build()
+        .unwrap();
     let chat = Conversation::new();
     let first = agent.run("Go.").conversation(&chat).spawn();
     sleep(Duration::from_secs(1)).await;

@@ -28,10 +28,15 @@ async fn until_the_end(watch: &mut Watch) -> Vec<(u64, Value)> {
 }
 
 fn delegating() -> Agent {
-    let inner = clerk(script().call("pay", n(1)).text("Paid."), &Effects::default());
+    let inner = clerk(
+        script().call("pay", n(1)).text("Paid."),
+        &Effects::default(),
+    );
     let inner = inner.policy(RequireUserConfirmation::default());
     let inner = inner.approver(async |_| true).build().unwrap();
-    let client = script().call("clerk", json!({"task": "Pay."})).text("Done.");
+    let client = script()
+        .call("clerk", json!({"task": "Pay."}))
+        .text("Done.");
     let agent = Agent::builder(client).commands(inner.into_command("clerk", "Pays."));
     agent.build().unwrap()
 }
@@ -78,12 +83,15 @@ async fn events_can_be_read_back_from_json() {
 
 #[tokio::test]
 async fn a_watcher_hears_that_a_run_failed_but_not_in_which_words() {
-    let failure = fellow::Error::new(ErrorKind::Auth, "bad key hunter2");
+    let failure = fellow::Error::new(ErrorKind::Authentication, "bad key hunter2");
     let agent = Agent::builder(script().fail(failure)).build().unwrap();
     let chat = Conversation::new();
     agent.run("Go.").conversation(&chat).await.unwrap_err();
     let (_, event) = next(&mut chat.watch(1)).await;
-    assert_eq!(json!(event), json!({"type": "failed", "kind": "auth"}));
+    assert_eq!(
+        json!(event),
+        json!({"type": "failed", "kind": "authentication"})
+    );
 }
 
 #[tokio::test]
@@ -96,6 +104,9 @@ async fn a_watch_ends_with_an_error_when_its_conversation_is_deleted() {
     next(&mut watch).await;
     store.delete("a").await.unwrap();
     let ended = timeout(Duration::from_secs(60), watch.next()).await;
-    assert_eq!(ended.unwrap().unwrap().unwrap_err().kind(), ErrorKind::Store);
+    assert_eq!(
+        ended.unwrap().unwrap().unwrap_err().kind(),
+        ErrorKind::Store
+    );
     assert!(watch.next().await.is_none());
 }
