@@ -11,8 +11,8 @@ pages! {
     agent = "docs/agent.md",
     builtins = "docs/builtins.md",
     commands = "docs/commands.md",
-    control = "docs/control.md",
     config = "docs/config.md",
+    control = "docs/control.md",
     custom_commands = "docs/custom-commands.md",
     local_model = "docs/local-model.md",
     mcp = "docs/mcp.md",
@@ -22,7 +22,6 @@ pages! {
     storage = "docs/storage.md",
     sub_agents = "docs/sub-agents.md",
     testing = "docs/testing.md",
-    tracing = "docs/tracing.md",
     tutorial = "docs/tutorial.md",
     ui = "docs/ui.md",
 }

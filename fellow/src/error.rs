@@ -10,6 +10,21 @@ pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 ///
 /// A command's failure is not one of these: it goes back to the model. When a run fails, its work
 /// is kept: see [`conversation`](Error::conversation) and [`usage`](Error::usage).
+///
+/// ```
+/// use fellow::{Agent, Error, ErrorKind, testing::ScriptedClient};
+///
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// let no_credit = Error::new(ErrorKind::Quota, "the credit is used up");
+/// let agent = Agent::builder(ScriptedClient::new().fail(no_credit).text("An orca.")).build()?;
+/// let error = agent.run("Name a whale.").await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Quota);
+///
+/// // Once the cause is mended, the run goes on.
+/// let chat = error.conversation().unwrap();
+/// assert_eq!(agent.resume(chat).await?.finished()?, "An orca.");
+/// # Ok(()) }
+/// ```
 pub struct Error(Box<Details>);
 
 #[derive(Clone)]

@@ -117,7 +117,7 @@ impl AgentBuilder {
         self
     }
 
-    /// Sets how many bytes of a result's text a model gets, as its head and tail. The default is 32 KB.
+    /// Sets how many bytes of a result's text a model gets, as its head and tail. The default is 32 KiB.
     pub fn max_output(mut self, bytes: usize) -> Self {
         self.0.rules.max_output = bytes;
         self

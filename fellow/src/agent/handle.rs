@@ -21,7 +21,7 @@ use crate::command::Registry;
 /// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
 /// let client = ScriptedClient::new().call("clock", "{}").text("It is noon.");
 /// let agent = Agent::builder(client).commands(commands![clock]).build()?;
-/// assert_eq!(agent.run("What time is it?").await?.text(), "It is noon.");
+/// assert_eq!(agent.run("What time is it?").await?.finished()?, "It is noon.");
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]

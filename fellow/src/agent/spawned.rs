@@ -37,6 +37,17 @@ pub struct SpawnedRun<T = ()> {
 }
 
 /// Reads, steers and stops a [spawned](crate::Run::spawn) run, from any task. A clone is cheap.
+///
+/// ```
+/// # use fellow::{Agent, Stop, testing::ScriptedClient};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), fellow::Error> {
+/// # let agent = Agent::builder(ScriptedClient::new().text("Done.")).build()?;
+/// let run = agent.run("Plan a trip.").spawn();
+/// let control = run.control(); // Give this to whatever handles the stop button.
+/// control.stop();
+/// assert_eq!(run.await?.stop(), Stop::Stopped);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct RunControl {
     control: Arc<Control>,

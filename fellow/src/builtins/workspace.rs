@@ -26,19 +26,25 @@ const TIMEOUT_MARGIN: Duration = Duration::from_secs(10);
 
 /// A folder, and the settings of the commands that work on it.
 ///
-/// ```no_run
+/// ```
 /// use std::time::Duration;
 ///
-/// let mut registry = fellow::builtins::Workspace::new("my-project")
+/// use fellow::{Context, builtins::Workspace};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let project = tempfile::tempdir()?;
+/// # std::fs::write(project.path().join("users.sqlite"), "")?;
+/// let registry = Workspace::new(&project)
 ///     .protect("*.sqlite")
-///     .writable("/home/ada/.cargo/registry")
 ///     .allow_program(["cargo", "test"])
 ///     .env("RUST_BACKTRACE", "1")
 ///     .timeout(Duration::from_secs(60))
-///     .require_landlock(true)
 ///     .commands()?;
-/// registry.clear_policies_for("run_pytest");
-/// # Ok::<(), fellow::Error>(())
+///
+/// let arguments = r#"{"filepath": "users.sqlite"}"#;
+/// let output = registry.call("view_file", arguments, &Context::default()).await;
+/// assert!(output.is_error() && output.text().contains("protected"));
+/// # Ok(()) }
 /// ```
 #[derive(Clone)]
 #[must_use]

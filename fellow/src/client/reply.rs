@@ -9,6 +9,15 @@ use crate::{
 };
 
 /// A model's whole answer to one request.
+///
+/// ```
+/// use fellow::{Call, Message, Reply, Usage};
+///
+/// let call = Call::new("call_1", "look_up", r#"{"order": 7}"#);
+/// let reply = Reply::new(Message::assistant("Let me look.").with_call(call))
+///     .with_usage(Usage::new(120, 15));
+/// assert_eq!(reply.message().calls()[0].name(), "look_up");
+/// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     message: Message,

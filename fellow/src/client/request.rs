@@ -10,6 +10,20 @@ use crate::message::{EncodingCache, Message};
 static NO_SETTINGS: ModelSettings = ModelSettings::new();
 
 /// One request to a model. It borrows the conversation, so it costs nothing to make or copy.
+///
+/// An [`Agent`](crate::Agent) makes these. Make one yourself to ask a client directly:
+///
+/// ```
+/// use fellow::{Client, Message, Request};
+///
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// # let client = fellow::testing::ScriptedClient::new().text("An orca.");
+/// let instructions = Message::system("Be brief.");
+/// let messages = [Message::user("Name a whale.")];
+/// let reply = client.complete(Request::new(&messages).with_instructions(&instructions)).await?;
+/// assert_eq!(reply.message().text(), "An orca.");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     instructions: Option<&'a Message>,

@@ -5,6 +5,14 @@ use std::ops::{Add, AddAssign};
 use serde::{Deserialize, Serialize};
 
 /// Tokens used, as the provider reported them. What it did not report is zero.
+///
+/// ```
+/// use fellow::Usage;
+///
+/// let both = Usage::new(1000, 50).with_cached_tokens(800) + Usage::new(200, 10);
+/// assert_eq!(both.total_tokens(), 1260);
+/// assert_eq!(both.cached_tokens(), 800);
+/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {

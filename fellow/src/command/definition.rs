@@ -126,8 +126,8 @@ impl Command {
         )
     }
 
-    /// A command whose JSON Schema is known only at run time. The handler gets arguments that have
-    /// been repaired and checked against it.
+    /// A command whose JSON Schema is known only at run time. The handler gets arguments that are
+    /// valid under it: as the model sent them, or else repaired. No default is filled in.
     pub fn from_schema<F, Fut>(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -149,7 +149,7 @@ impl Command {
 
     /// A command without a handler, such as a form or a browser action. A call to it ends the run as
     /// [waiting](crate::Stop::Waiting), until the host gives the result to
-    /// [`Conversation::answer`](crate::Conversation::answer) and resumes.
+    /// [`Run::answer`](crate::Run::answer) on a resume.
     pub fn answered_by_host<I: CommandInput + Send + 'static>(
         name: impl Into<String>,
         description: impl Into<String>,

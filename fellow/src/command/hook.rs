@@ -96,6 +96,29 @@ where
 }
 
 /// The request that is about to be made, as [`Hook::before_request`] can change it.
+///
+/// ```
+/// use fellow::{Agent, CommandError, Context, Hook, NextRequest, testing::ScriptedClient};
+///
+/// struct OpeningHours;
+///
+/// #[fellow::async_trait]
+/// impl Hook for OpeningHours {
+///     async fn before_request(&self, request: &mut NextRequest, _: &Context) -> Result<(), CommandError> {
+///         if request.messages().len() == 1 {
+///             request.add_message("The shop opens at nine.");
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// let client = ScriptedClient::new().text("At nine.");
+/// let agent = Agent::builder(client.clone()).hook(OpeningHours).build()?;
+/// agent.run("When do you open?").await?;
+/// assert_eq!(client.requests()[0].last_text(), "The shop opens at nine.");
+/// # Ok(()) }
+/// ```
 pub struct NextRequest {
     pub(crate) agent_name: Option<Arc<str>>,
     pub(crate) messages: Arc<Vec<Message>>,

@@ -38,6 +38,20 @@ command.
 ///
 /// With the feature `yaml`, `Config::load` reads one and `Config::agent` makes an agent of it. It
 /// serializes with the file's keys.
+///
+/// ```
+/// use fellow::{Config, Context, serde_json::json};
+///
+/// #[fellow::input]
+/// struct Settings {
+///     city: String,
+/// }
+///
+/// let config = Config::default().with_settings(json!({"city": "Oslo"}))?;
+/// let ctx = Context::builder().config(config).build();
+/// assert_eq!(ctx.config().settings::<Settings>()?.city, "Oslo");
+/// # Ok::<(), fellow::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a map of config keys")]
 pub struct Config {

@@ -11,6 +11,23 @@ use super::{pending::PendingCall, record::Time};
 ///
 /// [`Conversation::decisions`](crate::Conversation::decisions) lists them, and each is an
 /// [`Event::Decided`](crate::Event::Decided).
+///
+/// ```
+/// # use fellow::{Agent, command, commands, policy::RequireUserConfirmation, testing::ScriptedClient};
+/// # /// Pays.
+/// # #[command] fn pay() {}
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// # let agent = Agent::builder(ScriptedClient::new().call("pay", "{}")).commands(commands![pay])
+/// #     .policy(RequireUserConfirmation::default()).build()?;
+/// let outcome = agent.run("Pay the rent.").await?;
+/// let chat = outcome.conversation();
+/// chat.deny(outcome.pending()[0].id(), "it is paid already").by("sam").await?;
+///
+/// let decision = &chat.decisions()[0];
+/// assert_eq!(decision.by(), Some("sam"));
+/// assert_eq!(decision.denial_reason(), Some("it is paid already"));
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct DecisionRecord(pub(super) Arc<Details>);

@@ -8,6 +8,19 @@ use serde_json::Value;
 ///
 /// [`unknown_outcomes`]: crate::Conversation::unknown_outcomes
 /// [`effects_after_fork`]: crate::Conversation::effects_after_fork
+///
+/// ```
+/// use fellow::{Conversation, Error};
+/// # async fn receipt_from_the_bank(key: &str) -> Result<Option<String>, Error> { Ok(None) }
+///
+/// async fn settle_all(chat: &Conversation) -> Result<(), Error> {
+///     for effect in chat.unknown_outcomes() {
+///         let receipt = receipt_from_the_bank(effect.idempotency_key()).await?;
+///         chat.settle(effect.id(), receipt.as_deref()).await?;
+///     }
+///     Ok(())
+/// }
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SideEffect {
     pub(crate) id: String,

@@ -6,6 +6,18 @@ use serde::{Deserialize, Serialize};
 
 /// Why a run stopped. Whatever the reason, nothing is lost, and
 /// [`Agent::resume`](crate::Agent::resume) goes on from there.
+///
+/// ```
+/// use fellow::{Agent, Stop, testing::ScriptedClient};
+///
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// let client = ScriptedClient::new().call("search", "{}").text("I found nothing.");
+/// let agent = Agent::builder(client).max_steps(1).build()?;
+/// let outcome = agent.run("Find a whale.").await?;
+/// assert_eq!(outcome.stop(), Stop::StepLimit);
+/// assert_eq!(agent.resume(outcome.conversation()).await?.stop(), Stop::Finished);
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -21,6 +21,33 @@ use crate::{
 ///
 /// An event serializes as an object whose `type` is the variant's name in snake case. Text in it
 /// comes from a model or a command, so show it as text.
+///
+/// ```
+/// use fellow::{Agent, Event, command, commands, testing::ScriptedClient};
+///
+/// /// Tells the time.
+/// #[command(read_only)]
+/// fn clock() -> &'static str {
+///     "noon"
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// let client = ScriptedClient::new().call("clock", "{}").text("It is noon.");
+/// let agent = Agent::builder(client).commands(commands![clock]).build()?;
+///
+/// let mut shown = Vec::new();
+/// let mut events = agent.run("What time is it?").stream();
+/// while let Some(event) = events.next().await {
+///     match event? {
+///         Event::Call { name, .. } => shown.push(format!("calling {name}")),
+///         Event::Result { output, .. } => shown.push(format!("got {output}")),
+///         Event::Text { text, .. } => shown.push(text),
+///         _ => {}
+///     }
+/// }
+/// assert_eq!(shown, ["calling clock", "got noon", "It is noon."]);
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]

@@ -14,6 +14,14 @@ use crate::error::Error;
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 
 /// Sets up a [`Local`] client.
+///
+/// ```
+/// let client = fellow::Local::builder()
+///     .context_window(4096)
+///     .on_progress(|step| eprintln!("{step:?}"))
+///     .build()?; // Nothing is downloaded yet.
+/// # Ok::<(), fellow::Error>(())
+/// ```
 #[must_use]
 pub struct LocalBuilder {
     source: Source,

@@ -59,6 +59,14 @@ impl Part {
 }
 
 /// An image in a prompt or in a command's result.
+///
+/// ```
+/// use fellow::{CommandOutput, Image};
+///
+/// # let png = [0x89, b'P', b'N', b'G'];
+/// let output = CommandOutput::new("This is the page.").with_image(Image::new("image/png", png));
+/// assert!(output.images()[0].url().starts_with("data:image/png;base64,"));
+/// ```
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Image(Arc<str>);

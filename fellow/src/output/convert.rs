@@ -8,6 +8,22 @@ use super::{
 };
 
 /// Makes a command's result the JSON of a value.
+///
+/// ```
+/// use fellow::{Context, Json, command, commands};
+///
+/// /// Lists the sizes that are in stock.
+/// #[command(read_only)]
+/// fn sizes() -> Json<Vec<u32>> {
+///     Json(vec![38, 42])
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// let output = commands![sizes].call("sizes", "{}", &Context::default()).await;
+/// assert_eq!(output.text(), "[38,42]");
+/// assert_eq!(output.json::<Vec<u32>>()?, [38, 42]);
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Json<T>(pub T);
 

@@ -1,4 +1,28 @@
 //! Helps to test a program that uses Fellow, with no model and no network.
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | run an agent on replies that you write | [`ScriptedClient`] |
+//! | record a real model once, and play it back | [`Recorder`] and [`Replay`] |
+//! | check that a resumable command survives a crash | [`check_resumable`] |
+//! | check a store of your own | [`check_store`] |
+//!
+//! ```
+//! use fellow::{Agent, command, commands, testing::ScriptedClient};
+//!
+//! /// Doubles a number.
+//! #[command(read_only)]
+//! fn double(#[arg] number: u8) -> u16 {
+//!     u16::from(number) * 2
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+//! let client = ScriptedClient::new().call("double", r#"{"number": 21}"#).text("It is 42.");
+//! let agent = Agent::builder(client.clone()).commands(commands![double]).build()?;
+//! agent.run("What is twice 21?").await?;
+//! assert_eq!(client.requests()[1].last_text(), "42");
+//! # Ok(()) }
+//! ```
 
 mod difference;
 mod replay;

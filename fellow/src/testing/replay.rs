@@ -126,6 +126,19 @@ impl Secrets {
 ///
 /// It sees only messages, so no key, header or URL is recorded. Name any secret that prompts or
 /// results may hold with [`redact`](Self::redact).
+///
+/// ```
+/// use fellow::{Agent, testing::Recorder};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("sign-in.jsonl");
+/// # let real_model = fellow::testing::ScriptedClient::new().text("Welcome.");
+/// let recorder = Recorder::create(&path, real_model)?.redact("hunter2");
+/// Agent::builder(recorder).build()?.run("My password is hunter2.").await?;
+/// assert!(std::fs::read_to_string(&path)?.contains("My password is [REDACTED]."));
+/// # Ok(()) }
+/// ```
 pub struct Recorder {
     client: Box<dyn Client>,
     secrets: Secrets,
@@ -220,6 +233,23 @@ impl Client for Recorder {
 ///
 /// A request that was not recorded fails with a [`Setup`](ErrorKind::Setup) error that shows the
 /// first difference, and so does every request after it.
+///
+/// ```
+/// use fellow::{Agent, testing::{Recorder, Replay}};
+///
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("whale.jsonl");
+/// # let real_model = fellow::testing::ScriptedClient::new().text("An orca.");
+/// // Once, with a real model:
+/// Agent::builder(Recorder::create(&path, real_model)?).build()?.run("Name a whale.").await?;
+///
+/// // In each test from then on:
+/// let agent = Agent::builder(Replay::open(&path)?).build()?;
+/// assert_eq!(agent.run("Name a whale.").await?.finished()?, "An orca.");
+/// assert!(agent.run("Name a fish.").await.is_err());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Replay {
     secrets: Secrets,

@@ -119,7 +119,7 @@ impl ContextBuilder {
         self
     }
 
-    /// Sets how many bytes of a result's text are kept. The default is 32 KB.
+    /// Sets how many bytes of a result's text are kept. The default is 32 KiB.
     pub fn max_output(mut self, bytes: usize) -> Self {
         self.rules.max_output = bytes;
         self

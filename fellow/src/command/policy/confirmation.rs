@@ -6,6 +6,23 @@ use super::{Decision, Invocation, Policy};
 use crate::command::{CommandError, Context};
 
 /// Asks for approval of every call.
+///
+/// ```
+/// use fellow::{Agent, command, commands, policy::RequireUserConfirmation, testing::ScriptedClient};
+///
+/// /// Refunds an order.
+/// #[command]
+/// fn refund(#[arg] order: u32) {}
+///
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// let agent = Agent::builder(ScriptedClient::new().call("refund", r#"{"order": 7}"#))
+///     .commands(commands![refund])
+///     .policy_for("refund", RequireUserConfirmation::new("Refund {args}?"))
+///     .build()?;
+/// let outcome = agent.run("Refund order 7.").await?;
+/// assert_eq!(outcome.pending()[0].reason(), r#"Refund {"order":7}?"#);
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 pub struct RequireUserConfirmation {
     message: String,

@@ -33,6 +33,36 @@ use crate::output::CommandError;
 
 /// Decides whether a call may run. A closure of the same parameters that returns a [`Decision`] is
 /// a policy too.
+///
+/// Implement the trait when the decision needs async work, such as a look-up in a database:
+///
+/// ```
+/// use fellow::{CommandError, Context, command, commands, policy::{Decision, Invocation, Policy}};
+/// # async fn balance() -> std::io::Result<u64> { Ok(100) }
+///
+/// /// Pays a bill.
+/// #[command]
+/// fn pay(#[arg] euros: u64) {}
+///
+/// struct Covered;
+///
+/// #[fellow::async_trait]
+/// impl Policy for Covered {
+///     async fn check(&self, call: &Invocation, _: &Context) -> Result<Decision, CommandError> {
+///         let euros = call.arguments()["euros"].as_u64().unwrap_or(u64::MAX);
+///         if euros > balance().await? {
+///             return Ok(Decision::deny("the balance is too low"));
+///         }
+///         Ok(Decision::Allow)
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() {
+/// let mut registry = commands![pay];
+/// registry.policy_for("pay", Covered);
+/// assert!(registry.call("pay", r#"{"euros": 500}"#, &Context::default()).await.is_denied());
+/// # }
+/// ```
 #[async_trait]
 pub trait Policy: Send + Sync + 'static {
     /// Looks at a call before it runs, and again on resume if it was left waiting.

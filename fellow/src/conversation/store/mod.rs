@@ -23,9 +23,36 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Keeps conversations, each as a list of records under an id.
 ///
-/// A record is one line of JSON that the store need not understand. An id is any text from users
-/// of 1 to 80 bytes; a store may take longer ones. Check an implementation with
+/// A record is one line of JSON that the store need not understand. A store must take any text
+/// of 1 to 80 bytes as an id, and may take longer ones. Check an implementation with
 /// [`testing::check_store`](crate::testing::check_store).
+///
+/// Code that takes any store works with files and with PostgreSQL alike:
+///
+/// ```
+/// use fellow::{Conversation, ConversationQuery, Error, FileStore, Store};
+///
+/// async fn erase_user(store: &impl Store, user: &str) -> Result<(), Error> {
+///     let query = ConversationQuery::new().metadata("user", user);
+///     loop {
+///         let page = store.find(&query).await?;
+///         for found in page.conversations() {
+///             store.delete(found.id()).await?;
+///         }
+///         if page.next().is_none() {
+///             return Ok(());
+///         }
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// # let folder = tempfile::tempdir().unwrap();
+/// let store = FileStore::new(&folder);
+/// Conversation::open(store.clone(), "chat-1").await?.set_metadata("user", "ada").await?;
+/// erase_user(&store, "ada").await?;
+/// assert!(store.list().await?.is_empty());
+/// # Ok(()) }
+/// ```
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// The records from position `from` on, counted from 0. An unknown id has none.

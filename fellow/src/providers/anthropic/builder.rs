@@ -36,6 +36,17 @@ const OWN_FIELDS: [&str; 6] = [
 ];
 
 /// Builds an [`Anthropic`] client. It comes from [`Anthropic::builder`].
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let client = fellow::Anthropic::builder("claude-sonnet-5-5")
+///     .api_key("the key, if it is not in ANTHROPIC_API_KEY")
+///     .max_reply_tokens(4000)
+///     .idle_timeout(Duration::from_secs(60))
+///     .build()?;
+/// # Ok::<(), fellow::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct AnthropicBuilder {

@@ -29,6 +29,18 @@ const OWN_FIELDS: [&str; 4] = [
 ];
 
 /// Builds a [`Gemini`] client. It comes from [`Gemini::builder`].
+///
+/// This one uses Vertex AI, with a token that expires:
+///
+/// ```
+/// # async fn access_token() -> std::io::Result<String> { Ok(String::new()) }
+/// let url = "https://aiplatform.googleapis.com/v1/projects/shop/locations/global/publishers/google";
+/// let client = fellow::Gemini::builder("gemini-3.8-flash")
+///     .base_url(url)
+///     .api_key_with(access_token)
+///     .build()?;
+/// # Ok::<(), fellow::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct GeminiBuilder {

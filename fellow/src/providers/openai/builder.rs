@@ -26,6 +26,19 @@ use crate::{
 const OWN_FIELDS: [&str; 5] = ["model", "messages", "input", "tools", "stream"];
 
 /// Builds an [`OpenAi`] client. It comes from [`OpenAi::builder`].
+///
+/// ```
+/// use fellow::{Api, OpenAi, ReasoningEffort};
+///
+/// let client = OpenAi::builder("gpt-6-luna")
+///     .base_url("https://gateway.example.com/v1")
+///     .api(Api::Responses)
+///     .api_key_with(|| tokio::fs::read_to_string("token.txt"))
+///     .header("x-team", "search")
+///     .reasoning_effort(ReasoningEffort::Low)
+///     .build()?;
+/// # Ok::<(), fellow::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct OpenAiBuilder {
