@@ -66,6 +66,8 @@ mod plan;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "transport")]
+// The docs name each provider's own feature, and not this internal one.
+#[cfg_attr(docsrs, doc(cfg(all())))]
 mod providers;
 mod scrub;
 mod sync;

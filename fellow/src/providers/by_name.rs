@@ -7,7 +7,9 @@ use crate::{client::Client, error::Error};
 
 /// The client for `provider:model`, with its key from the environment.
 ///
-/// The provider is any [`Provider`]'s name. `anthropic` and `gemini` speak their own protocols.
+/// The provider is any [`Provider`]'s name. `anthropic` and `gemini` speak their own protocols, and
+/// need the features of those names. Every other provider needs the feature `openai`. All three are
+/// on by default.
 ///
 /// ```
 /// let client = fellow::client_for("ollama:qwen3:8b")?;

@@ -13,6 +13,8 @@ const AZURE_DOMAINS: [&str; 3] = [
 
 /// A provider whose URL, key variable and habits are known.
 ///
+/// It needs one of the default features `openai`, `anthropic` and `gemini`.
+///
 /// ```
 /// let provider: fellow::Provider = "groq".parse()?;
 /// assert_eq!(provider.key_variable(), Some("GROQ_API_KEY"));
