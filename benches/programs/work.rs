@@ -12,7 +12,8 @@ pub fn document(key: &str, page: u32) -> String {
     text
 }
 
-/// Does `RUNS` runs in each of `TASKS` tasks. `run` gives how many text deltas it was streamed.
+/// Does `RUNS` runs in each of `TASKS` tasks. `run` gives how many text deltas it was streamed, or
+/// the [`words`] of an answer that came whole.
 pub async fn perform<F>(run: impl Fn(String) -> F + Clone + Send + 'static)
 where
     F: Future<Output = usize> + Send,
@@ -41,6 +42,15 @@ where
 pub fn checkpoint() {
     println!();
     std::io::stdin().read_line(&mut String::new()).unwrap();
+}
+
+/// Whether the program is to ask for streamed replies.
+pub fn is_streamed() -> bool {
+    env::var_os("UNSTREAMED").is_none()
+}
+
+pub fn words(answer: &str) -> usize {
+    answer.split_whitespace().count()
 }
 
 pub fn base_url() -> String {

@@ -12,7 +12,8 @@ use fellow::{Agent, AgentBuilder, Command, OpenAi, Registry, serde_json::json};
 
 const VERBS: &str = "create list update delete export archive share restore approve refund";
 const AREAS: &str = "billing support shipping payroll marketing legal security travel sales design";
-const THINGS: &str = "order invoice ticket report contract message account schedule budget customer";
+const THINGS: &str =
+    "order invoice ticket report contract message account schedule budget customer";
 
 fn commands() -> Registry {
     let mut registry = Registry::new();
@@ -30,7 +31,12 @@ fn command(verb: &str, area: &str, thing: &str) -> Command {
         "note": {"type": "string", "description": "Why this is done, for the record"},
     }});
     let description = format!("Lets the user {verb} one {thing} of the {area} department.");
-    Command::from_schema(format!("{verb}_{area}_{thing}"), description, schema, |_, _| async {})
+    Command::from_schema(
+        format!("{verb}_{area}_{thing}"),
+        description,
+        schema,
+        |_, _| async {},
+    )
 }
 
 fn time_searches(registry: &Registry) -> Duration {
@@ -58,8 +64,13 @@ async fn first_request_bytes(
         let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
         lines.find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
     });
-    let client = OpenAi::builder("model").base_url(url).api_key("none").build()?;
-    let agent = add_commands(Agent::builder(client)).max_retries(0).build()?;
+    let client = OpenAi::builder("model")
+        .base_url(url)
+        .api_key("none")
+        .build()?;
+    let agent = add_commands(Agent::builder(client))
+        .max_retries(0)
+        .build()?;
     let _hung_up = agent.run("Refund order 1042.").await;
     Ok(server.join().ok().flatten().ok_or("no request came")?)
 }
@@ -69,8 +80,15 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let registry = commands();
     let start = Instant::now();
     registry.search("", 5);
-    println!("building the index of {} commands: {:?}", registry.len(), start.elapsed());
-    println!("one search, the median of 501: {:?}", time_searches(&registry));
+    println!(
+        "building the index of {} commands: {:?}",
+        registry.len(),
+        start.elapsed()
+    );
+    println!(
+        "one search, the median of 501: {:?}",
+        time_searches(&registry)
+    );
 
     let listed = first_request_bytes(|agent| agent.commands(registry.clone())).await?;
     let on_demand = first_request_bytes(|agent| agent.commands_on_demand(registry)).await?;

@@ -1,9 +1,11 @@
 //! Measures what Fellow costs, and prints the tables of the manual.
 //!
 //! With no arguments it measures everything. Otherwise they name parts (`footprint`, `speed`,
-//! `protocols`, `scaling`), and `alone` leaves the other libraries out. `serve` only runs the model, so that a
-//! program can be profiled against it.
+//! `traffic`, `protocols`, `scaling`), and `alone` leaves the other libraries out. `against=PATH`
+//! compares this checkout with a `with-fellow` that was built from another. `serve` only runs the
+//! model, so that a program can be profiled against it.
 
+mod chat;
 mod model;
 mod native;
 mod peers;
@@ -20,12 +22,14 @@ mod work;
 use anyhow::{Result, bail};
 use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 
+const PARTS: [&str; 5] = ["footprint", "speed", "traffic", "protocols", "scaling"];
+
 fn main() -> Result<()> {
     let mut parts: Vec<String> = std::env::args().skip(1).collect();
     let is_alone = parts.extract_if(.., |part| part == "alone").count() > 0;
     let libraries = &["floor", "fellow", "rig", "genai"][..if is_alone { 2 } else { 4 }];
     if parts.is_empty() {
-        parts = ["footprint", "speed", "protocols", "scaling"].map(String::from).into();
+        parts = PARTS.map(String::from).into();
     }
 
     // A thousand connections are more than the usual soft limit allows.
@@ -41,13 +45,17 @@ fn main() -> Result<()> {
         match part.as_str() {
             "footprint" => peers::footprint(libraries)?,
             "speed" => peers::speed(libraries, &model)?,
+            "traffic" => peers::traffic(libraries, &model)?,
             "protocols" => peers::protocols(&model)?,
             "scaling" => scaling::run(&model)?,
             "serve" => {
                 println!("OPENAI_BASE_URL={}", model.url(Default::default()));
                 runtime.block_on(std::future::pending())
             }
-            _ => bail!("unknown part `{part}`: use footprint, speed, protocols, scaling, serve or alone"),
+            _ => match part.strip_prefix("against=") {
+                Some(other) => peers::against(other, &model)?,
+                None => bail!("unknown part `{part}`: use one of {PARTS:?}"),
+            },
         }
     }
     Ok(())

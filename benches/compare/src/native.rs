@@ -26,7 +26,9 @@ pub fn messages(body: &[u8]) -> Result<Vec<Bytes>> {
     let (block, deltas, reason) = match read(body, "/content/0/text", "/content/0/content")? {
         Next::Call { page, pieces } => (
             json!({"type": "tool_use", "id": format!("toolu_{page:024}"), "name": "lookup", "input": {}}),
-            pieces.map(|piece| json!({"type": "input_json_delta", "partial_json": piece})).to_vec(),
+            pieces
+                .map(|piece| json!({"type": "input_json_delta", "partial_json": piece}))
+                .to_vec(),
             "tool_use",
         ),
         Next::Answer { deltas } => (
@@ -41,13 +43,22 @@ pub fn messages(body: &[u8]) -> Result<Vec<Bytes>> {
         json!({"type": "message_start", "message": message}),
         json!({"type": "content_block_start", "index": 0, "content_block": block}),
     ];
-    events.extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": 0, "delta": delta})));
+    events.extend(
+        deltas
+            .iter()
+            .map(|delta| json!({"type": "content_block_delta", "index": 0, "delta": delta})),
+    );
     events.extend([
         json!({"type": "content_block_stop", "index": 0}),
         json!({"type": "message_delta", "delta": {"stop_reason": reason, "stop_sequence": null}, "usage": usage}),
         json!({"type": "message_stop"}),
     ]);
-    let named = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default());
+    let named = |event: &Value| {
+        format!(
+            "event: {}\ndata: {event}\n\n",
+            event["type"].as_str().unwrap_or_default()
+        )
+    };
     Ok(events.iter().map(|event| named(event).into()).collect())
 }
 
@@ -62,11 +73,18 @@ pub fn generate(body: &[u8]) -> Result<Vec<Bytes>> {
         let chunk = json!({"candidates": [candidate], "usageMetadata": usage, "modelVersion": "bench", "responseId": "0123456789abcdefghijklm"});
         Bytes::from(format!("data: {chunk}\r\n\r\n"))
     };
-    let mut events = match read(body, "/parts/0/text", "/parts/0/functionResponse/response/output")? {
+    let mut events = match read(
+        body,
+        "/parts/0/text",
+        "/parts/0/functionResponse/response/output",
+    )? {
         Next::Call { pieces, .. } => {
             let arguments: Value = serde_json::from_str(&pieces.concat())?;
             let call = json!({"name": "lookup", "args": arguments});
-            vec![chunk(json!({"functionCall": call, "thoughtSignature": "c2ln".repeat(22)}), None)]
+            vec![chunk(
+                json!({"functionCall": call, "thoughtSignature": "c2ln".repeat(22)}),
+                None,
+            )]
         }
         Next::Answer { deltas } => vec![chunk(json!({"text": " word"}), None); deltas],
     };

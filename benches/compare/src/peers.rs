@@ -1,6 +1,6 @@
 //! Fellow beside the floor and other libraries.
 
-use std::time::Duration;
+use std::{process::Command, time::Duration};
 
 use anyhow::Result;
 
@@ -13,8 +13,8 @@ use crate::{
 };
 
 const ROUNDS: usize = 5;
-/// The protocols differ little, so it takes more rounds to tell them apart.
-const PROTOCOL_ROUNDS: usize = 9;
+/// It takes more rounds to tell apart what differs little.
+const CLOSE_ROUNDS: usize = 9;
 const STEPPING: [Work; 3] = [Work::runs(300, 10), Work::runs(20, 100), Work::runs(2, 400)];
 const STREAMING: Work = Work {
     deltas: 2000,
@@ -26,40 +26,67 @@ const CONCURRENT: Work = Work {
     ..Work::runs(1, 10)
 };
 
+/// For each round, what each contender used.
+type Rounds = Vec<Vec<Used>>;
+
+/// Programs that take turns at the same work. The first is the measure of the others.
+struct Contest<'a> {
+    names: &'a [&'a str],
+    command: &'a dyn Fn(usize) -> Command,
+    rounds: usize,
+    model: &'a Model,
+}
+
+impl Contest<'_> {
+    fn measure(&self, work: Work) -> Result<Rounds> {
+        let turn = |index| work.measure((self.command)(index), self.model);
+        let round = |_| (0..self.names.len()).map(turn).collect();
+        (0..self.rounds).map(round).collect()
+    }
+
+    fn per_step(&self, work: Work) -> Result<Vec<f64>> {
+        let replies = if work.is_streamed { "" } else { ", unstreamed" };
+        let title = format!("CPU per step, runs of {} steps{replies}", work.steps);
+        let steps = work.all_steps() as f64;
+        Ok(row(&title, "µs", &self.measure(work)?, |used| {
+            used.cpu / steps
+        }))
+    }
+
+    /// Starts a table with the streamed steps and the deltas, and gives the steps' medians.
+    fn streamed(&self) -> Result<Vec<(usize, Vec<f64>)>> {
+        heading(self.names);
+        let mut per_step = Vec::new();
+        for work in STEPPING {
+            per_step.push((work.steps, self.per_step(work)?));
+        }
+        let deltas = (STREAMING.runs * STREAMING.deltas) as f64;
+        let rounds = self.measure(STREAMING)?;
+        row("CPU per streamed delta", "µs", &rounds, |used| {
+            used.cpu / deltas
+        });
+        Ok(per_step)
+    }
+}
+
+fn build(libraries: &[&str]) -> Result<Vec<Program>> {
+    libraries.iter().map(|name| Program::with(name)).collect()
+}
+
 /// The floor comes first among `libraries`.
 pub fn speed(libraries: &[&str], model: &Model) -> Result<()> {
-    let programs: Vec<_> = libraries
-        .iter()
-        .map(|name| Program::with(name))
-        .collect::<Result<_>>()?;
-    let rounds_of = |work: Work| -> Result<Vec<Vec<Used>>> {
-        let round = |_| {
-            programs
-                .iter()
-                .map(|program| work.measure(program.command(), model))
-                .collect()
-        };
-        (0..ROUNDS).map(round).collect()
+    let programs = build(libraries)?;
+    let contest = Contest {
+        names: libraries,
+        command: &|index| programs[index].command(),
+        rounds: ROUNDS,
+        model,
     };
-    heading(libraries);
-    let mut per_step = Vec::new();
+    let per_step = contest.streamed()?;
     for work in STEPPING {
-        let title = format!("CPU per step, runs of {} steps", work.steps);
-        per_step.push((
-            work.steps,
-            row(&title, "µs", &rounds_of(work)?, |used| {
-                used.cpu / work.all_steps() as f64
-            }),
-        ));
+        contest.per_step(work.unstreamed())?;
     }
-    let deltas = (STREAMING.runs * STREAMING.deltas) as f64;
-    row(
-        "CPU per streamed delta",
-        "µs",
-        &rounds_of(STREAMING)?,
-        |used| used.cpu / deltas,
-    );
-    let rounds = rounds_of(CONCURRENT)?;
+    let rounds = contest.measure(CONCURRENT)?;
     row("1,000 concurrent runs: CPU", "ms", &rounds, |used| {
         used.cpu / 1e3
     });
@@ -72,37 +99,60 @@ pub fn speed(libraries: &[&str], model: &Model) -> Result<()> {
     plot::draw(&programs::scratch("steps.svg")?, libraries, &per_step)
 }
 
-/// Fellow's other protocols, with Chat Completions as the floor.
-pub fn protocols(model: &Model) -> Result<()> {
-    let names = ["chat", "anthropic", "gemini"];
-    let program = Program::build("fellow", "variant")?;
-    let rounds_of = |work: Work| -> Result<Vec<Vec<Used>>> {
-        let measure = |name: &&str| {
-            let mut command = program.command();
-            command.args(["protocol", name]);
-            work.measure(command, model)
-        };
-        (0..PROTOCOL_ROUNDS).map(|_| names.iter().map(measure).collect()).collect()
-    };
-    heading(&names);
-    for work in STEPPING {
-        let title = format!("CPU per step, runs of {} steps", work.steps);
-        row(&title, "µs", &rounds_of(work)?, |used| used.cpu / work.all_steps() as f64);
+/// The requests and bytes of one run, which are the same every time.
+pub fn traffic(libraries: &[&str], model: &Model) -> Result<()> {
+    let programs = build(libraries)?;
+    heading(libraries);
+    for steps in [1, 10, 100] {
+        print!("| A run of {steps} steps |");
+        for program in &programs {
+            let used = Work::runs(1, steps).measure(program.command(), model)?;
+            print!(" {} requests, {} bytes |", used.requests, used.sent_bytes);
+        }
+        println!();
     }
-    let deltas = (STREAMING.runs * STREAMING.deltas) as f64;
-    row("CPU per streamed delta", "µs", &rounds_of(STREAMING)?, |used| used.cpu / deltas);
     Ok(())
 }
 
-fn heading(libraries: &[&str]) {
+/// Fellow's other protocols beside Chat Completions.
+pub fn protocols(model: &Model) -> Result<()> {
+    let names = ["chat", "anthropic", "gemini"];
+    let program = Program::build("fellow", "variant")?;
+    let command = |index: usize| {
+        let mut command = program.command();
+        command.args(["protocol", names[index]]);
+        command
+    };
+    let contest = Contest {
+        names: &names,
+        command: &command,
+        rounds: CLOSE_ROUNDS,
+        model,
+    };
+    contest.streamed().map(drop)
+}
+
+/// This checkout beside `with-fellow` as it was built from another.
+pub fn against(other: &str, model: &Model) -> Result<()> {
+    let paths = [other.into(), Program::with("fellow")?.path];
+    let contest = Contest {
+        names: &["the other build", "this one"],
+        command: &|index| Command::new(&paths[index]),
+        rounds: CLOSE_ROUNDS,
+        model,
+    };
+    contest.streamed().map(drop)
+}
+
+fn heading(names: &[&str]) {
     println!(
-        "\n| As a ratio to the floor | {} |\n|{}",
-        libraries.join(" | "),
-        " --- |".repeat(libraries.len() + 1)
+        "\n| | {} |\n|{}",
+        names.join(" | "),
+        " --- |".repeat(names.len() + 1)
     );
 }
 
-/// Prints the floor's figure and each other's ratio to it within a round, and gives all medians.
+/// Prints the first's figure and each other's ratio to it within a round, and gives all medians.
 fn row(title: &str, unit: &str, rounds: &[Vec<Used>], figure: impl Fn(Used) -> f64) -> Vec<f64> {
     let absolute = |index: usize| {
         rounds

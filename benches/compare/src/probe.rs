@@ -19,6 +19,7 @@ pub struct Work {
     pub steps: usize,
     pub deltas: usize,
     pub latency: Duration,
+    pub is_streamed: bool,
 }
 
 impl Work {
@@ -29,6 +30,14 @@ impl Work {
             steps,
             deltas: 1,
             latency: Duration::ZERO,
+            is_streamed: true,
+        }
+    }
+
+    pub fn unstreamed(self) -> Self {
+        Self {
+            is_streamed: false,
+            ..self
         }
     }
 
@@ -48,10 +57,12 @@ impl Work {
         program
             .env("OPENAI_BASE_URL", model.url(self.latency))
             .env("OPENAI_API_KEY", "none");
-        let used = between_checkpoints(program.env("NO_PROXY", "127.0.0.1"))?;
-        let warm_up = 2;
+        if !self.is_streamed {
+            program.env("UNSTREAMED", "1");
+        }
+        let used = between_checkpoints(program.env("NO_PROXY", "127.0.0.1"), model)?;
         ensure!(
-            model.take_replies() == warm_up + self.all_steps(),
+            used.requests == self.all_steps(),
             "{program:?} did other work"
         );
         Ok(used)
@@ -68,9 +79,21 @@ pub struct Used {
     pub peak: f64,
     /// How much of the peak came after the first checkpoint.
     pub growth: f64,
+    pub requests: usize,
+    /// The size of all request bodies.
+    pub sent_bytes: usize,
 }
 
-pub fn between_checkpoints(program: &mut Command) -> Result<Used> {
+/// The totals at one checkpoint.
+struct Reading {
+    cpu: Duration,
+    time: Instant,
+    peak: f64,
+    requests: usize,
+    sent_bytes: usize,
+}
+
+pub fn between_checkpoints(program: &mut Command, model: &Model) -> Result<Used> {
     let mut child = program
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -87,11 +110,13 @@ pub fn between_checkpoints(program: &mut Command) -> Result<Used> {
         reports
             .next()
             .with_context(|| format!("{program:?} failed"))??;
-        let reading = (
-            Duration::from(clock.now()?),
-            Instant::now(),
-            peak_memory(id)?,
-        );
+        let reading = Reading {
+            cpu: clock.now()?.into(),
+            time: Instant::now(),
+            peak: peak_memory(id)?,
+            requests: model.requests(),
+            sent_bytes: model.body_bytes(),
+        };
         go_on.write_all(b"\n")?;
         Ok(reading)
     };
@@ -100,10 +125,12 @@ pub fn between_checkpoints(program: &mut Command) -> Result<Used> {
     ensure!(child.wait()?.success(), "{program:?} failed");
     let micros = |time: Duration| time.as_secs_f64() * 1e6;
     Ok(Used {
-        cpu: micros(after.0 - before.0),
-        wall: micros(after.1 - before.1),
-        peak: after.2,
-        growth: after.2 - before.2,
+        cpu: micros(after.cpu - before.cpu),
+        wall: micros(after.time - before.time),
+        peak: after.peak,
+        growth: after.peak - before.peak,
+        requests: after.requests - before.requests,
+        sent_bytes: after.sent_bytes - before.sent_bytes,
     })
 }
 

@@ -27,10 +27,10 @@ pub fn run(model: &Model) -> Result<()> {
         command
     };
     per_step(&variant, &folder.display().to_string(), model)?;
-    opening(&variant, &folder)?;
+    opening(&variant, &folder, model)?;
 
-    let built =
-        (0..ROUNDS).map(|_| Ok(between_checkpoints(&mut variant(&["build", "500"]))?.cpu / 1e3));
+    let built = (0..ROUNDS)
+        .map(|_| Ok(between_checkpoints(&mut variant(&["build", "500"]), model)?.cpu / 1e3));
     println!(
         "\nBuilding an agent with 500 commands: {} ms of CPU",
         built.collect::<Result<Spread>>()?
@@ -81,7 +81,7 @@ fn per_step(variant: &dyn Fn(&[&str]) -> Command, folder: &str, model: &Model) -
     Ok(())
 }
 
-fn opening(variant: &dyn Fn(&[&str]) -> Command, folder: &Path) -> Result<()> {
+fn opening(variant: &dyn Fn(&[&str]) -> Command, folder: &Path, model: &Model) -> Result<()> {
     println!(
         "\n| Opening a conversation | File, MB | Time, ms | Memory, MB |\n| --- | --- | --- | --- |"
     );
@@ -92,7 +92,7 @@ fn opening(variant: &dyn Fn(&[&str]) -> Command, folder: &Path) -> Result<()> {
             "cannot write {steps} steps"
         );
         let size = fs::metadata(folder.join(format!("{steps}.jsonl")))?.len() as f64 / 1048576.0;
-        let open = |_| between_checkpoints(&mut variant(&["open", &place, steps]));
+        let open = |_| between_checkpoints(&mut variant(&["open", &place, steps]), model);
         let rounds: Vec<_> = (0..ROUNDS).map(open).collect::<Result<_>>()?;
         let time: Spread = rounds.iter().map(|used| used.wall / 1e3).collect();
         let memory: Spread = rounds.iter().map(|used| used.growth).collect();

@@ -3,14 +3,26 @@
 //! A prompt is `NAME STEPS DELTAS`. Each reply but the last calls `lookup`; the last streams text.
 
 use anyhow::{Context, Result, bail, ensure};
+use axum::body::Bytes;
 use serde_json::{Value, value::RawValue};
 
 use crate::work::document;
 
 pub enum Next {
     /// A call for this page, with its arguments in pieces.
-    Call { page: usize, pieces: [String; 2] },
-    Answer { deltas: usize },
+    Call {
+        page: usize,
+        pieces: [String; 2],
+    },
+    Answer {
+        deltas: usize,
+    },
+}
+
+/// A reply as it is sent.
+pub enum Payload {
+    Events(Vec<Bytes>),
+    Whole(String),
 }
 
 /// `prompt` and `result` are the JSON pointers to the text in a message of that kind.
@@ -32,9 +44,14 @@ pub fn next_reply(messages: &[&RawValue], prompt: &str, result: &str) -> Result<
 
     let page = done + 1;
     if page >= steps.parse()? {
-        return Ok(Next::Answer { deltas: deltas.parse()? });
+        return Ok(Next::Answer {
+            deltas: deltas.parse()?,
+        });
     }
-    let pieces = [format!("{{\"key\":\"{name}\","), format!("\"page\":{page}}}")];
+    let pieces = [
+        format!("{{\"key\":\"{name}\","),
+        format!("\"page\":{page}}}"),
+    ];
     Ok(Next::Call { page, pieces })
 }
 

@@ -6,7 +6,7 @@ use fellow::{
 };
 use sqlx::PgPool;
 
-const STEPS_PER_RUN: usize = 20;
+pub const STEPS_PER_RUN: usize = 20;
 const RESULT_BYTES: usize = 1000;
 
 #[derive(Clone, Copy)]
@@ -87,7 +87,6 @@ impl Workload {
     }
 }
 
-/// Calls the command in every reply but the last.
 struct InstantModel {
     command: &'static str,
 }
@@ -95,17 +94,26 @@ struct InstantModel {
 #[fellow::async_trait]
 impl Client for InstantModel {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
-        let step = request.messages().len().div_ceil(2);
-        let call = Call::new("", self.command, format!(r#"{{"step":{step}}}"#));
-        Ok(Reply::new(match step {
-            STEPS_PER_RUN => Message::assistant("Done."),
-            _ => Message::assistant("").with_call(call),
-        }))
+        Ok(next_reply(
+            request,
+            Message::assistant("Working."),
+            self.command,
+        ))
     }
 }
 
+/// The message as a reply, with a call of the command unless it is the run's last.
+pub fn next_reply(request: Request<'_>, message: Message, command: &str) -> Reply {
+    let step = request.messages().len().div_ceil(2);
+    if step == STEPS_PER_RUN {
+        return Reply::new(message);
+    }
+    let call = Call::new("", command, format!(r#"{{"step":{step}}}"#));
+    Reply::new(message.with_call(call))
+}
+
 #[fellow::input]
-struct StepInput {
+pub struct StepInput {
     /// The step's number
     step: usize,
 }
@@ -118,7 +126,7 @@ async fn look(args: StepInput) -> String {
 
 /// Stands for a command with side effects.
 #[command]
-async fn change(args: StepInput) -> String {
+pub async fn change(args: StepInput) -> String {
     format!("{} {}", args.step, result())
 }
 

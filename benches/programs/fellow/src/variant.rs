@@ -2,13 +2,14 @@
 
 mod task;
 #[path = "../../work.rs"]
+#[expect(dead_code, reason = "every variant is streamed")]
 mod work;
 
 use std::{env, process};
 
 use fellow::{
-    Agent, Anthropic, Client, Command, Conversation, FileStore, Gemini, OpenAi, Registry, serde_json::json,
-    testing::ScriptedClient,
+    Agent, Anthropic, Client, Command, Conversation, FileStore, Gemini, OpenAi, Registry,
+    serde_json::json, testing::ScriptedClient,
 };
 use task::{LookupInput, count_deltas, lookup};
 
@@ -28,8 +29,22 @@ async fn main() {
             let url = work::base_url();
             let commands = lookup::command().into();
             let agent = match name {
-                "anthropic" => agent_at(Anthropic::builder("bench").base_url(url).build().unwrap(), commands),
-                "gemini" => agent_at(Gemini::builder("bench").base_url(url).build().unwrap(), commands),
+                "anthropic" => agent_at(
+                    Anthropic::builder("bench")
+                        .base_url(url)
+                        .api_key("none")
+                        .build()
+                        .unwrap(),
+                    commands,
+                ),
+                "gemini" => agent_at(
+                    Gemini::builder("bench")
+                        .base_url(url)
+                        .api_key("none")
+                        .build()
+                        .unwrap(),
+                    commands,
+                ),
                 _ => agent(commands),
             };
             work::perform(move |prompt| count_deltas(agent.run(prompt))).await;

@@ -1,13 +1,22 @@
-//! The floor: a hand-written loop that encodes each message once and checks nothing.
+//! The floor: a hand-written loop that encodes each message once, never copies a request's body,
+//! and checks nothing.
 
 #[path = "../../work.rs"]
 mod work;
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
+use reqwest::{
+    Client, Method, Request, Response, Url,
+    header::{CONTENT_TYPE, HeaderValue},
+    redirect, retry,
+};
 use serde::{Deserialize, Serialize};
 
-const HEAD: &str = r#"{"model":"bench","stream":true,"tools":[{"type":"function","function":{"name":"lookup","description":"Looks up a page.","parameters":{"type":"object","properties":{"key":{"type":"string"},"page":{"type":"integer"}},"required":["key","page"]}}}],"messages":["#;
+const STREAM: &str = r#"{"stream":true,"#;
+const HEAD: &str = r#""model":"bench","tools":[{"type":"function","function":{"name":"lookup","description":"Looks up a page.","parameters":{"type":"object","properties":{"key":{"type":"string"},"page":{"type":"integer"}},"required":["key","page"]}}}],"messages":["#;
+const TAIL: &[u8] = b"]}";
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -17,7 +26,7 @@ struct Chunk<'a> {
 
 #[derive(Deserialize)]
 struct Choice<'a> {
-    #[serde(borrow)]
+    #[serde(borrow, alias = "message")]
     delta: Delta<'a>,
 }
 
@@ -65,47 +74,90 @@ struct LookupInput {
     page: u32,
 }
 
-async fn run(http: reqwest::Client, url: reqwest::Url, prompt: String) -> usize {
-    let mut sent = HEAD.as_bytes().to_vec();
-    serde_json::to_writer(&mut sent, &Message::User { content: &prompt }).unwrap();
-    loop {
-        let request = http
-            .post(url.clone())
-            .header("content-type", "application/json");
-        let mut response = request
-            .body([&sent[..], b"]}"].concat())
-            .send()
-            .await
-            .unwrap();
-        let mut unread = Vec::new();
-        let mut text = String::new();
-        let mut deltas = 0;
-        let mut call = None::<Call>;
-        while let Some(bytes) = response.chunk().await.unwrap() {
-            unread.extend_from_slice(&bytes);
-            let whole = unread
-                .iter()
-                .rposition(|&byte| byte == b'\n')
-                .map_or(0, |end| end + 1);
-            let lines = str::from_utf8(&unread[..whole]).unwrap().lines();
-            for data in lines
-                .filter_map(|line| line.strip_prefix("data: "))
-                .filter(|data| *data != "[DONE]")
-            {
-                for Choice { delta } in serde_json::from_str::<Chunk>(data).unwrap().choices {
-                    deltas += usize::from(!delta.content.is_empty());
-                    text += &delta.content;
-                    for piece in delta.tool_calls {
-                        match &mut call {
-                            Some(call) => call.function.arguments += &piece.function.arguments,
-                            None => call = Some(piece),
-                        }
-                    }
+#[derive(Default)]
+struct Reply {
+    text: String,
+    deltas: usize,
+    call: Option<Call>,
+}
+
+impl Reply {
+    fn add(&mut self, json: &str) {
+        for Choice { delta } in serde_json::from_str::<Chunk>(json).unwrap().choices {
+            self.deltas += usize::from(!delta.content.is_empty());
+            self.text += &delta.content;
+            for piece in delta.tool_calls {
+                match &mut self.call {
+                    Some(call) => call.function.arguments += &piece.function.arguments,
+                    None => self.call = Some(piece),
                 }
             }
-            unread.drain(..whole);
         }
-        let Some(call) = call else { return deltas };
+    }
+
+    /// Reads the whole lines, and gives how many bytes they were.
+    fn add_lines(&mut self, bytes: &[u8]) -> usize {
+        let last_break = bytes.iter().rposition(|&byte| byte == b'\n');
+        let whole = last_break.map_or(0, |end| end + 1);
+        for line in str::from_utf8(&bytes[..whole]).unwrap().lines() {
+            if let Some(data) = line.strip_prefix("data: ")
+                && data != "[DONE]"
+            {
+                self.add(data);
+            }
+        }
+        whole
+    }
+}
+
+async fn read_stream(mut response: Response) -> Reply {
+    let mut reply = Reply::default();
+    let mut unread = Vec::new();
+    while let Some(bytes) = response.chunk().await.unwrap() {
+        if unread.is_empty() {
+            let read = reply.add_lines(&bytes);
+            unread.extend_from_slice(&bytes[read..]);
+        } else {
+            unread.extend_from_slice(&bytes);
+            let read = reply.add_lines(&unread);
+            unread.drain(..read);
+        }
+    }
+    reply
+}
+
+async fn read_whole(response: Response) -> Reply {
+    let mut reply = Reply::default();
+    reply.add(str::from_utf8(&response.bytes().await.unwrap()).unwrap());
+    reply.deltas = work::words(&reply.text);
+    reply
+}
+
+async fn run(http: Client, url: Url, is_streamed: bool, prompt: String) -> usize {
+    let opening = if is_streamed { STREAM } else { "{" };
+    let mut body = [opening, HEAD].concat().into_bytes();
+    serde_json::to_writer(&mut body, &Message::User { content: &prompt }).unwrap();
+    loop {
+        body.extend_from_slice(TAIL);
+        let sent = Bytes::from(body);
+        let mut request = Request::new(Method::POST, url.clone());
+        let json = HeaderValue::from_static("application/json");
+        request.headers_mut().insert(CONTENT_TYPE, json);
+        *request.body_mut() = Some(sent.clone().into());
+        let response = http.execute(request).await.unwrap();
+        let reply = if is_streamed {
+            read_stream(response).await
+        } else {
+            read_whole(response).await
+        };
+        let Some(call) = reply.call else {
+            return reply.deltas;
+        };
+
+        // The request is over, so its buffer is taken back as it is.
+        assert!(sent.is_unique());
+        body = Vec::from(sent);
+        body.truncate(body.len() - TAIL.len());
         let LookupInput { key, page } = serde_json::from_str(&call.function.arguments).unwrap();
         let content = &work::document(&key, page);
         for message in [
@@ -117,21 +169,24 @@ async fn run(http: reqwest::Client, url: reqwest::Url, prompt: String) -> usize 
                 content,
             },
         ] {
-            sent.push(b',');
-            serde_json::to_writer(&mut sent, &message).unwrap();
+            body.push(b',');
+            serde_json::to_writer(&mut body, &message).unwrap();
         }
     }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let http = reqwest::Client::builder()
+    let http = Client::builder()
         .no_proxy()
+        .redirect(redirect::Policy::none())
+        .retry(retry::never())
         .tls_certs_only([])
         .build()
         .unwrap();
-    let url: reqwest::Url = format!("{}/chat/completions", work::base_url())
+    let url: Url = format!("{}/chat/completions", work::base_url())
         .parse()
         .unwrap();
-    work::perform(move |prompt| run(http.clone(), url.clone(), prompt)).await;
+    let is_streamed = work::is_streamed();
+    work::perform(move |prompt| run(http.clone(), url.clone(), is_streamed, prompt)).await;
 }

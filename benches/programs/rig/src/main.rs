@@ -31,6 +31,11 @@ async fn run(agent: Arc<Agent>, prompt: String) -> usize {
     deltas
 }
 
+async fn run_unstreamed(agent: Arc<Agent>, prompt: String) -> usize {
+    let response = agent.prompt(prompt).max_turns(10_000).await.unwrap();
+    work::words(&response.output())
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     // `from_env` reads the same variable.
@@ -40,5 +45,9 @@ async fn main() {
             .tool(Lookup)
             .build(),
     );
-    work::perform(move |prompt| run(agent.clone(), prompt)).await;
+    if work::is_streamed() {
+        work::perform(move |prompt| run(agent.clone(), prompt)).await;
+    } else {
+        work::perform(move |prompt| run_unstreamed(agent.clone(), prompt)).await;
+    }
 }
