@@ -124,9 +124,8 @@ impl Flags {
 
     fn apply_to_client(&self, config: &mut Config) {
         if let Some(client) = &self.client {
-            // One provider's URL, key and settings mean nothing to another, and must not reach it.
-            if self.replaces_client && *client != config.ai_client.client {
-                config.ai_client.config.retain(|key, _| is_for_agent(key));
+            if *client != config.ai_client.client {
+                self.drop_settings_of_former_client(&mut config.ai_client.config);
             }
             config.ai_client.client.clone_from(client);
             config.origin.forget(&["ai_client", "client"]);
@@ -134,6 +133,22 @@ impl Flags {
         for (key, value) in self.client_config.iter().flatten() {
             config.origin.forget(&["ai_client", "config", key]);
             config.ai_client.config.insert(key.clone(), value.clone());
+        }
+    }
+
+    /// One provider's key must not reach another. It stays only with the URL that it is for.
+    fn drop_settings_of_former_client(&self, settings: &mut Map<String, Value>) {
+        let url_in_file = settings.get("base_url").filter(|url| !url.is_null());
+        let url_in_flag = self
+            .client_config
+            .as_ref()
+            .and_then(|keys| keys.get("base_url"));
+        let keeps_url =
+            url_in_file.is_some() && (url_in_flag.is_none() || url_in_flag == url_in_file);
+        if self.replaces_client {
+            settings.retain(|key, _| is_for_agent(key));
+        } else if !keeps_url {
+            settings.retain(|key, _| key != "api_key" && key != "headers");
         }
     }
 

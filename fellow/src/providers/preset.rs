@@ -119,6 +119,25 @@ impl Provider {
         }
     }
 
+    /// The environment variable that says where the provider's server is, if it has one.
+    pub(crate) fn url_variable(self) -> Option<&'static str> {
+        match self {
+            Self::OpenAi => Some("OPENAI_BASE_URL"),
+            Self::Anthropic => Some("ANTHROPIC_BASE_URL"),
+            Self::Azure => Some("AZURE_OPENAI_ENDPOINT"),
+            _ => None,
+        }
+    }
+
+    /// The base URL that the provider's [variable](Self::url_variable) gives, if `read` finds it.
+    pub(crate) fn url_from(self, read: impl Fn(&str) -> Option<String>) -> Option<String> {
+        let url = read(self.url_variable()?)?;
+        if self == Self::Azure && !url.contains("/openai/") {
+            return Some(format!("{}/openai/v1", url.trim().trim_end_matches('/')));
+        }
+        Some(url)
+    }
+
     /// The name, and the base URL for OpenAI's protocols. A part in angle brackets is for the host to fill in.
     fn name_and_url(self) -> (&'static str, &'static str) {
         match self {
@@ -158,19 +177,11 @@ impl Provider {
                 "{name} needs {variable}, or a base URL such as `{url}`"
             ))
         };
+        if let Some(url) = self.url_from(variable) {
+            return Ok(url);
+        }
         match self {
-            Self::OpenAi => Ok(variable("OPENAI_BASE_URL").unwrap_or_else(|| url.to_owned())),
-            Self::Azure => {
-                let name = "AZURE_OPENAI_ENDPOINT";
-                let resource = variable(name).ok_or_else(|| missing(name))?;
-                if resource.contains("/openai/") {
-                    return Ok(resource);
-                }
-                Ok(format!(
-                    "{}/openai/v1",
-                    resource.trim().trim_end_matches('/')
-                ))
-            }
+            Self::Azure => Err(missing("AZURE_OPENAI_ENDPOINT")),
             Self::Bedrock => {
                 let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
                 match variable("AWS_REGION") {

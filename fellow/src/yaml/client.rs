@@ -16,7 +16,6 @@ use crate::{
     },
 };
 
-pub(crate) const BASE_URL_VARIABLE: &str = "OPENAI_BASE_URL";
 pub(crate) const LOCAL: &str = "local";
 const SECTION: &[&str] = &["ai_client", "config"];
 const ADVICE: Advice = Advice {
@@ -201,10 +200,8 @@ impl Preset {
     fn options(&self, model: String, provider: Provider, variables: &Variables) -> Options {
         let mut options = Options::new(model);
         options.advice = ADVICE;
-        options.base_url = match &self.base_url {
-            None if provider == Provider::OpenAi => variables.get(BASE_URL_VARIABLE),
-            url => url.clone(),
-        };
+        let url_in_variable = || provider.url_from(|name| variables.get(name));
+        options.base_url = self.base_url.clone().or_else(url_in_variable);
         // A key in the environment is left to the builder, which knows when not to send it.
         let stored_key = provider
             .key_variables()
@@ -255,6 +252,13 @@ pub(crate) fn key_variables() -> impl Iterator<Item = &'static str> {
     Provider::all()
         .iter()
         .flat_map(|provider| provider.key_variables())
+}
+
+/// The variables that may say where any preset's server is.
+pub(crate) fn url_variables() -> impl Iterator<Item = &'static str> {
+    Provider::all()
+        .iter()
+        .filter_map(|provider| provider.url_variable())
 }
 
 /// The variables that may hold the key of the client of this name.

@@ -130,6 +130,36 @@ async fn another_provider_does_not_get_the_settings_of_the_first() {
 }
 
 #[tokio::test]
+async fn another_client_gets_the_configs_key_only_at_the_configs_url() {
+    let mut project = Project::new();
+    let model = project.model([Script::text("Done.")]).await;
+    let url = json!({"base_url": model.url}).to_string();
+    let flags = [
+        "--task",
+        "Go.",
+        "--ai_client.client",
+        "ollama",
+        "--ai_client.config",
+        &url,
+    ];
+    let keys = "model: a, api_key: for-openai, headers: {x-team: for-openai}";
+    let gateway = format!(", base_url: {}", model.url);
+    for (more, copies) in [("", 0), (&*gateway, 2)] {
+        let config = format!("ai_client: {{config: {{{keys}{more}}}}}");
+        project.with(&config, &flags).await.exits(0);
+        let request = model.last();
+        let sent = request
+            .headers
+            .values()
+            .filter(|value| value.contains("for-openai"));
+        assert_eq!(
+            (sent.count(), &request.body["model"]),
+            (copies, &json!("a"))
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_refused_run_changes_nothing() {
     let mut project = Project::new();
     project.write("first.yml", "commands: [view_file]");

@@ -128,6 +128,56 @@ async fn the_file_cannot_choose_where_a_real_key_goes() {
 }
 
 #[tokio::test]
+async fn each_providers_url_in_the_file_is_obeyed_under_the_same_rules() {
+    for (provider, url_name, key_name, target) in [
+        (
+            "anthropic:m",
+            "ANTHROPIC_BASE_URL",
+            "ANTHROPIC_API_KEY",
+            "/v1/messages",
+        ),
+        (
+            "azure:m",
+            "AZURE_OPENAI_ENDPOINT",
+            "AZURE_OPENAI_API_KEY",
+            "/openai/v1/responses",
+        ),
+    ] {
+        let mut project = Project::new();
+        let gateway = Server::start([Script::new(400, "The gateway was asked.")]).await;
+        // Even a request for the provider's own URL would end here.
+        project.set("HTTPS_PROXY", &gateway.url);
+        let task = ["--task", "Go.", "--model", provider];
+        project.write(
+            FILE,
+            format!("{url_name}={}\n{key_name}=for-gateway", gateway.url),
+        );
+        project
+            .fellow(&task)
+            .await
+            .fails(&format!("may not set {url_name}"));
+
+        project
+            .fellow(&["add-secret", url_name, &gateway.url])
+            .await
+            .exits(0);
+        project.fellow(&task).await.fails("The gateway was asked.");
+        let request = gateway.last();
+        assert_eq!(request.target, target);
+        assert!(
+            request
+                .headers
+                .values()
+                .any(|value| value.ends_with("for-gateway"))
+        );
+
+        project.set(key_name, "real");
+        project.fellow(&task).await.fails("cannot choose where");
+        assert_eq!(gateway.received().len(), 1);
+    }
+}
+
+#[tokio::test]
 async fn a_config_chooses_where_a_real_key_goes_only_in_a_trusted_project() {
     let mut project = Project::new();
     let chosen = Server::start([Script::text("Done.")]).await;

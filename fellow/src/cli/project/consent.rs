@@ -18,10 +18,7 @@ use crate::{
         system::{files, paths},
     },
     config::{PolicyEntry, WorkspaceKeys},
-    yaml::{
-        client::{self, BASE_URL_VARIABLE},
-        variables::references,
-    },
+    yaml::{client, variables::references},
 };
 
 const ASKING_POLICY: &str = "require_user_confirmation";
@@ -134,11 +131,13 @@ pub(in crate::cli) fn acts_on_keys(project: &Project, secrets: &Secrets) -> Vec<
             acts.push(format!("send {name} to {url}"));
         }
     }
-    if let Some(url) = secrets.variables().fallback.get(BASE_URL_VARIABLE)
-        && !project.trust().was_added_by_user(BASE_URL_VARIABLE, url)
-    {
-        let file = project.config.secrets_path.display();
-        acts.push(format!("set {BASE_URL_VARIABLE} to {url} in {file}"));
+    for name in client::url_variables() {
+        if let Some(url) = secrets.variables().fallback.get(name)
+            && !project.trust().was_added_by_user(name, url)
+        {
+            let file = project.config.secrets_path.display();
+            acts.push(format!("set {name} to {url} in {file}"));
+        }
     }
     acts
 }

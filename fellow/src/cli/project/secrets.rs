@@ -13,14 +13,14 @@ use crate::{
     text_file,
     yaml::{
         assignment::{Assignment, is_key},
-        client::BASE_URL_VARIABLE,
+        client::url_variables,
         variables::{Variables, in_environment},
     },
 };
 
 /// Text that was pasted from a web page often has one of these.
 const INVISIBLE: [char; 3] = ['\u{a0}', '\u{200b}', '\u{feff}'];
-const URL_ENDING: &str = "_BASE_URL";
+const URL_ENDINGS: [&str; 2] = ["_BASE_URL", "_ENDPOINT"];
 
 pub(in crate::cli) struct Secrets {
     values: BTreeMap<String, String>,
@@ -108,12 +108,15 @@ impl Secrets {
 }
 
 fn is_address(name: &str) -> bool {
-    name == BASE_URL_VARIABLE
+    url_variables().any(|variable| variable == name)
 }
 
 /// The key in the real environment that a URL of this name is for.
 fn key_redirected_by(name: &str) -> Option<String> {
-    let key = format!("{}_API_KEY", name.strip_suffix(URL_ENDING)?);
+    let provider = URL_ENDINGS
+        .iter()
+        .find_map(|ending| name.strip_suffix(ending))?;
+    let key = format!("{provider}_API_KEY");
     in_environment(&key).map(|_| key)
 }
 

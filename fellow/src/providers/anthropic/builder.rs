@@ -114,7 +114,7 @@ impl AnthropicBuilder {
         let base_url = options
             .base_url
             .clone()
-            .or_else(|| variable("ANTHROPIC_BASE_URL"));
+            .or_else(|| Provider::Anthropic.url_from(variable));
         let endpoint = Endpoint::parse(base_url.as_deref().unwrap_or(DEFAULT_URL))?;
         let is_vertex = endpoint.base_path().ends_with("/publishers/anthropic");
         let endpoint = if is_vertex {
