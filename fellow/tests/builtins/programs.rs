@@ -313,6 +313,26 @@ async fn landlock_limits_where_a_program_writes() {
 }
 
 #[tokio::test]
+#[ignore = "needs the Landlock of Linux 6.12; .ci/run runs it"]
+async fn a_program_signals_only_what_it_has_started() {
+    let mut bystander = tokio::process::Command::new("sleep")
+        .arg("600")
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
+    let end_it = shell(&format!("kill {}", bystander.id().unwrap()));
+    let scratch = Scratch::new();
+    let refused = scratch.call("run_command", end_it.clone()).await;
+    assert_error(&refused, "`workspace.confine: false`");
+    let own = shell("sleep 600 & kill $!");
+    assert_ok(&scratch.call("run_command", own).await, "");
+
+    let free = scratch.configured(|set| set.confine(false));
+    assert_ok(&free.call("run_command", end_it).await, "");
+    assert!(!bystander.wait().await.unwrap().success());
+}
+
+#[tokio::test]
 #[ignore = "needs Landlock; .ci/run runs it"]
 async fn git_works_in_a_subfolder_and_a_worktree_but_a_forged_git_file_opens_nothing() {
     let around = TempDir::new().unwrap();

@@ -23,6 +23,7 @@ const REFUSED_WRITE: [&str; 4] = [
     "permissionerror",
     "not writable",
 ];
+const REFUSED_SIGNAL: [&str; 2] = ["operation not permitted", "eperm"];
 const REFUSED_MOVE: [&str; 2] = ["cross-device link", "exdev"];
 
 /// The defaults, and the paths that the host adds.
@@ -79,7 +80,12 @@ fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
 pub(super) fn advice(output: &str) -> Option<&'static str> {
     let output = output.to_lowercase();
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
-    if mentions(&REFUSED_WRITE) {
+    if mentions(&REFUSED_SIGNAL) && mentions(&["kill", "signal"]) {
+        Some(
+            "Programs can signal only the processes that they have started. The user can turn \
+             confinement off with the setting `workspace.confine: false`.",
+        )
+    } else if mentions(&REFUSED_WRITE) {
         Some(
             "Programs can write only to the workspace, its repository and the temporary folder. \
              If this one needs another path, the user can add it to the setting `workspace.writable`.",

@@ -1,10 +1,10 @@
-//! Limits where a program can write, on Linux.
+//! Limits where a program can write and whom it can signal, on Linux.
 
 use std::{io, path::PathBuf};
 
 use ::landlock::{
     ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, RulesetError, path_beneath_rules,
+    RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 use tokio::process::Command;
 
@@ -16,7 +16,8 @@ pub(super) fn is_available() -> bool {
         .is_ok()
 }
 
-/// Makes the program, and all that it starts, unable to write outside these paths.
+/// Makes the program, and all that it starts, unable to write outside these paths. From Linux
+/// 6.12 on, they can also signal only one another.
 pub(super) fn confine(command: &mut Command, writable: &[PathBuf]) -> io::Result<()> {
     let mut rules = Some(rules(writable).map_err(io::Error::other)?);
     let restrict = move || match rules.take().map(RulesetCreated::restrict_self) {
@@ -39,6 +40,7 @@ fn rules(writable: &[PathBuf]) -> Result<RulesetCreated, RulesetError> {
     let granted = writes & !(AccessFs::MakeBlock | AccessFs::MakeChar);
     Ruleset::default()
         .handle_access(writes)?
+        .scope(Scope::Signal)?
         .create()?
         .add_rules(path_beneath_rules(writable, granted))
 }
