@@ -196,15 +196,22 @@ impl Chats {
     }
 
     /// Resumes every [interrupted](ConversationStatus::Interrupted) conversation, as a server should
-    /// when it starts. Gives how many there were.
+    /// when it starts. Gives how many it has resumed.
+    ///
+    /// One that cannot be opened, such as a damaged one, is left with a `tracing` warning, so that
+    /// it holds up no other.
     pub async fn resume_interrupted(&self) -> Result<usize, Error> {
         let mut query = ConversationQuery::new().status(ConversationStatus::Interrupted);
         let mut count = 0;
         loop {
             let page = self.0.store.find(&query).await?;
             for found in page.conversations() {
-                self.resume(found.id()).await?;
-                count += 1;
+                match self.resume(found.id()).await {
+                    Ok(_) => count += 1,
+                    Err(error) => {
+                        tracing::warn!(id = found.id(), %error, "a conversation was not resumed");
+                    }
+                }
             }
             let Some(cursor) = page.next() else {
                 return Ok(count);

@@ -125,3 +125,27 @@ async fn every_interrupted_chat_is_resumed_and_no_other() {
     }
     assert_eq!(chats.resume_interrupted().await.unwrap(), 0);
 }
+
+#[tokio::test]
+async fn a_chat_that_cannot_be_opened_keeps_no_other_from_being_resumed() {
+    let folder = tempdir().unwrap();
+    let store = FileStore::new(&folder);
+    for id in ["older", "damaged", "newer"] {
+        let chat = Conversation::open(store.clone(), id).await.unwrap();
+        chat.push("hello").await.unwrap();
+    }
+    // Of the same length, so that the label beside it still counts.
+    let journal = folder.path().join("damaged.jsonl");
+    let text = std::fs::read_to_string(&journal).unwrap();
+    let modified = std::fs::metadata(&journal).unwrap().modified().unwrap();
+    std::fs::write(&journal, text.replace(r#""hello""#, "!hello!")).unwrap();
+    let file = std::fs::File::options().write(true).open(&journal).unwrap();
+    file.set_modified(modified).unwrap();
+    assert!(Conversation::open(store, "damaged").await.is_err());
+
+    let chats = chats_in(&folder);
+    assert_eq!(chats.resume_interrupted().await.unwrap(), 2);
+    for id in ["older", "newer"] {
+        assert_eq!(chats.open(id).await.unwrap().history().len(), 2);
+    }
+}
