@@ -38,7 +38,7 @@ impl ToolRequest {
 
 /// It has a task of its own, since it can outlive the request that began it. Dropping it cancels it.
 pub(super) struct RunningCall {
-    request: ToolRequest,
+    request: Box<ToolRequest>,
     task: JoinHandle<CommandOutput>,
     questions: mpsc::UnboundedReceiver<Question>,
     progress: mpsc::Receiver<Progress>,
@@ -81,7 +81,7 @@ impl RunningCall {
         let calling = registry.call(&request.name, request.arguments.clone(), &context);
         let task = tokio::spawn(calling.in_current_span());
         Self {
-            request,
+            request: Box::new(request),
             task,
             questions,
             progress,
