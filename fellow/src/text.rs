@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 /// No name that we know is longer, and comparing takes time in proportion.
 const MAX_COMPARED: usize = 100;
+/// The share of two names that must agree for one to be taken for a slip of the other.
+const MIN_LIKENESS: f64 = 0.6;
 
 /// The names, those most like `wanted` first.
 pub(crate) fn nearest_first<'a>(
@@ -22,6 +24,14 @@ pub(crate) fn nearest_first<'a>(
         .collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     scored.into_iter().map(|(_, name)| name).collect()
+}
+
+/// Whether the written name is a slip of the valid one, or a part of it.
+pub(crate) fn is_similar(written: &str, valid: &str) -> bool {
+    let written = excerpt(written, MAX_COMPARED).to_lowercase();
+    let valid = valid.to_lowercase();
+    let is_part = written.len() >= 4 && valid.contains(&written);
+    is_part || strsim::normalized_damerau_levenshtein(&written, &valid) >= MIN_LIKENESS
 }
 
 /// The start of the text, for quoting in a message.

@@ -12,10 +12,12 @@ use crate::{
 };
 
 const FINDER: &str = "find_commands";
-const FINDER_DESCRIPTION: &str = "Finds the commands for a task. You have many more commands than \
-    are listed, so search before you say that you cannot do something.";
+const FINDER_DESCRIPTION: &str = "Finds the command for a task. You have access to the user's live \
+    data and systems through many commands that are not listed here. Unless a listed one fits, \
+    always call this first. Never say that you lack access before you have searched.";
 const DISPATCHER: &str = "call_command";
-const DISPATCHER_DESCRIPTION: &str = "Runs a command that find_commands has found.";
+const DISPATCHER_DESCRIPTION: &str = "Runs a command that find_commands has found. Never guess a \
+    name or its arguments.";
 
 const MAX_FOUND: usize = 5;
 const MAX_SUGGESTED: usize = 15;
@@ -186,8 +188,8 @@ fn nothing_found<'a>(query: &str, commands: impl Iterator<Item = &'a Command>) -
 /// One line of JSON for each. A schema is left out whole where the size limit would cut it.
 fn describe(found: &[&Command], max_bytes: usize) -> String {
     let advice = format!(
-        "Nothing has run yet. Now call {DISPATCHER} with the name of the one that fits, and its \
-         arguments. If none fits, search with other words."
+        "The user does not see this list. Run the command that fits yourself: your next reply is a \
+         call of {DISPATCHER}. If none fits, search with other words."
     );
     let brief = |command: &&Command| {
         let description = excerpt(command.description(), MAX_BRIEF_DESCRIPTION);

@@ -242,8 +242,8 @@ impl Registry {
             let names = nearest_first(name, self.iter().map(Command::name));
             if self.has(Purpose::Finder) {
                 return format!(
-                    "unknown command `{}`. The nearest names are: {}. Call find_commands to search \
-                     by what you want to do.",
+                    "unknown command `{}`. The nearest names are: {}. Do not ask the user which: \
+                     your next reply is a call of find_commands, with words for what you want to do.",
                     excerpt(name, 100),
                     names[..names.len().min(MAX_SUGGESTED_ON_DEMAND)].join(", ")
                 );

@@ -8,13 +8,11 @@ use serde_path_to_error::Segment;
 
 use crate::{
     error::Error,
-    text::{excerpt, nearest_first},
+    text::{excerpt, is_similar, nearest_first},
 };
 
 const MAX_QUOTED: usize = 100;
 const MAX_ALTERNATIVES: usize = 30;
-/// The share of two names that must agree for one to be taken for a slip of the other.
-const MIN_LIKENESS: f64 = 0.6;
 
 /// It is no part of a config's value: any two are equal.
 #[derive(Clone, Default)]
@@ -130,12 +128,4 @@ pub(crate) fn unknown_name<'a>(
         Some(meant) if names.is_empty() => format!("{unknown}; did you mean `{meant}`?"),
         Some(meant) => format!("{unknown}; did you mean `{meant}`? The others are: {listed}"),
     }
-}
-
-/// Whether the written name is a slip of the valid one, or a part of it.
-fn is_similar(written: &str, valid: &str) -> bool {
-    let written = excerpt(written, MAX_QUOTED).to_lowercase();
-    let valid = valid.to_lowercase();
-    let is_part = written.len() >= 4 && valid.contains(&written);
-    is_part || strsim::normalized_damerau_levenshtein(&written, &valid) >= MIN_LIKENESS
 }

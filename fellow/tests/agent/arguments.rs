@@ -164,6 +164,7 @@ async fn the_rest_is_refused_with_its_path() {
         ),
         (r#"{"rush": "yes"}"#, "`rush`: expected a boolean"),
         (r#"{"size": "Huge"}"#, r#""Large""#),
+        (r#"{"currency": "x"}"#, "unknown field; the fields are `"),
         (
             r#"{"nots": "x"}"#,
             "`nots`: unknown field; did you mean `note`?",

@@ -146,6 +146,6 @@ capped! {
     async fn most_of_a_million_unknown_fields(500 MB, 120 s) {
         let arguments = filled("{", |n| format!(r#""{n}":0"#), "}");
         let closed = json!({"properties": {"a": {}}, "additionalProperties": false});
-        assert_has(&result(closed, arguments).await, "did you mean `a`");
+        assert_has(&result(closed, arguments).await, "the fields are `a`");
     }
 }

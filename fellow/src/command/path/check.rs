@@ -98,7 +98,10 @@ fn refused(command: &Command, refusal: &Refusal) -> CommandOutput {
     // The model may never have seen it.
     if command.purpose() == Purpose::OnDemand {
         let schema = command.spec().parameters();
-        message += &format!("\nThe schema of its arguments is: {schema}");
+        message += &format!(
+            "\nThe schema of its arguments is: {schema}\nNothing has run. Correct the arguments \
+             yourself, and call it again now."
+        );
     }
     CommandOutput::error(message)
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     message::arguments::{Fields, Numeral, Tree},
-    text::nearest_first,
+    text::{is_similar, nearest_first},
 };
 
 pub(super) fn validate(graph: &Graph, value: &Tree) -> Problems {
@@ -215,6 +215,10 @@ fn unknown_field(name: &str, shape: &Shape<'_>) -> Fault {
     Fault::Other(match nearest_first(name, known).as_slice() {
         [] if patterns.is_empty() => "unknown field; there are no fields here".to_owned(),
         [] => format!("a key must match the pattern {}", patterns.join(" or ")),
+        // A wrong guess would have the model move a value to a field that it was not meant for.
+        all @ [nearest, ..] if !is_similar(name, nearest) => {
+            format!("unknown field; the fields are `{}`", all.join("`, `"))
+        }
         [only] => format!("unknown field; did you mean `{only}`?"),
         [nearest, others @ ..] => format!(
             "unknown field; did you mean `{nearest}`? The others are `{}`",
