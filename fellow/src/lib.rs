@@ -1,43 +1,4 @@
-//! Give a language model typed commands, and run the loop that uses them.
-//!
-//! ```no_run
-//! use fellow::{Agent, OpenAi, command, commands};
-//!
-//! #[fellow::input]
-//! struct CountWordInput {
-//!     /// Path to the file
-//!     filepath: String,
-//!     /// The word to count
-//!     word: String,
-//! }
-//!
-//! /// Counts how often a given word appears in a file.
-//! #[command(read_only)]
-//! fn count_word(args: CountWordInput) -> std::io::Result<String> {
-//!     let text = std::fs::read_to_string(&args.filepath)?;
-//!     let count = text.matches(&args.word).count();
-//!     Ok(format!("The word '{}' appears {count} times.", args.word))
-//! }
-//!
-//! #[tokio::main]
-//! async fn main() -> Result<(), fellow::Error> {
-//!     let client = OpenAi::builder("gpt-6-luna").build()?;
-//!     let agent = Agent::builder(client).commands(commands![count_word]).build()?;
-//!     let outcome = agent.run("How often does 'whale' appear in moby.txt?").await?;
-//!     println!("{}", outcome.finished()?);
-//!     Ok(())
-//! }
-//! ```
-//!
-//! | To | See |
-//! | --- | --- |
-//! | write a command | [`#[command]`](macro@command), [`Context`], [`State`], [`Command`] |
-//! | run a task | [`Agent`], [`Run`], [`Outcome`], [`Event`] |
-//! | steer a run, or change its requests | [`Run::spawn`], [`Hook`] |
-//! | keep and resume a conversation | [`Conversation`], [`FileStore`] |
-//! | deny a call, or ask a person | [`policy`] |
-//! | use another model | [`Client`] |
-//! | test without a model | [`testing`] |
+#![doc = include_str!("tour.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 // The built-in commands use the macros, whose expansions name this crate.
@@ -196,22 +157,41 @@ pub use fellow_macros::commands_in;
 pub use fellow_macros::input;
 pub use {schemars, serde, serde_json};
 
-pub use agent::*;
-pub use client::*;
+pub use agent::{Agent, AgentBuilder, Events, Run, RunControl, SpawnedRun};
+pub use client::{
+    CacheUse, Client, CommandSpec, DEFAULT_MODEL, Delta, Finish, ModelSettings, Price,
+    ReasoningEffort, Reply, Request, ToolChoice, Usage,
+};
 #[doc(hidden)]
 pub use command::support as __private;
-pub use command::*;
+pub use command::{
+    Command, CommandInput, Context, ContextBuilder, Draft, Hook, Memory, NextRequest, Registry,
+    State, Verdict, policy,
+};
 pub use config::Config;
-pub use conversation::*;
-pub use error::*;
-pub use event::*;
+pub use conversation::{
+    Approve, Conversation, ConversationInfo, ConversationPage, ConversationQuery,
+    ConversationStatus, DecisionRecord, Deny, FileStore, Label, Lease, PageCursor, PendingCall,
+    SideEffect, Stop, Store, WaitingFor,
+};
+pub use error::{Error, ErrorKind, RefusedInput};
+pub use event::{Event, Outcome, Progress, Watch};
 #[cfg(feature = "local")]
 pub use local::{Local, LocalBuilder, LocalProgress};
-pub use message::*;
-pub use output::*;
+pub use message::{Call, Document, Image, Message, Part, Role};
+pub use output::{CommandError, CommandOutput, IntoOutput, Json};
 #[cfg(feature = "postgres")]
 pub use postgres::{PostgresStore, PostgresStoreBuilder};
 #[cfg(feature = "transport")]
-pub use providers::*;
+#[doc(hidden)]
+pub use providers::__read_body;
+#[cfg(feature = "anthropic")]
+pub use providers::{Anthropic, AnthropicBuilder};
+#[cfg(feature = "openai")]
+pub use providers::{Api, OpenAi, OpenAiBuilder};
+#[cfg(feature = "gemini")]
+pub use providers::{Gemini, GeminiBuilder};
+#[cfg(feature = "transport")]
+pub use providers::{Provider, client_for};
 #[cfg(feature = "yaml")]
 pub use yaml::Catalog;

@@ -66,8 +66,7 @@ impl Driver {
             return Ok(Some(self.context.clone()));
         };
         let given = &self.earlier_calls.commands;
-        let is_left_out =
-            self.earlier_calls.is_subset && given.get(due.node.call().intended_name()).is_none();
+        let is_left_out = given.get(due.node.call().intended_name()).is_none();
         let (is_in_background, is_denied) = self.scope().conversation().read(|facts| {
             let progress = facts.calls.open(&due.node.id).map(|call| &call.progress);
             progress.map_or((false, false), |call| {

@@ -1,6 +1,9 @@
 //! What to do next: a pure function of the journal and the run's settings.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use super::{
     compaction::{self, Compaction},
@@ -14,7 +17,7 @@ use crate::{
     conversation::{
         CallNode, CallState, Entry, Facts, NoticeCause, Overrides, Phase, Stop, Thread, Turn,
     },
-    message::Call,
+    message::{Call, Message},
 };
 
 /// How often in a row a model is asked to do better before the run gives up.
@@ -55,6 +58,8 @@ pub(super) struct Standing<'a> {
     pub(super) has_replied: bool,
     /// The calls that have gone as far as they can in this run.
     pub(super) held: &'a HashSet<String>,
+    /// The results that the host has given this run for pending calls.
+    pub(super) answers: &'a HashMap<String, Message>,
     /// Whether the provider has just refused the request as too large.
     pub(super) overflowed: bool,
     /// Whether the model has just failed to write a summary.
@@ -108,8 +113,11 @@ fn in_background(facts: &Facts, standing: &Standing<'_>) -> Option<Due> {
         return None;
     }
     let mut background = facts.calls.background();
-    let decided = background
-        .find(|call| call.progress.pending().is_none() && !standing.held.contains(&call.node.id))?;
+    let decided = background.find(|call| {
+        let id = &call.node.id;
+        let is_decided = call.progress.pending().is_none() || standing.answers.contains_key(id);
+        is_decided && !standing.held.contains(id)
+    })?;
     Some(Due {
         node: decided.node.clone(),
         made_under: decided.progress.made_under.clone(),

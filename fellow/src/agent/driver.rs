@@ -39,8 +39,6 @@ pub(super) struct Driver {
 pub(super) struct EarlierCalls {
     /// The commands that the host has given this run, before any recorded subset.
     pub(super) commands: Registry,
-    /// Whether the host has left any of the agent's commands out of those.
-    pub(super) is_subset: bool,
     /// The types of state that only the agent has, and not this run.
     pub(super) agents_states: Vec<&'static str>,
 }
@@ -124,6 +122,7 @@ impl Driver {
             limit,
             has_replied: self.steps > 0,
             held: &self.held,
+            answers: &scope.ledger.answers,
             overflowed: self.overflow.is_some(),
             cannot_summarize: self.cannot_summarize,
             overhead: self.overhead,

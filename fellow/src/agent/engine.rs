@@ -62,7 +62,11 @@ pub(super) async fn run(
 impl Engine<'_> {
     async fn in_session(&self, mut options: RunOptions) -> Result<Outcome, Error> {
         options.mistake.take().map_or(Ok(()), Err)?;
-        let session = Session::open(&self.conversation).await?;
+        let session = if options.answers.is_empty() {
+            Session::open(&self.conversation).await?
+        } else {
+            Box::pin(Session::open_same(&self.conversation)).await?
+        };
         let ended = self.hold(options, &session).await;
         let outcome = ended.map(|ending| self.outcome(ending));
         if let Some(feed) = &self.feed {

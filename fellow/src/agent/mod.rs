@@ -30,10 +30,3 @@ pub use handle::Agent;
 pub use run::Run;
 pub use spawned::{RunControl, SpawnedRun};
 pub use stream::Events;
-
-// The binary's modules name these by their folder.
-#[cfg(feature = "cli")]
-pub(crate) use crate::{
-    conversation::Stop,
-    event::{Event, Outcome},
-};

@@ -56,7 +56,6 @@ impl RunOptions {
         let states = rules.states.type_names();
         EarlierCalls {
             commands: rules.registry.clone(),
-            is_subset: self.overrides.only.is_some(),
             agents_states: states
                 .filter(|name| !own.iter().any(|own| own == name))
                 .collect(),
@@ -89,6 +88,10 @@ impl RunOptions {
         if let (None, Some(text)) = (&self.overrides.instructions, &recorded.instructions) {
             self.settings().set_instructions(text.clone());
             self.overrides.instructions = Some(text.clone());
+        }
+        if let (None, Some(dollars)) = (self.overrides.max_cost, recorded.max_cost) {
+            self.settings().limits.max_cost = Some(dollars);
+            self.overrides.max_cost = Some(dollars);
         }
         if !recorded.settings.is_empty() {
             self.overrides.settings = self.overrides.settings.or(&recorded.settings);

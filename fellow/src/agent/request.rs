@@ -166,7 +166,7 @@ impl Driver {
                 }
                 let said = head_and_tail(said.trim(), MAX_QUOTED);
                 self.send_back(format!(
-                    "Your last reply was sent back: nobody has seen it, and no call in it ran. \
+                    "Your last reply was sent back: it does not count, and no call in it ran. \
                      The reason: {reason}\n\nThat reply was:\n{said}"
                 ))?;
             }

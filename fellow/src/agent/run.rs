@@ -191,9 +191,11 @@ impl<T> Run<T> {
         self
     }
 
-    /// Replaces the agent's [`max_cost`](crate::AgentBuilder::max_cost).
+    /// Replaces the agent's [`max_cost`](crate::AgentBuilder::max_cost), for a resume too.
     pub fn max_cost(mut self, dollars: f64) -> Self {
         self.options.settings().limits.max_cost = Some(dollars);
+        // JSON has no infinity.
+        self.options.overrides.max_cost = Some(dollars.min(f64::MAX).max(0.0));
         self
     }
 

@@ -78,7 +78,8 @@ impl Settings {
     /// Every client that it or a sub-agent may ask, but for those that a sub-agent has priced.
     pub(super) fn all_clients(&self) -> impl Iterator<Item = &Arc<dyn Client>> {
         let commands = self.rules.registry.iter();
-        let below = commands.flat_map(|command| command.unpriced_clients());
+        let agents = commands.filter_map(|command| command.sub_agent());
+        let below = agents.flat_map(|agent| &agent.unpriced_clients);
         self.clients.iter().chain(below)
     }
 }

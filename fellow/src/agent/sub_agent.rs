@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use super::{driver::Driver, handle::Agent, model::Model, settings::Settings};
 use crate::{
-    command::{Command, Context, Hold, Ledger, MAX_DEPTH, Meter, Scope, path},
+    command::{Command, Context, Hold, Ledger, MAX_DEPTH, Meter, Scope, SubAgent, path},
     conversation::{Conversation, Entry, Stop, Writer},
     error::{Error, ErrorKind},
     message::Message,
@@ -46,11 +46,15 @@ impl Agent {
 
         let mut unpriced: Vec<_> = settings.all_clients().cloned().collect();
         unpriced.retain(|client| !settings.limits.prices.contains_key(client.model()));
+        let agent = SubAgent {
+            rules: settings.rules.clone(),
+            unpriced_clients: unpriced,
+        };
         let handler =
             move |input: Delegation, context| serve(settings.clone(), input.task, context);
         Command::new(name, description, handler)
             .resumable()
-            .with_unpriced_clients(unpriced)
+            .served_by(agent)
     }
 }
 

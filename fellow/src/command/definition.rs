@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::{
-    context::Context,
+    context::{Context, Rules},
     input::{CommandInput, Input, Reader},
     policy::Policy,
     state::{Need, State, States},
@@ -64,8 +64,14 @@ pub(super) struct Definition {
     is_resumable: bool,
     pub(super) timeout: Option<Duration>,
     purpose: Purpose,
-    /// The clients of the sub-agents at and below it for which they have no price of their own.
-    unpriced_clients: Vec<Arc<dyn Client>>,
+    sub_agent: Option<Arc<SubAgent>>,
+}
+
+/// What the agent above needs to know of a command that is a sub-agent.
+pub(crate) struct SubAgent {
+    pub(crate) rules: Rules,
+    /// The clients of it and of the sub-agents below it for which they have no price of their own.
+    pub(crate) unpriced_clients: Vec<Arc<dyn Client>>,
 }
 
 /// What a command is there for.
@@ -216,7 +222,7 @@ impl Command {
             policies: Vec::new(),
             is_resumable: false,
             purpose: Purpose::Listed,
-            unpriced_clients: Vec::new(),
+            sub_agent: None,
         }))
     }
 
@@ -366,12 +372,12 @@ impl Command {
         matches!(self.purpose(), Purpose::Listed | Purpose::OnDemand)
     }
 
-    pub(crate) fn with_unpriced_clients(self, clients: Vec<Arc<dyn Client>>) -> Self {
-        self.edit(|definition| definition.unpriced_clients = clients)
+    pub(crate) fn served_by(self, agent: SubAgent) -> Self {
+        self.edit(|definition| definition.sub_agent = Some(Arc::new(agent)))
     }
 
-    pub(crate) fn unpriced_clients(&self) -> &[Arc<dyn Client>] {
-        &self.0.unpriced_clients
+    pub(crate) fn sub_agent(&self) -> Option<&SubAgent> {
+        self.0.sub_agent.as_deref()
     }
 
     /// Whether a model can be offered this command.

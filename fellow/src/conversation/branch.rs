@@ -16,6 +16,7 @@ use super::{
 use crate::{error::Error, message::Role, output::CommandOutput};
 
 const LEFT_BEHIND: &str = "the conversation was forked before it had a result";
+const SETTLED: &str = "(it was cut short, and the host found that it took effect)";
 
 impl Conversation {
     /// Copies the whole conversation, pending calls included, to `id` in `store`, and opens the
@@ -181,18 +182,17 @@ fn effects_after(journal: &Journal, cut: usize) -> Vec<SideEffect> {
             (Entry::CallFinished { .. }, Some(node)) if position < cut => {
                 effects.shift_remove(&node.id);
             }
-            (
-                Entry::CallFinished { message, .. }
-                | Entry::OutcomeSupplied {
-                    message: Some(message),
-                    ..
-                },
-                _,
-            ) => {
-                if let Some(effect) = message.call_id().and_then(|id| effects.get_mut(id))
-                    && !journal.facts.calls.unsettled.contains_key(&effect.id)
+            (Entry::CallFinished { message, .. }, Some(node)) => {
+                if let Some(effect) = effects.get_mut(&node.id)
+                    && !journal.facts.calls.unsettled.contains_key(&node.id)
                 {
                     effect.result = Some(message.text().into_owned());
+                }
+            }
+            // The host's words have not passed the hooks, so they cannot be quoted.
+            (Entry::OutcomeSupplied { id, .. }, _) => {
+                if let Some(effect) = effects.get_mut(id) {
+                    effect.result = Some(SETTLED.to_owned());
                 }
             }
             (Entry::Branched { effects: older, .. }, _) if position >= cut => {

@@ -83,6 +83,8 @@ pub(crate) struct CallProgress {
     pub(crate) in_background: bool,
     /// Whether the user has sent a prompt since it was made or, in the background, started.
     pub(crate) is_overtaken: bool,
+    /// Whether the host had let it go on when that prompt came, so that it runs to its end.
+    pub(crate) outlasts_the_prompt: bool,
     /// The overrides of the run that made it, once a later run may be the one to carry it out.
     pub(crate) made_under: Option<Arc<Overrides>>,
 }
@@ -162,6 +164,10 @@ impl CallProgress {
             (_, Some(Wait::Denied { reason })) => CommandOutput::denied(reason),
             (Some(_), _) => CommandOutput::error(format!(
                 "interrupted: the call had started, and was not finished, since {why_not_run}."
+            )),
+            // The host's words have not passed the hooks, so they cannot be quoted.
+            (None, Some(Wait::Supplied(_))) => CommandOutput::error(format!(
+                "the host has given its result, which is not shown, since {why_not_run}."
             )),
             (None, Some(Wait::Asked(_))) => CommandOutput::denied(why_not_run),
             (None, _) => CommandOutput::error(format!("not run: {why_not_run}")),

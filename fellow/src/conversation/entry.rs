@@ -212,6 +212,8 @@ pub(crate) struct Overrides {
     pub(crate) states: Vec<String>,
     #[serde(skip_serializing_if = "ModelSettings::is_empty")]
     pub(crate) settings: ModelSettings,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_cost: Option<f64>,
 }
 
 /// How a run ended.

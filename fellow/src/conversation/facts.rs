@@ -21,8 +21,6 @@ const MAX_CALL_ID_LENGTH: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Facts {
-    /// The header's uid, which copies and forks share.
-    pub(super) origin: String,
     /// What makes idempotency keys unique. A copy or a fork has its own.
     pub(crate) uid: Arc<str>,
     pub(super) version: u64,

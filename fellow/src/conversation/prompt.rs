@@ -135,7 +135,7 @@ impl Facts {
         entries
     }
 
-    /// A call that has started, or that the host has let go on, needs an agent to end it. It stays
+    /// A call that has started, or that the host has decided, needs an agent to end it. It stays
     /// open, and the model reads the prompt after its result.
     fn end_overtaken_calls(&self) -> Vec<Entry> {
         let mut entries = Vec::new();
@@ -149,7 +149,8 @@ impl Facts {
                 });
             }
             let has_begun = state.progress.start.is_some() || !state.children.is_empty();
-            if !has_begun && !self.calls.has_go_ahead(state) {
+            let is_decided = self.calls.has_go_ahead(state) || state.progress.is_denied();
+            if !has_begun && !is_decided {
                 let output = state.progress.excuse(NEW_PROMPT);
                 entries.push(Entry::finished(&state.node.id, output));
             }

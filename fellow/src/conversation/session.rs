@@ -34,12 +34,12 @@ impl Session {
 
     /// Like [`Self::open`], but fails if another conversation has taken this one's id since the
     /// handle was opened.
-    pub(super) async fn open_same(conversation: &Conversation) -> Result<Self, Error> {
+    pub(crate) async fn open_same(conversation: &Conversation) -> Result<Self, Error> {
         let session = Self::acquire(conversation).await?;
         let stored = session.load().await?;
         let is_replaced = stored.as_ref().is_some_and(|stored| {
             let known = conversation.journal();
-            known.stored > 0 && known.facts.origin != stored.facts.origin
+            known.stored > 0 && known.facts.uid != stored.facts.uid
         });
         if is_replaced {
             let message =

@@ -7,11 +7,12 @@ use async_trait::async_trait;
 use super::catalog::Catalog;
 use crate::{
     command::{
-        Command, CommandError, Context, Registry,
+        Command, Context, Registry,
         policy::{Decision, Invocation, Policy},
     },
     config::{CommandList, Config, PolicyEntry, default_policies, unknown_name},
     error::Error,
+    output::CommandError,
     plan,
 };
 

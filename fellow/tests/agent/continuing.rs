@@ -454,3 +454,17 @@ async fn a_success_stays_one_whatever_its_text_becomes() {
         .unwrap();
     assert!(!open(&store).await.history()[2].is_error());
 }
+
+#[tokio::test]
+async fn a_resume_keeps_the_runs_limit_on_cost_unless_the_host_raises_it() {
+    let costly = calls([("look", n(1))]).with_cost(1.0);
+    let client = script().reply(costly).text("Done.");
+    let agent = Agent::builder(client).price("scripted", fellow::Price::per_million(1.0, 1.0));
+    let agent = agent.build().unwrap();
+    let chat = Conversation::new();
+    let first = agent.run("Go.").max_cost(0.5).conversation(&chat);
+    assert_eq!(first.await.unwrap().stop(), Stop::CostLimit);
+    assert_eq!(agent.resume(&chat).await.unwrap().stop(), Stop::CostLimit);
+    let raised = agent.resume(&chat).max_cost(f64::INFINITY);
+    assert_eq!(raised.await.unwrap().text(), "Done.");
+}

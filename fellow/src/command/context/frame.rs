@@ -13,6 +13,7 @@ use tracing::Span;
 use super::{
     nest::{Hold, Nest},
     replay::Replay,
+    rules::Rules,
     scope::Scope,
 };
 use crate::{
@@ -253,8 +254,22 @@ impl Context {
 
     /// The same context, in which these are the commands.
     pub(crate) fn with_registry(&self, registry: &Registry) -> Self {
+        self.with_rules(Rules {
+            registry: registry.clone(),
+            ..self.scope.rules.clone()
+        })
+    }
+
+    /// The same context, under the rules that a sub-agent with these of its own would have here.
+    pub(in crate::command) fn within_agent(&self, own: &Rules) -> Self {
+        let mut rules = own.clone();
+        rules.inherit(&self.scope.rules);
+        self.with_rules(rules)
+    }
+
+    fn with_rules(&self, rules: Rules) -> Self {
         let mut scope = Scope::clone(&self.scope);
-        scope.rules.registry = registry.clone();
+        scope.rules = rules;
         Self {
             scope: Arc::new(scope),
             frame: self.frame.clone(),

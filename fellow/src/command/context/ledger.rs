@@ -50,18 +50,26 @@ impl Ledger {
     }
 
     /// Notes that this call's handler runs, until the guard is dropped.
-    pub(in crate::command) fn note_under_way<'a>(&'a self, id: &'a str) -> impl Drop + 'a {
-        struct UnderWay<'a>(&'a Ledger, &'a str);
-        impl Drop for UnderWay<'_> {
-            fn drop(&mut self) {
-                lock(&self.0.under_way).remove(self.1);
-            }
-        }
+    pub(in crate::command) fn note_under_way(self: &Arc<Self>, id: &str) -> UnderWay {
         lock(&self.under_way).insert(id.to_owned());
-        UnderWay(self, id)
+        UnderWay {
+            ledger: self.clone(),
+            id: id.to_owned(),
+        }
     }
 
     pub(in crate::command) fn is_under_way(&self, id: &str) -> bool {
         lock(&self.under_way).contains(id)
+    }
+}
+
+pub(in crate::command) struct UnderWay {
+    ledger: Arc<Ledger>,
+    id: String,
+}
+
+impl Drop for UnderWay {
+    fn drop(&mut self) {
+        lock(&self.ledger.under_way).remove(&self.id);
     }
 }

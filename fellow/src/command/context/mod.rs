@@ -17,6 +17,7 @@ pub use builder::ContextBuilder;
 pub use frame::Context;
 pub(crate) use frame::MAX_DEPTH;
 pub(crate) use ledger::Ledger;
+pub(super) use ledger::UnderWay;
 pub use memory::Memory;
 pub(crate) use meter::{Limits, Meter};
 pub(crate) use nest::Hold;

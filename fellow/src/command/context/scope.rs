@@ -12,7 +12,7 @@ use crate::{
     error::{Error, ErrorKind},
     event::{Event, nest},
     message::Message,
-    output::CommandOutput,
+    output::Cause,
     sync::lock,
 };
 
@@ -102,12 +102,11 @@ impl Scope {
     }
 
     /// Notes a fatal error, which ends the run even if the command that made the call ignores it.
-    pub(crate) fn end_with(&self, command: &str, output: &CommandOutput) {
-        let text = output.error_message();
+    pub(crate) fn end_with(&self, command: &str, text: &str, cause: Cause) {
         let message = format!("the command `{command}` ended the run: {text}");
         let mut error = Error::new(ErrorKind::Command, message);
-        if let Some(source) = &output.cause.0 {
-            error = error.with_source(source.clone());
+        if let Some(source) = cause.0 {
+            error = error.with_source(source);
         }
         lock(&self.fatal).get_or_insert(error);
     }

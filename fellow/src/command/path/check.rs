@@ -26,6 +26,8 @@ pub(super) struct Checked {
     pub(super) is_for_background: bool,
     /// Whether its arguments are an approver's.
     pub(super) is_edited: bool,
+    /// Whether those get a default that the approver was not shown.
+    pub(super) has_unseen_default: bool,
     pub(super) repeats_unknown_outcome: bool,
     /// Why the approval that it has does not count.
     pub(super) problem: Option<String>,
@@ -77,8 +79,16 @@ pub(super) async fn arguments_and_policies(
     needs.map_err(|error| CommandOutput::error(error.message()))?;
     check_effects(command, context)?;
 
+    let invocation = Invocation::accepted(command, accepted);
+    let has_unseen_default = match &progress.wait {
+        Some(Wait::Approved { shown, .. }) if new_edit.is_some() => {
+            edit::has_unseen_default(&invocation, shown.arguments(), standing)
+        }
+        _ => false,
+    };
     let mut checked = Checked {
-        invocation: Invocation::accepted(command, accepted),
+        invocation,
+        has_unseen_default,
         questions: Vec::new(),
         is_for_background: false,
         is_edited: new_edit.is_some() || progress.edited.is_some(),

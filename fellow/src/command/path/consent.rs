@@ -3,6 +3,7 @@
 use super::{
     check::Checked,
     edit,
+    likeness::are_alike,
     ticket::{Exit, Ticket},
 };
 use crate::{
@@ -54,7 +55,8 @@ pub(super) fn refuse_twin(ticket: &Ticket, call: &Invocation) -> Result<(), Comm
         shown.collect::<Vec<_>>()
     });
     let mut shown = shown.iter().flatten();
-    if ticket.progress.in_background || !shown.any(|other| other.arguments() == call.arguments()) {
+    let has_twin = shown.any(|other| are_alike(other.arguments(), call.arguments()));
+    if ticket.progress.in_background || !has_twin {
         return Ok(());
     }
     Err(CommandOutput::error(
@@ -81,7 +83,7 @@ pub(super) async fn obtain(ticket: &mut Ticket, checked: &Checked) -> Result<Con
 /// Why an approval of the call that was shown does not cover the call as it now stands.
 fn objection(shown: &PendingCall, is_edited: bool, now: &Checked) -> Option<&'static str> {
     let arguments = now.invocation.arguments();
-    if !is_edited && shown.arguments() != arguments {
+    if now.has_unseen_default || !is_edited && shown.arguments() != arguments {
         return Some("its arguments or their defaults have changed since it was approved");
     }
     // A question that quotes the arguments is the same question when it quotes the approver's own.
@@ -143,12 +145,13 @@ async fn ask(
         by,
         arguments: arguments.clone(),
     })?;
-    if arguments.is_none() {
-        return Ok(Consent::Given);
-    }
+    let consent = match arguments {
+        None => Consent::Given,
+        Some(_) => Consent::ForOtherArguments,
+    };
     ticket.progress.edited = question.edited;
     ticket.progress.wait = Some(Wait::Approved { shown, arguments });
-    Ok(Consent::ForOtherArguments)
+    Ok(consent)
 }
 
 pub(super) fn question_about(ticket: &Ticket, checked: &Checked) -> Question {

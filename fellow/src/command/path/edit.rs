@@ -2,14 +2,13 @@
 
 use serde_json::Value;
 
-use crate::message::Call;
+use crate::{command::policy::Invocation, message::Call};
 
 /// The edited arguments, less each default that was shown and has come back unchanged.
 ///
 /// A default is shown as the handler holds it, which need not be how a caller would write it.
 pub(super) fn without_shown_defaults(edited: &str, shown: &Value, written: &str) -> String {
-    let written = Call::new("", "", written);
-    let written = serde_json::from_str(written.arguments()).unwrap_or(Value::Null);
+    let written = as_object(written);
     let Ok(mut arguments) = serde_json::from_str::<Value>(edited) else {
         return edited.to_owned();
     };
@@ -17,6 +16,11 @@ pub(super) fn without_shown_defaults(edited: &str, shown: &Value, written: &str)
         return edited.to_owned();
     }
     arguments.to_string()
+}
+
+fn as_object(arguments: &str) -> Value {
+    let call = Call::new("", "", arguments);
+    serde_json::from_str(call.arguments()).unwrap_or(Value::Null)
 }
 
 /// Says whether it dropped any.
@@ -42,6 +46,28 @@ fn drop_defaults(edited: &mut Value, shown: &Value, written: &Value) -> bool {
         _ => {}
     }
     dropped_any
+}
+
+/// Whether a field that neither the caller nor the approver wrote now has a default other than the
+/// one that was shown.
+pub(super) fn has_unseen_default(call: &Invocation, shown: &Value, written: &str) -> bool {
+    let edited = as_object(call.json());
+    adds_default(call.arguments(), &edited, shown, &as_object(written))
+}
+
+fn adds_default(now: &Value, edited: &Value, shown: &Value, written: &Value) -> bool {
+    match (now, shown) {
+        (Value::Object(fields), Value::Object(_)) => {
+            fields.iter().any(|(key, value)| match edited.get(key) {
+                Some(edited) => adds_default(value, edited, &shown[key], &written[key]),
+                None => written.get(key).is_none() && shown[key] != *value,
+            })
+        }
+        (Value::Array(items), _) => items.iter().enumerate().any(|(index, item)| {
+            adds_default(item, &edited[index], &shown[index], &written[index])
+        }),
+        _ => false,
+    }
 }
 
 /// The questions as they would read if they quoted the edited arguments in place of those shown.

@@ -7,11 +7,15 @@ mod consent;
 mod edit;
 mod execute;
 mod finish;
+mod likeness;
 mod nested;
+mod present;
 mod recover;
 mod stages;
 mod ticket;
+mod withdraw;
 mod worker;
 
-pub(crate) use finish::{present, report};
+pub(crate) use present::present;
 pub(crate) use stages::{ask_ahead, take};
+pub(crate) use withdraw::report;

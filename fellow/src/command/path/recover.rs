@@ -2,6 +2,7 @@
 
 use super::{
     check::Checked,
+    likeness::are_alike,
     ticket::{Exit, Ticket},
     worker,
 };
@@ -31,7 +32,7 @@ pub(super) fn did_not_happen() -> CommandOutput {
 
 /// Ends a call that an earlier run left, unless it may go on. Says whether it goes on only because
 /// it was found to have had no effect.
-pub(super) async fn take_up(ticket: &Ticket) -> Result<bool, Exit> {
+pub(super) async fn take_up(ticket: &mut Ticket) -> Result<bool, Exit> {
     let registry = &ticket.context.scope().rules.registry;
     if let Some(start) = &ticket.progress.start {
         let command = registry.get(ticket.node.call().intended_name());
@@ -41,7 +42,10 @@ pub(super) async fn take_up(ticket: &Ticket) -> Result<bool, Exit> {
                 None => Finding::Unknown,
             };
             return match finding {
-                Finding::DidNotHappen if !is_overtaken(ticket) => Ok(true),
+                Finding::DidNotHappen if !is_overtaken(ticket) => {
+                    ticket.start_afresh()?;
+                    Ok(true)
+                }
                 Finding::DidNotHappen => Err(did_not_happen().into()),
                 Finding::Happened(output) => Err(output.into()),
                 Finding::Unknown => {
@@ -66,6 +70,9 @@ fn may_run_again(command: &Command, start: &Start) -> bool {
 
 /// Whether the host has approved something in an overtaken call, or has been asked since.
 fn is_still_wanted(ticket: &Ticket) -> bool {
+    if ticket.progress.outlasts_the_prompt {
+        return true;
+    }
     let wanted = ticket.context.recorded(|state, facts| {
         let mut open = facts.calls.open_below(state).into_iter().chain([state]);
         facts.calls.has_go_ahead(state) || open.any(|call| call.progress.pending().is_some())
@@ -100,14 +107,14 @@ pub(super) async fn reconcile(
     let Some(find) = &command.0.reconcile else {
         return Ok(Finding::Unknown);
     };
-    let id = &call.node.id;
-    if worker::is_straggling(context, id) || context.scope().ledger.is_under_way(id) {
+    let key = call.idempotency_key();
+    if worker::is_straggling(&key) || context.scope().ledger.is_under_way(&call.node.id) {
         return Ok(Finding::Unknown);
     }
     let Ok(accepted) = command.reader().read(call.arguments()) else {
         return Ok(Finding::Unknown);
     };
-    let context = context.for_reconcile(command, &call.node, call.idempotency_key());
+    let context = context.for_reconcile(command, &call.node, key);
     let _cancel = context.token().drop_guard_ref();
     let finding = host_code(async { find(accepted.input, context.clone()).await });
     let problem = tokio::select! {
@@ -134,7 +141,7 @@ pub(super) async fn guard_repeat(
     checked: &mut Checked,
 ) -> Result<Option<String>, Exit> {
     ticket.replaces.clear();
-    let mut key = None;
+    let mut key = ticket.inherited_key.clone();
     for earlier in unsettled_twins(ticket, &checked.invocation) {
         let command = checked.invocation.command();
         match Box::pin(reconcile(&earlier, command, &ticket.context)).await? {
@@ -188,7 +195,10 @@ fn unsettled_twins(ticket: &Ticket, call: &Invocation) -> Vec<Unsettled> {
         let read = || command.reader().read(other.arguments());
         is_other
             && read().is_ok_and(|read| {
-                Invocation::accepted(command, read).arguments() == call.arguments()
+                are_alike(
+                    Invocation::accepted(command, read).arguments(),
+                    call.arguments(),
+                )
             })
     });
     twins

@@ -65,14 +65,16 @@ async fn carry_out(ticket: &mut Ticket) -> Result<CommandOutput, Exit> {
         if !output.is_outcome_unknown() {
             return Ok(output);
         }
+        ticket.under_way = None;
         match recover::reconcile_own(ticket, &command).await? {
             Finding::Happened(output) => return Ok(output),
             Finding::Unknown => return Ok(output),
             Finding::DidNotHappen if is_rerun || recover::is_overtaken(ticket) => {
                 return Ok(recover::did_not_happen());
             }
-            Finding::DidNotHappen => is_rerun = true,
+            Finding::DidNotHappen => ticket.start_afresh()?,
         }
+        is_rerun = true;
     }
 }
 
@@ -114,20 +116,13 @@ async fn run(
     key: Option<String>,
 ) -> Result<CommandOutput, Hold> {
     let command = invocation.command().clone();
-    let ledger = ticket.context.scope().ledger.clone();
-    let node = ticket.node.clone();
-    let has_effects = !command.is_read_only();
-    let _under_way = if has_effects {
-        Some(ledger.note_under_way(&node.id))
-    } else {
-        None
-    };
-
     ticket.check_may_begin()?;
-    if has_effects {
-        record_start(ticket, &invocation, key.clone()).await?;
-    } else {
+    if command.is_read_only() {
         ticket.flush().await?;
+    } else {
+        let ledger = &ticket.context.scope().ledger;
+        ticket.under_way = Some(ledger.note_under_way(&ticket.node.id));
+        record_start(ticket, &invocation, key.clone()).await?;
     }
     let context = ticket.context.for_handler(&command, key);
     let ran = execute(&command, invocation.into_input(), &context).await;
@@ -137,10 +132,13 @@ async fn run(
     let is_left_to_the_next_run = can_run_again || command.0.reconcile.is_some();
     match ran {
         Ran::Returned(output) => Ok(output),
-        Ran::Parked(hold) => Err(hold),
+        Ran::Parked(Hold::Waits) => Err(Hold::Waits),
+        Ran::Parked(_) => Err(Hold::Interrupted),
         Ran::TimedOut(text) if can_run_again => Ok(CommandOutput::error(text)),
         Ran::TimedOut(text) => Ok(CommandOutput::failed(Failure::Unknown, text)),
-        Ran::Cancelled(_) if command.is_resumable() => Err(Hold::Stopped),
+        Ran::Cancelled(_) if command.is_resumable() || has_open_calls(ticket) => {
+            Err(Hold::Interrupted)
+        }
         Ran::Cancelled(Some(output)) if !output.is_error() => Ok(output),
         // A handler that gives up because it was cancelled may have done part of its work.
         Ran::Cancelled(Some(mut output)) if !is_left_to_the_next_run => {
@@ -149,6 +147,15 @@ async fn run(
         }
         Ran::Cancelled(_) => Err(Hold::Interrupted),
     }
+}
+
+/// Whether a call that its handler made has started, and has no result.
+fn has_open_calls(ticket: &Ticket) -> bool {
+    let found = ticket.context.recorded(|state, facts| {
+        let open = facts.calls.open_below(state);
+        open.iter().any(|call| call.progress.start.is_some())
+    });
+    found.unwrap_or(false)
 }
 
 /// Makes "call started" durable. Only then may a handler with side effects run.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    command::context::{Context, Hold},
+    command::context::{Context, Hold, UnderWay},
     conversation::{CallNode, CallProgress, Caller, Entry, NamedCall},
     output::CommandOutput,
 };
@@ -37,6 +37,10 @@ pub(super) struct Ticket {
     pub(super) is_answered_by_earlier_call: bool,
     /// Whether its handler has run to its end in this run.
     pub(super) has_returned: bool,
+    /// The earlier call's idempotency key with which it had started, if it starts afresh.
+    pub(super) inherited_key: Option<String>,
+    /// Set from its start until its result is recorded, or turns out to be unknown.
+    pub(super) under_way: Option<UnderWay>,
 }
 
 impl Ticket {
@@ -50,6 +54,8 @@ impl Ticket {
             replaces: Vec::new(),
             is_answered_by_earlier_call: false,
             has_returned: false,
+            inherited_key: None,
+            under_way: None,
         }
     }
 
@@ -79,6 +85,13 @@ impl Ticket {
         let writer = &self.context.scope().ledger.writer;
         let added = writer.add_within(above, None, Entry::CallMade { id, parent, call });
         added.map_err(|_| Hold::Stopped)
+    }
+
+    /// Takes back the start of a call that had no effect, so that it needs its consent as any other.
+    pub(super) fn start_afresh(&mut self) -> Result<(), Hold> {
+        self.inherited_key = self.progress.start.take().and_then(|start| start.key);
+        let id = self.id();
+        self.context.record(|| Entry::CallNotStarted { id })
     }
 
     /// Lets a stream's reader see what came before, and cancel.

@@ -26,7 +26,7 @@ static STRAGGLERS: Mutex<Vec<Straggler>> = Mutex::new(Vec::new());
 
 struct Straggler {
     conversation: Arc<str>,
-    call_id: String,
+    idempotency_key: String,
     command: String,
     running: Weak<()>,
 }
@@ -35,21 +35,19 @@ type Handled = Result<CommandOutput, CommandError>;
 
 /// The name of a command that still runs in this context's conversation, past its call's end.
 pub(super) fn any_straggler(context: &Context) -> Option<String> {
-    find_straggler(context, |_| true)
+    find_straggler(|straggler| straggler.conversation == context.scope().lineage)
 }
 
-pub(super) fn is_straggling(context: &Context, call_id: &str) -> bool {
-    find_straggler(context, |straggler| straggler.call_id == call_id).is_some()
+/// A copy of a conversation has the same key for the call, so it gets the same answer.
+pub(super) fn is_straggling(idempotency_key: &str) -> bool {
+    find_straggler(|straggler| straggler.idempotency_key == idempotency_key).is_some()
 }
 
-fn find_straggler(context: &Context, is_wanted: impl Fn(&Straggler) -> bool) -> Option<String> {
+fn find_straggler(is_wanted: impl Fn(&Straggler) -> bool) -> Option<String> {
     let mut stragglers = lock(&STRAGGLERS);
     stragglers.retain(|straggler| straggler.running.strong_count() > 0);
-    let lineage = &context.scope().lineage;
-    let mut own = stragglers
-        .iter()
-        .filter(|straggler| straggler.conversation == *lineage);
-    Some(own.find(|straggler| is_wanted(straggler))?.command.clone())
+    let found = stragglers.iter().find(|straggler| is_wanted(straggler))?;
+    Some(found.command.clone())
 }
 
 /// Gives the message of a panic as the error.
@@ -113,7 +111,7 @@ impl Drop for Watch<'_> {
         let command = self.context.node().map_or("", |node| node.call().name());
         lock(&STRAGGLERS).push(Straggler {
             conversation: self.context.scope().lineage.clone(),
-            call_id: self.context.call_id().to_owned(),
+            idempotency_key: self.context.idempotency_key(),
             command: command.to_owned(),
             running: self.running.clone(),
         });

@@ -54,7 +54,6 @@ impl Constraint {
             "multipleOf" if value.as_f64()? > 0.0 => {
                 return Some(Self::MultipleOf(value.as_number()?.into()));
             }
-            "pattern" => return Pattern::simple(value.as_str()?).map(Self::Pattern),
             "uniqueItems" if value == true => return Some(Self::UniqueItems),
             _ => return None,
         };

@@ -31,6 +31,8 @@ pub(super) enum Origin {
 pub(in crate::command) struct Graph {
     pub(super) nodes: Vec<Node>,
     pub(super) origin: Origin,
+    /// Why a pattern in it cannot be enforced.
+    pub(super) flaw: Option<String>,
 }
 
 pub(super) struct Node {
@@ -63,6 +65,7 @@ struct Compiler<'a> {
     origin: Origin,
     found: Vec<&'a Value>,
     ids: HashMap<*const Value, Id>,
+    flaw: Option<String>,
 }
 
 impl Graph {
@@ -72,13 +75,19 @@ impl Graph {
             origin,
             found: Vec::new(),
             ids: HashMap::new(),
+            flaw: None,
         };
         compiler.id(root);
         let mut nodes = Vec::new();
         while let Some(schema) = compiler.found.get(nodes.len()) {
             nodes.push(compiler.node(schema));
         }
-        Self { nodes, origin }
+        let flaw = compiler.flaw;
+        Self {
+            nodes,
+            origin,
+            flaw,
+        }
     }
 }
 
@@ -104,6 +113,16 @@ impl<'a> Compiler<'a> {
         named
             .map(|(name, schema)| (name.clone(), self.id(schema)))
             .collect()
+    }
+
+    fn pattern(&mut self, source: &str) -> Option<Pattern> {
+        match Pattern::new(source) {
+            Ok(pattern) => Some(pattern),
+            Err(flaw) => {
+                self.flaw.get_or_insert(flaw);
+                None
+            }
+        }
     }
 
     fn node(&mut self, schema: &'a Value) -> Node {
@@ -156,8 +175,12 @@ impl<'a> Compiler<'a> {
                 }
                 "patternProperties" => {
                     let patterned = self.named(value).into_iter();
-                    node.patterned_fields =
-                        patterned.map(|(p, id)| (Pattern::simple(&p), id)).collect();
+                    let compiled = patterned.map(|(source, id)| (self.pattern(&source), id));
+                    node.patterned_fields = compiled.collect();
+                }
+                "pattern" => {
+                    let pattern = value.as_str().and_then(|source| self.pattern(source));
+                    node.constraints.extend(pattern.map(Constraint::Pattern));
                 }
                 "additionalProperties" | "unevaluatedProperties" => {
                     node.other_fields = Some(self.id(value));

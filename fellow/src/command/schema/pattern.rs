@@ -176,36 +176,37 @@ fn ranges_of(escaped: &str) -> Option<&'static str> {
     })
 }
 
-type Matcher = dyn Fn(&str) -> bool + Send + Sync;
-
-/// A compiled pattern, whichever engine runs it.
+/// A compiled pattern.
 pub(super) struct Pattern {
     pub(super) source: String,
-    matcher: Box<Matcher>,
+    regex: Regex,
+}
+
+enum Regex {
+    /// It is quick to compile and takes long repetitions, but has no look-around, backreferences or
+    /// Unicode classes.
+    Small(regex_lite::Regex),
+    Full(fancy_regex::Regex),
 }
 
 impl Pattern {
-    /// With the small engine, which is all that a program without foreign schemas links. `None` if
-    /// the pattern needs more: look-around, backreferences or Unicode classes.
-    pub(super) fn simple(source: &str) -> Option<Self> {
-        let regex = regex_lite::Regex::new(&respell(source).text).ok()?;
-        Some(Self {
-            source: source.to_owned(),
-            matcher: Box::new(move |text| regex.is_match(text)),
-        })
+    pub(super) fn new(source: &str) -> Result<Self, String> {
+        let respelled = respell(source).text;
+        let regex = match regex_lite::Regex::new(&respelled) {
+            Ok(small) => Regex::Small(small),
+            Err(_) => fancy_regex::Regex::new(&respelled)
+                .map(Regex::Full)
+                .map_err(|error| format!("the pattern {source} cannot be read: {error}"))?,
+        };
+        let source = source.to_owned();
+        Ok(Self { source, regex })
     }
 
-    /// A text that takes this engine too many steps does not match.
-    pub(super) fn backtracking(source: &str) -> Result<Self, String> {
-        let regex = fancy_regex::Regex::new(&respell(source).text)
-            .map_err(|error| format!("the pattern {source} cannot be read: {error}"))?;
-        Ok(Self {
-            source: source.to_owned(),
-            matcher: Box::new(move |text| regex.is_match(text).unwrap_or(false)),
-        })
-    }
-
+    /// A text that takes too many steps of backtracking does not match.
     pub(super) fn is_match(&self, text: &str) -> bool {
-        (self.matcher)(text)
+        match &self.regex {
+            Regex::Small(regex) => regex.is_match(text),
+            Regex::Full(regex) => regex.is_match(text).unwrap_or(false),
+        }
     }
 }

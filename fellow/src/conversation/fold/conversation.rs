@@ -27,7 +27,6 @@ impl Facts {
             }
             Entry::Conversation { version, uid } => {
                 self.version = *version;
-                self.origin.clone_from(uid);
                 self.uid = uid.as_str().into();
                 self.created_at = record.time;
             }

@@ -112,8 +112,11 @@ impl Facts {
         }
         let ids = self.root.turn().into_iter();
         for id in ids.flat_map(|turn| turn.unfinished()) {
+            let call = self.calls.get(id);
+            let has_go_ahead = call.is_some_and(|call| self.calls.has_go_ahead(call));
             if let Some(state) = self.calls.states.get_mut(id) {
                 let progress = &mut state.progress;
+                progress.outlasts_the_prompt = has_go_ahead;
                 progress.is_overtaken = true;
                 progress
                     .made_under

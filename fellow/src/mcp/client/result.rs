@@ -5,8 +5,8 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
 use crate::{
-    command::{CommandOutput, IntoOutput},
     message::{Image, Part, arguments::is_sparse_enough},
+    output::{CommandOutput, IntoOutput},
 };
 
 const SHOWN_IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];

@@ -13,9 +13,10 @@ use tracing::Instrument;
 use super::caller::Sender;
 use crate::{
     Progress,
-    command::{Clock, CommandOutput, Context, Registry, policy::Approval},
+    command::{Clock, Context, Registry, policy::Approval},
     conversation::PendingCall,
     message::arguments::parse_arguments,
+    output::CommandOutput,
 };
 
 const MAX_UNSENT_PROGRESS: usize = 256;

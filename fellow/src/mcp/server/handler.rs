@@ -24,8 +24,9 @@ use super::{
 };
 use crate::{
     Progress,
-    command::{Command, CommandOutput, Context, ContextBuilder, Registry},
+    command::{Command, Context, ContextBuilder, Registry},
     message::Image,
+    output::CommandOutput,
 };
 
 /// The key of the one question in an `input_required` result.

@@ -359,3 +359,26 @@ async fn a_unit_struct_is_an_input_without_fields() {
     assert_eq!(got::<Unit>("{}").await, "Unit");
     assert_has(&got::<Unit>(r#"{"a": 1}"#).await, &["unknown field"]);
 }
+
+#[tokio::test]
+async fn every_pattern_is_enforced_or_else_the_agent_is_not_built() {
+    #[fellow::input]
+    #[derive(Debug)]
+    struct Name {
+        #[schemars(pattern(r"^(?!admin)\p{L}+$"))]
+        name: String,
+    }
+    assert_has(&got::<Name>(json!({"name": "Zoë"})).await, &["Name {"]);
+    for name in ["../1", "admin"] {
+        assert_has(&got::<Name>(json!({ "name": name })).await, &["[ERROR]"]);
+    }
+
+    #[fellow::input]
+    #[derive(Debug)]
+    struct Unreadable {
+        #[schemars(pattern("^(a"))]
+        name: String,
+    }
+    let agent = Agent::builder(script()).commands(showing::<Unreadable>());
+    assert_has(agent.build().unwrap_err().message(), &["`it`", "^(a"]);
+}

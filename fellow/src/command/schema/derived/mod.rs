@@ -50,7 +50,10 @@ impl DerivedSchema {
     }
 
     pub(in crate::command) fn portable(&self) -> Result<Value, String> {
-        portable(&self.source, Origin::Derived)
+        match &self.graph.flaw {
+            Some(flaw) => Err(flaw.clone()),
+            None => portable(&self.source, Origin::Derived),
+        }
     }
 
     pub(in crate::command) fn validate(&self, value: &Tree) -> Result<(), Problems> {

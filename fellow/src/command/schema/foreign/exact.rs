@@ -113,7 +113,7 @@ impl Check {
         let mut constraints = Vec::new();
         for (keyword, value) in &keywords {
             constraints.extend(match value {
-                Value::String(source) => Some(Constraint::Pattern(Pattern::backtracking(source)?)),
+                Value::String(source) => Some(Constraint::Pattern(Pattern::new(source)?)),
                 number => Constraint::parse(keyword, number),
             });
         }
