@@ -145,14 +145,15 @@ fn offer_null_if_it_differs(field: &mut Field) {
     }
 }
 
+/// schemars runs no `transform` on a flattened field, so the mark comes with another type.
 fn mark_flattened_option(field: &mut Field) {
     if has_word(&field.attrs, "serde", &["flatten"])
-        && argument_of(&field.ty, "Option").is_some()
-        && let Some(name) = field.ident.as_ref().map(Ident::to_string)
+        && !is_read_otherwise(&field.attrs)
+        && let Some(inner) = argument_of(&field.ty, "Option")
     {
         let private = support(Span::call_site());
-        let marker = parse_quote!(#[schemars(transform = #private::flattened_from(#name))]);
-        field.attrs.push(marker);
+        let marked = quote!(::core::option::Option<#private::Flattened<#inner>>).to_string();
+        field.attrs.push(parse_quote!(#[schemars(with = #marked)]));
     }
 }
 

@@ -22,12 +22,10 @@ pub(crate) use context::{
     Hold, Host, Ledger, Limits, MAX_DEPTH, Meter, Rules, Scope, whole_answer,
 };
 pub use definition::Command;
-use definition::Work;
 pub(crate) use definition::{Purpose, SubAgent};
 pub use hook::{Draft, Hook, NextRequest, Verdict};
 pub(crate) use host_code::{host_code, panic_message};
 pub use input::CommandInput;
 pub(crate) use input::{Accepted, AnswerReader, Input};
 pub use registry::Registry;
-use state::Need;
 pub use state::State;

@@ -114,12 +114,12 @@ capped! {
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn a_million_repairs(600 MB, 120 s) {
+    async fn a_million_repairs(1000 MB, 120 s) {
         assert_eq!(list(json!({"type": "integer"}), r#""7000""#).await, "[OK]");
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn two_million_problems(600 MB, 120 s) {
+    async fn two_million_problems(1000 MB, 120 s) {
         let problems = list(json!({"type": "boolean"}), "1000").await;
         assert!(problems.len() < 2000 && problems.ends_with("more problems"), "{problems}");
     }

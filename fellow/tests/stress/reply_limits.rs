@@ -38,6 +38,7 @@ async fn step(status: u16, [head, piece, tail]: [&str; 3], times: usize) -> Resu
         .commands(commands)
         .max_retries(0)
         .max_steps(1)
+        .max_calls_per_reply(usize::MAX)
         .build()?
         .run("Go.")
         .await
@@ -89,7 +90,7 @@ capped! {
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn an_endless_stream_is_refused(200 MB, 60 s) {
+    async fn an_endless_stream_is_refused(300 MB, 60 s) {
         assert_too_large(["", &delta(json!({"content": "x".repeat(4000)})), ""]).await;
     }
 

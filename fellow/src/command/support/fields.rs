@@ -59,13 +59,22 @@ impl<T: SchemaBehindFeature> JsonSchema for Described<T> {
 }
 
 /// Marks the fields of one flattened `Option`, which the schema would mix with those of another.
-pub fn flattened_from(option: &'static str) -> impl FnMut(&mut Schema) {
-    move |schema| {
+#[derive(Debug)]
+pub struct Flattened<T>(PhantomData<T>);
+
+impl<T: JsonSchema> JsonSchema for Flattened<T> {
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = T::json_schema(generator);
         let fields = schema.get_mut("properties").and_then(Value::as_object_mut);
         for (_, field) in fields.into_iter().flatten() {
             if let Value::Object(keywords) = field {
-                keywords.insert(FLATTENED_FROM.to_owned(), option.into());
+                keywords.insert(FLATTENED_FROM.to_owned(), T::schema_id().into());
             }
         }
+        schema
     }
 }

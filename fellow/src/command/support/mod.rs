@@ -11,13 +11,17 @@ pub use fellow_macros::listed_command;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use fields::{Described, field, flattened_from};
+pub use fields::{Described, Flattened, field};
 pub use reconcile::{call_by_types, finding};
 
 use super::{
-    Command, CommandError, CommandInput, CommandOutput, Context, Input, IntoOutput, Need, State,
-    Work, registry::Registry,
+    context::Context,
+    definition::{Command, Work},
+    input::{CommandInput, Input},
+    registry::Registry,
+    state::{Need, State},
 };
+use crate::output::{CommandError, CommandOutput, IntoOutput};
 
 type Handled = Result<CommandOutput, CommandError>;
 
