@@ -153,7 +153,10 @@ fn mark_flattened_option(field: &mut Field) {
     {
         let private = support(Span::call_site());
         let marked = quote!(::core::option::Option<#private::Flattened<#inner>>).to_string();
-        field.attrs.push(parse_quote!(#[schemars(with = #marked)]));
+        // `$crate` does not survive in a string.
+        if !marked.contains('$') {
+            field.attrs.push(parse_quote!(#[schemars(with = #marked)]));
+        }
     }
 }
 

@@ -195,7 +195,12 @@ impl<T> Run<T> {
     pub fn max_cost(mut self, dollars: f64) -> Self {
         self.options.settings().limits.max_cost = Some(dollars);
         // JSON has no infinity.
-        self.options.overrides.max_cost = Some(dollars.min(f64::MAX).max(0.0));
+        let recorded = if dollars.is_finite() {
+            dollars
+        } else {
+            f64::MAX
+        };
+        self.options.overrides.max_cost = Some(recorded);
         self
     }
 

@@ -26,6 +26,6 @@ pub(crate) use definition::{Purpose, SubAgent};
 pub use hook::{Draft, Hook, NextRequest, Verdict};
 pub(crate) use host_code::{host_code, panic_message};
 pub use input::CommandInput;
-pub(crate) use input::{Accepted, AnswerReader, Input};
+pub(crate) use input::{Accepted, AnswerReader};
 pub use registry::Registry;
 pub use state::State;
