@@ -53,10 +53,6 @@ impl Scrubber {
         }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.spellings.is_empty()
-    }
-
     /// The text with [`HIDDEN`] in place of each secret. Shorten a text only after this, so that no
     /// secret is cut in two.
     pub(crate) fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {

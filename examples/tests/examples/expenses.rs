@@ -11,7 +11,7 @@ use crate::{
 
 fn recording(day: &str, amount: serde_json::Value) -> Script {
     let expense = json!({"day": day, "amount": amount, "purpose": "lunch"});
-    Script::call("record_expense", &expense.to_string())
+    Script::call("record_expense", expense.to_string())
 }
 
 #[tokio::test]

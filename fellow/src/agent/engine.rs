@@ -1,6 +1,10 @@
 //! Carries out a run, whether it is awaited, streamed or spawned.
 
-use std::{future::pending, pin::pin, sync::Arc};
+use std::{
+    future::pending,
+    pin::pin,
+    sync::{Arc, OnceLock},
+};
 
 use futures_util::future::{BoxFuture, select_all};
 use tracing::Instrument;
@@ -23,7 +27,8 @@ use crate::{
 struct Engine<'a> {
     control: &'a Control,
     feed: Option<Arc<Feed>>,
-    meter: Arc<Meter>,
+    /// Set once the run's limits are known.
+    meter: OnceLock<Arc<Meter>>,
     conversation: Conversation,
 }
 
@@ -40,7 +45,7 @@ pub(super) async fn run(
         conversation.id(),
     );
     let engine = Engine {
-        meter: Meter::new(settings.limits.clone(), &conversation, None, None),
+        meter: OnceLock::new(),
         control,
         feed,
         conversation,
@@ -50,7 +55,8 @@ pub(super) async fn run(
     let ended = engine.in_session(options).instrument(span.clone()).await;
     cancel_if_dropped.disarm();
 
-    let usage = engine.meter.spent().total;
+    let usage = engine.meter.get().map(|meter| meter.spent().total);
+    let usage = usage.unwrap_or_default();
     let unrecorded = control.close_steering();
     trace::record_usage(&span, usage);
     ended.map_err(|error| {
@@ -134,7 +140,9 @@ impl Engine<'_> {
         let settings = options.settings;
         let model = Model::new(&settings);
         let rules = settings.rules.clone();
-        let scope = Scope::new(rules, Arc::new(ledger), model.clone(), self.meter.clone());
+        let new_meter = || Meter::new(settings.limits.clone(), &self.conversation, None, None);
+        let meter = self.meter.get_or_init(new_meter).clone();
+        let scope = Scope::new(rules, Arc::new(ledger), model.clone(), meter);
         let context = Context::for_run(scope, self.control.cancel.clone(), None);
 
         let mut driver = Driver::new(settings, model, context);

@@ -74,7 +74,8 @@ async fn every_failure_goes_back_to_the_model_and_the_run_goes_on() {
     let scripts: Vec<_> = failing
         .chain([Script::call("pay", n(1)), Script::text("Paid.")])
         .collect();
-    let (server, effects) = (Server::start(scripts).await, Effects::default());
+    let server = Server::start(scripts).await;
+    let effects = Effects::default();
     let agent = clerk(server.builder().build().unwrap(), &effects).commands(commands![misbehave]);
 
     let outcome = agent.build().unwrap().run("Pay.").await.unwrap();
@@ -192,10 +193,8 @@ async fn a_run_sends_the_same_bytes_as_a_fresh_request_through_images_compaction
         shot(),
         Script::new(401, ""),
     ];
-    let (first, second) = (
-        Server::start(first).await,
-        Server::start([Script::text("Done.")]).await,
-    );
+    let first = Server::start(first).await;
+    let second = Server::start([Script::text("Done.")]).await;
     let other = second.builder().temperature(0.5).build().unwrap();
     let image = Image::new("image/png", [1]);
     let shot = Command::from_schema("shot", "Shoots.", json!({}), move |_, ctx| {
@@ -213,7 +212,8 @@ async fn a_run_sends_the_same_bytes_as_a_fresh_request_through_images_compaction
         .await
         .unwrap();
 
-    let (messages, instructions) = (outcome.conversation().messages(), Message::system("Shoot."));
+    let messages = outcome.conversation().messages();
+    let instructions = Message::system("Shoot.");
     let commands = [shot.spec().clone()];
     let request = Request::new(&messages[..messages.len() - 1]);
     for (client, server) in [(chat, first), (other, second)] {

@@ -205,7 +205,8 @@ async fn every_bfcl_tool_registers_and_every_valid_gold_call_arrives() {
             let got = call(&registry, &case.right_tool, &sent).await;
             let is_valid = is_valid(as_json_schema(&tool["parameters"]), &sent);
             *(if is_valid { &mut valid } else { &mut invalid }) += 1;
-            assert_eq!(got == sent.to_string(), is_valid, "{sent}: {got}");
+            let sent = sent.to_string();
+            assert_eq!(got == sent, is_valid, "{sent}: {got}");
         }
     }
     println!("{valid} valid gold calls arrived unchanged; {invalid} break their own schema");
