@@ -192,6 +192,10 @@ pub use providers::{Api, OpenAi, OpenAiBuilder};
 #[cfg(feature = "gemini")]
 pub use providers::{Gemini, GeminiBuilder};
 #[cfg(feature = "transport")]
+#[cfg_attr(
+    docsrs,
+    doc(cfg(any(feature = "openai", feature = "anthropic", feature = "gemini")))
+)]
 pub use providers::{Provider, client_for};
 #[cfg(feature = "yaml")]
 pub use yaml::Catalog;

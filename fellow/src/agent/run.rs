@@ -27,9 +27,10 @@ use crate::{
 /// A run that has not started. Await it for the [`Outcome`], [`stream`](Self::stream) it, or
 /// [`spawn`](Self::spawn) it.
 ///
-/// What you set here holds for this run alone. Its subset of commands, instructions and model
-/// settings are recorded, and hold for a resume too. Dropping a run that is being awaited cancels
-/// its calls, and leaves the conversation as a crash would: [`Agent::resume`] goes on from there.
+/// What you set here holds for this run alone. Its subset of commands, instructions, model settings
+/// and limit on cost are recorded, and hold for a resume too. Dropping a run that is being awaited
+/// cancels its calls, and leaves the conversation as a crash would: [`Agent::resume`] goes on from
+/// there.
 ///
 /// ```
 /// # use fellow::{Agent, Conversation, testing::ScriptedClient};
