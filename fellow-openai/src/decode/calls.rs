@@ -1,6 +1,6 @@
 //! Sorts the pieces of Chat tool calls into calls, whatever the server makes of `index` and `id`.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
@@ -27,8 +27,8 @@ impl Piece<'_> {
 #[derive(Debug, Default)]
 pub(super) struct Calls {
     drafts: Vec<Draft>,
-    by_index: HashMap<i64, usize>,
-    by_id: HashMap<String, usize>,
+    by_index: BTreeMap<i64, usize>,
+    by_id: BTreeMap<String, usize>,
 }
 
 #[derive(Debug, Default)]

@@ -39,25 +39,31 @@ pub enum ToolChoice<'a> {
 }
 
 impl Settings<'_> {
-    /// An object in which null stands for a field that is not sent.
+    /// The fields that are sent, as an object.
     pub fn fields(&self, protocol: Protocol) -> Value {
-        let mut fields = json!({"stream": self.stream, "temperature": self.temperature});
+        let mut fields = json!({"stream": self.stream});
+        if let Some(temperature) = self.temperature {
+            fields["temperature"] = temperature.into();
+        }
+        if let Some(tokens) = self.max_tokens {
+            let name = match protocol {
+                Protocol::Chat if self.max_completion_tokens => "max_completion_tokens",
+                Protocol::Chat => "max_tokens",
+                Protocol::Responses => "max_output_tokens",
+            };
+            fields[name] = tokens.into();
+        }
         match protocol {
             Protocol::Chat => {
-                let limit = if self.max_completion_tokens {
-                    "max_completion_tokens"
-                } else {
-                    "max_tokens"
-                };
-                fields[limit] = self.max_tokens.into();
-                fields["reasoning_effort"] = self.reasoning_effort.into();
+                if let Some(effort) = self.reasoning_effort {
+                    fields["reasoning_effort"] = effort.into();
+                }
                 if self.stream && self.ask_for_usage {
                     fields["stream_options"] = json!({"include_usage": true});
                 }
             }
             Protocol::Responses => {
                 fields["store"] = false.into();
-                fields["max_output_tokens"] = self.max_tokens.into();
                 if let Some(effort) = self.reasoning_effort {
                     fields["reasoning"] = json!({"effort": effort});
                 }

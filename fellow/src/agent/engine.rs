@@ -116,7 +116,7 @@ impl Engine<'_> {
             }
             ended
         };
-        session.record(working).await
+        session.record(pin!(working)).await
     }
 
     /// Gives the driver, and the entries with which the run begins.

@@ -1,6 +1,6 @@
 //! One request for the conversation's next reply, with the hooks around it.
 
-use std::{fmt::Write, sync::Mutex};
+use std::{fmt::Write, pin::pin, sync::Mutex};
 
 use super::{
     driver::Driver,
@@ -38,8 +38,10 @@ impl Driver {
             .with_commands(self.settings.rules.registry.specs())
             .with_settings(&next.settings);
         let chosen = next.client.as_deref();
-        let asking = self.model.converse(request, chosen, &arrived, self.scope());
-        let answered = token.run_until_cancelled(asking).await;
+        let answered = {
+            let asking = self.model.converse(request, chosen, &arrived, self.scope());
+            token.run_until_cancelled(pin!(asking)).await
+        };
         // While the request holds the view's messages, the view cannot be extended in place.
         drop(next);
         let arrived = std::mem::take(&mut *lock(&arrived));

@@ -8,10 +8,7 @@ use std::{
 };
 
 use futures_core::{FusedStream, Stream};
-use futures_util::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
+use futures_util::StreamExt;
 
 use super::{
     control::Control,
@@ -43,7 +40,7 @@ use crate::{
 /// ```
 #[must_use = "a stream gives events only while it is polled"]
 pub struct Events {
-    items: BoxStream<'static, Result<Event, Error>>,
+    cursor: Cursor,
     feed: Arc<Feed>,
     control: Arc<Control>,
     run: OwnRun,
@@ -66,11 +63,8 @@ impl Events {
     }
 
     pub(super) fn new(feed: Arc<Feed>, control: Arc<Control>) -> Self {
-        let items = stream::unfold(Cursor::new(feed.clone()), |mut cursor| async move {
-            Some((cursor.next().await, cursor))
-        });
         Self {
-            items: Box::pin(items),
+            cursor: Cursor::new(feed.clone()),
             feed,
             control,
             run: OwnRun::None,
@@ -113,9 +107,9 @@ impl Stream for Events {
             return Poll::Ready(None);
         }
         self.start();
-        let item = ready!(self.items.poll_next_unpin(cx));
-        self.has_ended = matches!(item, None | Some(Ok(Event::End { .. }) | Err(_)));
-        Poll::Ready(item)
+        let item = ready!(self.cursor.poll_next(cx));
+        self.has_ended = matches!(item, Ok(Event::End { .. }) | Err(_));
+        Poll::Ready(Some(item))
     }
 }
 

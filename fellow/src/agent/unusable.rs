@@ -146,10 +146,13 @@ fn is_call_in_code(text: &str, commands: &Registry) -> bool {
         .strip_prefix('[')
         .and_then(|list| list.strip_suffix(']'))
         .unwrap_or(text);
+    if !call.ends_with([')', '}']) {
+        return false;
+    }
     let name = call
         .split_once(['(', '{'])
         .map(|(name, _)| name.trim_start_matches("functions."));
-    call.ends_with([')', '}']) && name.is_some_and(|name| commands.get(name).is_some())
+    name.is_some_and(|name| commands.get(name).is_some())
 }
 
 fn is_call_in_json(json: &Value, commands: &Registry) -> bool {

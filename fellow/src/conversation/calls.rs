@@ -1,10 +1,8 @@
 //! How far each open call has come, at any depth.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet, fast::RandomState};
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -31,7 +29,7 @@ pub(crate) struct Calls {
     /// The calls that wait in the background, or have been decided there, oldest first.
     pub(super) background: Vec<String>,
     /// The calls that must not run twice, from their start until their outcome is known.
-    pub(super) unsettled: IndexMap<String, Unsettled>,
+    pub(super) unsettled: IndexMap<String, Unsettled, RandomState>,
 }
 
 pub(crate) struct CallState {

@@ -105,7 +105,7 @@ impl Facts {
 
     /// A model's message as it can enter the journal: every call has an id of its own.
     pub(crate) fn admit(&self, agent: Option<&str>, message: Message) -> Message {
-        let mut fresh = HashSet::new();
+        let mut fresh = foldhash::HashSet::default();
         let mut claim = |id: &str| {
             let in_conversation = full_id(agent, id);
             is_legal_id(id)

@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use tokio::{sync::Notify, task::JoinHandle};
+use tokio::{sync::{Notify, futures::OwnedNotified}, task::JoinHandle};
 
 use super::{
     decision::DecisionRecord, effect::SideEffect, facts::Facts, import, journal::Journal,
@@ -43,7 +43,7 @@ pub(super) struct Shared {
     pub(super) held: AtomicBool,
     /// The release of the lease of a session that was dropped.
     pub(super) releasing: Mutex<Option<JoinHandle<()>>>,
-    changed: Notify,
+    changed: Arc<Notify>,
 }
 
 impl Conversation {
@@ -78,7 +78,7 @@ impl Conversation {
             stored_as,
             held: AtomicBool::new(false),
             releasing: Mutex::default(),
-            changed: Notify::new(),
+            changed: Arc::default(),
         }))
     }
 
@@ -184,6 +184,11 @@ impl Conversation {
     /// Notified whenever more entries have been stored through this handle.
     pub(crate) fn changed(&self) -> &Notify {
         &self.0.changed
+    }
+
+    /// Completes when [`Self::changed`] is next notified.
+    pub(crate) fn next_change(&self) -> OwnedNotified {
+        self.0.changed.clone().notified_owned()
     }
 }
 

@@ -1,10 +1,11 @@
 //! Notices a model that makes the same calls, and gets the same results, again and again.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::VecDeque,
     hash::{BuildHasher, Hash, Hasher},
 };
 
+use foldhash::{HashMap, HashMapExt};
 use serde_json::Value;
 
 use crate::message::{Call, Message};

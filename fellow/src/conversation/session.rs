@@ -1,6 +1,7 @@
 //! The right to write to a conversation, held by a run or a decision.
 
 use std::{
+    pin::Pin,
     sync::atomic::Ordering,
     task::{Context, Waker},
 };
@@ -123,7 +124,7 @@ impl Session {
     }
 
     /// Stores what the writer is given for as long as `work` goes on.
-    pub(crate) async fn record<T>(&self, work: impl Future<Output = T>) -> T {
+    pub(crate) async fn record<T>(&self, work: Pin<&mut impl Future<Output = T>>) -> T {
         if self.lease.is_none() {
             return work.await;
         }

@@ -2,11 +2,13 @@
 
 use std::{
     collections::VecDeque,
+    pin::Pin,
     sync::{Arc, Mutex, MutexGuard},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, futures::OwnedNotified};
 
 use super::{
     derive::{call_event, events_of},
@@ -202,9 +204,18 @@ fn duplicate(ended: &Result<Outcome, Error>) -> Result<Outcome, Error> {
     ended.as_ref().cloned().map_err(Error::duplicate)
 }
 
-/// How far one reader has come.
+/// One reader of a feed.
 pub(crate) struct Cursor {
     feed: Arc<Feed>,
+    place: Place,
+    change: Pin<Box<OwnedNotified>>,
+    /// Whether there is nothing to read until `change` completes.
+    is_waiting: bool,
+}
+
+/// How far a reader has come.
+#[derive(Default)]
+struct Place {
     /// `None` until the run has begun.
     next_entry: Option<usize>,
     next_live: u64,
@@ -214,19 +225,31 @@ pub(crate) struct Cursor {
 impl Cursor {
     pub(crate) fn new(feed: Arc<Feed>) -> Self {
         Self {
+            change: Box::pin(feed.conversation.next_change()),
             feed,
-            next_entry: None,
-            next_live: 0,
-            derived: VecDeque::new(),
+            place: Place::default(),
+            is_waiting: false,
         }
     }
 
     /// The next event. After [`Event::End`] or an `Err`, it gives the same again.
-    pub(crate) async fn next(&mut self) -> Result<Event, Error> {
-        let feed = self.feed.clone();
-        until(feed.conversation.changed(), || self.try_next(&feed)).await
+    pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Event, Error>> {
+        loop {
+            if self.is_waiting {
+                ready!(self.change.as_mut().poll(cx));
+                self.is_waiting = false;
+                // Made before the look, so that it sees a change that comes in between.
+                self.change.set(self.feed.conversation.next_change());
+            }
+            if let Some(item) = self.place.try_next(&self.feed) {
+                return Poll::Ready(item);
+            }
+            self.is_waiting = true;
+        }
     }
+}
 
+impl Place {
     fn try_next(&mut self, feed: &Feed) -> Option<Result<Event, Error>> {
         let mut state = feed.state();
         if let (None, Some(window)) = (self.next_entry, &state.window) {
@@ -238,15 +261,15 @@ impl Cursor {
             if let Some(event) = self.derived.pop_front() {
                 return Some(Ok(event));
             }
-            if let Some(event) = self.next_live_event(&mut state, self.next_entry.unwrap_or(0)) {
+            if let Some(event) = self.next_live_event(feed.pace, &mut state, self.next_entry.unwrap_or(0)) {
                 return Some(Ok(event));
             }
-            if !self.derive_next_entry(&state) {
+            if !self.derive_next_entry(&feed.conversation, &state) {
                 break;
             }
         }
         if state.end.is_some()
-            && let Some(event) = self.next_live_event(&mut state, usize::MAX)
+            && let Some(event) = self.next_live_event(feed.pace, &mut state, usize::MAX)
         {
             return Some(Ok(event));
         }
@@ -264,7 +287,7 @@ impl Cursor {
     }
 
     /// The next live event, if no more than `entries` entries come before it.
-    fn next_live_event(&mut self, state: &mut State, entries: usize) -> Option<Event> {
+    fn next_live_event(&mut self, pace: Pace, state: &mut State, entries: usize) -> Option<Event> {
         if self.next_live < state.live_dropped {
             let missed = state.live_dropped - self.next_live;
             self.next_live = state.live_dropped;
@@ -276,18 +299,17 @@ impl Cursor {
             return None;
         }
         self.next_live += 1;
-        match self.feed.pace {
+        match pace {
             Pace::Reader => state.pop_live(),
             Pace::Own => Some(event.clone()),
         }
     }
 
     /// False if there is no further stored entry of this run.
-    fn derive_next_entry(&mut self, state: &State) -> bool {
+    fn derive_next_entry(&mut self, conversation: &Conversation, state: &State) -> bool {
         let (Some(position), Some(window)) = (self.next_entry, &state.window) else {
             return false;
         };
-        let conversation = &self.feed.conversation;
         let journal = conversation.journal();
         let end = state.last_entry.unwrap_or(usize::MAX);
         if position >= end.min(journal.stored) {

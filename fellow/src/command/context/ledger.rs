@@ -1,10 +1,11 @@
 //! Where the calls of a run, and of all its sub-agents, are written down.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     sync::{Arc, Mutex},
 };
 
+use foldhash::HashSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::{

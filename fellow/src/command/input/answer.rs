@@ -58,7 +58,7 @@ impl AnswerReader {
         {
             return Ok(output);
         }
-        let wrapped = Fields::from([("value".to_owned(), written.tree)]);
+        let wrapped = Fields::from_iter([("value".to_owned(), written.tree)]);
         self.read_call(&Tree::Object(Box::new(wrapped)).to_string())
     }
 

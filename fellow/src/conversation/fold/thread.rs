@@ -1,6 +1,8 @@
 //! The entries about what one agent says and is told.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use super::subject::{Detail, Misplaced, Subject};
 use crate::{
@@ -136,7 +138,7 @@ impl Facts {
         let nodes: Vec<_> = (0..message.calls().len())
             .map(|index| Arc::new(CallNode::of_reply(message, index, agent, &self.uid)))
             .collect();
-        let mut fresh = HashSet::new();
+        let mut fresh = HashSet::default();
         let mut ids = nodes.iter().map(|node| node.id.as_str());
         if !ids.all(|id| !self.calls.is_used(id) && fresh.insert(id)) {
             return Err("a call's id is used twice");

@@ -5,6 +5,7 @@ use std::{
     hash::{Hash, Hasher},
 };
 
+use foldhash::fast::RandomState;
 use indexmap::{IndexMap, map::Entry};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -15,7 +16,7 @@ use crate::text::excerpt;
 /// serde_json reads the string under this key as more JSON, which no limit has seen.
 const RAW_VALUE_KEY: &str = "$serde_json::private::RawValue";
 
-pub(crate) type Fields = IndexMap<String, Tree>;
+pub(crate) type Fields = IndexMap<String, Tree, RandomState>;
 
 /// Like `serde_json::Value`, but each number keeps its spelling. It displays as JSON.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -121,7 +122,7 @@ impl<'de, N: Iterator<Item = &'de str>> Visitor<'de> for &mut Builder<N> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut written: A) -> Result<Tree, A::Error> {
-        let mut fields = Fields::new();
+        let mut fields = Fields::default();
         while let Some(key) = written.next_key::<String>()? {
             if key == RAW_VALUE_KEY {
                 return Err(de::Error::custom(format!("the key `{key}` is reserved")));

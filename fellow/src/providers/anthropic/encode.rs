@@ -180,11 +180,10 @@ impl Encoder {
         let max_tokens = settings
             .max_reply_tokens()
             .unwrap_or(self.model.default_max_tokens);
-        let mut fields = json!({
-            "max_tokens": max_tokens,
-            "stream": options.stream,
-            "temperature": settings.temperature(),
-        });
+        let mut fields = json!({"max_tokens": max_tokens, "stream": options.stream});
+        if let Some(temperature) = settings.temperature() {
+            fields["temperature"] = temperature.into();
+        }
         let is_forced = matches!(choice, Some(ToolChoice::Required | ToolChoice::Command(_)));
         if let Some(effort) = settings.reasoning_effort() {
             let cannot_think = self.model.thinks_on_a_budget()
@@ -196,13 +195,14 @@ impl Encoder {
             };
             self.model.ask_for(effort, max_tokens, &mut fields)?;
         }
-        fields["tool_choice"] = match choice {
-            None => Value::Null,
-            Some(ToolChoice::Auto) => json!({"type": "auto"}),
-            Some(ToolChoice::None) => json!({"type": "none"}),
-            Some(ToolChoice::Required) => json!({"type": "any"}),
-            Some(ToolChoice::Command(name)) => json!({"type": "tool", "name": name}),
-        };
+        if let Some(choice) = choice {
+            fields["tool_choice"] = match choice {
+                ToolChoice::Auto => json!({"type": "auto"}),
+                ToolChoice::None => json!({"type": "none"}),
+                ToolChoice::Required => json!({"type": "any"}),
+                ToolChoice::Command(name) => json!({"type": "tool", "name": name}),
+            };
+        }
         Ok(fields)
     }
 

@@ -78,7 +78,7 @@ impl Transport {
     ) -> Result<Reply, Failure> {
         let progress = AtomicBool::new(false);
         let mut watchdog = Watchdog::start(&self.limits, &progress);
-        let key = watchdog.guard(self.credentials.fresh_key()).await?;
+        let key = watchdog.guard(pin!(self.credentials.fresh_key())).await?;
         let reporter = || Reporter {
             scrubber: self.credentials.scrubber(key.as_deref()),
             request,
@@ -90,15 +90,15 @@ impl Transport {
         *post.body_mut() = Some(body.into());
         let sent = self.http.execute(post);
         let sent = async { sent.await.map_err(|error| self.broken(error)) };
-        let response = watchdog.guard(sent).await?;
+        let response = watchdog.guard(pin!(sent)).await?;
         if !response.status().is_success() {
-            return Err(self.refusal(response, &mut watchdog, reporter()).await);
+            return Err(Box::pin(self.refusal(response, &mut watchdog, reporter())).await);
         }
 
         let listener = Listener::new(request, &progress);
         let mut body = pin!(self.pieces(response, self.limits.reply_bytes).fuse());
         let reply = watchdog
-            .guard(read_body(decoder, &mut body, &listener))
+            .guard(pin!(read_body(decoder, &mut body, &listener)))
             .await;
         let reply = reply.map_err(|fault| reporter().fault(fault))?;
         // The reply is whole, so trouble from here on costs only the connection.
@@ -147,7 +147,7 @@ impl Transport {
         let wait = hints::wait_in_headers(response.headers());
         let should_retry = hints::should_retry(response.headers());
         let mut pieces = pin!(self.pieces(response, MAX_ERROR_BYTES));
-        let body = watchdog.guard(async {
+        let body = pin!(async {
             let mut body = Vec::new();
             while let Some(piece) = pieces.next().await {
                 body.extend_from_slice(&piece?);
@@ -155,7 +155,7 @@ impl Transport {
             Ok::<_, Fault>(String::from_utf8_lossy(&body).into_owned())
         });
         // The status is worth reporting even when the body cannot be had.
-        let body = body.await.unwrap_or_else(|fault| {
+        let body = watchdog.guard(body).await.unwrap_or_else(|fault| {
             format!(
                 "the reason cannot be read: {}",
                 reporter.fault(fault).error.message()

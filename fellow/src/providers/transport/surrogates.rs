@@ -19,6 +19,9 @@ impl Surrogates {
     /// The JSON of an event, with a first half moved from the end of its string to the start of
     /// the string that has the second half.
     pub(super) fn join<'a>(&mut self, json: &'a str) -> Cow<'a, str> {
+        if !json.contains("\\u") {
+            return json.into();
+        }
         let mut joined = String::new();
         let mut copied = 0;
         // An event can repeat its text in several fields, and then each gets the same half.

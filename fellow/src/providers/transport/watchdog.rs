@@ -2,7 +2,7 @@
 
 use std::{
     future::poll_fn,
-    pin::{Pin, pin},
+    pin::Pin,
     sync::atomic::{AtomicBool, Ordering},
     task::Poll,
     time::Duration,
@@ -50,9 +50,8 @@ impl<'a> Watchdog<'a> {
     /// Runs `work` for as long as it raises the progress flag in time.
     pub(super) async fn guard<T, E: From<Error>>(
         &mut self,
-        work: impl Future<Output = Result<T, E>>,
+        mut work: Pin<&mut impl Future<Output = Result<T, E>>>,
     ) -> Result<T, E> {
-        let mut work = pin!(work);
         poll_fn(|cx| {
             if let Poll::Ready(result) = work.as_mut().poll(cx) {
                 return Poll::Ready(result);
