@@ -2,7 +2,9 @@
 
 use std::{env, fs::File, io, io::Write};
 
-use fellow::{Agent, Error, OpenAi, command, commands, policy::RequireUserConfirmation};
+use fellow::{
+    Agent, DEFAULT_MODEL, Error, OpenAi, command, commands, policy::RequireUserConfirmation,
+};
 
 #[fellow::input]
 struct TextInput {
@@ -35,7 +37,7 @@ pub fn build() -> Result<Agent, Error> {
     let model = env::var("OPENAI_MODEL")
         .ok()
         .filter(|model| !model.is_empty());
-    Agent::builder(OpenAi::builder(model.as_deref().unwrap_or("gpt-4o")).build()?)
+    Agent::builder(OpenAi::builder(model.as_deref().unwrap_or(DEFAULT_MODEL)).build()?)
         .commands(commands![note, announce])
         .policy_for("announce", RequireUserConfirmation::default())
         .build()

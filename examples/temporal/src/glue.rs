@@ -14,6 +14,9 @@ use temporalio_sdk::{
 
 /// How soon a dead worker is noticed. Its lease should last no longer.
 pub const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The worker's `max_heartbeat_throttle_interval`. Without that, the SDK holds heartbeats back for
+/// 8 of the 10 seconds, and a short stall times a healthy step out.
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 const STEP_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(30);
 /// About 40 steps, which a new worker replays in a moment.
@@ -32,8 +35,24 @@ pub struct Task {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
-    Approve { call: String },
-    Deny { call: String, reason: String },
+    Approve {
+        call: String,
+        /// That of the pending call. If the call has to wait again, a retry does not approve it.
+        #[serde(default)]
+        revision: u32,
+    },
+    Deny {
+        call: String,
+        reason: String,
+    },
+}
+
+/// What the activity gets.
+#[derive(Serialize, Deserialize)]
+pub struct Step {
+    task: Task,
+    /// It stays the same when Temporal retries the activity or the whole workflow.
+    prompt_key: String,
 }
 
 #[workflow]
@@ -59,8 +78,12 @@ impl AgentRun {
                         .maximum_interval(LONGEST_RETRY_PAUSE)
                         .build(),
                 );
+            let step = Step {
+                task: task.clone(),
+                prompt_key: ctx.info().first_execution_run_id().to_owned(),
+            };
             let (stop, steps) = ctx
-                .execute_activity(Steps::step, task.clone(), options.build())
+                .execute_activity(Steps::step, step, options.build())
                 .await?;
             let max_steps = task.max_steps.saturating_sub(steps);
             task = Task {
@@ -94,20 +117,15 @@ impl Steps {
     pub async fn step(
         self: Arc<Self>,
         ctx: ActivityContext,
-        task: Task,
+        step: Step,
     ) -> Result<(Stop, usize), ActivityError> {
         let id = ctx
             .info()
             .workflow_id
             .as_deref()
             .context("a step needs a workflow")?;
-        let key = ctx
-            .info()
-            .workflow_run_id
-            .as_deref()
-            .context("a step needs a workflow")?;
         let outcome = tokio::select! {
-            outcome = self.advance(id, key, task, ctx.clone()) => outcome.map_err(failure)?,
+            outcome = self.advance(id, step, ctx.clone()) => outcome.map_err(failure)?,
             Err(error) = heartbeat(&ctx) => return Err(error),
         };
         match outcome.stop() {
@@ -119,20 +137,17 @@ impl Steps {
 
 impl Steps {
     /// Every part of this is safe to repeat.
-    async fn advance(
-        &self,
-        id: &str,
-        prompt_key: &str,
-        task: Task,
-        ctx: ActivityContext,
-    ) -> Result<Outcome, Error> {
+    async fn advance(&self, id: &str, step: Step, ctx: ActivityContext) -> Result<Outcome, Error> {
+        let Step { task, prompt_key } = step;
         let chat = Conversation::open(self.store.clone(), id).await?;
         if let Some(prompt) = task.prompt {
             chat.push_once(prompt_key, prompt).await?;
         }
         for decision in task.decisions {
             let decided = match decision {
-                Decision::Approve { call } => chat.approve(&call).await,
+                Decision::Approve { call, revision } => {
+                    chat.approve(&call).revision(revision).await
+                }
                 Decision::Deny { call, reason } => chat.deny(&call, reason).await,
             };
             match decided {
@@ -154,16 +169,14 @@ impl Steps {
 async fn heartbeat(ctx: &ActivityContext) -> Result<Infallible, ActivityError> {
     loop {
         ctx.record_heartbeat(()).await?;
-        tokio::time::sleep(HEARTBEAT_TIMEOUT / 10).await;
+        tokio::time::sleep(HEARTBEAT_INTERVAL).await;
     }
 }
 
 /// `Busy` is retried too: it is how a dead worker's lease looks until it expires.
 fn failure(error: Error) -> ApplicationFailure {
-    let (is_final, wait) = (
-        !error.is_retryable() && error.kind() != ErrorKind::Busy,
-        error.retry_after(),
-    );
+    let is_final = !error.is_retryable() && error.kind() != ErrorKind::Busy;
+    let wait = error.retry_after();
     ApplicationFailure::builder(error)
         .non_retryable(is_final)
         .maybe_next_retry_delay(wait)

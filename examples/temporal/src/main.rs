@@ -6,8 +6,8 @@ mod glue;
 use std::{env, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use fellow::{Conversation, PostgresStore};
-use glue::{AgentRun, Decision, HEARTBEAT_TIMEOUT, Steps, Task};
+use fellow::{Conversation, PendingCall, PostgresStore};
+use glue::{AgentRun, Decision, HEARTBEAT_INTERVAL, HEARTBEAT_TIMEOUT, Steps, Task};
 use temporalio_client::{Client, ClientOptions, WorkflowHandle, WorkflowStartOptions};
 use temporalio_sdk::{Runtime, Worker, WorkerOptions};
 
@@ -41,16 +41,15 @@ async fn main() -> Result<()> {
             .await
         }
         ["show", id] => show(id).await,
-        ["approve", id, call] => decide(id, Decision::Approve { call: call.into() }).await,
+        ["approve", id, call] => {
+            let revision = waiting(id, call).await?.revision();
+            let call = call.to_owned();
+            decide(id, Decision::Approve { call, revision }).await
+        }
         ["deny", id, call, reason] => {
-            decide(
-                id,
-                Decision::Deny {
-                    call: call.into(),
-                    reason: reason.into(),
-                },
-            )
-            .await
+            let call = waiting(id, call).await?.id().to_owned();
+            let reason = reason.to_owned();
+            decide(id, Decision::Deny { call, reason }).await
         }
         ["wait", id] => {
             println!(
@@ -71,6 +70,7 @@ async fn work() -> Result<()> {
             agent: agent::build()?,
             store: store().await?,
         })
+        .max_heartbeat_throttle_interval(HEARTBEAT_INTERVAL)
         .graceful_shutdown_period(SHUTDOWN_GRACE);
     let mut worker = Worker::new(&runtime, temporal().await?, options.build())?;
     let shut_down = worker.shutdown_handle();
@@ -92,14 +92,14 @@ async fn start(id: &str, prompt: &str, max_steps: usize) -> Result<()> {
     Ok(())
 }
 
-async fn decide(id: &str, decision: Decision) -> Result<()> {
-    // A signal gets no answer, so this is where a mistyped id can be told.
-    let (Decision::Approve { call } | Decision::Deny { call, .. }) = &decision;
+/// A signal gets no answer, so this is where a mistyped id can be told.
+async fn waiting(id: &str, call: &str) -> Result<PendingCall> {
     let pending = Conversation::open(store().await?, id).await?.pending();
-    ensure!(
-        pending.iter().any(|waiting| waiting.id() == call),
-        "no call {call:?} waits in {id:?}"
-    );
+    let found = pending.into_iter().find(|waiting| waiting.id() == call);
+    found.with_context(|| format!("no call {call:?} waits in {id:?}"))
+}
+
+async fn decide(id: &str, decision: Decision) -> Result<()> {
     Ok(workflow(id)
         .await?
         .signal(AgentRun::decide, decision, Default::default())

@@ -1,6 +1,8 @@
 //! The example's real binary, against real servers that `.ci/suites/temporal` starts.
 #![cfg(unix)]
 
+#[path = "../../src/glue.rs"]
+mod glue;
 #[path = "../../../../fellow/tests/support/server.rs"]
 mod server;
 mod stage;
@@ -10,6 +12,8 @@ use std::time::Duration;
 use serde_json::json;
 use server::{Ending, Script};
 use stage::{Stage, until};
+use temporalio_client::{Client, ClientOptions, WorkflowStartOptions};
+use temporalio_common::RetryPolicy;
 use tokio::process::Command;
 
 fn note(text: impl ToString) -> Script {
@@ -83,6 +87,29 @@ async fn a_retried_activity_adds_its_prompt_once_and_the_next_run_adds_it_again(
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL and Temporal; .ci/run runs it"]
+async fn a_retried_workflow_adds_its_prompt_once() {
+    let stage = Stage::new([Script::new(401, ""), Script::text("Hi.")]).await;
+    let _worker = stage.worker();
+    let (connection, client) = ClientOptions::load_from_config(Default::default()).unwrap();
+    let temporal = Client::connect(connection, client).await.unwrap();
+    let task = glue::Task {
+        prompt: Some("Hello.".into()),
+        decisions: Vec::new(),
+        max_steps: 10,
+    };
+    let options =
+        WorkflowStartOptions::new(&stage.id, &stage.id).retry_policy(RetryPolicy::default());
+    temporal
+        .start_workflow(glue::AgentRun::run, task, options.build())
+        .await
+        .unwrap();
+
+    assert_eq!(stage.run("wait", &[]).await, "finished\n");
+    assert_eq!(stage.said().await, ["Hello.", "Hi."]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and Temporal; .ci/run runs it"]
 async fn the_first_decision_counts_even_if_no_worker_is_there() {
     let stage = Stage::new([announce("v2"), Script::text("I may not.")]).await;
     let mut first = stage.worker();
@@ -92,6 +119,16 @@ async fn the_first_decision_counts_even_if_no_worker_is_there() {
 
     let mistyped = stage.try_run("approve", &["nope"]).await;
     assert!(String::from_utf8_lossy(&mistyped.stderr).contains(r#"no call "nope" waits"#));
+    let of_another_question = json!({"approve": {"call": call, "revision": 7}}).to_string();
+    stage
+        .temporal(&[
+            "signal",
+            "--name",
+            "decide",
+            "--input",
+            &of_another_question,
+        ])
+        .await;
     let denial = json!({"deny": {"call": call, "reason": "not on a Friday"}}).to_string();
     stage
         .temporal(&["signal", "--name", "decide", "--input", &denial])
