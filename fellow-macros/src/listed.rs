@@ -9,6 +9,8 @@ use syn::{Error, Expr, Item, Result};
 pub(crate) fn expand(entry: TokenStream) -> Result<TokenStream> {
     const FOR_METHODS: &str = "`commands![..]` lists fns. For the methods of a `#[command] impl`, \
                                give the value itself: `.commands(value)`";
+    const FOR_VALUES: &str = "`commands![..]` lists fns. Give a `Command`, or a value with a \
+                              `#[command] impl`, by itself: `.commands(value)`";
     let mut expression: Expr = syn::parse2(entry)?;
     while let Expr::Group(group) = expression {
         expression = *group.expr;
@@ -23,7 +25,7 @@ pub(crate) fn expand(entry: TokenStream) -> Result<TokenStream> {
             let message = "list the fn by its name, without quotes";
             return Err(Error::new_spanned(expression, message));
         }
-        _ => return Err(Error::new_spanned(expression, FOR_METHODS)),
+        _ => return Err(Error::new_spanned(expression, FOR_VALUES)),
     };
     if ends_in_a_type(&expression) {
         return Err(Error::new_spanned(path, FOR_METHODS));

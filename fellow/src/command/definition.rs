@@ -262,6 +262,8 @@ impl Command {
     /// [idempotency key](Context::idempotency_key). It gives the result if the effect happened, or
     /// `None` if it did not, and then the call runs again. If it fails, the outcome stays unknown.
     ///
+    /// It is also asked after the handler fails. `None` then leaves that failure as the result.
+    ///
     /// ```
     /// # use fellow::{Command, Context};
     /// # #[fellow::input] struct Charge { cents: u64 }

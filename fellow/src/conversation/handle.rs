@@ -9,7 +9,10 @@ use std::{
     },
 };
 
-use tokio::{sync::{Notify, futures::OwnedNotified}, task::JoinHandle};
+use tokio::{
+    sync::{Notify, futures::OwnedNotified},
+    task::JoinHandle,
+};
 
 use super::{
     decision::DecisionRecord, effect::SideEffect, facts::Facts, import, journal::Journal,

@@ -261,7 +261,9 @@ impl Place {
             if let Some(event) = self.derived.pop_front() {
                 return Some(Ok(event));
             }
-            if let Some(event) = self.next_live_event(feed.pace, &mut state, self.next_entry.unwrap_or(0)) {
+            if let Some(event) =
+                self.next_live_event(feed.pace, &mut state, self.next_entry.unwrap_or(0))
+            {
                 return Some(Ok(event));
             }
             if !self.derive_next_entry(&feed.conversation, &state) {

@@ -32,7 +32,8 @@ pub struct Json<T>(pub T);
     message = "a command cannot return `{Self}`",
     label = "not a command's output",
     note = "return `String`, `&'static str`, a number, `bool`, `()`, `fellow::Json(value)` or \
-            `CommandOutput`, or a `Result` of one whose error converts into `Box<dyn Error + Send + Sync>`"
+            `CommandOutput`, or a `Result` of one whose error converts into `Box<dyn Error + Send + Sync>`",
+    note = "the value in a `Json` must derive `Serialize`"
 )]
 pub trait IntoOutput {
     /// The result that the model gets.

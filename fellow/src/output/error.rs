@@ -21,6 +21,7 @@ pub struct CommandError {
     pub(crate) message: String,
     pub(crate) source: Option<BoxError>,
     pub(crate) fatal: bool,
+    pub(crate) may_have_taken_effect: bool,
 }
 
 impl CommandError {
@@ -30,6 +31,7 @@ impl CommandError {
             message: message.into(),
             source: None,
             fatal: false,
+            may_have_taken_effect: false,
         }
     }
 
@@ -37,6 +39,17 @@ impl CommandError {
     pub fn fatal(message: impl Into<String>) -> Self {
         Self {
             fatal: true,
+            ..Self::new(message)
+        }
+    }
+
+    /// A failure after which the call may have taken effect, as when a service's reply is lost.
+    ///
+    /// It counts as a timeout does: the command's `reconcile` is asked, and without one, a repeat of
+    /// the call needs an approval. For a command that is safe to repeat, it is a plain failure.
+    pub fn outcome_unknown(message: impl Into<String>) -> Self {
+        Self {
+            may_have_taken_effect: true,
             ..Self::new(message)
         }
     }
@@ -71,6 +84,7 @@ impl fmt::Debug for CommandError {
             .field("message", &self.message)
             .field("source", &self.source)
             .field("fatal", &self.fatal)
+            .field("may_have_taken_effect", &self.may_have_taken_effect)
             .finish()
     }
 }

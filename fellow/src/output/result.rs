@@ -31,6 +31,8 @@ pub struct CommandOutput {
     pub(crate) failure: Option<Failure>,
     pub(crate) cause: Cause,
     pub(crate) fatal: bool,
+    /// What a handler says of its own failure. `failure` may be that of a call that it made.
+    pub(crate) may_have_taken_effect: bool,
     is_json: bool,
 }
 
@@ -170,7 +172,7 @@ impl CommandOutput {
         self.failure == Some(Failure::Denied)
     }
 
-    /// Whether the call was cut short after it had started, so that it may have taken effect.
+    /// Whether the call may have taken effect though it failed, as when it was cut short.
     pub fn is_outcome_unknown(&self) -> bool {
         self.failure == Some(Failure::Unknown)
     }
@@ -248,6 +250,7 @@ impl From<CommandError> for CommandOutput {
         Self {
             cause: Cause(error.source.map(Arc::from)),
             fatal: error.fatal,
+            may_have_taken_effect: error.may_have_taken_effect,
             ..Self::error(error.message)
         }
     }

@@ -90,6 +90,26 @@ pub(super) fn is_overtaken(ticket: &Ticket) -> bool {
     overtaken.unwrap_or(false)
 }
 
+/// A handler can fail after its effect, as when the reply is lost, so `reconcile` has the last word.
+pub(super) async fn check_failure(
+    ticket: &mut Ticket,
+    command: &Command,
+    mut output: CommandOutput,
+) -> CommandOutput {
+    if !output.is_error() || command.0.reconcile.is_none() || command.promise().is_some() {
+        return output;
+    }
+    ticket.under_way = None;
+    match reconcile_own(ticket, command).await {
+        Ok(Finding::DidNotHappen) => output,
+        Ok(Finding::Happened(found)) if !output.fatal => found,
+        _ => {
+            output.failure = Some(Failure::Unknown);
+            output.map_text(|text| format!("{text}\n(It may have taken effect all the same.)"))
+        }
+    }
+}
+
 pub(super) async fn reconcile_own(ticket: &Ticket, command: &Command) -> Result<Finding, Hold> {
     let call = Unsettled {
         node: ticket.node.clone(),

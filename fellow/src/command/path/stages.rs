@@ -63,7 +63,7 @@ async fn carry_out(ticket: &mut Ticket) -> Result<CommandOutput, Exit> {
         }
         let output = run(ticket, invocation, key).await?;
         if !output.is_outcome_unknown() {
-            return Ok(output);
+            return Ok(recover::check_failure(ticket, &command, output).await);
         }
         ticket.under_way = None;
         match recover::reconcile_own(ticket, &command).await? {
@@ -131,7 +131,12 @@ async fn run(
     let can_run_again = command.promise().is_some();
     let is_left_to_the_next_run = can_run_again || command.0.reconcile.is_some();
     match ran {
-        Ran::Returned(output) => Ok(output),
+        Ran::Returned(mut output) => {
+            if std::mem::take(&mut output.may_have_taken_effect) && !can_run_again {
+                output.failure = Some(Failure::Unknown);
+            }
+            Ok(output)
+        }
         Ran::Parked(Hold::Waits) => Err(Hold::Waits),
         Ran::Parked(_) => Err(Hold::Interrupted),
         Ran::TimedOut(text) if can_run_again => Ok(CommandOutput::error(text)),

@@ -91,8 +91,9 @@ impl Invocation {
 
     /// The very value that the handler will get, or `None` if the command's input is not a `T`.
     ///
-    /// The input of [`Command::from_schema`] and of an MCP tool is a `serde_json::Value`. A clone of
-    /// an invocation decodes a value of its own.
+    /// The input of [`Command::from_schema`] and of an MCP tool is a `serde_json::Value`. That of a
+    /// command with `#[arg]` parameters has no type to name: read its [`arguments`](Self::arguments).
+    /// A clone of an invocation decodes a value of its own.
     pub fn input<T: Any + Send + Sync>(&self) -> Option<&T> {
         let mut unshared = lock(&self.unshared_input);
         if self.shared_input.get().is_none() {

@@ -63,6 +63,11 @@ use crate::output::CommandError;
 /// assert!(registry.call("pay", r#"{"euros": 500}"#, &Context::default()).await.is_denied());
 /// # }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a policy",
+    note = "a policy is a sync fn or closure that takes `&Invocation` and `&Context`, and returns a \
+            `Decision`. For async work, implement `Policy` under `#[fellow::async_trait]`"
+)]
 #[async_trait]
 pub trait Policy: Send + Sync + 'static {
     /// Looks at a call before it runs, and again on resume if it was left waiting.
@@ -81,6 +86,7 @@ pub trait Policy: Send + Sync + 'static {
     }
 }
 
+#[diagnostic::do_not_recommend]
 #[async_trait]
 impl<F> Policy for F
 where

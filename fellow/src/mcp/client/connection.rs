@@ -18,7 +18,6 @@ use super::{
 use crate::{
     CommandError, CommandOutput, Context, IntoOutput,
     error::{Error, ErrorKind},
-    output::Failure,
     text::excerpt,
 };
 
@@ -93,11 +92,8 @@ impl Connection {
             Ok(result) => return Ok(result::output(result)),
             Err(error) => error,
         };
-        let (failure, message) = self.describe(&error);
-        let cause = session.cause(error).await;
-        let mut output = CommandOutput::from(CommandError::new(message).with_source(cause));
-        output.failure = Some(failure);
-        Ok(output)
+        let failure = self.describe(&error);
+        Err(failure.with_source(session.cause(error).await))
     }
 
     async fn live_session(&self) -> Result<Arc<Session>, CommandError> {
@@ -116,8 +112,7 @@ impl Connection {
         Ok(session.clone())
     }
 
-    /// Whether the call's outcome is known, and what the model is told.
-    fn describe(&self, error: &ServiceError) -> (Failure, String) {
+    fn describe(&self, error: &ServiceError) -> CommandError {
         let label = &self.server.label;
         let what_happened = match error {
             ServiceError::McpError(error) if error.code != UNREADABLE => {
@@ -125,32 +120,23 @@ impl Connection {
                 if let Some(data) = error.data.as_ref().filter(|data| !data.is_null()) {
                     message.extend(["\n", &excerpt(&data.to_string(), MAX_QUOTED_DATA)]);
                 }
-                return (Failure::Error, message);
+                return CommandError::new(message);
             }
             ServiceError::ResponseTooLarge { max_line_length } => {
                 let message = format!("{label} sent a result of more than {max_line_length} bytes");
-                return (Failure::Unknown, message);
+                return CommandError::outcome_unknown(message);
             }
             _ if authentication_failure(error).is_some() => {
-                return (
-                    Failure::Error,
-                    format!("not run: {label} needs a valid token"),
-                );
+                return CommandError::new(format!("not run: {label} needs a valid token"));
             }
             _ if is_unreachable(error) => {
-                return (
-                    Failure::Error,
-                    format!("not run: {label} cannot be reached"),
-                );
+                return CommandError::new(format!("not run: {label} cannot be reached"));
             }
             ServiceError::TransportClosed | ServiceError::TransportSend(_) => {
                 format!("the connection to {label} failed")
             }
             _ => format!("{label} sent no usable result"),
         };
-        (
-            Failure::Unknown,
-            format!("{what_happened}, so the call's outcome is unknown"),
-        )
+        CommandError::outcome_unknown(format!("{what_happened}, so the call's outcome is unknown"))
     }
 }

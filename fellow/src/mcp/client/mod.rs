@@ -20,7 +20,6 @@ use serde_json::Value;
 use crate::{
     command::{Command, Registry},
     error::Error,
-    output::Failure,
 };
 use address::Address;
 use child::Program;
@@ -213,17 +212,10 @@ impl Remote {
             Some(hints) if self.trusted => hints,
             _ => Default::default(),
         };
-        let is_safe_to_repeat = hints.read_only_hint == Some(true) || hints.is_idempotent();
         let mut command = Command::from_schema(name, description, schema, move |arguments, ctx| {
             let connection = connection.clone();
             let tool = tool.name.clone();
-            async move {
-                let mut output = connection.call(tool, arguments, &ctx).await;
-                if is_safe_to_repeat && output.is_outcome_unknown() {
-                    output.failure = Some(Failure::Error);
-                }
-                output
-            }
+            async move { connection.call(tool, arguments, &ctx).await }
         });
         if hints.read_only_hint == Some(true) {
             command = command.read_only();

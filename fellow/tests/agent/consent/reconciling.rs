@@ -6,7 +6,8 @@ use std::{
 };
 
 use fellow::{
-    Agent, AgentBuilder, Client, Context, Conversation, State, Stop, command, commands,
+    Agent, AgentBuilder, Client, Command, CommandError, Context, Conversation, State, Stop,
+    command, commands,
     policy::{Approval, RequireUserConfirmation},
 };
 use serde_json::json;
@@ -189,6 +190,32 @@ async fn it_is_asked_for_a_nested_call_whose_parent_does_not_go_on() {
         agent.run("Stop.").conversation(&chat).await.unwrap();
         assert_has(&results(&chat)[0], &[r#"charge {"n":5}: found"#]);
         assert!(chat.unknown_outcomes().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn it_has_the_last_word_after_a_handler_fails() {
+    let failures: [fn() -> Result<(), CommandError>; 2] =
+        [|| Err("no reply".into()), || panic!("no reply")];
+    for fail in failures {
+        for (finding, result, unknown) in [
+            (Ok(Some("found")), "found", 0),
+            (Ok(None), "no reply", 0),
+            (Err("the bank is down"), "may have taken effect", 1),
+        ] {
+            let effects = Effects::default();
+            let requests = effects.clone();
+            let charge = Command::new("charge", "Charges.", move |_: Numbered, _| {
+                requests.add("charge");
+                async move { fail() }
+            });
+            let charge = charge.reconcile(move |_: Numbered, _| async move { finding });
+            let agent = Agent::builder(charging()).commands(charge).build().unwrap();
+            let outcome = agent.run("Pay.").await.unwrap();
+            assert_has(&results(outcome.conversation())[0], &[result]);
+            assert_eq!(outcome.conversation().unknown_outcomes().len(), unknown);
+            assert_eq!(effects.list(), ["charge"]);
+        }
     }
 }
 

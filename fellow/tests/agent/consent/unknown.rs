@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use fellow::{
-    Agent, Command, CommandOutput, Context, Conversation, ErrorKind, Hook, Stop, commands,
+    Agent, Command, CommandError, CommandOutput, Context, Conversation, ErrorKind, Hook, Stop,
+    commands,
 };
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -51,6 +52,29 @@ async fn a_timeout_or_a_cancellation_leaves_the_outcome_unknown_too() {
         run.await.unwrap();
         assert_eq!(agent.resume(&chat).await.unwrap().stop(), Stop::Waiting);
         assert_eq!(effects.list(), ["pay 5"]);
+    }
+}
+
+#[tokio::test]
+async fn a_handler_can_say_that_its_outcome_is_unknown() {
+    let wire = outer("wire", |_| async {
+        Err::<(), _>(CommandError::outcome_unknown("the reply was lost"))
+    });
+    let settle = outer("settle", |ctx| ctx.call("wire", json!({})));
+    for (name, wire, stop, unknown) in [
+        ("wire", wire.clone(), Stop::Waiting, vec!["wire"]),
+        ("wire", wire.clone().idempotent(), Stop::Finished, vec![]),
+        ("settle", wire, Stop::Finished, vec!["wire"]),
+    ] {
+        let client = script().call(name, "{}").call(name, "{}").text("Done.");
+        let agent = Agent::builder(client)
+            .commands(wire)
+            .commands(settle.clone());
+        let outcome = agent.build().unwrap().run("Wire.").await.unwrap();
+        assert_eq!(outcome.stop(), stop);
+        let effects = outcome.conversation().unknown_outcomes();
+        let names: Vec<_> = effects.iter().map(|effect| effect.name()).collect();
+        assert_eq!(names, unknown);
     }
 }
 
