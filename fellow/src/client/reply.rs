@@ -123,7 +123,7 @@ impl Reply {
     }
 
     /// Says that the token limit cut the last call, even if its arguments look whole.
-    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
+    #[cfg_attr(not(feature = "anthropic"), allow(dead_code))]
     pub(crate) fn with_last_call_cut(mut self) -> Self {
         self.last_call_is_cut = true;
         self

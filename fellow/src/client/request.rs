@@ -87,7 +87,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
+    #[cfg_attr(not(any(feature = "anthropic", feature = "gemini")), allow(dead_code))]
     pub(crate) fn is_one_off(&self) -> bool {
         self.is_one_off
     }

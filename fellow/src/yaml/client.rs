@@ -117,6 +117,7 @@ fn empty_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 
 impl Preset {
     /// `None` if the config's client is not a preset. Variables are not expanded.
+    #[cfg(feature = "cli")]
     pub(crate) fn of(
         config: &Config,
         catalog: &Catalog,
@@ -248,6 +249,7 @@ fn preset_named_by(config: &Config, catalog: &Catalog) -> Option<Provider> {
 }
 
 /// The variables that may hold the key of any preset.
+#[cfg(feature = "cli")]
 pub(crate) fn key_variables() -> impl Iterator<Item = &'static str> {
     Provider::all()
         .iter()
@@ -255,6 +257,7 @@ pub(crate) fn key_variables() -> impl Iterator<Item = &'static str> {
 }
 
 /// The variables that may say where any preset's server is.
+#[cfg(feature = "cli")]
 pub(crate) fn url_variables() -> impl Iterator<Item = &'static str> {
     Provider::all()
         .iter()
@@ -262,11 +265,13 @@ pub(crate) fn url_variables() -> impl Iterator<Item = &'static str> {
 }
 
 /// The variables that may hold the key of the client of this name.
+#[cfg(feature = "cli")]
 pub(crate) fn key_variables_of(client: &str) -> impl Iterator<Item = &'static str> + use<> {
     client.parse().into_iter().flat_map(Provider::key_variables)
 }
 
 /// Checks the keys of a preset, without building it.
+#[cfg(feature = "cli")]
 pub(crate) fn check(config: &Config, catalog: &Catalog) -> Result<(), Error> {
     Preset::of(config, catalog).map(drop)
 }

@@ -5,7 +5,7 @@ mod sdk;
 
 use std::{fs, process::Stdio};
 
-use fellow::{Image, Registry, mcp::Remote};
+use fellow::{CommandOutput, Image, Registry, mcp::Remote};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -13,7 +13,8 @@ use crate::{Site, call, eventually, names, shop::Ledger};
 
 const SERVER: &str = include_str!("server.py");
 
-async fn use_until_it_dies(tools: Registry) {
+/// Gives the result of the first call after that.
+async fn use_until_it_dies(tools: Registry) -> CommandOutput {
     let mirror = names(&tools)[1];
     assert_eq!(tools.len(), 8);
     assert!(mirror.starts_with("geometry_mirror_"), "{mirror}");
@@ -53,15 +54,13 @@ async fn use_until_it_dies(tools: Registry) {
     }
     eventually("the server cancels it", || says("cancelled")).await;
 
-    for name in ["die", "picture"] {
-        let output = call(&tools, name, "{}").await;
-        assert!(
-            output
-                .text()
-                .ends_with("failed, so the call's outcome is unknown"),
-            "{output:?}"
-        );
-    }
+    let died = call(&tools, "die", "{}").await;
+    assert!(
+        died.text()
+            .ends_with("failed, so the call's outcome is unknown"),
+        "{died:?}"
+    );
+    call(&tools, "picture", "{}").await
 }
 
 #[tokio::test]
@@ -70,7 +69,8 @@ async fn fellow_uses_a_python_server_on_stdio() {
     let remote = Remote::stdio(sdk::python())
         .args(["-c", SERVER])
         .trusted(true);
-    use_until_it_dies(remote.connect(&Registry::new()).await.unwrap()).await;
+    let after = use_until_it_dies(remote.connect(&Registry::new()).await.unwrap()).await;
+    assert_eq!(after.images().len(), 1, "{after:?}");
 }
 
 #[tokio::test]
@@ -95,7 +95,8 @@ async fn fellow_uses_a_python_server_over_http() {
             .text(),
         "search"
     );
-    use_until_it_dies(tools).await;
+    let after = use_until_it_dies(tools).await;
+    assert!(after.text().ends_with("cannot be reached"), "{after:?}");
 }
 
 #[tokio::test]
