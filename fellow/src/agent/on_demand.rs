@@ -189,7 +189,8 @@ fn nothing_found<'a>(query: &str, commands: impl Iterator<Item = &'a Command>) -
 fn describe(found: &[&Command], max_bytes: usize) -> String {
     let advice = format!(
         "The user does not see this list. Run the command that fits yourself: your next reply is a \
-         call of {DISPATCHER}. If none fits, search with other words."
+         call of {DISPATCHER}, with {{\"name\": the command's name, \"arguments\": its arguments}}. \
+         If none fits, search with other words."
     );
     let brief = |command: &&Command| {
         let description = excerpt(command.description(), MAX_BRIEF_DESCRIPTION);

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::settings::Settings;
 use crate::{
     client::{Finish, Reply},
-    command::Registry,
+    command::{Purpose, Registry},
     conversation::Stop,
     message::arguments::{self, MAX_DEPTH, without_fence},
 };
@@ -57,7 +57,13 @@ pub(super) fn answer(
     let whole = format!("{earlier_pieces}{last_piece}");
     let visible = without_thinking(&last_piece).trim();
     if visible.is_empty() {
-        let advice = "Your reply was empty. Go on with the task, or give your answer.";
+        let mut advice =
+            "Your reply was empty. Go on with the task, or give your answer.".to_owned();
+        // Ollama drops a call to a tool that the request does not list, which leaves nothing.
+        if settings.rules.registry.has(Purpose::Dispatcher) {
+            advice += " A command that you have found runs only through call_command, so call that \
+                       now, with the command's name and arguments.";
+        }
         return Err(Unusable::new(Stop::EmptyReply, advice));
     }
     let typed = settings.output.as_ref().map(|output| {

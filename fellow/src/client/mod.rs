@@ -1,5 +1,6 @@
 //! The seam between the agent and a model.
 
+mod encoding;
 mod price;
 mod reply;
 mod request;

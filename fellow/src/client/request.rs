@@ -4,8 +4,8 @@ use std::{fmt, sync::Arc};
 
 use serde_json::Value;
 
-use super::{scratch::Scratch, settings::ModelSettings, usage::Usage};
-use crate::message::{EncodingCache, Message};
+use super::{encoding::EncodingCache, scratch::Scratch, settings::ModelSettings, usage::Usage};
+use crate::message::Message;
 
 static NO_SETTINGS: ModelSettings = ModelSettings::new();
 

@@ -233,7 +233,7 @@ impl Registry {
         self
     }
 
-    fn has(&self, purpose: Purpose) -> bool {
+    pub(crate) fn has(&self, purpose: Purpose) -> bool {
         self.iter().any(|command| command.purpose() == purpose)
     }
 

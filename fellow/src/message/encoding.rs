@@ -1,48 +1,42 @@
-//! Remembers how an immutable value was encoded for the wire, so that it is encoded once.
+//! Remembers how a message was encoded for the wire.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex};
 
-/// A value's encodings, one for each dialect that has asked for it.
+use crate::sync::lock;
+
+/// A message's encodings, one for each dialect that has asked for it.
 #[derive(Default)]
 #[cfg_attr(not(feature = "transport"), allow(dead_code))]
-pub(crate) struct EncodingCache(OnceLock<Box<Encoding>>);
+pub(crate) struct Encodings(Mutex<Vec<(u64, Arc<[u8]>)>>);
 
 #[cfg_attr(not(feature = "transport"), allow(dead_code))]
-struct Encoding {
-    dialect: u64,
-    bytes: Box<[u8]>,
-    next: EncodingCache,
-}
-
-#[cfg_attr(not(feature = "transport"), allow(dead_code))]
-impl EncodingCache {
+impl Encodings {
     /// The bytes for `dialect`, a hash of every setting that `encode` depends on.
-    pub(crate) fn get_or_encode(&self, dialect: u64, encode: impl Fn() -> Vec<u8>) -> &[u8] {
-        let mut cache = self;
-        loop {
-            let encoding = cache.0.get_or_init(|| {
-                Box::new(Encoding {
-                    dialect,
-                    bytes: encode().into(),
-                    next: Self::default(),
-                })
-            });
-            if encoding.dialect == dialect {
-                return &encoding.bytes;
-            }
-            cache = &encoding.next;
+    pub(crate) fn get_or_encode(&self, dialect: u64, encode: impl Fn() -> Vec<u8>) -> Arc<[u8]> {
+        let mut known = lock(&self.0);
+        if let Some((_, bytes)) = known.iter().find(|(key, _)| *key == dialect) {
+            return bytes.clone();
         }
+        let bytes: Arc<[u8]> = encode().into();
+        known.reserve_exact(1);
+        known.push((dialect, bytes.clone()));
+        bytes
+    }
+
+    /// Frees them, for a caller that has a copy of its own.
+    pub(crate) fn forget(&self) {
+        *lock(&self.0) = Vec::new();
     }
 }
 
 // A copy is made in order to be changed, so it starts empty.
-impl Clone for EncodingCache {
+impl Clone for Encodings {
     fn clone(&self) -> Self {
         Self::default()
     }
 }
 
-impl PartialEq for EncodingCache {
+impl PartialEq for Encodings {
     fn eq(&self, _: &Self) -> bool {
         true
     }

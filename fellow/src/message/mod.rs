@@ -14,8 +14,9 @@ use serde_json::Value;
 pub use call::Call;
 pub(crate) use call::is_legal_name;
 pub use document::Document;
-pub(crate) use encoding::EncodingCache;
 pub use part::{Image, Part};
+
+use encoding::Encodings;
 
 /// What starts the text of every failed call's result.
 pub(crate) const ERROR_PREFIX: &str = "[ERROR]";
@@ -55,7 +56,7 @@ struct Body {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     opaque: Option<Box<Opaque>>,
     #[serde(skip)]
-    encodings: EncodingCache,
+    encodings: Encodings,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -93,7 +94,7 @@ impl Message {
             is_error: false,
             from_fellow: false,
             opaque: None,
-            encodings: EncodingCache::default(),
+            encodings: Encodings::default(),
         }))
     }
 
@@ -220,7 +221,7 @@ impl Message {
 
     fn edit(mut self, change: impl FnOnce(&mut Body)) -> Self {
         let body = Arc::make_mut(&mut self.0);
-        body.encodings = EncodingCache::default();
+        body.encodings = Encodings::default();
         change(body);
         self
     }
@@ -296,7 +297,7 @@ impl Message {
     }
 
     #[cfg_attr(not(feature = "transport"), allow(dead_code))]
-    pub(crate) fn encodings(&self) -> &EncodingCache {
+    pub(crate) fn encodings(&self) -> &Encodings {
         &self.0.encodings
     }
 

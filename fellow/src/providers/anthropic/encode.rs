@@ -1,5 +1,7 @@
 //! Writes a request in the Messages protocol, and places the marks for the prompt cache.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde_json::{Value, json};
 
@@ -95,7 +97,7 @@ impl Encoder {
             if !instructions.is_empty() {
                 body.extend_from_slice(br#","system":["#);
                 for message in &instructions {
-                    push_item(body, self.message(message));
+                    push_item(body, &self.message(message));
                 }
                 shared_ends_at = Some(body.len());
                 body.push(b']');
@@ -126,13 +128,13 @@ impl Encoder {
             let encoded = self.message(message);
             if message.role() != Role::Assistant {
                 let list = turns.list_of(Role::User, USER_TURN);
-                push_item(list, encoded);
+                push_item(list, &encoded);
                 input_ends_at = Some(list.len());
             } else if !encoded.is_empty() {
                 if round.is_first && turns.is_empty() {
                     blocks::push_text(turns.list_of(Role::User, USER_TURN), CONTINUE);
                 }
-                push_item(turns.list_of(Role::Assistant, ASSISTANT_TURN), encoded);
+                push_item(turns.list_of(Role::Assistant, ASSISTANT_TURN), &encoded);
             }
         }
         if round.ends_with_foreign_reply(&self.origin) {
@@ -148,7 +150,7 @@ impl Encoder {
         Ok(())
     }
 
-    fn message<'a>(&self, message: &'a Message) -> &'a [u8] {
+    fn message(&self, message: &Message) -> Arc<[u8]> {
         message
             .encodings()
             .get_or_encode(self.message_key, || match message.role() {

@@ -1,6 +1,6 @@
 //! Writes a request in the `generateContent` protocol.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -75,7 +75,7 @@ impl Encoder {
             if !instructions.is_empty() {
                 body.extend_from_slice(br#","systemInstruction":{"parts":["#);
                 for message in &instructions {
-                    push_item(body, self.message(message));
+                    push_item(body, &self.message(message));
                 }
                 body.extend_from_slice(b"]}");
             }
@@ -120,7 +120,7 @@ impl Encoder {
             match message.role() {
                 Role::Tool => self.write_results(&mut turns, calls, group),
                 Role::System | Role::User => {
-                    push_item(turns.list_of(Role::User, USER_TURN), self.message(message));
+                    push_item(turns.list_of(Role::User, USER_TURN), &self.message(message));
                 }
                 Role::Assistant if self.message(message).is_empty() => {}
                 Role::Assistant => {
@@ -129,7 +129,7 @@ impl Encoder {
                     }
                     push_item(
                         turns.list_of(Role::Assistant, MODEL_TURN),
-                        self.message(message),
+                        &self.message(message),
                     );
                     calls = message.calls();
                 }
@@ -173,18 +173,18 @@ impl Encoder {
                 list,
                 &name_for_gemini(call.map_or(UNKNOWN_COMMAND, Call::name)),
             );
-            list.extend_from_slice(self.message(result));
+            list.extend_from_slice(&self.message(result));
         }
         for result in results.iter().filter(|result| result.has_media()) {
             let encode = || self.dialect.media_after_result(result);
             let media = result.encodings().get_or_encode(!self.message_key, encode);
             if !media.is_empty() {
-                push_item(turns.list_of(Role::User, USER_TURN), media);
+                push_item(turns.list_of(Role::User, USER_TURN), &media);
             }
         }
     }
 
-    fn message<'a>(&self, message: &'a Message) -> &'a [u8] {
+    fn message(&self, message: &Message) -> Arc<[u8]> {
         message
             .encodings()
             .get_or_encode(self.message_key, || match message.role() {

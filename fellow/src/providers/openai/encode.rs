@@ -1,6 +1,6 @@
 //! Writes a request in one of OpenAI's protocols, adapted to the server's habits.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use bytes::Bytes;
 use fellow_openai::{self as wire, Dialect};
@@ -280,7 +280,7 @@ impl<'a> List<'a> {
             let alternates = encoder.habits.alternates_roles;
             if alternates && role == Role::System && self.last != Speaker::Nobody {
                 let encoded = encoder.encode(message, Role::User, |said| dialect.message(said));
-                self.add_as_user(&mut vec![&encoded[..]]);
+                self.add_as_user(&mut vec![encoded.into()]);
                 continue;
             }
             match role {
@@ -295,7 +295,7 @@ impl<'a> List<'a> {
             let whole = || encoder.encode(message, role, |said| dialect.message(said));
             push_item(
                 self.body,
-                cache.get_or_encode(encoder.cache_keys.message, whole),
+                &cache.get_or_encode(encoder.cache_keys.message, whole),
             );
             if message.has_media() && !dialect.carries_media(wire_role(role, "")) {
                 let media = || encoder.encode(message, role, |said| dialect.media(said));
@@ -306,10 +306,10 @@ impl<'a> List<'a> {
         Ok(())
     }
 
-    fn add_as_user(&mut self, encoded: &mut Vec<&[u8]>) {
+    fn add_as_user(&mut self, encoded: &mut Vec<Arc<[u8]>>) {
         for message in encoded.drain(..).filter(|message| !message.is_empty()) {
             self.make_way_for(Speaker::User);
-            push_item(self.body, message);
+            push_item(self.body, &message);
         }
     }
 

@@ -49,14 +49,11 @@ pub(crate) fn write_body(
     let last = request
         .scratch()
         .and_then(|scratch| lock(&scratch.last_body).take());
+    let last = last.filter(|last| is_extended(last, dialect, head, messages));
+    let is_taken_over = last.is_some();
     let (mut body, mut settled) = match last {
-        Some(last) if is_extended(&last, dialect, head, messages) => {
-            // Unless the last request is still being sent, this copies nothing.
-            let mut body = Vec::from(last.bytes);
-            body.truncate(last.settled_bytes);
-            (body, last.settled)
-        }
-        _ => (head.to_vec(), Vec::new()),
+        Some(last) => (settled_start(last.bytes, last.settled_bytes), last.settled),
+        None => (head.to_vec(), Vec::new()),
     };
 
     let rounds: Vec<_> = rounds(&messages[settled.len()..]).collect();
@@ -70,9 +67,16 @@ pub(crate) fn write_body(
         };
         let is_settled = !round.is_recent;
         write_round(&mut body, round)?;
-        if is_settled {
-            settled.extend_from_slice(messages);
-            settled_bytes = body.len();
+        if !is_settled {
+            continue;
+        }
+        settled.extend_from_slice(messages);
+        settled_bytes = body.len();
+        // This run will not ask for their bytes again. A later one that does keeps them.
+        if is_taken_over {
+            for message in messages {
+                message.encodings().forget();
+            }
         }
     }
     body.push(b']');
@@ -90,6 +94,19 @@ pub(crate) fn write_body(
         });
     }
     Ok(bytes)
+}
+
+/// The start of the last body, with room for a rest that is somewhat longer than the last one.
+fn settled_start(last: Bytes, settled_bytes: usize) -> Vec<u8> {
+    let room = (last.len() - settled_bytes) * 3 / 2;
+    // Unless the last request is still being sent, this copies nothing.
+    let mut body = Vec::from(last);
+    body.truncate(settled_bytes);
+    // Doubling would leave a third of a waiting run's memory unused.
+    if body.capacity() - body.len() < room {
+        body.reserve_exact(room + body.len() / 8);
+    }
+    body
 }
 
 fn is_extended(last: &LastBody, dialect: u64, head: &[u8], messages: &[Message]) -> bool {
