@@ -23,7 +23,8 @@ pub(crate) const INTERRUPTED: &str = "interrupted: the call had started, and its
 #[derive(Default)]
 pub(crate) struct Calls {
     /// The calls without a result, and the finished ones whose parent is among those.
-    pub(super) states: HashMap<String, CallState>,
+    /// Boxed, since they are large and a map keeps room for twice as many.
+    pub(super) states: HashMap<String, Box<CallState>>,
     /// Every id that has been used.
     pub(super) ids: HashSet<String>,
     /// The calls that wait in the background, or have been decided there, oldest first.
@@ -181,7 +182,7 @@ impl CommandResult {
 
 impl Calls {
     pub(crate) fn get(&self, id: &str) -> Option<&CallState> {
-        self.states.get(id)
+        self.states.get(id).map(Box::as_ref)
     }
 
     /// The call with this id, if it has no result yet.
@@ -250,7 +251,7 @@ impl Calls {
             edits: Vec::new(),
             revision: None,
         };
-        self.states.insert(node.id.clone(), state);
+        self.states.insert(node.id.clone(), Box::new(state));
     }
 
     /// Keeps a call's result for as long as its parent needs it, and forgets what lies below it.

@@ -73,11 +73,13 @@ async fn respond(State(tally): State<Arc<Mutex<Tally>>>, Json(request): Json<Val
         2 => {
             tally.garbled += 1;
             // No sound reply has these bytes, so none of this can pass for another sound one.
-            match random.u8(..4) {
-                0 => body = b"<html>Bad gateway</html>".into(),
-                1 => body[at..].fill(0),
-                2 => body[at] = 0,
-                _ => body[at] = 0xFF,
+            // A line whose field name is spoiled is an unknown field, which a reader must ignore.
+            let in_json = (at..body.len()).find(|&at| body[at] == b'"');
+            match (random.u8(..4), in_json) {
+                (0, _) => body = b"<html>Bad gateway</html>".into(),
+                (1, _) | (_, None) => body[at..].fill(0),
+                (2, Some(at)) => body[at] = 0,
+                (_, Some(at)) => body[at] = 0xFF,
             }
             return body.into();
         }
