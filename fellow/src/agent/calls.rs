@@ -1,5 +1,7 @@
 //! Sends a reply's calls along the path.
 
+use std::sync::Arc;
+
 use futures_util::{StreamExt, stream};
 
 use super::{
@@ -8,13 +10,19 @@ use super::{
 };
 use crate::{
     command::{Context, Hold, path},
-    conversation::{Entry, NoticeCause},
+    conversation::{CallNode, Entry, NoticeCause},
     error::Error,
     output::CommandOutput,
     text::excerpt,
 };
 
 const MAX_QUOTED: usize = 1_000;
+
+/// Gives the call back if it is held.
+async fn take((node, context): (Arc<CallNode>, Context)) -> Option<(Arc<CallNode>, Hold)> {
+    let ended = path::take(node.clone(), &context).await;
+    Some((node, ended.err()?))
+}
 
 impl Driver {
     /// Runs one call, or several read-only ones together.
@@ -26,15 +34,11 @@ impl Driver {
                 None => drop(self.held.insert(due.node.id.clone())),
             }
         }
-        let take = async |(node, context): (_, Context)| {
-            let ended = path::take(std::sync::Arc::clone(&node), &context).await;
-            Some((node, ended.err()?))
-        };
         let held: Vec<_> = match <[_; 1]>::try_from(calls) {
             Ok([alone]) => take(alone).await.into_iter().collect(),
             Err(calls) => {
-                let calls: Vec<_> = calls.into_iter().map(take).collect();
-                let ended = stream::iter(calls).buffer_unordered(self.settings.max_parallel_calls);
+                let calls = stream::iter(calls).map(take);
+                let ended = calls.buffer_unordered(self.settings.max_parallel_calls);
                 ended
                     .collect::<Vec<_>>()
                     .await

@@ -56,7 +56,9 @@ async fn assert_too_large(body: [&str; 3]) {
 
 /// A reply with so many thousand calls, all under one id, of which each must get `result`.
 async fn assert_all_answered(name: &str, thousands: usize, result: &str) {
-    let call = json!({"id": "a", "function": {"name": name, "arguments": "{}"}}).to_string() + ",";
+    let function = json!({"name": name, "arguments": "{}"});
+    let call =
+        json!({"id": "call_000000000000000000000000", "function": function}).to_string() + ",";
     let body = [
         r#"{"choices":[{"message":{"tool_calls":["#,
         &call.repeat(1000),
@@ -116,9 +118,23 @@ capped! {
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn a_document_of_two_million_empty_choices(2000 MB, 60 s) {
+    async fn a_document_of_two_million_empty_choices(100 MB, 60 s) {
         let body = [r#"{"choices":["#, &"{},".repeat(1000), "{}]}"];
         assert_eq!(step(200, body, 2000).await.unwrap_err().kind(), ErrorKind::BadReply);
+    }
+
+    async fn a_megabyte_of_nested_lists_is_refused(100 MB, 30 s) {
+        let lists = format!("{}{},", "[".repeat(60), "]".repeat(60));
+        let head = r#"{"choices":[{"delta":{"reasoning_details":[{"data":["#;
+        let tail = "0]}]}}]}";
+        for (status, head, tail, kind) in [
+            (200, head.to_owned(), tail.to_owned(), ErrorKind::BadReply),
+            (200, format!("data: {head}"), format!("{tail}\n\n{END}"), ErrorKind::BadReply),
+            (400, head.to_owned(), tail.to_owned(), ErrorKind::BadRequest),
+        ] {
+            let error = step(status, [&head, &lists, &tail], 8500).await.unwrap_err();
+            assert_eq!(error.kind(), kind);
+        }
     }
 
     async fn ten_thousand_calls(100 MB, 30 s) {
@@ -128,12 +144,12 @@ capped! {
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn a_quarter_of_a_million_read_only_calls(400 MB, 120 s) {
+    async fn a_quarter_of_a_million_read_only_calls(700 MB, 120 s) {
         assert_all_answered("look", 250, "[OK]").await;
     }
 
     #[ignore = "takes long; .ci/slow/stress runs it"]
-    async fn a_quarter_of_a_million_calls_with_side_effects(400 MB, 120 s) {
+    async fn a_quarter_of_a_million_calls_with_side_effects(700 MB, 120 s) {
         assert_all_answered("pay", 250, "[OK]").await;
     }
 }

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use serde_json::{Value, error::Category};
 
 pub(crate) use numeral::Numeral;
-#[cfg(feature = "mcp")]
+#[cfg(any(feature = "mcp", feature = "transport"))]
 pub(crate) use scan::is_sparse_enough;
 pub(crate) use scan::{Allowance, MAX_DEPTH, Unreadable};
 #[cfg(feature = "openai")]

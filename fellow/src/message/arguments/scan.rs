@@ -123,9 +123,12 @@ pub(super) fn numerals(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Whether a text can be parsed in memory that is in proportion to its length.
-#[cfg(feature = "mcp")]
+#[cfg(any(feature = "mcp", feature = "transport"))]
 pub(crate) fn is_sparse_enough(text: &str) -> bool {
     let mut allowance = Allowance::for_text(text);
+    if text.len() <= allowance.0 / VALUES_PER_CONTAINER {
+        return true;
+    }
     tokens(text).all(|(token, _)| allowance.spend(token).is_ok())
 }
 

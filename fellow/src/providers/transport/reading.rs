@@ -10,7 +10,7 @@ use super::{
     decoder::{Decoder, Fault, Listener},
     surrogates::Surrogates,
 };
-use crate::client::Reply;
+use crate::{client::Reply, message::arguments::is_sparse_enough};
 
 /// Reads a reply up to its last event.
 pub(crate) async fn read_body(
@@ -38,6 +38,7 @@ pub(crate) async fn read_body(
         bytes.extend_from_slice(&piece?);
     }
     let json = str::from_utf8(&bytes).map_err(|error| Fault::Unreadable(error.to_string()))?;
+    check_density(json)?;
     decoder.whole(json, listener)
 }
 
@@ -59,6 +60,7 @@ async fn read_events<D: Decoder>(
             (_, "") => {}
             (_, "[DONE]") => return decoder.end(true),
             _ if matches!(name, "" | "message") || D::knows_event(name, data) => {
+                check_density(data)?;
                 if let Some(reply) = decoder.event(&surrogates.join(data), listener)? {
                     return Ok(reply);
                 }
@@ -67,6 +69,14 @@ async fn read_events<D: Decoder>(
         }
     }
     decoder.end(false)
+}
+
+fn check_density(json: &str) -> Result<(), Fault> {
+    if is_sparse_enough(json) {
+        return Ok(());
+    }
+    let why = "the reply holds too many JSON values for its size";
+    Err(Fault::Unreadable(why.to_owned()))
 }
 
 fn framing_fault(error: sse_stream::Error) -> Fault {

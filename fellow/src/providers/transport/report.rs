@@ -16,6 +16,7 @@ use crate::{
     client::Request,
     error::{Error, ErrorKind, RefusedInput},
     message::Message,
+    message::arguments::is_sparse_enough,
     scrub::Scrubber,
 };
 
@@ -62,7 +63,11 @@ impl Reporter<'_> {
 
     /// Reads a report. `status` is absent inside a successful response.
     pub(super) fn report(&self, status: Option<u16>, body: &str) -> Failure {
-        let json = serde_json::from_str(body).unwrap_or(Value::Null);
+        let json = if is_sparse_enough(body) {
+            serde_json::from_str(body).unwrap_or(Value::Null)
+        } else {
+            Value::Null
+        };
         let outer = json.get(0).unwrap_or(&json);
         let report = if outer["error"].is_object() {
             &outer["error"]
