@@ -7,7 +7,7 @@ use tokio::sync::{Mutex, OnceCell, mpsc};
 
 use super::{cache, engine::Engine, prompt, settings::Settings, worker};
 use crate::{
-    client::{Client, Delta, Reply, Request},
+    client::{Client, Delta, Reply, Request, ToolChoice},
     error::Error,
 };
 
@@ -64,6 +64,16 @@ impl Local {
 impl Client for Local {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
         prompt::check_documents(&request)?;
+        let commands = match request.settings().tool_choice() {
+            None | Some(ToolChoice::Auto) => request.commands().to_vec(),
+            Some(ToolChoice::None) => Vec::new(),
+            Some(_) if request.commands().is_empty() => Vec::new(),
+            Some(ToolChoice::Required | ToolChoice::Command(_)) => {
+                return Err(Error::setup(
+                    "the embedded model cannot be made to call a command: leave the tool choice out",
+                ));
+            }
+        };
         let reply_limit = request
             .settings()
             .max_reply_tokens()
@@ -71,7 +81,6 @@ impl Client for Local {
         // The worker owns the guard, so the next request waits until a cancelled one has stopped.
         let mut engine = self.engine().await?.lock_owned().await;
         let turns = prompt::turns(&request);
-        let commands = request.commands().to_vec();
         let (sender, mut pieces) = mpsc::unbounded_channel();
         let answer = worker::run(move |interest| {
             engine.answer(

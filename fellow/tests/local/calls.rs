@@ -1,6 +1,6 @@
 //! Constrained decoding, against models that try to break the rules.
 
-use fellow::{CommandSpec, ErrorKind, Finish, Reply};
+use fellow::{Client, CommandSpec, ErrorKind, Finish, ModelSettings, Reply, Request, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::{ask, toy_model::ToyModel};
@@ -48,6 +48,23 @@ async fn an_invented_command_becomes_a_registered_one() {
     let reply = reply_of(&script, &paint(json!({"const": "red"}))).await;
     assert_eq!(calls(&reply), [("paint", r#"{"colour": "red"}"#)]);
     assert_eq!(reply.message().text(), "");
+}
+
+#[tokio::test]
+async fn a_tool_choice_is_obeyed_or_refused() {
+    let model = ToyModel::saying(&[&format!(r#"{OPENING}"red"}}}}]"#)]);
+    let client = model.client();
+    let messages = ["Go".into()];
+    let commands = paint(json!({"const": "red"}));
+    let choosing = async |choice| {
+        let settings = ModelSettings::new().with_tool_choice(choice);
+        let request = Request::new(&messages).with_commands(&commands);
+        client.complete(request.with_settings(&settings)).await
+    };
+    assert_eq!(calls(&choosing(ToolChoice::Auto).await.unwrap()).len(), 1);
+    assert_eq!(calls(&choosing(ToolChoice::None).await.unwrap()), []);
+    let refusal = choosing(ToolChoice::Required).await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Setup);
 }
 
 #[tokio::test]
