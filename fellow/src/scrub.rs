@@ -53,6 +53,11 @@ impl Scrubber {
         }
     }
 
+    /// All that it looks for.
+    pub(crate) fn spellings(&self) -> impl Iterator<Item = &str> {
+        self.spellings.iter().map(String::as_str)
+    }
+
     /// The text with [`HIDDEN`] in place of each secret. Shorten a text only after this, so that no
     /// secret is cut in two.
     pub(crate) fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {

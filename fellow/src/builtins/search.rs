@@ -221,7 +221,11 @@ fn search_entry<'a>(
         lines: Vec::new(),
         room: page::room(place.context()),
     };
-    if let Err(error) = searcher.search_reader(matcher, content.text, &mut matches) {
+    // Whether a line matches must not depend on a secret, or searches could spell it out.
+    let text = place
+        .secrets()
+        .hide_while_reading(content.text, MAX_LINE_BYTES);
+    if let Err(error) = searcher.search_reader(matcher, text, &mut matches) {
         matches.lines.push(place.error(error).as_note());
     }
     Ok(Found::Lines(matches.lines))
@@ -240,7 +244,6 @@ impl Sink for Matches<'_> {
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
         let text = String::from_utf8_lossy(found.bytes().trim_ascii());
-        let text = self.place.secrets().hide(&text);
         let focus = self.matcher.find(text.as_bytes()).ok().flatten();
         let focus = focus.map_or(0..0, |focus| focus.start()..focus.end());
         let line = format!(

@@ -3,13 +3,18 @@
 use std::{
     borrow::Cow,
     env,
+    io::{self, BufRead, Read},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
+
+use memchr::memmem;
 
 use crate::{
     Context, Role,
     scrub::{HIDDEN, Scrubber},
 };
+
+const PIECE_BYTES: u64 = 64 << 10;
 
 const SECRET_ENDINGS: [&str; 7] = [
     "key",
@@ -44,6 +49,20 @@ impl Secrets {
         shown
     }
 
+    /// The text as a model may see it. A line past `max_line_bytes` is passed on in pieces.
+    pub(super) fn hide_while_reading<R: Read>(
+        &self,
+        text: R,
+        max_line_bytes: usize,
+    ) -> Hiding<'_, R> {
+        Hiding {
+            secrets: self,
+            text: io::BufReader::new(text),
+            max_line_bytes,
+            piece: io::Cursor::default(),
+        }
+    }
+
     /// The start of a text that goes on, short of anything that may turn out to be a secret.
     pub(super) fn settled<'a>(&self, text: &'a str) -> &'a str {
         &text[..self.scrubber.settled(text)]
@@ -57,6 +76,42 @@ impl Secrets {
                 .messages()
                 .iter()
                 .any(|message| message.role() == Role::Tool && message.text().contains(HIDDEN))
+    }
+}
+
+pub(super) struct Hiding<'a, R> {
+    secrets: &'a Secrets,
+    text: io::BufReader<R>,
+    max_line_bytes: usize,
+    piece: io::Cursor<Vec<u8>>,
+}
+
+impl<R: Read> Hiding<'_, R> {
+    /// Reads whole lines, since no secret that is hidden spans two.
+    fn next_piece(&mut self) -> io::Result<()> {
+        self.piece.set_position(0);
+        let piece = self.piece.get_mut();
+        piece.clear();
+        self.text.by_ref().take(PIECE_BYTES).read_to_end(piece)?;
+        if piece.len() as u64 == PIECE_BYTES {
+            let mut rest_of_line = self.text.by_ref().take(self.max_line_bytes as u64);
+            rest_of_line.read_until(b'\n', piece)?;
+        }
+        let mut spellings = self.secrets.scrubber.spellings();
+        if spellings.any(|secret| memmem::find(piece, secret.as_bytes()).is_some()) {
+            let text = String::from_utf8_lossy(piece);
+            *piece = self.secrets.hide(&text).into_owned().into_bytes();
+        }
+        Ok(())
+    }
+}
+
+impl<R: Read> Read for Hiding<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.piece.fill_buf()?.is_empty() {
+            self.next_piece()?;
+        }
+        self.piece.read(buffer)
     }
 }
 

@@ -430,6 +430,29 @@ async fn of_a_progress_bar_only_the_last_frame_is_kept() {
 }
 
 #[tokio::test]
+async fn a_bar_that_goes_up_to_redraw_itself_is_one_line_too() {
+    let bar = "=".repeat(60);
+    let frames = |range: std::ops::Range<u32>| -> String {
+        range
+            .map(|n| format!("\x1b[1A\x1b[2K{n} {bar}\n"))
+            .collect()
+    };
+    let output = format!(
+        "start\n\n{}warning\n\n{}a\nb\n\x1b[2A\x1b[Jc\nd\n\x1b[2A\x1b[2Ke\n",
+        frames(0..2000),
+        frames(2000..4000)
+    );
+    let scratch = Scratch::new().with("output", output);
+    assert_eq!(
+        scratch
+            .call("run_command", shell("cat output"))
+            .await
+            .trim_end(),
+        format!("[OK] Exit status 0.\nstart\n1999 {bar}\nwarning\n3999 {bar}\nc\nd\ne")
+    );
+}
+
+#[tokio::test]
 async fn output_is_passed_on_while_the_program_runs() {
     let mut scratch = Scratch::new();
     let heard = scratch.root.join("heard");

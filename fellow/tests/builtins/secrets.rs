@@ -69,6 +69,44 @@ async fn the_stand_in_is_not_copied_to_another_file_but_is_ordinary_text_otherwi
 }
 
 #[tokio::test]
+async fn a_search_cannot_tell_a_right_guess_from_a_wrong_one() {
+    for before in [0, (64 << 10) - 12] {
+        let text = format!("{}PASS={SECRET}\n", "\n".repeat(before));
+        let scratch = hiding().with("a", text);
+        let search = async |pattern: &str| {
+            let arguments = json!({"directory": ".", "search": pattern, "regex": true});
+            scratch.call("search_files", arguments).await
+        };
+        assert_eq!(search("=hunter2").await, search("=hunter3").await);
+        let found = search(r"=h|=\[").await;
+        assert!(found.contains("PASS=[hidden]"), "{found}");
+        assert_eq!(search(r"=x|=\[").await, found);
+    }
+}
+
+#[tokio::test]
+async fn a_private_key_is_protected_in_the_forms_that_tools_export() {
+    let key = "-----BEGIN PRIVATE KEY-----\nMII\n";
+    let scratch = Scratch::new()
+        .with(
+            "exported",
+            format!("Bag Attributes\n  localKeyID: 01\n{key}"),
+        )
+        .with(
+            "account.json",
+            format!(
+                "{:#}",
+                json!({"type": "service_account", "private_key": key})
+            ),
+        )
+        .with("parser.py", "MARK = '-----BEGIN PRIVATE KEY-----'\n");
+    for name in ["exported", "account.json"] {
+        assert_error(&scratch.on("view_file", name).await, "is protected");
+    }
+    assert!(scratch.on("view_file", "parser.py").await.contains("MARK"));
+}
+
+#[tokio::test]
 async fn no_cut_leaves_a_part_of_a_secret() {
     for offset in (0..60).step_by(5) {
         let near_excerpt = format!(

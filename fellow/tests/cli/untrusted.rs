@@ -28,9 +28,11 @@ async fn a_config_weakens_a_guard_or_writes_outside_only_with_trust() {
         "log: {filepath: ../made.md}",
         "memory: {filepath: '~/made.json'}",
         "metadata: {filepath: .git/config}",
+        "metadata: {filepath: notes.txt}",
         r#"commands: {run_command: {policies: [{name: require_user_confirmation, config: {message: "\n\n\n\n\n$ ls"}}]}}"#,
     ];
     project.set("HOME", project.home.path().to_owned().display());
+    project.write("notes.txt", "mine");
     for config in configs {
         project
             .with(config, &["--task", "Go.", "--yes"])

@@ -7,6 +7,7 @@ use std::{
 };
 
 use globset::{Glob, GlobSet};
+use memchr::memmem;
 
 use super::resolve::resolve;
 
@@ -101,11 +102,7 @@ impl Protection {
 
     /// Whether the file holds a private key under a name that does not say so.
     pub(super) fn covers_content(&self, path: &Path, start: &[u8]) -> bool {
-        let Some(rest) = start.trim_ascii_start().strip_prefix(b"-----BEGIN ") else {
-            return false;
-        };
-        let label = rest.split(|byte| *byte == b'-').next().unwrap_or_default();
-        memchr::memmem::find(label, b"PRIVATE KEY").is_some() && self.verdict(path).is_none()
+        holds_private_key(start) && self.verdict(path).is_none()
     }
 
     /// Whether the last part of the path is protected, if any rule speaks of it.
@@ -116,6 +113,23 @@ impl Protection {
         let last = self.names.matches(lower_case(path.file_name()?)).pop()?;
         self.name_protects.get(last).copied()
     }
+}
+
+/// A key by itself, as OpenSSL exports it from PKCS #12, or in a service account's JSON. Source code
+/// that only mentions one does not count.
+fn holds_private_key(start: &[u8]) -> bool {
+    const OPENING: &[u8] = b"-----BEGIN ";
+    memmem::find_iter(start, OPENING).any(|position| {
+        let (before, rest) = start.split_at(position);
+        let before = before.trim_ascii();
+        let label = rest[OPENING.len()..].split(|byte| *byte == b'-').next();
+        let is_private = label.is_some_and(|label| memmem::find(label, b"PRIVATE KEY").is_some());
+        let is_in_an_account = before.starts_with(b"{")
+            && (before.ends_with(br#""private_key": ""#)
+                || before.ends_with(br#""private_key":""#));
+        is_private
+            && (before.is_empty() || before.starts_with(b"Bag Attributes") || is_in_an_account)
+    })
 }
 
 fn bare_name(entry: &Path) -> Option<String> {

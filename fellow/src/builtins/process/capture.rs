@@ -3,7 +3,7 @@
 use memchr::{memrchr, memrchr_iter};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::frames::as_shown;
+use super::frames::{as_shown, erase_last_line};
 use crate::{
     Context,
     builtins::{page, secrets::Secrets},
@@ -23,6 +23,7 @@ pub(super) struct Capture<'a> {
     /// The size of each of the two.
     half: usize,
     total: usize,
+    streamed: usize,
 }
 
 impl<'a> Capture<'a> {
@@ -38,6 +39,7 @@ impl<'a> Capture<'a> {
                 .max(page::room(ctx) / 2)
                 / 2,
             total: 0,
+            streamed: 0,
         }
     }
 
@@ -70,7 +72,25 @@ impl<'a> Capture<'a> {
 
     fn finish_line(&mut self) {
         let bytes = std::mem::take(&mut self.unfinished_line);
-        self.keep(&as_shown(&String::from_utf8_lossy(&bytes)));
+        let text = String::from_utf8_lossy(&bytes);
+        let shown = as_shown(&text);
+        self.erase(shown.erased_lines);
+        self.keep(&shown.text);
+    }
+
+    fn erase(&mut self, lines: usize) {
+        for _ in 0..lines {
+            let is_all_in_head = self.total == self.head.len();
+            let last = if is_all_in_head {
+                &mut self.head
+            } else {
+                &mut self.tail
+            };
+            if last.is_empty() {
+                return;
+            }
+            self.total -= erase_last_line(last);
+        }
     }
 
     /// Leaves the last character, which may be incomplete, and whatever may start a secret.
@@ -85,7 +105,7 @@ impl<'a> Capture<'a> {
             .count();
         let last_character = bytes.split_off(bytes.len() - trailing - 1);
         let text = String::from_utf8_lossy(&bytes);
-        let text = as_shown(&text);
+        let text = as_shown(&text).text;
         let settled = self.secrets.settled(&text);
         self.unfinished_line = [&text.as_bytes()[settled.len()..], &last_character].concat();
         self.keep(settled);
@@ -98,9 +118,10 @@ impl<'a> Capture<'a> {
         let text = self.secrets.hide(text);
         let before = self.total;
         self.total = before.saturating_add(text.len());
-        if before <= MAX_STREAMED_BYTES {
+        if self.streamed <= MAX_STREAMED_BYTES {
+            self.streamed += text.len();
             self.ctx.log(text.strip_suffix('\n').unwrap_or(&text));
-            if self.total > MAX_STREAMED_BYTES {
+            if self.streamed > MAX_STREAMED_BYTES {
                 self.ctx.log("[... the rest is not shown as it comes ...]");
             }
         }

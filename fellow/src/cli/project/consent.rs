@@ -85,7 +85,7 @@ fn asks_plainly(policy: &PolicyEntry) -> bool {
         && message.matches(['\n', '\r']).count() <= MAX_MESSAGE_LINES
 }
 
-/// Where the config file would have a run write, other than to ordinary files of the project.
+/// Where the config file would have a run write, other than to new, ordinary files of the project.
 pub(in crate::cli) fn acts_on_files(file: &Config, root: &Path) -> Vec<String> {
     let written = [
         (file.log.active, &file.log.filepath),
@@ -100,9 +100,13 @@ pub(in crate::cli) fn acts_on_files(file: &Config, root: &Path) -> Vec<String> {
         let is_hidden = |part: &std::ffi::OsStr| part.as_encoded_bytes().starts_with(b".");
         path == "/dev/null" || inside.is_ok_and(|inside| !inside.iter().any(is_hidden))
     };
+    let is_the_users = |path: &str| {
+        let whole = paths::as_written(&root.join(path));
+        whole.is_file() && !whole.starts_with(root.join(".fellow"))
+    };
     let mut acts = Vec::new();
     for (is_written, path) in written {
-        if is_written && !is_ordinary(path) {
+        if is_written && (!is_ordinary(path) || is_the_users(path)) {
             acts.push(format!("write to {path}"));
         }
     }
