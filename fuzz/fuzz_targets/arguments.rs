@@ -96,7 +96,11 @@ fn check(command: &Command, text: &str) -> Option<Value> {
     let repaired = repair(command, text).ok()?;
     assert!(depth(&repaired) <= 64);
     let again = repair(command, &repaired.to_string());
-    assert_eq!(again.map(as_floats), Ok(as_floats(repaired.clone())), "not idempotent");
+    assert_eq!(
+        again.map(as_floats),
+        Ok(as_floats(repaired.clone())),
+        "not idempotent"
+    );
     if text.starts_with('{')
         && let Some(cut) = text.strip_suffix('}')
     {

@@ -29,7 +29,7 @@ pub fn with_schema(schema: Value) -> Command {
 pub fn repair(command: &Command, arguments: &str) -> Result<Value, String> {
     let seen = Arc::new(Mutex::new(None));
     let mut registry = Registry::from(command.clone());
-let witness = seen.clone();
+    let witness = seen.clone();
     registry.policy(move |call: &Invocation, _: &Context| {
         *witness.lock().unwrap() = Some(call.arguments().clone());
         Decision::Allow

@@ -34,7 +34,7 @@ fn mutate_lines(text: &str, random: &mut Rng) -> Option<String> {
         .filter(|&at| !lines[at].is_empty())
         .collect();
     let at = *random.choice(&filled)?;
-let other = *random.choice(&filled)?;
+    let other = *random.choice(&filled)?;
     match random.u8(..12) {
         0 if at != other => lines.swap(at, other),
         1 if at != other => lines.insert(at, lines[other].clone()),
