@@ -185,6 +185,24 @@ async fn a_secrets_file_elsewhere_needs_trust_and_a_link_stays_a_link() {
 }
 
 #[tokio::test]
+async fn a_project_cannot_pass_off_a_source_file_as_its_secrets() {
+    let project = Project::new();
+    project.write("main.py", "A = 1\n");
+    project
+        .with("secrets_path: main.py", &["clear-secrets"])
+        .await
+        .fails("is not trusted");
+
+    project.write(".fellow/.keep", "");
+    symlink("../main.py", project.root.join(".fellow/.secrets")).unwrap();
+    project
+        .with("", &["remove-secret", "A"])
+        .await
+        .fails("is not trusted");
+    assert_eq!(project.read("main.py"), "A = 1\n");
+}
+
+#[tokio::test]
 async fn agents_md_is_read_when_the_config_says_so_but_leads_to_no_key() {
     let mut project = Project::new();
     let model = project.model([Script::text("Done.")]).await;

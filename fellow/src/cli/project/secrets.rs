@@ -195,7 +195,8 @@ pub(in crate::cli) fn clear(project: &Project) -> Result<String, Error> {
 }
 
 /// The file behind any links, so that a link stays one. Unless the user has typed the path, only
-/// a trusted project can have it lead out of the project, or into git's folder.
+/// a trusted project can have it lead out of the project, into git's folder, or to a file that
+/// exists outside `.fellow`.
 fn file_to_write(project: &Project) -> Result<PathBuf, Error> {
     let whole = project.root.join(&project.config.secrets_path);
     let path = paths::resolved(&whole);
@@ -204,7 +205,8 @@ fn file_to_write(project: &Project) -> Result<PathBuf, Error> {
     let is_plain = path
         .strip_prefix(&project.root)
         .is_ok_and(|inside| !is_in_git_folder(inside));
-    if !is_plain && project.flags.secrets_path.is_none() {
+    let is_the_users = path.exists() && !path.starts_with(project.root.join(".fellow"));
+    if (!is_plain || is_the_users) && project.flags.secrets_path.is_none() {
         project.require_trust(&format!("keep its secrets in {}", path.display()))?;
     }
     Ok(path)
