@@ -50,13 +50,10 @@ pub(super) async fn finish(
 
 /// Adds what a model must know beside the result itself.
 fn with_notes(ticket: &Ticket, output: CommandOutput) -> CommandOutput {
-    let mut notes = Vec::new();
-    if !output.is_denied() {
-        notes = ticket
-            .context
-            .recorded(|state, _| state.all_edits())
-            .unwrap_or_default();
-    }
+    let mut notes = ticket
+        .context
+        .recorded(|state, _| state.all_edits())
+        .unwrap_or_default();
     if ticket.is_answered_by_earlier_call {
         notes.push(
             "This was not run again: it is the result of the call that was cut short.".into(),

@@ -62,7 +62,10 @@ async fn the_policies_judge_an_edit() {
     let effects = Effects::default();
     let (agent, chat) = edited(n(5000), &effects).await;
     agent.resume(&chat).await.unwrap();
-    assert_eq!(results(&chat), ["[ERROR] denied: too much"]);
+    assert_has(
+        &results(&chat)[0],
+        &["[ERROR] denied: too much", "changed", r#"{"n":5000}"#],
+    );
     assert!(effects.list().is_empty());
 }
 
