@@ -5,7 +5,7 @@ mod sdk;
 
 use std::{fs, process::Stdio};
 
-use fellow::{CommandOutput, Image, Registry, mcp::Remote};
+use fellow::{Image, Registry, mcp::Remote};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -13,9 +13,8 @@ use crate::{Site, call, eventually, names, shop::Ledger};
 
 const SERVER: &str = include_str!("server.py");
 
-/// Gives the result of the first call after that.
-async fn use_until_it_dies(tools: Registry) -> CommandOutput {
-    let mirror = names(&tools)[1];
+async fn use_until_it_dies(tools: &Registry) {
+    let mirror = names(tools)[1];
     assert_eq!(tools.len(), 8);
     assert!(mirror.starts_with("geometry_mirror_"), "{mirror}");
     let add = tools.get("add").unwrap();
@@ -24,23 +23,23 @@ async fn use_until_it_dies(tools: Registry) -> CommandOutput {
         ("Adds two numbers.", true)
     );
 
-    assert_eq!(call(&tools, "add", json!({"a": "2"})).await.text(), "3");
+    assert_eq!(call(tools, "add", json!({"a": "2"})).await.text(), "3");
     assert_eq!(
-        call(&tools, "words", json!({"text": "grüß dich"}))
+        call(tools, "words", json!({"text": "grüß dich"}))
             .await
             .text(),
         "grüß\ndich"
     );
-    let mirrored = call(&tools, mirror, json!({"point": {"x": 1}})).await;
+    let mirrored = call(tools, mirror, json!({"point": {"x": 1}})).await;
     assert_eq!(
         mirrored.text().parse::<serde_json::Value>().unwrap(),
         json!({"x": 7, "y": 1})
     );
     assert_eq!(
-        call(&tools, "picture", "{}").await.images(),
+        call(tools, "picture", "{}").await.images(),
         [Image::new("image/png", [1, 2, 3])]
     );
-    let failed = call(&tools, "fail", "{}").await;
+    let failed = call(tools, "fail", "{}").await;
     assert!(
         failed.is_error() && failed.text().ends_with("sold out"),
         "{failed}"
@@ -49,18 +48,17 @@ async fn use_until_it_dies(tools: Registry) -> CommandOutput {
     let file = tempfile::NamedTempFile::new().unwrap();
     let says = |text| fs::read_to_string(&file).unwrap() == text;
     tokio::select! {
-        output = call(&tools, "wait", json!({"file": file.path()})) => panic!("{output}"),
+        output = call(tools, "wait", json!({"file": file.path()})) => panic!("{output}"),
         () = eventually("the call starts", || says("waiting")) => {}
     }
     eventually("the server cancels it", || says("cancelled")).await;
 
-    let died = call(&tools, "die", "{}").await;
+    let died = call(tools, "die", "{}").await;
     assert!(
         died.text()
             .ends_with("failed, so the call's outcome is unknown"),
         "{died:?}"
     );
-    call(&tools, "picture", "{}").await
 }
 
 #[tokio::test]
@@ -69,7 +67,9 @@ async fn fellow_uses_a_python_server_on_stdio() {
     let remote = Remote::stdio(sdk::python())
         .args(["-c", SERVER])
         .trusted(true);
-    let after = use_until_it_dies(remote.connect(&Registry::new()).await.unwrap()).await;
+    let tools = remote.connect(&Registry::new()).await.unwrap();
+    use_until_it_dies(&tools).await;
+    let after = call(&tools, "picture", "{}").await;
     assert_eq!(after.images().len(), 1, "{after:?}");
 }
 
@@ -95,7 +95,10 @@ async fn fellow_uses_a_python_server_over_http() {
             .text(),
         "search"
     );
-    let after = use_until_it_dies(tools).await;
+    use_until_it_dies(&tools).await;
+    // A dying process closes its sockets one by one, so it may still accept a connection.
+    server.wait().await.unwrap();
+    let after = call(&tools, "picture", "{}").await;
     assert!(after.text().ends_with("cannot be reached"), "{after:?}");
 }
 
