@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use memchr::memchr;
 
 /// The limit of [`read`].
 #[cfg(feature = "yaml")]
@@ -51,7 +52,7 @@ impl<R: Read> Read for LineFeeds<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.text.read(buffer)?;
-            let needs_change = self.is_after_cr || buffer[..count].contains(&b'\r');
+            let needs_change = self.is_after_cr || memchr(b'\r', &buffer[..count]).is_some();
             if count == 0 || !needs_change {
                 return Ok(count);
             }

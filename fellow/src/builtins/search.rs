@@ -1,7 +1,7 @@
 //! `search_files`.
 
 use std::{
-    io,
+    io, iter,
     sync::{
         Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -22,6 +22,8 @@ use super::{
 use crate::{CommandError, Context, State, command};
 
 const MAX_THREADS: usize = 8;
+/// A thread that took one entry at a time would often wait for the others.
+const ENTRIES_AT_ONCE: usize = 32;
 const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_REGEX_BYTES: usize = 16 << 20;
 
@@ -149,9 +151,16 @@ fn search_in_order<'a>(
     start: &Place<'a>,
 ) -> impl Iterator<Item = Found<'a>> {
     let entries = Mutex::new(entries.enumerate());
-    let next = || entries.lock().ok()?.next();
     let found_bytes = AtomicUsize::new(0);
     let room = page::room(start.context());
+    let next_batch = || {
+        if found_bytes.load(Relaxed) > room {
+            return None;
+        }
+        let mut entries = entries.lock().ok()?;
+        let batch: Vec<_> = entries.by_ref().take(ENTRIES_AT_ONCE).collect();
+        if batch.is_empty() { None } else { Some(batch) }
+    };
     let work = || {
         // Threads that share a regex contend for its cache.
         let matcher = matcher.clone();
@@ -160,9 +169,7 @@ fn search_in_order<'a>(
             .heap_limit(Some(MAX_LINE_BYTES))
             .build();
         let mut results = Vec::new();
-        while found_bytes.load(Relaxed) <= room
-            && let Some((position, entry)) = next()
-        {
+        for (position, entry) in iter::from_fn(next_batch).flatten() {
             let found = entry
                 .and_then(|entry| search_entry(entry, start, &mut searcher, &matcher))
                 .unwrap_or_else(|error| Found::Lines(vec![error.as_note()]));

@@ -59,7 +59,7 @@ impl Secrets {
             secrets: self,
             text: io::BufReader::new(text),
             max_line_bytes,
-            piece: io::Cursor::default(),
+            piece: io::Cursor::new(Vec::with_capacity(PIECE_BYTES as usize)),
         }
     }
 

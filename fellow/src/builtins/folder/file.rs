@@ -13,10 +13,13 @@ use crate::{Context, text_file::decoding};
 
 /// A file is binary if there is a NUL in this many bytes at the start of its text, as for git.
 const SNIFFED_BYTES: usize = 8000;
+/// Most files fit, and so are read in one system call.
+const BUFFER_BYTES: usize = 64 << 10;
 
 /// Ends a long read when its call does.
 struct Cancellable<'a> {
-    file: File,
+    /// `None` after its end, for which each reader on top would otherwise ask the system again.
+    file: Option<io::BufReader<std::fs::File>>,
     ctx: &'a Context,
 }
 
@@ -28,10 +31,17 @@ pub(in crate::builtins) struct Content<R> {
 
 impl Read for Cancellable<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.ctx.is_cancelled() {
+        let Some(file) = &mut self.file else {
+            return Ok(0);
+        };
+        if file.buffer().is_empty() && self.ctx.is_cancelled() {
             return Err(io::Error::other("the call was cancelled"));
         }
-        self.file.read(buffer)
+        let count = file.read(buffer)?;
+        if count == 0 && !buffer.is_empty() {
+            self.file = None;
+        }
+        Ok(count)
     }
 }
 
@@ -101,8 +111,9 @@ impl<'a> Place<'a> {
 
     fn open_bytes(&self) -> Result<Cancellable<'a>, PathError> {
         let file = self.open_with(OpenOptions::new().read(true));
+        let file = file.map_err(|error| self.error(error))?.into_std();
         Ok(Cancellable {
-            file: file.map_err(|error| self.error(error))?,
+            file: Some(io::BufReader::with_capacity(BUFFER_BYTES, file)),
             ctx: self.ctx,
         })
     }
