@@ -128,9 +128,9 @@ impl<'a> Compiler<'a> {
     fn node(&mut self, schema: &'a Value) -> Node {
         let mut node = Node {
             types: if schema == false {
-                Types::NONE
+                Types::empty()
             } else {
-                Types::ANY
+                Types::all()
             },
             members: None,
             constraints: Vec::new(),
@@ -198,10 +198,10 @@ impl<'a> Compiler<'a> {
         }
         node.choices.retain(|branches| !branches.is_empty());
         if schema["nullable"] == true {
-            node.types = node.types | Types::NULL;
+            node.types |= Types::NULL;
         }
         if let Some(members) = &node.members {
-            node.types = node.types & Types::of_members(members);
+            node.types &= Types::of_members(members);
         }
         node
     }

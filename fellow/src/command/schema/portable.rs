@@ -64,7 +64,7 @@ fn describes_objects(schema: &Keywords) -> bool {
         schema.get("type"),
         schema.get("anyOf").and_then(Value::as_array),
     ) {
-        (Some(types), _) => Types::declared(types).has(Types::OBJECT),
+        (Some(types), _) => Types::declared(types).contains(Types::OBJECT),
         (None, Some(branches)) => branches.iter().all(|branch| branch["type"] == "object"),
         (None, None) => true,
     }
@@ -257,12 +257,13 @@ impl<'a> Inliner<'a> {
         if types.is_none() && !schema.contains_key("anyOf") {
             schema.insert("anyOf".into(), any_value());
         }
-        if types.is_some_and(|types| types.has(Types::ARRAY)) {
+        if types.is_some_and(|types| types.contains(Types::ARRAY)) {
             schema
                 .entry("items")
                 .or_insert_with(|| json!({ "anyOf": any_value() }));
         }
-        if types.is_some_and(|types| types.has(Types::OBJECT)) && !schema.contains_key("properties")
+        if types.is_some_and(|types| types.contains(Types::OBJECT))
+            && !schema.contains_key("properties")
         {
             schema.entry("additionalProperties").or_insert(true.into());
         }

@@ -174,8 +174,8 @@ impl Repairer {
     fn convert(&mut self, value: &Tree, types: Types) -> Option<Tree> {
         let converted = match value {
             Tree::Number(number) => match number.as_integer() {
-                Some(integer) if types.has(Types::INTEGER) => Tree::Number(integer),
-                _ if types.has(Types::INTEGER) => return None,
+                Some(integer) if types.contains(Types::INTEGER) => Tree::Number(integer),
+                _ if types.contains(Types::INTEGER) => return None,
                 _ => {
                     self.changes.quoted_a_number = true;
                     Tree::String(number.as_str().to_owned())
@@ -195,7 +195,7 @@ impl Repairer {
         if !text.starts_with(['[', '{', '"', '`']) {
             return scalar_in(text, types);
         }
-        let takes_containers = types.has(Types::ARRAY) || types.has(Types::OBJECT);
+        let takes_containers = types.contains(Types::ARRAY) || types.contains(Types::OBJECT);
         if quotings == 0 || !takes_containers {
             return None;
         }
@@ -236,7 +236,7 @@ fn scalar_in(text: &str, types: Types) -> Option<Tree> {
         }
     }
     let number = Numeral::parse(text)?;
-    if types.has(Types::FRACTION) {
+    if types.contains(Types::FRACTION) {
         return Some(Tree::Number(number));
     }
     number.as_integer().map(Tree::Number)

@@ -58,7 +58,7 @@ impl<'a> Shape<'a> {
 
     pub(super) fn types(&self) -> Types {
         self.nodes()
-            .fold(Types::ANY, |types, node| types & node.types)
+            .fold(Types::all(), |types, node| types & node.types)
     }
 
     /// The members of each `enum` or `const`.
@@ -69,7 +69,7 @@ impl<'a> Shape<'a> {
     /// Whether the handler gets a number here as a `serde_json::Value` would hold it.
     pub(super) fn would_round_integers(&self) -> bool {
         self.origin() == Origin::Foreign
-            || self.types().has(Types::FRACTION) && !self.nodes().any(|node| node.is_float)
+            || self.types().contains(Types::FRACTION) && !self.nodes().any(|node| node.is_float)
     }
 
     /// The shape under each branch of the next union, if there is one. The branches that the value
@@ -184,7 +184,7 @@ impl<'a> Shape<'a> {
             return None;
         }
         let field = Self::of(self.graph, ids);
-        if field.types() == Types::NONE {
+        if field.types() == Types::empty() {
             return None;
         }
         Some(field)

@@ -1,13 +1,23 @@
 //! Sets of JSON types.
 
-use std::ops::{BitAnd, BitOr};
-
+use bitflags::bitflags;
 use serde_json::Value;
 
 use crate::message::arguments::Tree;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Types(u8);
+bitflags! {
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub(super) struct Types: u8 {
+        const NULL = 1;
+        const BOOLEAN = 1 << 1;
+        const INTEGER = 1 << 2;
+        const FRACTION = 1 << 3;
+        const NUMBER = Self::INTEGER.bits() | Self::FRACTION.bits();
+        const STRING = 1 << 4;
+        const ARRAY = 1 << 5;
+        const OBJECT = 1 << 6;
+    }
+}
 
 const NAMED: [(Types, &str, &str); 7] = [
     (Types::STRING, "string", "a string"),
@@ -20,28 +30,14 @@ const NAMED: [(Types, &str, &str); 7] = [
 ];
 
 impl Types {
-    pub(super) const NONE: Self = Self(0);
-    pub(super) const NULL: Self = Self(1);
-    pub(super) const BOOLEAN: Self = Self(2);
-    pub(super) const INTEGER: Self = Self(4);
-    pub(super) const FRACTION: Self = Self(8);
-    const NUMBER: Self = Self(4 | 8);
-    pub(super) const STRING: Self = Self(16);
-    pub(super) const ARRAY: Self = Self(32);
-    pub(super) const OBJECT: Self = Self(64);
-    pub(super) const ANY: Self = Self(127);
-
     /// The set that a schema's `type` names. A name that we do not know passes everything.
     pub(super) fn declared(keyword: &Value) -> Self {
         match keyword {
-            Value::Array(names) => names
-                .iter()
-                .map(Self::declared)
-                .fold(Self::NONE, BitOr::bitor),
+            Value::Array(names) => names.iter().map(Self::declared).collect(),
             name => NAMED
                 .iter()
                 .find(|named| name == named.1)
-                .map_or(Self::ANY, |named| named.0),
+                .map_or(Self::all(), |named| named.0),
         }
     }
 
@@ -72,39 +68,19 @@ impl Types {
             Tree::Number(_) => Self::NUMBER,
             other => Self::of(other),
         };
-        members.into_iter().map(like).fold(Self::NONE, BitOr::bitor)
+        members.into_iter().map(like).collect()
     }
 
     pub(super) fn admits(self, value: &Tree) -> bool {
-        self.has(Self::of(value))
-    }
-
-    pub(super) fn has(self, other: Self) -> bool {
-        self & other == other
+        self.contains(Self::of(value))
     }
 
     /// The types' names in a schema, each with the words for it.
     pub(super) fn names(self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let is_implied = move |types| types == Self::INTEGER && self.has(Self::NUMBER);
+        let is_implied = move |types| types == Self::INTEGER && self.contains(Self::NUMBER);
         let named = NAMED
             .into_iter()
-            .filter(move |&(types, ..)| self.has(types) && !is_implied(types));
+            .filter(move |&(types, ..)| self.contains(types) && !is_implied(types));
         named.map(|(_, name, words)| (name, words))
-    }
-}
-
-impl BitAnd for Types {
-    type Output = Self;
-
-    fn bitand(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-}
-
-impl BitOr for Types {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
     }
 }

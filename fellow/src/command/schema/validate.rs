@@ -196,7 +196,7 @@ impl<'a> Validator<'a> {
             let types = shape.types();
             let expected = match shape.enums().next() {
                 Some(members) => members.iter().map(Tree::to_string).collect(),
-                None if types == Types::ANY => vec!["a value".to_owned()],
+                None if types == Types::all() => vec!["a value".to_owned()],
                 None => types.names().map(|(_, words)| words.to_owned()).collect(),
             };
             let got = got.map(quote);

@@ -27,7 +27,7 @@ pub(super) fn is_possible_in(graph: &Graph) -> bool {
 fn looks_needed(graph: &Graph, field: Id) -> bool {
     let field = &graph.nodes[field];
     let takes_null = |id: &Id| graph.nodes[*id].types == Types::NULL;
-    let is_option = field.types != Types::ANY && field.types.has(Types::NULL)
+    let is_option = field.types != Types::all() && field.types.contains(Types::NULL)
         || field.choices.iter().flatten().any(takes_null);
     !is_option && !field.has_default
 }
