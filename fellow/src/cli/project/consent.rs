@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{
-    layout::{CONFIG_FILE, Kind},
+    layout::{CONFIG_FILE, Kind, own_folder},
     open::{Project, with_paths_expanded},
     secrets::Secrets,
     trust::Standing,
@@ -95,14 +95,14 @@ pub(in crate::cli) fn acts_on_files(file: &Config, root: &Path) -> Vec<String> {
     let is_ordinary = |path: &str| {
         let whole = paths::as_written(&root.join(path));
         let inside = whole
-            .strip_prefix(root.join(".fellow"))
+            .strip_prefix(own_folder(root))
             .or(whole.strip_prefix(root));
         let is_hidden = |part: &std::ffi::OsStr| part.as_encoded_bytes().starts_with(b".");
         path == "/dev/null" || inside.is_ok_and(|inside| !inside.iter().any(is_hidden))
     };
     let is_the_users = |path: &str| {
         let whole = paths::as_written(&root.join(path));
-        whole.is_file() && !whole.starts_with(root.join(".fellow"))
+        whole.is_file() && !whole.starts_with(own_folder(root))
     };
     let mut acts = Vec::new();
     for (is_written, path) in written {

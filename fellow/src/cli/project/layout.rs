@@ -63,6 +63,11 @@ impl Kind {
     }
 }
 
+/// The part of a project that is Fellow's to write, where all else is the user's.
+pub(super) fn own_folder(root: &Path) -> PathBuf {
+    root.join(".fellow")
+}
+
 /// The custom code's `Cargo.toml`: beside the first commands folder, but never the project's own.
 pub(in crate::cli) fn manifest_path(root: &Path, config: &Config) -> PathBuf {
     let first = config
@@ -71,7 +76,7 @@ pub(in crate::cli) fn manifest_path(root: &Path, config: &Config) -> PathBuf {
         .map(|folder| root.join(folder));
     let folder = match first.as_deref().and_then(Path::parent) {
         Some(parent) if !root.starts_with(parent) => parent.to_owned(),
-        _ => root.join(".fellow"),
+        _ => own_folder(root),
     };
     folder.join("Cargo.toml")
 }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::open::Project;
+use super::{layout::own_folder, open::Project};
 use crate::{
     Error,
     cli::system::{files, git, keyboard, os, paths, terminal},
@@ -205,7 +205,7 @@ fn file_to_write(project: &Project) -> Result<PathBuf, Error> {
     let is_plain = path
         .strip_prefix(&project.root)
         .is_ok_and(|inside| !is_in_git_folder(inside));
-    let is_the_users = path.exists() && !path.starts_with(project.root.join(".fellow"));
+    let is_the_users = path.exists() && !path.starts_with(own_folder(&project.root));
     if (!is_plain || is_the_users) && project.flags.secrets_path.is_none() {
         project.require_trust(&format!("keep its secrets in {}", path.display()))?;
     }
