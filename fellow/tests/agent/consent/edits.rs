@@ -62,9 +62,10 @@ async fn the_policies_judge_an_edit() {
     let effects = Effects::default();
     let (agent, chat) = edited(n(5000), &effects).await;
     agent.resume(&chat).await.unwrap();
-    assert_has(
-        &results(&chat)[0],
-        &["[ERROR] denied: too much", "changed", r#"{"n":5000}"#],
+    let edit = r#"(The approver changed the arguments of `pay` to {"n":5000}.)"#;
+    assert_eq!(
+        results(&chat),
+        [format!("[ERROR] denied: too much\n{edit}")]
     );
     assert!(effects.list().is_empty());
 }
