@@ -32,6 +32,7 @@ mod server;
 mod spans;
 mod storage;
 mod sub_agents;
+mod summaries;
 mod typed_output;
 #[cfg(feature = "ui")]
 mod ui;

@@ -6,6 +6,8 @@ mod code;
 mod confinement;
 mod editing;
 mod finding;
+#[cfg(target_os = "linux")]
+mod landlock;
 mod left_out;
 #[cfg(target_os = "linux")]
 mod programs;

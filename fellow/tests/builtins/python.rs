@@ -67,10 +67,10 @@ async fn a_scripted_run_fixes_a_failing_python_test() {
 #[ignore = "needs Python with venv, and Landlock; .ci/run runs it"]
 async fn pip_installs_a_wheel_only_where_it_may_write() {
     let around = TempDir::new().unwrap();
-    if !is_own_process(|program| crate::programs::with_own_tmp(program, &around)) {
+    if !is_own_process(|program| crate::landlock::with_own_tmp(program, &around)) {
         return;
     }
-    let scratch = crate::programs::outside_tmp()
+    let scratch = crate::landlock::outside_tmp()
         .with("pip.py", "raise SystemExit('not pip')")
         .with("use.py", "import demo\nprint(demo.ANSWER)")
         .with("../demo.py", "ANSWER = 42")
