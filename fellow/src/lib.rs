@@ -7,6 +7,7 @@ extern crate self as fellow;
 mod agent;
 #[cfg(feature = "builtins")]
 pub mod builtins;
+mod call;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -16,6 +17,8 @@ mod config;
 mod conversation;
 mod error;
 mod event;
+mod host_code;
+mod journal;
 #[cfg(feature = "local")]
 mod local;
 #[cfg(feature = "mcp")]
@@ -24,13 +27,13 @@ mod message;
 mod output;
 #[cfg(any(feature = "builtins", feature = "yaml"))]
 mod plan;
-#[cfg(feature = "postgres")]
-mod postgres;
 #[cfg(feature = "transport")]
 // The docs name each provider's own feature, and not this internal one.
 #[cfg_attr(docsrs, doc(cfg(all())))]
 mod providers;
+mod schema;
 mod scrub;
+mod store;
 mod sync;
 pub mod testing;
 mod text;
@@ -158,6 +161,7 @@ pub use fellow_macros::input;
 pub use {schemars, serde, serde_json};
 
 pub use agent::{Agent, AgentBuilder, Events, Run, RunControl, SpawnedRun};
+pub use call::{Context, ContextBuilder, Memory};
 pub use client::{
     CacheUse, Client, CommandSpec, DEFAULT_MODEL, Delta, Finish, ModelSettings, Price,
     ReasoningEffort, Reply, Request, ToolChoice, Usage,
@@ -165,23 +169,17 @@ pub use client::{
 #[doc(hidden)]
 pub use command::support as __private;
 pub use command::{
-    Command, CommandInput, Context, ContextBuilder, Draft, Hook, Memory, NextRequest, Registry,
-    State, Verdict, policy,
+    Command, CommandInput, Draft, Hook, NextRequest, Registry, State, Verdict, policy,
 };
 pub use config::Config;
-pub use conversation::{
-    Approve, Conversation, ConversationInfo, ConversationPage, ConversationQuery,
-    ConversationStatus, DecisionRecord, Deny, FileStore, Label, Lease, PageCursor, PendingCall,
-    SideEffect, Stop, Store, WaitingFor,
-};
+pub use conversation::{Approve, Conversation, Deny};
 pub use error::{Error, ErrorKind, RefusedInput};
 pub use event::{Event, Outcome, Progress, Watch};
+pub use journal::{DecisionRecord, Label, PendingCall, SideEffect, Stop, WaitingFor};
 #[cfg(feature = "local")]
 pub use local::{Local, LocalBuilder, LocalProgress};
 pub use message::{Call, Document, Image, Message, Part, Role};
 pub use output::{CommandError, CommandOutput, IntoOutput, Json};
-#[cfg(feature = "postgres")]
-pub use postgres::{PostgresStore, PostgresStoreBuilder};
 #[cfg(feature = "transport")]
 #[doc(hidden)]
 pub use providers::__read_body;
@@ -197,5 +195,11 @@ pub use providers::{Gemini, GeminiBuilder};
     doc(cfg(any(feature = "openai", feature = "anthropic", feature = "gemini")))
 )]
 pub use providers::{Provider, client_for};
+pub use store::{
+    ConversationInfo, ConversationPage, ConversationQuery, ConversationStatus, FileStore, Lease,
+    PageCursor, Store,
+};
+#[cfg(feature = "postgres")]
+pub use store::{PostgresStore, PostgresStoreBuilder};
 #[cfg(feature = "yaml")]
 pub use yaml::Catalog;

@@ -13,8 +13,8 @@ use crate::{
         policy::{Approval, Policy},
     },
     config::Config,
-    conversation::PendingCall,
     error::Error,
+    journal::PendingCall,
     message::Call,
     output::CommandOutput,
 };

@@ -9,9 +9,9 @@ use super::{
     driver::Driver,
 };
 use crate::{
-    command::{Context, Hold, path},
-    conversation::{CallNode, Entry, NoticeCause},
+    call::{self, Context, Hold},
     error::Error,
+    journal::{CallNode, Entry, NoticeCause},
     output::CommandOutput,
     text::excerpt,
 };
@@ -20,7 +20,7 @@ const MAX_QUOTED: usize = 1_000;
 
 /// Gives the call back if it is held.
 async fn take((node, context): (Arc<CallNode>, Context)) -> Option<(Arc<CallNode>, Hold)> {
-    let ended = path::take(node.clone(), &context).await;
+    let ended = call::take(node.clone(), &context).await;
     Some((node, ended.err()?))
 }
 
@@ -100,7 +100,7 @@ impl Driver {
             untouched.map(|call| due(call, &self.settings)).collect()
         });
         for due in later {
-            if path::ask_ahead(due.node, &self.context).await.is_err() {
+            if call::ask_ahead(due.node, &self.context).await.is_err() {
                 return;
             }
         }
@@ -119,7 +119,7 @@ impl Driver {
         let outcome = match result {
             Some(result) => {
                 let output = CommandOutput::from_host(&result);
-                let output = path::present(name, output, true, &self.context).await;
+                let output = call::present(name, output, true, &self.context).await;
                 format!("it took effect. Its result was: {output}")
             }
             None => "it had no effect.".to_owned(),

@@ -2,8 +2,8 @@
 
 use super::settings::{BYTES_PER_TOKEN, Settings, bytes_in};
 use crate::{
-    conversation::{Entry, SUMMARY_HEADING, Thread, View},
     error::Error,
+    journal::{Entry, SUMMARY_HEADING, Thread, View},
     message::{Message, Role},
 };
 

@@ -5,8 +5,9 @@ use std::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    conversation::{Entry, Writer, check_prompt},
+    conversation::{Writer, check_prompt},
     error::Error,
+    journal::Entry,
     message::Message,
     sync::lock,
 };

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     client::{Finish, Reply},
     command::Command,
-    conversation::{
+    journal::{
         CallNode, CallState, Entry, Facts, NoticeCause, Overrides, Phase, Stop, Thread, Turn,
     },
     message::{Call, Message},

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     command::{Purpose, Registry},
-    conversation::CallNode,
+    journal::CallNode,
     message::arguments::{Tree, parse_arguments},
 };
 

@@ -7,9 +7,10 @@ use std::{
 
 use super::{compaction, decide::Standing, model::Model, settings::Settings};
 use crate::{
-    command::{Context, Registry, Scope},
-    conversation::{Ending, Stop},
+    call::{Context, Scope},
+    command::Registry,
     error::Error,
+    journal::{Ending, Stop},
 };
 
 pub(super) struct Driver {

@@ -16,10 +16,11 @@ use super::{
     options::{RunOptions, Start},
 };
 use crate::{
-    command::{Context, Ledger, Meter, Scope},
-    conversation::{Conversation, Ending, Entry, Facts, Session, Stop, WaitingFor, check_prompt},
+    call::{Context, Ledger, Meter, Scope},
+    conversation::{Conversation, Session, check_prompt},
     error::{Error, ErrorKind},
     event::{Feed, Outcome},
+    journal::{Ending, Entry, Facts, Stop, WaitingFor},
     trace,
 };
 

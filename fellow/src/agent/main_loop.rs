@@ -7,8 +7,8 @@ use super::{
     driver::Driver,
 };
 use crate::{
-    conversation::{Ending, Entry, Stop},
     error::{Error, ErrorKind},
+    journal::{Ending, Entry, Stop},
 };
 
 impl Driver {

@@ -13,11 +13,11 @@ use tracing::Instrument;
 
 use super::settings::Settings;
 use crate::{
+    call::{Host, Scope, whole_answer},
     client::{Client, Delta, Reply, Request, Scratch, Usage},
-    command::{Host, Scope, whole_answer},
-    conversation::Entry,
     error::{Error, ErrorKind},
     event::Event,
+    journal::Entry,
     message::Message,
     sync::lock,
     trace,

@@ -6,8 +6,9 @@ use futures_util::future::BoxFuture;
 
 use super::{driver::EarlierCalls, settings::Settings, typed::TypedOutput};
 use crate::{
-    conversation::{Conversation, Overrides, Thread},
+    conversation::Conversation,
     error::Error,
+    journal::{Overrides, Thread},
     message::Message,
 };
 

@@ -1,8 +1,8 @@
 //! Chooses what to leave out when a provider refuses part of a request.
 
 use crate::{
-    conversation::{Entry, REFUSED_TEXT, View},
     error::RefusedInput,
+    journal::{Entry, REFUSED_TEXT, View},
     message::{Message, Role},
 };
 

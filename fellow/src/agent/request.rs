@@ -9,10 +9,12 @@ use super::{
 };
 use crate::{
     client::{Finish, Reply, Request},
-    command::{Draft, NextRequest, Verdict, host_code},
-    conversation::{Entry, NoticeCause, check_prompt},
+    command::{Draft, NextRequest, Verdict},
+    conversation::check_prompt,
     error::{Error, ErrorKind},
     event::Event,
+    host_code::host_code,
+    journal::{Entry, NoticeCause},
     output::CommandError,
     sync::lock,
     text::head_and_tail,

@@ -18,9 +18,10 @@ use super::{
 use crate::{
     client::{Client, ModelSettings},
     command::policy::Approval,
-    conversation::{Conversation, PendingCall},
+    conversation::Conversation,
     error::Error,
     event::Outcome,
+    journal::PendingCall,
     message::Message,
 };
 

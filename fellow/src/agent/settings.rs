@@ -4,8 +4,8 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use super::typed::TypedOutput;
 use crate::{
+    call::{Limits, Rules},
     client::{Client, ModelSettings},
-    command::{Limits, Rules},
     error::Error,
     message::Message,
 };

@@ -9,9 +9,11 @@ use tracing::Instrument;
 
 use super::{driver::Driver, handle::Agent, model::Model, settings::Settings};
 use crate::{
-    command::{Command, Context, Hold, Ledger, MAX_DEPTH, Meter, Scope, SubAgent, path},
-    conversation::{Conversation, Entry, Stop, Writer},
+    call::{self, Context, Hold, Ledger, MAX_DEPTH, Meter, Scope},
+    command::{Command, SubAgent},
+    conversation::{Conversation, Writer},
     error::{Error, ErrorKind},
+    journal::{Entry, Stop},
     message::Message,
     output::{CommandError, CommandOutput},
     trace,
@@ -131,7 +133,7 @@ async fn work(mut driver: Driver, task: String, outer: &Context) -> Result<Comma
             CommandError::new(format!("the agent failed: {error}")).with_source(error)
         }
     };
-    Ok(CommandOutput::from(failure).map_text(|text| text + &path::report(outer)))
+    Ok(CommandOutput::from(failure).map_text(|text| text + &call::report(outer)))
 }
 
 /// Runs the agent from its last entry. Gives how it stopped and its text, unless it is held.

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     client::Request,
-    conversation::{Entry, Thread},
     error::{Error, ErrorKind},
+    journal::{Entry, Thread},
     message::{Message, Role},
     text::head_and_tail,
 };

@@ -14,10 +14,10 @@ use tracing::{Instrument, instrument::WithSubscriber};
 use super::{control::Control, engine, options::RunOptions};
 use crate::{
     client::Usage,
-    command::panic_message,
     conversation::Conversation,
     error::{Error, ErrorKind},
     event::Feed,
+    host_code::panic_message,
     sync::lock,
 };
 

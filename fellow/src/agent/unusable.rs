@@ -6,7 +6,7 @@ use super::settings::Settings;
 use crate::{
     client::{Finish, Reply},
     command::{Purpose, Registry},
-    conversation::Stop,
+    journal::Stop,
     message::arguments::{self, MAX_DEPTH, without_fence},
 };
 

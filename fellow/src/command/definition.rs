@@ -11,15 +11,15 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::{
-    context::{Context, Rules},
     input::{CommandInput, Input, Reader},
     policy::Policy,
     state::{Need, State, States},
 };
 use crate::{
+    call::{Context, Rules},
     client::{Client, CommandSpec},
-    conversation::Promise,
     error::Error,
+    journal::Promise,
     message::is_legal_name,
     output::{CommandError, CommandOutput, IntoOutput},
 };
@@ -45,24 +45,24 @@ use crate::{
 /// .read_only();
 /// ```
 #[derive(Clone)]
-pub struct Command(pub(super) Arc<Definition>);
+pub struct Command(pub(crate) Arc<Definition>);
 
 #[derive(Clone)]
-pub(super) struct Definition {
+pub(crate) struct Definition {
     spec: CommandSpec,
     /// Why no model can be offered this command.
     flaw: Option<String>,
     reader: Reader,
     input_type: Option<TypeId>,
     /// `None` if the host answers.
-    pub(super) handler: Option<Arc<Handler>>,
-    pub(super) reconcile: Option<Arc<Reconcile>>,
-    pub(super) needs: Vec<Need>,
-    pub(super) own_states: States,
-    pub(super) policies: Vec<Arc<dyn Policy>>,
+    pub(crate) handler: Option<Arc<Handler>>,
+    pub(crate) reconcile: Option<Arc<Reconcile>>,
+    pub(crate) needs: Vec<Need>,
+    pub(crate) own_states: States,
+    pub(crate) policies: Vec<Arc<dyn Policy>>,
     effect: Effect,
     is_resumable: bool,
-    pub(super) timeout: Option<Duration>,
+    pub(crate) timeout: Option<Duration>,
     purpose: Purpose,
     sub_agent: Option<Arc<SubAgent>>,
 }
@@ -90,9 +90,9 @@ pub(crate) enum Purpose {
 }
 
 /// Takes the input that the command's own [`Reader`] decoded.
-pub(super) type Handler = dyn Fn(Box<dyn Any + Send>, Context) -> Work + Send + Sync;
+pub(crate) type Handler = dyn Fn(Box<dyn Any + Send>, Context) -> Work + Send + Sync;
 
-pub(super) type Reconcile = dyn Fn(Box<dyn Any + Send>, Context) -> Finding + Send + Sync;
+pub(crate) type Reconcile = dyn Fn(Box<dyn Any + Send>, Context) -> Finding + Send + Sync;
 type Finding = BoxFuture<'static, Result<Option<CommandOutput>, CommandError>>;
 
 /// A handler that is about to run.
@@ -177,7 +177,7 @@ impl Command {
         .with_purpose(Purpose::Answer)
     }
 
-    pub(super) fn with_handler<I: Send + 'static>(
+    pub(crate) fn with_handler<I: Send + 'static>(
         name: String,
         description: String,
         input: Input<I>,
@@ -226,7 +226,7 @@ impl Command {
         }))
     }
 
-    pub(super) fn edit(mut self, change: impl FnOnce(&mut Definition)) -> Self {
+    pub(crate) fn edit(mut self, change: impl FnOnce(&mut Definition)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }
@@ -351,7 +351,7 @@ impl Command {
     }
 
     /// What lets a call that has started run again.
-    pub(super) fn promise(&self) -> Option<Promise> {
+    pub(crate) fn promise(&self) -> Option<Promise> {
         if self.is_resumable() {
             Some(Promise::Resumable)
         } else if self.is_idempotent() {

@@ -5,8 +5,8 @@ use std::{fmt, sync::Arc};
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
-use super::context::Context;
 use crate::{
+    call::Context,
     client::{Client, ModelSettings, Reply},
     message::Message,
     output::{CommandError, CommandOutput},
@@ -84,7 +84,7 @@ pub trait Hook: Send + Sync + 'static {
 }
 
 /// The hook that `map_output` on a builder adds.
-pub(super) struct MapOutput<F>(pub(super) F);
+pub(crate) struct MapOutput<F>(pub(crate) F);
 
 impl<F> Hook for MapOutput<F>
 where

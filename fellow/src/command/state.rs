@@ -114,7 +114,7 @@ impl States {
         }
     }
 
-    pub(super) fn get<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
+    pub(crate) fn get<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
         self.0
             .get(&TypeId::of::<T>())?
             .value

@@ -2,18 +2,14 @@
 
 use indexmap::IndexMap;
 
-use super::{
-    calls::Unsettled,
-    effect::SideEffect,
-    entry::{Entry, Promise},
-    handle::Conversation,
-    journal::Journal,
-    label::Label,
-    record::{Record, new_uid},
-    session::Session,
+use super::{handle::Conversation, session::Session};
+use crate::{
+    error::Error,
+    journal::{Entry, Journal, Label, Promise, Record, SideEffect, Unsettled, new_uid},
+    message::Role,
+    output::CommandOutput,
     store::{Lease, Store},
 };
-use crate::{error::Error, message::Role, output::CommandOutput};
 
 const LEFT_BEHIND: &str = "the conversation was forked before it had a result";
 const SETTLED: &str = "(it was cut short, and the host found that it took effect)";

@@ -8,14 +8,10 @@ use std::{
 
 use futures_util::future::BoxFuture;
 
-use super::{
-    entry::Entry,
-    handle::Conversation,
-    pending::{PendingCall, WaitingFor},
-    session::Session,
-};
+use super::{handle::Conversation, session::Session};
 use crate::{
     error::{Error, ErrorKind},
+    journal::{Entry, PendingCall, WaitingFor},
     message::Message,
     output::CommandOutput,
 };

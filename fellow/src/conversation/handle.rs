@@ -14,11 +14,14 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{
-    decision::DecisionRecord, effect::SideEffect, facts::Facts, import, journal::Journal,
-    pending::PendingCall, store::Store,
+use crate::{
+    client::Usage,
+    error::Error,
+    journal::{DecisionRecord, Facts, Journal, PendingCall, SideEffect, import},
+    message::Message,
+    store::Store,
+    sync::lock,
 };
-use crate::{client::Usage, error::Error, message::Message, sync::lock};
 
 /// Everything that has been said and done in a chat with an agent, in memory or in a [`Store`].
 ///
@@ -60,7 +63,7 @@ impl Conversation {
     /// It is made valid for providers: ids are made unique, a result without a call is left out,
     /// and a call without a result is marked as interrupted, and never runs.
     pub fn from_messages(messages: impl IntoIterator<Item = Message>) -> Self {
-        Self::in_memory(import::import(messages))
+        Self::in_memory(import(messages))
     }
 
     /// The conversation with this id, which is empty if the store has none. It takes no lease.

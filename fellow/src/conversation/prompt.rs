@@ -1,13 +1,9 @@
 //! What a host adds to a conversation between runs.
 
-use super::{
-    entry::{Entry, NoticeCause, Overrides},
-    facts::Facts,
-    handle::Conversation,
-    session::Session,
-};
+use super::{handle::Conversation, session::Session};
 use crate::{
     error::Error,
+    journal::{Entry, Facts, NoticeCause, Overrides},
     message::{Message, Role},
 };
 

@@ -8,12 +8,11 @@ use std::{
 
 use futures_util::future::join;
 
-use super::{
-    entry::Entry, handle::Conversation, journal::Journal, label::Label, store::Lease,
-    writer::Writer,
-};
+use super::{handle::Conversation, writer::Writer};
 use crate::{
     error::{Error, ErrorKind},
+    journal::{Entry, Journal, Label},
+    store::Lease,
     sync::{lock, until},
 };
 

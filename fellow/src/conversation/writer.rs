@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
-use super::{entry::Entry, handle::Conversation};
+use super::handle::Conversation;
 use crate::{
     error::{Error, ErrorKind},
+    journal::Entry,
     sync::{lock, until},
 };
 

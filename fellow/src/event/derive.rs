@@ -2,7 +2,8 @@
 
 use super::{kinds::Event, outcome::Outcome};
 use crate::{
-    conversation::{CallNode, Conversation, Detail, Entry, Record, Subject},
+    conversation::Conversation,
+    journal::{CallNode, Detail, Entry, Record, Subject},
     output::CommandOutput,
 };
 

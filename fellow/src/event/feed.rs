@@ -16,8 +16,9 @@ use super::{
     outcome::Outcome,
 };
 use crate::{
-    conversation::{CallNode, Conversation, Entry},
+    conversation::Conversation,
     error::Error,
+    journal::{CallNode, Entry},
     sync::{lock, until},
 };
 

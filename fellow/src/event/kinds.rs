@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::outcome::Outcome;
 use crate::{
     client::Usage,
-    conversation::{DecisionRecord, PendingCall},
     error::{ErrorKind, RefusedInput},
+    journal::{DecisionRecord, PendingCall},
     message::Message,
     output::CommandOutput,
 };

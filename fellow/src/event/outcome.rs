@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     client::Usage,
-    conversation::{Conversation, Ending, PendingCall, Stop},
+    conversation::Conversation,
     error::{Error, ErrorKind},
+    journal::{Ending, PendingCall, Stop},
     message::Message,
 };
 

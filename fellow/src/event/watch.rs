@@ -15,8 +15,9 @@ use futures_util::{
 
 use super::{derive::events_of, kinds::Event};
 use crate::{
-    conversation::{Conversation, Journal},
+    conversation::Conversation,
     error::{Error, ErrorKind},
+    journal::Journal,
     sync::until,
 };
 

@@ -10,7 +10,7 @@ use super::{
     shown::Shown,
     transcript::{Change, Transcript},
 };
-use crate::{conversation::Stop, event::Event};
+use crate::{event::Event, journal::Stop};
 
 /// All that a browser is told about why a run failed.
 pub(super) const RUN_FAILED: &str = "Something went wrong.";

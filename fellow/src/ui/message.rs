@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::Value;
 
 use crate::{
-    conversation::{PendingCall, Stop},
+    journal::{PendingCall, Stop},
     message::Message,
 };
 

@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::message::approval_id;
 use crate::{
-    conversation::{Conversation, PendingCall, WaitingFor},
+    conversation::Conversation,
     error::Error,
+    journal::{PendingCall, WaitingFor},
     message::{Document, ERROR_PREFIX, Image, Message},
 };
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use crate::{conversation::PendingCall, output::CommandOutput};
+use crate::{journal::PendingCall, output::CommandOutput};
 
 /// Each set holds the names of commands.
 #[derive(Debug, Clone, Default)]

@@ -12,8 +12,8 @@ use super::{
     shown::Shown,
 };
 use crate::{
-    conversation::{DecisionRecord, PendingCall, WaitingFor},
     event::Event,
+    journal::{DecisionRecord, PendingCall, WaitingFor},
     message::{Message, Role},
     output::CommandOutput,
 };

@@ -6,8 +6,9 @@ use async_trait::async_trait;
 
 use super::catalog::Catalog;
 use crate::{
+    call::Context,
     command::{
-        Command, Context, Registry,
+        Command, Registry,
         policy::{Decision, Invocation, Policy},
     },
     config::{CommandList, Config, PolicyEntry, default_policies, unknown_name},

@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 
 use super::{describe::CommandInput, reader::Reader, refusal::Refusal};
 use crate::{
-    command::schema::{derived::schema_of, is_object},
     message::arguments::{self, Fields, Tree},
+    schema::{derived::schema_of, is_object},
 };
 
 /// Reads a typed output, and gives it as JSON text that decodes to the output's type.

@@ -10,7 +10,7 @@ use super::{
     kinds::{Foreign, Typed},
     reader::Reader,
 };
-use crate::command::schema::{Problems, derived::schema_of};
+use crate::schema::{Problems, derived::schema_of};
 
 /// A type that a model can fill in: any that derives `Deserialize` and `JsonSchema`, which
 /// [`#[fellow::input]`](macro@crate::input) does.

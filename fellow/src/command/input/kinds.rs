@@ -5,8 +5,8 @@ use std::any::Any;
 use serde_json::Value;
 
 use crate::{
-    command::schema::{Graph, Problems, derived::DerivedSchema, foreign::ForeignSchema},
     message::arguments::{self, Written},
+    schema::{Graph, Problems, derived::DerivedSchema, foreign::ForeignSchema},
 };
 
 pub(super) type Decoded = Result<Box<dyn Any + Send>, Problems>;

@@ -6,11 +6,9 @@ use serde_json::Value;
 
 use super::{kinds::InputKind, refusal::Refusal};
 use crate::{
-    command::{
-        host_code::catch_panic,
-        schema::{Problems, repair},
-    },
+    host_code::catch_panic,
     message::arguments::{self, Allowance, Written},
+    schema::{Problems, repair},
 };
 
 /// All that a command knows about its input, without the input's type. A clone is cheap.

@@ -1,6 +1,6 @@
 //! Why a call's arguments were not accepted.
 
-use crate::{command::schema::Problems, message::arguments::Unreadable};
+use crate::{message::arguments::Unreadable, schema::Problems};
 
 /// Why a call's arguments were not accepted.
 pub(crate) enum Refusal {

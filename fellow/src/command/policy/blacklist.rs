@@ -7,7 +7,7 @@ use glob::Pattern;
 use serde_json::Value;
 
 use super::{Decision, Invocation, Policy};
-use crate::{command::Context, error::Error, output::CommandError, text::excerpt};
+use crate::{call::Context, error::Error, output::CommandError, text::excerpt};
 
 /// Denies a call if one of the named fields, or an element of a list in one, matches a glob.
 ///

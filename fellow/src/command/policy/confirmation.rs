@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::{Decision, Invocation, Policy};
-use crate::{command::Context, output::CommandError};
+use crate::{call::Context, output::CommandError};
 
 /// Asks for approval of every call.
 ///

@@ -28,8 +28,7 @@ pub use blacklist::DenyIfFieldInBlacklist;
 pub use confirmation::RequireUserConfirmation;
 pub use invocation::Invocation;
 
-use super::context::Context;
-use crate::output::CommandError;
+use crate::{call::Context, output::CommandError};
 
 /// Decides whether a call may run. A closure of the same parameters that returns a [`Decision`] is
 /// a policy too.

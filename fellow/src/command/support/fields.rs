@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::command::schema::FLATTENED_FROM;
+use crate::schema::FLATTENED_FROM;
 
 #[diagnostic::on_unimplemented(
     message = "a model cannot fill in a `{Self}`",

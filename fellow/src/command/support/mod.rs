@@ -15,13 +15,15 @@ pub use fields::{Described, Flattened, field};
 pub use reconcile::{call_by_types, finding};
 
 use super::{
-    context::Context,
     definition::{Command, Work},
     input::{CommandInput, Input},
     registry::Registry,
     state::{Need, State},
 };
-use crate::output::{CommandError, CommandOutput, IntoOutput};
+use crate::{
+    call::Context,
+    output::{CommandError, CommandOutput, IntoOutput},
+};
 
 type Handled = Result<CommandOutput, CommandError>;
 

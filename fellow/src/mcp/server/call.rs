@@ -13,8 +13,9 @@ use tracing::Instrument;
 use super::caller::Sender;
 use crate::{
     Progress,
-    command::{Clock, Context, Registry, policy::Approval},
-    conversation::PendingCall,
+    call::{Clock, Context},
+    command::{Registry, policy::Approval},
+    journal::PendingCall,
     message::arguments::parse_arguments,
     output::CommandOutput,
 };

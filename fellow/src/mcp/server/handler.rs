@@ -24,7 +24,8 @@ use super::{
 };
 use crate::{
     Progress,
-    command::{Command, Context, ContextBuilder, Registry},
+    call::{Context, ContextBuilder},
+    command::{Command, Registry},
     message::Image,
     output::CommandOutput,
 };

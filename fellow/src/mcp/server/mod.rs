@@ -22,7 +22,8 @@ pub use self::{
 };
 use super::{identity::identity, lines};
 use crate::{
-    command::{ContextBuilder, Purpose, Registry},
+    call::ContextBuilder,
+    command::{Purpose, Registry},
     error::{Error, ErrorKind},
 };
 use handler::{Handler, Offer};

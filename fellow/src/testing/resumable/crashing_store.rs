@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 
 use crate::{
-    conversation::{Entry, Lease, Record, Store},
     error::{Error, ErrorKind},
+    journal::{Entry, Record},
+    store::{Lease, Store},
     sync::lock,
 };
 

@@ -13,8 +13,9 @@ use async_trait::async_trait;
 use crate::{
     agent::{Agent, AgentBuilder},
     client::{Client, Reply, Request},
-    conversation::{Conversation, Entry},
+    conversation::Conversation,
     error::Error,
+    journal::Entry,
     message::{Call, Message, Role},
     output::Failure,
     sync::lock,

@@ -5,8 +5,9 @@ use std::time::Duration;
 use crate::{
     agent::Agent,
     command::{Command, Registry},
-    conversation::{Conversation, ConversationInfo, ConversationQuery, ConversationStatus, Store},
+    conversation::Conversation,
     error::Error,
+    store::{ConversationInfo, ConversationQuery, ConversationStatus, Store},
     testing::ScriptedClient,
 };
 

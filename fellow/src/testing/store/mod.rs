@@ -5,7 +5,7 @@ mod records;
 
 use std::sync::Arc;
 
-use crate::conversation::Store;
+use crate::store::Store;
 
 /// Checks that a [`Store`] behaves as conversations need: its records, its leases, and how it finds
 /// and watches conversations. It uses ids of its own, and deletes them, so the store need not be

@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    conversation::Store,
     error::{Error, ErrorKind},
+    store::Store,
 };
 
 /// How long a store may take to notice that a lease was dropped.

@@ -1,0 +1,118 @@
+//! The calls that one handler has under way, and when that handler must be parked.
+
+use std::sync::Mutex;
+
+use tokio::sync::Notify;
+
+use crate::sync::{lock, until};
+
+/// Why a call has no result yet, and is left to a later run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hold {
+    /// It waits for the host, or a call below it does.
+    Waits,
+    /// The run was stopped or cancelled, or can record no more.
+    Stopped,
+    /// The same, but its handler was cut short.
+    Interrupted,
+}
+
+#[derive(Default)]
+pub(in crate::call) struct Nest {
+    counts: Mutex<Counts>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct Counts {
+    running: usize,
+    waiting: usize,
+    stopped: usize,
+    is_closed: bool,
+}
+
+/// Counts one call, for as long as it lives.
+pub(in crate::call) struct Counted<'a> {
+    nest: &'a Nest,
+    hold: Option<Hold>,
+}
+
+impl Counts {
+    fn of(&mut self, hold: Option<Hold>) -> &mut usize {
+        match hold {
+            None => &mut self.running,
+            Some(Hold::Waits) => &mut self.waiting,
+            Some(Hold::Stopped | Hold::Interrupted) => &mut self.stopped,
+        }
+    }
+}
+
+impl Nest {
+    /// Counts a call as running, unless the handler has ended.
+    pub(in crate::call) fn enter(&self) -> Option<Counted<'_>> {
+        let mut counts = lock(&self.counts);
+        if counts.is_closed {
+            return None;
+        }
+        counts.running += 1;
+        Some(Counted {
+            nest: self,
+            hold: None,
+        })
+    }
+
+    pub(in crate::call) fn close(&self) {
+        lock(&self.counts).is_closed = true;
+        self.changed.notify_waiters();
+    }
+
+    /// Completes when a call is held, and none is running.
+    pub(in crate::call) async fn held(&self) -> Hold {
+        until(&self.changed, || {
+            let counts = lock(&self.counts);
+            match (counts.running, counts.stopped, counts.waiting) {
+                (0, 1.., _) => Some(Hold::Stopped),
+                (0, _, 1..) => Some(Hold::Waits),
+                _ => None,
+            }
+        })
+        .await
+    }
+
+    pub(in crate::call) fn is_idle(&self) -> bool {
+        lock(&self.counts).running == 0
+    }
+
+    /// Completes when no call is running.
+    pub(in crate::call) async fn idle(&self) {
+        until(
+            &self.changed,
+            || if self.is_idle() { Some(()) } else { None },
+        )
+        .await;
+    }
+}
+
+impl Counted<'_> {
+    /// Counts the call as held. Only a clone of the handler's context sees this complete, when the
+    /// handler itself has been dropped.
+    pub(in crate::call) async fn hold(mut self, hold: Hold) {
+        let nest = self.nest;
+        {
+            let mut counts = lock(&nest.counts);
+            *counts.of(self.hold) -= 1;
+            self.hold = Some(hold);
+            *counts.of(self.hold) += 1;
+        }
+        nest.changed.notify_waiters();
+        let is_closed = || lock(&nest.counts).is_closed;
+        until(&nest.changed, || if is_closed() { Some(()) } else { None }).await;
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        *lock(&self.nest.counts).of(self.hold) -= 1;
+        self.nest.changed.notify_waiters();
+    }
+}

@@ -1,0 +1,229 @@
+//! Gives a handler that runs again what it was given before.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use serde_json::Value;
+use tokio::{sync::Notify, time::timeout};
+
+use crate::{
+    journal::{CallNode, CallState, Facts},
+    message::Call,
+    output::CommandOutput,
+    sync::{lock, until},
+};
+
+/// How long a handler's other branches have to make again what they made before.
+const CATCH_UP: Duration = Duration::from_secs(2);
+
+pub(in crate::call) struct Replay {
+    steps: Vec<Step>,
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+/// Something that the handler asked for in an earlier pass.
+pub(in crate::call) enum Replayed {
+    Result(CommandOutput),
+    Answer(String),
+    /// A call that has no result yet.
+    Open(Arc<CallNode>),
+}
+
+struct Step {
+    call: Option<Arc<CallNode>>,
+    given: Option<Given>,
+    /// How many of the steps got their result before this one. For an open call, that is all.
+    rank: usize,
+}
+
+enum Given {
+    Result(CommandOutput),
+    Answer(String),
+}
+
+#[derive(Default)]
+struct State {
+    /// The steps that have not been made again, in the order in which they were first made.
+    unclaimed: HashMap<Identity, VecDeque<usize>>,
+    /// By rank, whether that result has been handed over, or given up on.
+    handed_over: Vec<bool>,
+    next_rank: usize,
+    reads: HashMap<Option<String>, VecDeque<Arc<Value>>>,
+    writes: HashMap<String, VecDeque<Value>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Call { name: String, arguments: String },
+    Question(String),
+}
+
+impl Identity {
+    fn of(call: &Call) -> Self {
+        // A map may list its keys in another order each time.
+        let arguments = match serde_json::from_str::<Value>(call.raw_arguments()) {
+            Ok(mut arguments) => {
+                arguments.sort_all_objects();
+                arguments.to_string()
+            }
+            Err(_) => call.raw_arguments().to_owned(),
+        };
+        let name = call.intended_name().to_owned();
+        Self::Call { name, arguments }
+    }
+}
+
+impl Replay {
+    /// `None` if the journal has nothing of an earlier pass.
+    pub(in crate::call) fn of(call: &CallState, facts: &Facts) -> Option<Self> {
+        let seen = &call.observations;
+        let has_seen =
+            !(seen.answers.is_empty() && seen.reads.is_empty() && seen.writes.is_empty());
+        if call.children.is_empty() && !has_seen {
+            return None;
+        }
+        let children = || facts.calls.children(call);
+        let results = children().filter_map(|child| child.result.as_ref());
+        let mut positions: Vec<usize> = results.map(|result| result.position).collect();
+        positions.extend(seen.answers.iter().map(|(_, answer)| answer.position));
+        positions.sort_unstable();
+        let rank_of = |position: usize| positions.partition_point(|&other| other < position);
+
+        let mut steps = Vec::new();
+        let mut state = State {
+            handed_over: vec![false; positions.len()],
+            ..State::default()
+        };
+        let mut add = |identity: Identity, step: Step| {
+            let alike = state.unclaimed.entry(identity).or_default();
+            alike.push_back(steps.len());
+            steps.push(step);
+        };
+        for child in children() {
+            let result = child.result.as_ref();
+            let step = Step {
+                call: Some(child.node.clone()),
+                given: result.map(|result| Given::Result(result.value.to_output())),
+                rank: rank_of(result.map_or(usize::MAX, |result| result.position)),
+            };
+            add(Identity::of(child.node.call()), step);
+        }
+        for (question, answer) in &seen.answers {
+            let step = Step {
+                call: None,
+                given: Some(Given::Answer(answer.value.clone())),
+                rank: rank_of(answer.position),
+            };
+            add(Identity::Question(question.clone()), step);
+        }
+        for (key, value) in seen.reads.iter().cloned() {
+            state.reads.entry(key).or_default().push_back(value);
+        }
+        for (key, value) in seen.writes.iter().cloned() {
+            state.writes.entry(key).or_default().push_back(value);
+        }
+        Some(Self {
+            steps,
+            state: Mutex::new(state),
+            changed: Notify::new(),
+        })
+    }
+
+    /// What became of this call in an earlier pass, if it was made then.
+    pub(in crate::call) async fn call(&self, call: &Call) -> Option<Replayed> {
+        self.claim(Identity::of(call)).await
+    }
+
+    pub(super) async fn answer(&self, question: &str) -> Option<Replayed> {
+        self.claim(Identity::Question(question.to_owned())).await
+    }
+
+    async fn claim(&self, identity: Identity) -> Option<Replayed> {
+        let index = lock(&self.state)
+            .unclaimed
+            .get_mut(&identity)?
+            .pop_front()?;
+        self.changed.notify_waiters();
+        let step = &self.steps[index];
+        let _turn = Turn(self, step.rank);
+
+        // A handler that races its calls must see the same one win.
+        let is_due = || lock(&self.state).next_rank >= step.rank;
+        let due = until(&self.changed, || if is_due() { Some(()) } else { None });
+        if timeout(CATCH_UP, due).await.is_err() {
+            let mut state = lock(&self.state);
+            state.next_rank = state.next_rank.max(step.rank);
+        }
+        match &step.given {
+            Some(Given::Result(output)) => Some(Replayed::Result(output.clone())),
+            Some(Given::Answer(text)) => Some(Replayed::Answer(text.clone())),
+            None => step.call.clone().map(Replayed::Open),
+        }
+    }
+
+    /// A recorded call to this command that the handler does not make again, even after a wait.
+    pub(in crate::call) async fn left_behind(&self, name: &str) -> Option<Arc<CallNode>> {
+        let find = || {
+            let state = lock(&self.state);
+            let same_name = state.unclaimed.iter().filter(
+                |(identity, _)| matches!(identity, Identity::Call { name: other, .. } if other == name),
+            );
+            let first = same_name.filter_map(|(_, steps)| steps.front()).min()?;
+            self.steps[*first].call.clone()
+        };
+        let caught_up = until(&self.changed, || match find() {
+            Some(_) => None,
+            None => Some(()),
+        });
+        let _ = timeout(CATCH_UP, caught_up).await;
+        find()
+    }
+
+    /// The recorded calls that have not been made again.
+    pub(in crate::call) fn unclaimed_calls(&self) -> Vec<Arc<CallNode>> {
+        let mut steps: Vec<usize> = lock(&self.state)
+            .unclaimed
+            .values()
+            .flatten()
+            .copied()
+            .collect();
+        steps.sort_unstable();
+        let calls = steps.into_iter().map(|step| self.steps[step].call.clone());
+        calls.flatten().collect()
+    }
+
+    /// What the next read of this note, or of the list of keys, gave before.
+    pub(super) fn read(&self, key: Option<&str>) -> Option<Arc<Value>> {
+        let key = key.map(str::to_owned);
+        lock(&self.state).reads.get_mut(&key)?.pop_front()
+    }
+
+    /// Whether this write was made before. To make it again would undo what has been noted since.
+    pub(super) fn has_written(&self, key: &str, value: &Value) -> bool {
+        let mut state = lock(&self.state);
+        let writes = state.writes.get_mut(key);
+        writes.is_some_and(|writes| writes.pop_front_if(|next| next == value).is_some())
+    }
+}
+
+/// Lets the next result be handed over when it is dropped.
+struct Turn<'a>(&'a Replay, usize);
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let Self(replay, rank) = self;
+        let mut state = lock(&replay.state);
+        if let Some(handed_over) = state.handed_over.get_mut(*rank) {
+            *handed_over = true;
+        }
+        while state.handed_over.get(state.next_rank) == Some(&true) {
+            state.next_rank += 1;
+        }
+        drop(state);
+        replay.changed.notify_waiters();
+    }
+}

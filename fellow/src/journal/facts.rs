@@ -1,0 +1,140 @@
+//! What follows from a journal.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use super::{
+    calls::{CallState, Calls, Unsettled},
+    decision::DecisionRecord,
+    effect::SideEffect,
+    node::full_id,
+    pending::PendingCall,
+    record::Time,
+    thread::Thread,
+};
+use crate::message::Message;
+
+/// Providers refuse longer ids.
+const MAX_CALL_ID_LENGTH: usize = 64;
+
+#[derive(Default)]
+pub(crate) struct Facts {
+    /// What makes idempotency keys unique. A copy or a fork has its own.
+    pub(crate) uid: Arc<str>,
+    pub(crate) version: u64,
+    pub(crate) root: Thread,
+    /// The threads of the sub-agents at work, by the id of their call.
+    pub(crate) agents: HashMap<String, Thread>,
+    pub(crate) calls: Calls,
+    pub(crate) decisions: Vec<DecisionRecord>,
+    /// Outcomes that the host has settled, and that the model has yet to hear of.
+    pub(crate) settled: Vec<(Unsettled, Option<Message>)>,
+    pub(crate) effects_after_fork: Vec<SideEffect>,
+    pub(crate) prompt_keys: HashSet<String>,
+    pub(crate) metadata: Arc<BTreeMap<String, String>>,
+    /// Whether there is work that no run has ended by its own account.
+    pub(crate) is_unfinished: bool,
+    pub(crate) created_at: Option<Time>,
+    pub(crate) updated_at: Option<Time>,
+    /// Stands in for the thread of a sub-agent that has not begun.
+    blank: Thread,
+}
+
+impl Facts {
+    /// The thread of the sub-agent that serves this call, or else the root agent's.
+    pub(crate) fn thread(&self, agent: Option<&str>) -> &Thread {
+        match agent {
+            Some(id) => self.agents.get(id).unwrap_or(&self.blank),
+            None => &self.root,
+        }
+    }
+
+    /// The calls of this thread's open turn that have no result.
+    pub(crate) fn unfinished<'a>(&'a self, of: &'a Thread) -> impl Iterator<Item = &'a CallState> {
+        let ids = of.turn().into_iter().flat_map(|turn| turn.unfinished());
+        ids.filter_map(|id| self.calls.get(id))
+    }
+
+    /// Every call without a result: those in the background, and then the others in order.
+    pub(crate) fn open_calls(&self) -> Vec<&CallState> {
+        let mut open = Vec::new();
+        for outer in self.calls.background().chain(self.unfinished(&self.root)) {
+            open.push(outer);
+            open.extend(self.calls.open_below(outer));
+        }
+        open
+    }
+
+    pub(crate) fn pending(&self) -> Vec<PendingCall> {
+        let open = self.open_calls().into_iter();
+        open.filter_map(|state| state.progress.pending().cloned())
+            .collect()
+    }
+
+    /// The view, and then the turn that is under way, with a stand-in for each missing result.
+    pub(crate) fn messages(&self, agent: Option<&str>) -> Vec<Message> {
+        let thread = self.thread(agent);
+        let mut messages = thread.view.messages().to_vec();
+        if let Some(turn) = thread.turn() {
+            messages.push(turn.reply.clone());
+            for ((id, result), call) in turn.results().zip(turn.reply.calls()) {
+                let stand_in = || {
+                    let why = "the conversation had not got past this call";
+                    let progress = &self.calls.get(id)?.progress;
+                    Some(progress.excuse(why).into_message(call.id()))
+                };
+                messages.extend(result.cloned().or_else(stand_in));
+            }
+        }
+        messages.extend(thread.waiting_messages().cloned());
+        messages
+    }
+
+    /// All that has been said, with no stand-ins.
+    pub(crate) fn history(&self) -> Vec<Message> {
+        let mut history = self.root.view.history().to_vec();
+        if let Some(turn) = self.root.turn() {
+            history.push(turn.reply.clone());
+            history.extend(turn.results().filter_map(|(_, result)| result.cloned()));
+        }
+        history.extend(self.root.waiting_messages().cloned());
+        history
+    }
+
+    /// A model's message as it can enter the journal: every call has an id of its own.
+    pub(crate) fn admit(&self, agent: Option<&str>, message: Message) -> Message {
+        let mut fresh = foldhash::HashSet::default();
+        let mut claim = |id: &str| {
+            let in_conversation = full_id(agent, id);
+            is_legal_id(id)
+                && !self.calls.is_used(&in_conversation)
+                && fresh.insert(in_conversation)
+        };
+        let is_usable: Vec<bool> = message
+            .calls()
+            .iter()
+            .map(|call| claim(call.id()))
+            .collect();
+        if !is_usable.contains(&false) {
+            return message.into_assistant();
+        }
+        // Nine letters and digits is the one form that every provider takes.
+        let numbers = self.thread(agent).calls_made + 1..;
+        let mut invented = numbers.map(|number| format!("call{number:05}"));
+        let mut calls = Vec::with_capacity(is_usable.len());
+        for (call, is_usable) in message.calls().iter().zip(is_usable) {
+            let mut call = call.clone();
+            if !is_usable {
+                call = call.with_id(invented.find(|id| claim(id)).unwrap_or_default());
+            }
+            calls.push(call);
+        }
+        message.with_calls(calls).into_assistant()
+    }
+}
+
+pub(crate) fn is_legal_id(id: &str) -> bool {
+    !id.trim().is_empty() && id.len() <= MAX_CALL_ID_LENGTH
+}

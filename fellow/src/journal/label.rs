@@ -1,0 +1,65 @@
+//! What a store is told about a conversation, so that it can find it without reading its journal.
+
+use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::{facts::Facts, log::Journal, record::Time};
+use crate::error::Error;
+
+/// How a conversation stands, as Fellow tells a store with each
+/// [append](crate::Lease::append_labelled).
+///
+/// A store keeps the latest one, in its serialized form or field by field, and answers
+/// [`find`](crate::Store::find) from it. The default is that of an idle conversation.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Label {
+    pub(crate) waiting: bool,
+    pub(crate) unfinished: bool,
+    /// Shared, since a label is made for every append.
+    pub(crate) metadata: Arc<BTreeMap<String, String>>,
+    pub(crate) created_at: Option<SystemTime>,
+    pub(crate) updated_at: Option<SystemTime>,
+}
+
+impl Label {
+    /// Whether a call is [pending](crate::Conversation::pending).
+    pub fn is_waiting(&self) -> bool {
+        self.waiting
+    }
+
+    /// Whether a run has work to do. A conversation can be waiting and unfinished at once.
+    pub fn is_unfinished(&self) -> bool {
+        self.unfinished
+    }
+
+    /// The host's own keys and values.
+    pub fn metadata(&self) -> &BTreeMap<String, String> {
+        &self.metadata
+    }
+
+    /// The time of the first entry. The entries of journal format 1 have none.
+    pub fn created_at(&self) -> Option<SystemTime> {
+        self.created_at
+    }
+
+    /// The time of the last entry. The entries of journal format 1 have none.
+    pub fn updated_at(&self) -> Option<SystemTime> {
+        self.updated_at
+    }
+
+    pub(crate) fn of(facts: &Facts) -> Self {
+        Self {
+            waiting: !facts.pending().is_empty(),
+            unfinished: facts.is_unfinished,
+            metadata: facts.metadata.clone(),
+            created_at: facts.created_at.and_then(Time::to_system_time),
+            updated_at: facts.updated_at.and_then(Time::to_system_time),
+        }
+    }
+}
+
+/// The label that follows from all the records of a conversation.
+pub(crate) fn label_of(id: &str, records: Vec<String>) -> Result<Label, Error> {
+    Ok(Label::of(&Journal::load(id, records)?.facts))
+}

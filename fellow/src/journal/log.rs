@@ -1,0 +1,118 @@
+//! The list of entries, and how much of it a store holds.
+
+use super::{
+    entry::Entry,
+    facts::Facts,
+    fold::{Misplaced, Subject},
+    record::{FORMAT_VERSION, Record, new_uid},
+};
+use crate::error::{Error, ErrorKind};
+
+#[derive(Default)]
+pub(crate) struct Journal {
+    pub(crate) entries: Vec<(Record, Subject)>,
+    pub(crate) facts: Facts,
+    /// How many of the entries are known to be in the store.
+    pub(crate) stored: usize,
+}
+
+impl Journal {
+    pub(crate) fn new() -> Self {
+        let header = Entry::Conversation {
+            version: FORMAT_VERSION,
+            uid: new_uid(),
+        };
+        Self::of([Record::new(None, header)])
+    }
+
+    /// The journal of the first records of another.
+    pub(crate) fn of(records: impl IntoIterator<Item = Record>) -> Self {
+        let mut journal = Self::default();
+        for record in records {
+            if journal.push(record).is_err() {
+                break;
+            }
+        }
+        journal
+    }
+
+    /// The journal that these lines, read from the start, hold.
+    pub(crate) fn load(id: &str, lines: Vec<String>) -> Result<Self, Error> {
+        if lines.is_empty() {
+            return Ok(Self::new());
+        }
+        let mut journal = Self::default();
+        journal.extend(id, lines)?;
+        Ok(journal)
+    }
+
+    /// Adds an entry that was made in this process, to the thread of this sub-agent or the root's.
+    pub(crate) fn add(&mut self, agent: Option<&str>, entry: Entry) -> Result<(), Error> {
+        let misplaced = |problem| {
+            let message = format!("an entry does not fit the conversation: {problem}");
+            Error::new(ErrorKind::Unreadable, message)
+        };
+        if self.facts.version < FORMAT_VERSION {
+            let version = FORMAT_VERSION;
+            let marker = Record::new(None, Entry::Format { version });
+            self.push(marker).map_err(misplaced)?;
+        }
+        self.push(Record::new(agent, entry)).map_err(misplaced)
+    }
+
+    fn push(&mut self, record: Record) -> Result<(), Misplaced> {
+        let subject = self.facts.apply(&record, self.entries.len())?;
+        self.entries.push((record, subject));
+        Ok(())
+    }
+
+    pub(crate) fn records(&self) -> impl Iterator<Item = &Record> {
+        self.entries.iter().map(|(record, _)| record)
+    }
+
+    /// Forgets all but the first entries.
+    pub(crate) fn truncate(&mut self, length: usize) {
+        let stored = self.stored.min(length);
+        let entries = std::mem::take(&mut self.entries).into_iter();
+        *self = Self::of(entries.take(length).map(|(record, _)| record));
+        self.stored = stored;
+    }
+
+    /// From where to read in order to [catch up](Self::catch_up). The last entry that is known to
+    /// be stored is read again, to see that the store still holds the same conversation.
+    pub(crate) fn overlap(&self) -> usize {
+        self.stored.saturating_sub(1)
+    }
+
+    /// Takes in what the store holds from [`Self::overlap`] on. Entries that a failed write left in
+    /// memory are kept if nobody has written since. False if the two have parted ways.
+    pub(crate) fn catch_up(&mut self, id: &str, mut lines: Vec<String>) -> Result<bool, Error> {
+        let start = self.overlap();
+        let shared = lines.len().min(self.entries.len() - start);
+        let mut pairs = lines.drain(..shared).zip(&self.entries[start..]);
+        let agree = pairs.all(|(line, (own, _))| Record::from_line(&line).as_ref() == Ok(own));
+        drop(pairs);
+        if !agree || start + shared < self.stored {
+            return Ok(false);
+        }
+        self.stored = start + shared;
+        self.extend(id, lines)?;
+        Ok(true)
+    }
+
+    fn extend(&mut self, id: &str, lines: Vec<String>) -> Result<(), Error> {
+        for line in lines {
+            let number = self.entries.len() + 1;
+            let unreadable = |problem: String| {
+                let message =
+                    format!("cannot read line {number} of conversation {id:?}: {problem}");
+                Error::new(ErrorKind::Unreadable, message)
+            };
+            let record = Record::from_line(&line).map_err(unreadable)?;
+            self.push(record)
+                .map_err(|problem| unreadable(format!("it is damaged: {problem}")))?;
+            self.stored += 1;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! An entry as one line of a store, in each version of the format.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::Entry;
+use crate::{
+    error::{Error, ErrorKind},
+    message::ERROR_PREFIX,
+    output::Failure,
+};
+
+pub(super) const FORMAT_VERSION: u64 = 2;
+
+/// serde_json writes an object whose key starts with this, but reads it as something else.
+const RESERVED_KEY: &str = "$serde_json::private::";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    #[serde(flatten)]
+    pub(crate) entry: Entry,
+    /// The call to the sub-agent whose entry this is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) agent: Option<String>,
+    /// Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) time: Option<Time>,
+}
+
+/// Microseconds since 1970.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Time(u64);
+
+impl Time {
+    fn now() -> Self {
+        let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self(since.as_micros().try_into().unwrap_or(u64::MAX))
+    }
+
+    pub(crate) fn to_system_time(self) -> Option<SystemTime> {
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(self.0))
+    }
+}
+
+impl Record {
+    pub(super) fn new(agent: Option<&str>, entry: Entry) -> Self {
+        Self {
+            entry,
+            agent: agent.map(str::to_owned),
+            time: Some(Time::now()),
+        }
+    }
+
+    pub(crate) fn to_line(&self) -> Result<String, Error> {
+        let failed =
+            |error| Error::new(ErrorKind::Store, "cannot encode an entry").with_source(error);
+        let line = serde_json::to_string(self).map_err(failed)?;
+        if line.contains(RESERVED_KEY) {
+            serde_json::from_str::<Self>(&line).map_err(failed)?;
+        }
+        Ok(line)
+    }
+
+    pub(crate) fn from_line(line: &str) -> Result<Self, String> {
+        let mut record: Self = serde_json::from_str(line).map_err(|error| {
+            // A newer header may have any shape.
+            match serde_json::from_str::<Versioned>(line) {
+                Ok(Versioned { version }) if version > FORMAT_VERSION => too_new(version),
+                _ => format!("it is damaged: {error}"),
+            }
+        })?;
+        if let Entry::Conversation { version, .. } | Entry::Format { version } = record.entry
+            && !(1..=FORMAT_VERSION).contains(&version)
+        {
+            return Err(too_new(version));
+        }
+        if record.time.is_none() {
+            record.entry = from_format_1(record.entry);
+        }
+        Ok(record)
+    }
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u64,
+}
+
+fn too_new(version: u64) -> String {
+    format!(
+        "it has format version {version}, and this Fellow reads versions 1 to {FORMAT_VERSION}; \
+         a newer Fellow is needed"
+    )
+}
+
+/// Format 1 tells a failure only by its text.
+fn from_format_1(entry: Entry) -> Entry {
+    let Entry::CallFinished { message, cause, .. } = entry else {
+        return entry;
+    };
+    let failure = failure_in_text(&message.text());
+    let message = match failure {
+        Some(_) => message.into_error(),
+        None => message,
+    };
+    Entry::CallFinished {
+        message,
+        failure,
+        cause,
+    }
+}
+
+/// What the wording of format 1 says about a result.
+pub(super) fn failure_in_text(text: &str) -> Option<Failure> {
+    let message = text.strip_prefix(ERROR_PREFIX)?.trim_start();
+    let after_name = message
+        .strip_prefix('`')
+        .and_then(|rest| rest.split_once('`'));
+    let timed_out = after_name.is_some_and(|(_, rest)| rest.starts_with(" timed out after "));
+    if timed_out || message.starts_with("interrupted: ") {
+        return Some(Failure::Unknown);
+    }
+    if message.starts_with("denied: ") {
+        return Some(Failure::Denied);
+    }
+    Some(Failure::Error)
+}
+
+/// An id that no other conversation has.
+pub(crate) fn new_uid() -> String {
+    let mut bytes = [0; 16];
+    if getrandom::fill(&mut bytes).is_err() {
+        // An id must be unique, but need not be secret.
+        fastrand::Rng::with_seed(Time::now().0 ^ fastrand::u64(..)).fill(&mut bytes);
+    }
+    format!("{:032x}", u128::from_ne_bytes(bytes))
+}

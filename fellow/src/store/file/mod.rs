@@ -1,0 +1,118 @@
+//! A store of one JSON Lines file for each conversation.
+
+mod attempts;
+mod failure;
+mod folder;
+mod label_file;
+mod lease;
+mod lines;
+mod locks;
+mod name;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod os;
+mod poller;
+
+use std::{fmt, path::Path, sync::Arc};
+
+use async_trait::async_trait;
+
+use super::{
+    ConversationPage, ConversationQuery, Lease, Store,
+    watchers::{Watch, Watchers},
+};
+use crate::error::Error;
+use failure::blocking;
+use folder::Folder;
+use poller::FilePoller;
+
+/// Keeps each conversation in a folder, as a JSON Lines file named after its id.
+///
+/// Its lease is a lock on the file, so the processes of one machine can share the folder, and one
+/// that dies holds nothing. [`find`](Store::find) reads a small `.label` file beside each journal.
+/// The watchers of a store and its clones share one look at their files every 50 ms.
+///
+/// ```
+/// use fellow::{Conversation, FileStore, Store};
+///
+/// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
+/// # let folder = tempfile::tempdir().unwrap();
+/// let store = FileStore::new(&folder);
+/// Conversation::open(store.clone(), "ada").await?.push("Hello.").await?;
+/// assert_eq!(store.list().await?, ["ada"]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct FileStore {
+    folder: Arc<Folder>,
+    watchers: Watchers,
+}
+
+impl FileStore {
+    /// A store in this folder, which is made when it is first written to.
+    pub fn new(folder: impl AsRef<Path>) -> Self {
+        // Joined to ".", an empty path names the current folder.
+        let folder = Path::new(".").join(folder);
+        let folder = std::path::absolute(&folder).unwrap_or(folder);
+        Self {
+            folder: Arc::new(Folder::new(folder)),
+            watchers: Watchers::default(),
+        }
+    }
+}
+
+#[async_trait]
+impl Store for FileStore {
+    async fn read(&self, id: &str, from: u64) -> Result<Vec<String>, Error> {
+        let folder = self.folder.clone();
+        let path = folder.journal(id)?;
+        blocking(move || folder.read(&path, from)).await
+    }
+
+    async fn acquire(&self, id: &str) -> Result<Box<dyn Lease>, Error> {
+        let path = self.folder.journal(id)?;
+        let lease = attempts::acquire(self.folder.clone(), &path).await?;
+        Ok(Box::new(lease))
+    }
+
+    async fn list(&self) -> Result<Vec<String>, Error> {
+        let folder = self.folder.clone();
+        blocking(move || folder.list()).await
+    }
+
+    async fn delete(&self, id: &str) -> Result<(), Error> {
+        let folder = self.folder.clone();
+        let path = folder.journal(id)?;
+        blocking(move || folder.delete(&path)).await
+    }
+
+    async fn find(&self, query: &ConversationQuery) -> Result<ConversationPage, Error> {
+        let folder = self.folder.clone();
+        let query = query.clone();
+        blocking(move || {
+            let mut candidates = Vec::new();
+            for id in folder.list()? {
+                candidates.extend(folder.examine(&id)?);
+            }
+            Ok(ConversationPage::new(&query, candidates))
+        })
+        .await
+    }
+
+    async fn read_when_changed(
+        &self,
+        id: &str,
+        from: u64,
+        known: u64,
+    ) -> Result<Vec<String>, Error> {
+        let id = id.to_owned();
+        let poller = || FilePoller::new(self.folder.clone());
+        self.watchers.wait(Watch { id, from, known }, poller).await
+    }
+}
+
+impl fmt::Debug for FileStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("FileStore").field(&self.folder.path).finish()
+    }
+}
