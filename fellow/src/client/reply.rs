@@ -35,6 +35,10 @@ pub struct Reply {
     refused_input: Option<RefusedInput>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     last_call_is_cut: bool,
+    #[serde(skip)]
+    response_id: Option<Box<str>>,
+    #[serde(skip)]
+    response_model: Option<Box<str>>,
 }
 
 /// Why the model stopped writing.
@@ -75,6 +79,8 @@ impl Reply {
             cost: None,
             refused_input: None,
             last_call_is_cut: false,
+            response_id: None,
+            response_model: None,
         }
     }
 
@@ -102,6 +108,20 @@ impl Reply {
     #[must_use]
     pub fn with_model(mut self, model: impl Into<String>) -> Self {
         self.model = Some(model.into().into());
+        self
+    }
+
+    /// Sets the id that the provider gave its response.
+    #[must_use]
+    pub fn with_response_id(mut self, id: impl Into<String>) -> Self {
+        self.response_id = Some(id.into().into());
+        self
+    }
+
+    /// Sets the provider's own name for the model that answered.
+    #[must_use]
+    pub fn with_response_model(mut self, model: impl Into<String>) -> Self {
+        self.response_model = Some(model.into().into());
         self
     }
 
@@ -153,6 +173,17 @@ impl Reply {
     /// The model that answered, by the name that its client was given.
     pub fn model(&self) -> Option<&str> {
         self.model.as_deref()
+    }
+
+    /// The id that the provider gave its response. It is for traces, and is not stored.
+    pub fn response_id(&self) -> Option<&str> {
+        self.response_id.as_deref()
+    }
+
+    /// The provider's own name for the model that answered, which may have a date that
+    /// [`model`](Self::model) lacks. It is for traces, and is not stored.
+    pub fn response_model(&self) -> Option<&str> {
+        self.response_model.as_deref()
     }
 
     /// The cost in dollars, if the provider reported one.
