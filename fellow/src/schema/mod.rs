@@ -6,6 +6,9 @@
 mod constraint;
 pub(crate) mod derived;
 pub(crate) mod foreign;
+#[cfg(feature = "transport")]
+#[allow(dead_code)]
+pub(crate) mod forms;
 mod merge;
 mod node;
 mod pattern;
@@ -15,7 +18,7 @@ mod repair;
 mod shape;
 mod types;
 mod validate;
-mod walk;
+pub(crate) mod walk;
 
 pub(crate) use node::{FLATTENED_FROM, Graph};
 pub(crate) use portable::is_object;

@@ -6,7 +6,10 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::terms::terms;
-use crate::client::CommandSpec;
+use crate::{
+    client::CommandSpec,
+    schema::walk::{Key, children},
+};
 
 /// The weights of a command's name, its description, its fields' names, and what is said of them.
 const WEIGHTS: [f32; 4] = [3.0, 2.0, 1.0, 1.0];
@@ -88,13 +91,12 @@ fn parts_of(spec: &CommandSpec) -> Parts {
         let members = schema["enum"].as_array().into_iter().flatten();
         let texts = members.chain(schema.get("description"));
         field_texts.extend(texts.filter_map(Value::as_str).flat_map(terms));
-        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-            field_names.extend(terms(name));
-            schemas.push(field);
+        for (place, inner) in children(schema) {
+            if let Key::Name(name) = place.key {
+                field_names.extend(terms(name));
+            }
+            schemas.push(inner);
         }
-        schemas.extend(schema.get("items"));
-        schemas.extend(schema.get("additionalProperties"));
-        schemas.extend(schema["anyOf"].as_array().into_iter().flatten());
     }
     let name = terms(spec.name()).collect();
     let description = terms(spec.description()).collect();
