@@ -1,14 +1,32 @@
 //! Hides known secrets in text.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
-use std::{borrow::Cow, fmt, ops::Range, sync::Arc};
+use std::{borrow::Cow, env, fmt, ops::Range, sync::Arc};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 /// What stands in a secret's place.
 pub(crate) const HIDDEN: &str = "[hidden]";
 /// Anything shorter is a placeholder or a flag, and hiding it would only garble words.
 const MIN_SECRET_BYTES: usize = 6;
+/// Few words are longer, and generated passwords of letters alone are.
+const MAX_WORD_LETTERS: usize = 13;
+const MAX_CONSONANTS_IN_A_ROW: usize = 4;
+const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+const SECRET_ENDINGS: [&str; 7] = [
+    "key",
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "authorization",
+    "cookie",
+];
 
 /// A set of secrets to hide. A clone is cheap.
 #[derive(Clone, Default)]
@@ -17,10 +35,16 @@ pub(crate) struct Scrubber {
 }
 
 impl Scrubber {
-    /// Hides each secret as it is written, and as JSON writes it. One of several lines is hidden
-    /// line by line, so that a text keeps its line numbers.
+    /// Hides each secret as it is written, and as JSON and a URL write it. One of several lines is
+    /// hidden line by line, so that a text keeps its line numbers.
     pub(crate) fn new(secrets: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self::default().with(secrets)
+    }
+
+    /// Hides the [secrets in the environment](in_environment), as it is now.
+    #[allow(dead_code)]
+    pub(crate) fn of_environment() -> Self {
+        Self::new(in_environment())
     }
 
     /// These secrets and some more.
@@ -120,11 +144,44 @@ impl Scrubber {
     }
 }
 
-fn spellings_of(secret: &str) -> [String; 3] {
+fn spellings_of(secret: &str) -> [String; 4] {
     let quoted = Value::from(secret).to_string();
     let in_json = &quoted[1..quoted.len() - 1];
     let with_escaped_slashes = in_json.replace('/', "\\/");
-    [secret.to_owned(), in_json.to_owned(), with_escaped_slashes]
+    let in_url = utf8_percent_encode(secret, ESCAPED_IN_URLS).to_string();
+    [
+        secret.to_owned(),
+        in_json.to_owned(),
+        with_escaped_slashes,
+        in_url,
+    ]
+}
+
+/// The values of the environment variables that are named like secrets, other than plain words.
+pub(crate) fn in_environment() -> impl Iterator<Item = String> {
+    env::vars_os()
+        .filter(|(name, _)| names_a_secret(&name.to_string_lossy()))
+        .map(|(_, value)| value.to_string_lossy().into_owned())
+        .filter(|value| !is_plain_word(value))
+}
+
+/// Whether a variable, a header or a setting of this name holds a secret.
+pub(crate) fn names_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Whether a value reads as one word, as `postgres` does. Such a password is a stand-in on a
+/// developer's machine, and hiding it would garble every text that has the word.
+pub(crate) fn is_plain_word(value: &str) -> bool {
+    let word = value.trim().as_bytes();
+    let has_one_case =
+        word.iter().all(u8::is_ascii_uppercase) || word.iter().skip(1).all(u8::is_ascii_lowercase);
+    let mut consonants = word.split(|letter| b"aeiouy".contains(&letter.to_ascii_lowercase()));
+    word.len() <= MAX_WORD_LETTERS
+        && word.iter().all(u8::is_ascii_alphabetic)
+        && has_one_case
+        && consonants.all(|run| run.len() <= MAX_CONSONANTS_IN_A_ROW)
 }
 
 impl fmt::Debug for Scrubber {

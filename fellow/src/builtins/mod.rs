@@ -43,7 +43,6 @@ pub use workspace::Workspace;
 pub(crate) use {
     folder::Tracked,
     process::{has_shell_syntax, quote},
-    secrets::{in_environment as secrets_in_environment, names_a_secret},
 };
 
 use crate::{Error, Registry};

@@ -2,7 +2,6 @@
 
 use std::{
     borrow::Cow,
-    env,
     io::{self, BufRead, Read},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -11,20 +10,10 @@ use memchr::memmem;
 
 use crate::{
     Context, Role,
-    scrub::{HIDDEN, Scrubber},
+    scrub::{HIDDEN, Scrubber, in_environment},
 };
 
 const PIECE_BYTES: u64 = 64 << 10;
-
-const SECRET_ENDINGS: [&str; 7] = [
-    "key",
-    "token",
-    "secret",
-    "password",
-    "passwd",
-    "authorization",
-    "cookie",
-];
 
 pub(super) struct Secrets {
     scrubber: Scrubber,
@@ -113,17 +102,4 @@ impl<R: Read> Read for Hiding<'_, R> {
         }
         self.piece.read(buffer)
     }
-}
-
-/// The values of the environment variables that are named like secrets.
-pub(crate) fn in_environment() -> impl Iterator<Item = String> {
-    env::vars_os()
-        .filter(|(name, _)| names_a_secret(&name.to_string_lossy()))
-        .map(|(_, value)| value.to_string_lossy().into_owned())
-}
-
-/// Whether a variable, a header or a setting of this name holds a secret.
-pub(crate) fn names_a_secret(name: &str) -> bool {
-    let name = name.to_lowercase();
-    SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }

@@ -9,8 +9,7 @@ use url::Url;
 use super::secrets::Secrets;
 use crate::{
     Config,
-    builtins::{names_a_secret, secrets_in_environment},
-    scrub::{HIDDEN, Scrubber},
+    scrub::{self, HIDDEN, Scrubber, is_plain_word, names_a_secret},
     yaml::{
         client,
         variables::{Variables, in_environment, references},
@@ -25,15 +24,17 @@ pub(in crate::cli) struct Redactor {
 
 impl Redactor {
     pub(in crate::cli) fn new(config: &Config, secrets: &Secrets) -> Self {
-        let mut known = secrets.to_hide().to_vec();
+        let mut known: Vec<_> = scrub::in_environment().collect();
         known.extend(client::key_variables().filter_map(in_environment));
-        known.extend(secrets_in_environment());
         let connections = json!([
             config.ai_client.config,
             config.mcp_servers,
             config.workspace.env
         ]);
         collect(&connections, "", &secrets.variables(), &mut known);
+        known.retain(|value| !is_plain_word(value));
+        // The user has said that these are secrets, whatever they look like.
+        known.extend_from_slice(secrets.to_hide());
         Self {
             scrubber: Scrubber::new(&known),
             known: known.into(),
