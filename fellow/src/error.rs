@@ -32,6 +32,7 @@ struct Details {
     kind: ErrorKind,
     message: String,
     status: Option<u16>,
+    request_id: Option<String>,
     retry_after: Option<Duration>,
     retryable: bool,
     refused_input: Option<RefusedInput>,
@@ -55,6 +56,9 @@ pub enum ErrorKind {
     ContextOverflow,
     /// The provider refused the request as it is.
     BadRequest,
+    /// The provider's safety policy stopped the task. The agent does not try again, and asks no
+    /// other model.
+    Blocked,
     /// The provider failed.
     Server,
     /// The connection could not be made, or broke.
@@ -106,6 +110,7 @@ impl Error {
             kind,
             message: message.into(),
             status: None,
+            request_id: None,
             retry_after: None,
             retryable: matches!(kind, RateLimit | Server | Network | Timeout | BadReply),
             refused_input: None,
@@ -122,6 +127,13 @@ impl Error {
     #[must_use]
     pub fn with_status(mut self, status: u16) -> Self {
         self.0.status = Some(status);
+        self
+    }
+
+    /// Adds the id that the provider gave the request.
+    #[must_use]
+    pub fn with_request_id(mut self, id: impl Into<String>) -> Self {
+        self.0.request_id = Some(id.into());
         self
     }
 
@@ -168,6 +180,11 @@ impl Error {
         self.0.status
     }
 
+    /// The id that the provider gave the request, which its support will ask for.
+    pub fn request_id(&self) -> Option<&str> {
+        self.0.request_id.as_deref()
+    }
+
     /// How long the provider asked to wait.
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after
@@ -178,9 +195,11 @@ impl Error {
         self.0.refused_input
     }
 
-    /// Whether the same request may pass later. Never true of an exhausted quota or refused input.
+    /// Whether the same request may pass later. Never true of an exhausted quota, a blocked task or
+    /// refused input.
     pub fn is_retryable(&self) -> bool {
-        self.0.retryable && self.0.kind != ErrorKind::Quota && self.0.refused_input.is_none()
+        let is_final = matches!(self.0.kind, ErrorKind::Quota | ErrorKind::Blocked);
+        self.0.retryable && !is_final && self.0.refused_input.is_none()
     }
 
     /// The same error once more, for another who waits for it.
@@ -212,6 +231,7 @@ impl ErrorKind {
             Self::Quota => "quota exhausted",
             Self::ContextOverflow => "context overflow",
             Self::BadRequest => "bad request",
+            Self::Blocked => "blocked by the provider",
             Self::Server => "server error",
             Self::Network => "network error",
             Self::Timeout => "timeout",
@@ -228,7 +248,11 @@ impl fmt::Display for Error {
             (Some(heading), None) => write!(f, "{heading}: ")?,
             (None, _) => {}
         }
-        f.write_str(&self.0.message)
+        f.write_str(&self.0.message)?;
+        match &self.0.request_id {
+            Some(id) => write!(f, " (request {id})"),
+            None => Ok(()),
+        }
     }
 }
 

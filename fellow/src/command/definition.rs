@@ -22,6 +22,7 @@ use crate::{
     journal::Promise,
     message::is_legal_name,
     output::{CommandError, CommandOutput, IntoOutput},
+    text::nearest_first,
 };
 
 /// Something that a model can call: a name, a description, a schema and a handler.
@@ -60,8 +61,14 @@ pub(crate) struct Definition {
     pub(crate) needs: Vec<Need>,
     pub(crate) own_states: States,
     pub(crate) policies: Vec<Arc<dyn Policy>>,
+    /// The checks that the handler makes itself, as a policy for a command that overrides this one.
+    pub(crate) override_policy: Option<Arc<dyn Policy>>,
     effect: Effect,
     is_resumable: bool,
+    is_repeatable: bool,
+    /// The fields that tell one effect of this command from another.
+    pub(crate) distinct_by: Vec<String>,
+    pub(crate) former_names: Vec<String>,
     pub(crate) timeout: Option<Duration>,
     purpose: Purpose,
     sub_agent: Option<Arc<SubAgent>>,
@@ -220,7 +227,11 @@ impl Command {
             input_type: None,
             reconcile: None,
             policies: Vec::new(),
+            override_policy: None,
             is_resumable: false,
+            is_repeatable: false,
+            distinct_by: Vec::new(),
+            former_names: Vec::new(),
             purpose: Purpose::Listed,
             sub_agent: None,
         }))
@@ -254,6 +265,31 @@ impl Command {
     #[must_use]
     pub fn resumable(self) -> Self {
         self.edit(|definition| definition.is_resumable = true)
+    }
+
+    /// Says that the command has effects, but that a second try needs nobody's leave, as for a
+    /// click or a fetch. After a call that may have taken effect, the model is told and decides.
+    #[must_use]
+    pub fn repeatable(self) -> Self {
+        self.edit(|definition| definition.is_repeatable = true)
+    }
+
+    /// Names the fields of the input that tell one effect from another, such as an order's number.
+    ///
+    /// While an earlier call may have taken effect, a call that differs from it in one of these
+    /// fields runs with no question asked. A name that is no field of the input is an error when
+    /// the agent is built.
+    #[must_use]
+    pub fn distinct_by(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let fields = fields.into_iter().map(Into::into).collect();
+        self.edit(|definition| definition.distinct_by = fields)
+    }
+
+    /// Adds a name that the command had in an earlier deploy. Stored calls of that name then count
+    /// as calls of this command: it carries out those that are open, and settles those in doubt.
+    #[must_use]
+    pub fn was(self, former_name: impl Into<String>) -> Self {
+        self.edit(|definition| definition.former_names.push(former_name.into()))
     }
 
     /// Sets how to find out whether a call that was interrupted or timed out took effect.
@@ -350,6 +386,11 @@ impl Command {
         self.0.is_resumable
     }
 
+    /// Whether it is [repeatable](Self::repeatable).
+    pub fn is_repeatable(&self) -> bool {
+        self.0.is_repeatable
+    }
+
     /// What lets a call that has started run again.
     pub(crate) fn promise(&self) -> Option<Promise> {
         if self.is_resumable() {
@@ -389,11 +430,28 @@ impl Command {
                 "providers take only names of 1 to 64 ASCII letters, digits, `_` or `-`"
             }
             Some(flaw) => flaw,
-            None => return Ok(()),
+            None => return self.check_distinct_by(),
         };
         Err(Error::setup(format!(
             "the command `{}` cannot be used: {flaw}",
             self.name()
+        )))
+    }
+
+    /// Whether each name in `distinct_by` is a field of the input.
+    fn check_distinct_by(&self) -> Result<(), Error> {
+        let fields = self.spec().parameters()["properties"].as_object();
+        let fields = || fields.into_iter().flat_map(|fields| fields.keys());
+        let mut names = self.0.distinct_by.iter();
+        let Some(unknown) = names.find(|name| !fields().any(|field| field == *name)) else {
+            return Ok(());
+        };
+        let known = nearest_first(unknown, fields().map(String::as_str));
+        Err(Error::setup(format!(
+            "the command `{}` is `distinct_by` the field `{unknown}`, which its input does not \
+             have. Its fields are: {}",
+            self.name(),
+            known.join(", ")
         )))
     }
 

@@ -72,7 +72,10 @@ impl Registry {
         let contents = self.edit();
         let name = command.name().to_owned();
         let mut policies = match contents.commands.get(&name) {
-            Some(replaced) => replaced.0.policies.clone(),
+            Some(replaced) => {
+                let own = replaced.0.policies.iter();
+                own.chain(&replaced.0.override_policy).cloned().collect()
+            }
             None => contents
                 .early_policies
                 .shift_remove(&name)
@@ -221,6 +224,14 @@ impl Registry {
             .filter(|position| Some(*position) != named);
         let best = named.into_iter().chain(others).take(limit);
         best.map(|position| &self.0.commands[position]).collect()
+    }
+
+    /// Changes the command of this name in its place, which is no override. It must keep its name.
+    #[allow(dead_code)]
+    pub(crate) fn update(&mut self, name: &str, change: impl FnOnce(Command) -> Command) {
+        if let Some(command) = self.edit().commands.get_mut(name) {
+            *command = change(command.clone());
+        }
     }
 
     /// The host's commands, under the same policies, all with this purpose.
