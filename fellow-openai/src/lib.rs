@@ -1,15 +1,21 @@
-//! The OpenAI wire protocols behind the `fellow` crate. Depend on `fellow` instead: nothing here
-//! is stable.
+//! The JSON of OpenAI's wire protocols, for the `fellow` crate. Depend on `fellow` instead: nothing
+//! here is stable.
 //!
-//! These are codecs, with no I/O. A [`Dialect`] encodes the messages, tools and [`Settings`] of a
-//! request, and an [`Assembler`] reads the [`Reply`].
+//! It has the types of [Chat Completions](chat) and of [Responses](responses), the assembly of
+//! streamed [`Calls`], and the rules of [strict mode](strict_form). It does no I/O.
+#![allow(
+    missing_debug_implementations,
+    reason = "the types hold what a server sent, which is never logged"
+)]
 
-mod decode;
-mod encode;
-mod protocol;
-mod reply;
+mod calls;
+pub mod chat;
+mod json;
+pub mod responses;
+mod strict;
+mod usage;
 
-pub use decode::{Assembler, Chat, Responses};
-pub use encode::{Call, Dialect, Message, Part, Role, Settings, StandIns, ToolChoice};
-pub use protocol::Protocol;
-pub use reply::{Delta, Failure, Listener, Reply, ReplyCall, Usage};
+pub use calls::{Calls, Piece, StreamedCall};
+pub use json::{Content, Text, Voice, arguments, text};
+pub use strict::strict_form;
+pub use usage::{Counts, dollars_at_venice};

@@ -1,6 +1,5 @@
 //! The seam between the agent and a model.
 
-mod encoding;
 mod price;
 mod reply;
 mod request;
@@ -17,8 +16,6 @@ use crate::error::Error;
 pub use price::{CacheUse, Price};
 pub use reply::{Finish, Reply};
 pub use request::{CommandSpec, Delta, Request};
-#[cfg(feature = "transport")]
-pub(crate) use scratch::LastBody;
 pub(crate) use scratch::Scratch;
 pub use settings::{ModelSettings, ReasoningEffort, ToolChoice};
 pub use usage::Usage;

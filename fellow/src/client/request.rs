@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde_json::Value;
 
-use super::{encoding::EncodingCache, scratch::Scratch, settings::ModelSettings, usage::Usage};
+use super::{scratch::Scratch, settings::ModelSettings, usage::Usage};
 use crate::message::Message;
 
 static NO_SETTINGS: ModelSettings = ModelSettings::new();
@@ -87,7 +87,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    #[cfg_attr(not(any(feature = "anthropic", feature = "gemini")), allow(dead_code))]
+    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
     pub(crate) fn is_one_off(&self) -> bool {
         self.is_one_off
     }
@@ -171,12 +171,12 @@ impl fmt::Debug for Request<'_> {
 #[derive(Clone, PartialEq)]
 pub struct CommandSpec(Arc<Spec>);
 
-#[derive(PartialEq)]
+// With `Eq`, two clones of a spec are compared by their address alone.
+#[derive(PartialEq, Eq)]
 struct Spec {
     name: String,
     description: String,
     parameters: Value,
-    encodings: EncodingCache,
 }
 
 impl CommandSpec {
@@ -186,7 +186,6 @@ impl CommandSpec {
             name: name.into(),
             description: description.into(),
             parameters,
-            encodings: EncodingCache::default(),
         }))
     }
 
@@ -204,11 +203,6 @@ impl CommandSpec {
     /// no references.
     pub fn parameters(&self) -> &Value {
         &self.0.parameters
-    }
-
-    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
-    pub(crate) fn encodings(&self) -> &EncodingCache {
-        &self.0.encodings
     }
 }
 

@@ -3,7 +3,6 @@
 pub(crate) mod arguments;
 mod call;
 mod document;
-mod encoding;
 mod part;
 
 use std::{borrow::Cow, fmt, sync::Arc};
@@ -15,8 +14,6 @@ pub use call::Call;
 pub(crate) use call::is_legal_name;
 pub use document::Document;
 pub use part::{Image, Part};
-
-use encoding::Encodings;
 
 /// What starts the text of every failed call's result.
 pub(crate) const ERROR_PREFIX: &str = "[ERROR]";
@@ -40,7 +37,8 @@ const RESERVED_KEY_PREFIX: &str = "$serde_json::private::";
 #[serde(transparent)]
 pub struct Message(Arc<Body>);
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+// With `Eq`, two clones of a message are compared by their address alone.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Body {
     role: Role,
     #[serde(default, with = "part::content")]
@@ -55,11 +53,9 @@ struct Body {
     from_fellow: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     opaque: Option<Box<Opaque>>,
-    #[serde(skip)]
-    encodings: Encodings,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Opaque {
     origin: String,
     data: Value,
@@ -94,7 +90,6 @@ impl Message {
             is_error: false,
             from_fellow: false,
             opaque: None,
-            encodings: Encodings::default(),
         }))
     }
 
@@ -203,6 +198,11 @@ impl Message {
         self.0.opaque.is_some()
     }
 
+    #[cfg_attr(not(feature = "openai"), allow(dead_code))]
+    pub(crate) fn with_parts(self, parts: Vec<Part>) -> Self {
+        self.edit(|body| body.content = parts)
+    }
+
     pub(crate) fn with_calls(self, calls: Vec<Call>) -> Self {
         self.edit(|body| body.calls = calls)
     }
@@ -220,9 +220,7 @@ impl Message {
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Body)) -> Self {
-        let body = Arc::make_mut(&mut self.0);
-        body.encodings = Encodings::default();
-        change(body);
+        change(Arc::make_mut(&mut self.0));
         self
     }
 
@@ -294,17 +292,6 @@ impl Message {
             .iter()
             .map(|call| call.name().len() + call.arguments().len());
         FRAMING_SIZE + parts.chain(calls).sum::<usize>()
-    }
-
-    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
-    pub(crate) fn encodings(&self) -> &Encodings {
-        &self.0.encodings
-    }
-
-    /// Whether one is a clone of the other.
-    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
-    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 

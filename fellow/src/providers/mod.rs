@@ -1,4 +1,4 @@
-//! The clients for hosted models. They share one transport, and each adds a codec.
+//! The clients for hosted models. They are one client, and each adds its protocol.
 #![cfg_attr(
     not(all(feature = "anthropic", feature = "gemini", feature = "openai")),
     allow(unused, reason = "each protocol uses only a part of what they share")
@@ -7,12 +7,14 @@
 #[cfg(feature = "anthropic")]
 mod anthropic;
 mod by_name;
+mod client;
 #[cfg(feature = "gemini")]
 mod gemini;
 #[cfg(feature = "openai")]
 mod openai;
 mod options;
 mod preset;
+mod protocol;
 mod recorded;
 mod transport;
 mod wire;

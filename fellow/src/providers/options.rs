@@ -24,6 +24,7 @@ pub(crate) struct Options {
     pub(crate) settings: ModelSettings,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) body_fields: Map<String, Value>,
+    pub(crate) server_tools: Vec<Value>,
     pub(crate) limits: Limits,
     pub(crate) http: Option<reqwest::Client>,
     pub(crate) advice: Advice,
@@ -56,6 +57,7 @@ impl Options {
             settings: ModelSettings::new(),
             headers: Vec::new(),
             body_fields: Map::new(),
+            server_tools: Vec::new(),
             limits: DEFAULT_LIMITS,
             http: None,
             advice: Advice {
@@ -70,6 +72,9 @@ impl Options {
         if self.model.trim().is_empty() {
             let advice = self.advice.model;
             return Err(Error::setup(format!("the model's name is empty: {advice}")));
+        }
+        if !self.server_tools.iter().all(Value::is_object) {
+            return Err(Error::setup("a server tool must be a JSON object"));
         }
         match own_fields
             .iter()
@@ -129,13 +134,6 @@ impl Options {
         }
         Ok(key)
     }
-}
-
-pub(super) fn check_server_tools(tools: &[Value]) -> Result<(), Error> {
-    if tools.iter().all(Value::is_object) {
-        return Ok(());
-    }
-    Err(Error::setup("a server tool must be a JSON object"))
 }
 
 /// The value of an environment variable, unless it is blank.

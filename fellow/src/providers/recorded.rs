@@ -10,38 +10,19 @@ use crate::client::{Reply, Request};
 
 /// The reply in these pieces of a body, or `None` if there is none or the protocol is unknown.
 pub fn __read_body(protocol: &str, pieces: &[&[u8]], request: Request<'_>) -> Option<Reply> {
-    match protocol {
+    let decoder: Box<dyn Decoder> = match protocol {
         #[cfg(feature = "openai")]
-        "chat" => read(
-            super::openai::ChatDecoder::new(protocol, &[]),
-            pieces,
-            request,
-        ),
+        "chat" => Box::new(super::openai::ChatDecoder::new(protocol, &[])),
         #[cfg(feature = "openai")]
-        "responses" => read(
-            super::openai::ResponsesDecoder::new(protocol, &[]),
-            pieces,
-            request,
-        ),
+        "responses" => Box::new(super::openai::ResponsesDecoder::new(protocol)),
         #[cfg(feature = "anthropic")]
-        "messages" => read(
-            super::anthropic::MessagesDecoder::new(protocol),
-            pieces,
-            request,
-        ),
+        "messages" => Box::new(super::anthropic::MessagesDecoder::new(protocol)),
         #[cfg(feature = "gemini")]
-        "generate" => read(
-            super::gemini::GenerateDecoder::new(protocol, &[]),
-            pieces,
-            request,
-        ),
-        _ => None,
-    }
-}
-
-fn read(decoder: impl Decoder, pieces: &[&[u8]], request: Request<'_>) -> Option<Reply> {
+        "generate" => Box::new(super::gemini::GenerateDecoder::new(protocol, &[])),
+        _ => return None,
+    };
     let body = stream::iter(pieces).map(|piece| Ok::<_, Fault>(Bytes::copy_from_slice(piece)));
     let progress = AtomicBool::new(false);
-    let listener = Listener::new(request, &progress);
-    read_body(decoder, body, &listener).now_or_never()?.ok()
+    let mut listener = Listener::new(request, &progress);
+    read_body(decoder, body, &mut listener).now_or_never()?.ok()
 }

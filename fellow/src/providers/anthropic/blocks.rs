@@ -11,7 +11,7 @@ use crate::{
     message::{Call, Document, Image, Message, Part, Role},
     providers::wire::{
         CONTINUE, IdForm, NO_OUTPUT, NO_REPLY, PDF, cannot_take, media_type_of, push_item,
-        push_json, push_value, split_at_count, with_room_for,
+        push_json, push_value, split_at_count,
     },
 };
 
@@ -53,46 +53,42 @@ pub(super) fn check_media(message: &Message) -> Result<(), Error> {
     Ok(())
 }
 
-/// The blocks of a prompt, with commas between them.
-pub(super) fn prompt(message: &Message) -> Vec<u8> {
-    let mut blocks = with_room_for(message);
-    push_parts(&mut blocks, message);
-    if blocks.is_empty() {
-        push_text(&mut blocks, CONTINUE);
+pub(super) fn push_prompt(blocks: &mut Vec<u8>, message: &Message) {
+    if message.is_blank() {
+        return push_text(blocks, CONTINUE);
     }
-    blocks
+    push_parts(blocks, message);
 }
 
-pub(super) fn result(message: &Message) -> Vec<u8> {
-    let mut block = with_room_for(message);
-    block.extend_from_slice(br#"{"type":"tool_result","tool_use_id":"#);
-    push_json(
-        &mut block,
-        &IdForm::Word.adapt(message.call_id().unwrap_or_default()),
-    );
+pub(super) fn push_result(blocks: &mut Vec<u8>, message: &Message) {
+    push_item(blocks, br#"{"type":"tool_result","tool_use_id":"#);
+    let id = message.call_id().unwrap_or_default();
+    push_json(blocks, &IdForm::Word.adapt(id));
     if message.is_error() {
-        block.extend_from_slice(br#","is_error":true"#);
+        blocks.extend_from_slice(br#","is_error":true"#);
     }
-    block.extend_from_slice(br#","content":"#);
+    blocks.extend_from_slice(br#","content":"#);
     if message.has_media() {
-        block.push(b'[');
-        push_parts(&mut block, message);
-        block.push(b']');
+        blocks.push(b'[');
+        push_parts(blocks, message);
+        blocks.push(b']');
     } else if message.is_blank() {
-        push_json(&mut block, NO_OUTPUT);
+        push_json(blocks, NO_OUTPUT);
     } else {
-        push_json(&mut block, &message.text());
+        push_json(blocks, &message.text());
     }
-    block.push(b'}');
-    block
+    blocks.push(b'}');
 }
 
-/// The blocks of the model's own message. There are none if it is empty.
-pub(super) fn reply(message: &Message, outline: &[Value], demands_signatures: bool) -> Vec<u8> {
+/// Adds the blocks of the model's own message.
+pub(super) fn push_reply<'a>(
+    blocks: &mut Vec<u8>,
+    message: &Message,
+    outline: impl Iterator<Item = &'a Value>,
+) {
     let text = message.text();
     let mut unsaid = &*text;
     let mut calls = message.calls().iter();
-    let mut blocks = with_room_for(message);
     let mut thinking_ends_at = None;
     for block in outline {
         match block["type"].as_str() {
@@ -102,20 +98,18 @@ pub(super) fn reply(message: &Message, outline: &[Value], demands_signatures: bo
                 if block["citations"].is_array() && !piece.trim().is_empty() {
                     let cited =
                         json!({"type": "text", "text": piece, "citations": block["citations"]});
-                    push_value(&mut blocks, &cited);
+                    push_value(blocks, &cited);
                 } else {
-                    push_text(&mut blocks, piece);
+                    push_text(blocks, piece);
                 }
             }
             Some("tool_use") => {
                 if let Some(call) = calls.next() {
-                    push_call(&mut blocks, call, &block["caller"]);
+                    push_call(blocks, call, &block["caller"]);
                 }
             }
-            // The token limit can cut thinking off before its signature.
-            Some("thinking") if demands_signatures && !is_signed(block) => {}
             Some(_) => {
-                push_value(&mut blocks, block);
+                push_value(blocks, block);
                 if is_thinking(block) {
                     thinking_ends_at = Some(blocks.len());
                 }
@@ -123,25 +117,26 @@ pub(super) fn reply(message: &Message, outline: &[Value], demands_signatures: bo
             None => {}
         }
     }
-    push_text(&mut blocks, unsaid);
+    push_text(blocks, unsaid);
     for call in calls {
-        push_call(&mut blocks, call, &Value::Null);
+        push_call(blocks, call, &Value::Null);
     }
     // "The final block in an assistant message cannot be `thinking`."
     if thinking_ends_at == Some(blocks.len()) {
-        push_text(&mut blocks, NO_REPLY);
+        push_text(blocks, NO_REPLY);
     }
-    blocks
 }
 
 pub(super) fn is_thinking(block: &Value) -> bool {
     block["type"] == "thinking" || block["type"] == "redacted_thinking"
 }
 
-fn is_signed(block: &Value) -> bool {
-    block["signature"]
-        .as_str()
-        .is_some_and(|signature| !signature.is_empty())
+pub(super) fn is_unsigned(block: &Value) -> bool {
+    block["type"] == "thinking" && block["signature"].as_str().is_none_or(str::is_empty)
+}
+
+pub(super) fn is_sent_as_it_came(block: &Value) -> bool {
+    !matches!(block["type"].as_str(), None | Some("text" | "tool_use"))
 }
 
 /// Adds a block of text, unless it is blank, which is refused.

@@ -1,25 +1,23 @@
-//! The settings of an [`Anthropic`] client.
+//! The [`Anthropic`] client and its settings.
 
 use std::{
     fmt,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{Arc, atomic::AtomicU8},
 };
 
 use reqwest::Url;
 use serde_json::Value;
 
-use super::{
-    client::{Anthropic, Inner},
-    encode::Encoder,
-    models::Model,
-};
+use super::{encode::Messages, models::Model};
 use crate::{
+    client::CacheUse,
     error::Error,
     providers::{
-        options::{Access, Options, check_server_tools, shared_builder_methods, variable},
+        client::{HttpClient, Route, delegate_to_http_client},
+        options::{Access, Options, shared_builder_methods, variable},
         preset::Provider,
-        transport::{Endpoint, KeyStyle},
-        wire::OLLAMA_PORT,
+        transport::{Endpoint, Extras, KeyStyle},
+        wire::{BodyWriter, OLLAMA_PORT},
     },
 };
 
@@ -34,6 +32,24 @@ const OWN_FIELDS: [&str; 6] = [
     "stream",
     "anthropic_version",
 ];
+
+/// Claude, or any model at a server that speaks Anthropic's Messages protocol.
+///
+/// Prompt caching is on by default. A clone is cheap, and shares the connections.
+///
+/// ```
+/// use fellow::{Anthropic, ReasoningEffort};
+///
+/// let claude = Anthropic::builder("claude-sonnet-5-5")
+///     .api_key("the key, if it is not in ANTHROPIC_API_KEY")
+///     .reasoning_effort(ReasoningEffort::Medium)
+///     .build()?;
+/// # Ok::<(), fellow::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Anthropic(Arc<HttpClient>);
+
+delegate_to_http_client!(Anthropic);
 
 /// Builds an [`Anthropic`] client. It comes from [`Anthropic::builder`].
 ///
@@ -52,7 +68,6 @@ const OWN_FIELDS: [&str; 6] = [
 pub struct AnthropicBuilder {
     options: Options,
     caches: bool,
-    server_tools: Vec<Value>,
 }
 
 impl Anthropic {
@@ -67,7 +82,6 @@ impl AnthropicBuilder {
         Self {
             options,
             caches: true,
-            server_tools: Vec::new(),
         }
     }
 
@@ -95,7 +109,7 @@ impl AnthropicBuilder {
     /// let builder = fellow::Anthropic::builder("claude-sonnet-5-5").server_tool(search);
     /// ```
     pub fn server_tool(mut self, tool: Value) -> Self {
-        self.server_tools.push(tool);
+        self.options.server_tools.push(tool);
         self
     }
 
@@ -110,7 +124,6 @@ impl AnthropicBuilder {
     pub fn build(self) -> Result<Anthropic, Error> {
         let options = self.options;
         options.check(&OWN_FIELDS)?;
-        check_server_tools(&self.server_tools)?;
         let base_url = options
             .base_url
             .clone()
@@ -128,21 +141,31 @@ impl AnthropicBuilder {
             Target::at_anthropic(&endpoint, &options)
         };
 
-        let origin = format!("messages {endpoint} {}", options.model);
-        let model = Model::named(&options.model);
-        Ok(Anthropic(Arc::new(Inner {
+        let mut extras = Extras::empty();
+        extras.set(Extras::EAGER_ARGUMENTS, options.stream);
+        let route = Route {
+            url: target.url,
+            origin: format!("messages {endpoint} {}", options.model),
+            protocol: Box::new(Messages {
+                first_field: target.first_field,
+                model: Model::named(&options.model),
+                caches: self.caches,
+            }),
+            extras,
+            writer: BodyWriter::default(),
+        };
+        Ok(Anthropic(Arc::new(HttpClient {
             provider: target.provider,
+            cache_use: if self.caches {
+                CacheUse::ReadsAndWrites
+            } else {
+                CacheUse::None
+            },
             is_ollama: endpoint.port() == Some(OLLAMA_PORT),
             transport: options.transport(&endpoint, target.access)?,
-            url: target.url,
-            encoder: Encoder::new(
-                origin,
-                model,
-                &target.first_field,
-                self.caches,
-                self.server_tools,
-            ),
-            asks_for_eager_arguments: AtomicBool::new(options.stream),
+            first_choice: route,
+            second_choice: None,
+            refused: AtomicU8::default(),
             options,
         })))
     }

@@ -128,11 +128,11 @@ pub(crate) struct MessagesDecoder<'a> {
 }
 
 impl Decoder for MessagesDecoder<'_> {
-    fn knows_event(name: &str, _: &str) -> bool {
+    fn knows_event(&self, name: &str, _: &str) -> bool {
         EVENTS.contains(&name)
     }
 
-    fn whole(mut self, json: &str, listener: &Listener<'_>) -> Result<Reply, Fault> {
+    fn whole(mut self: Box<Self>, json: &str, listener: &mut Listener<'_>) -> Result<Reply, Fault> {
         let whole: Whole<'_> = parse(json)?;
         if whole.error.is_some() {
             return Err(Fault::Reported(json.to_owned()));
@@ -146,7 +146,7 @@ impl Decoder for MessagesDecoder<'_> {
         self.finish(listener)
     }
 
-    fn event(&mut self, json: &str, listener: &Listener<'_>) -> Result<Option<Reply>, Fault> {
+    fn event(&mut self, json: &str, listener: &mut Listener<'_>) -> Result<Option<Reply>, Fault> {
         let event: Event<'_> = parse(json)?;
         let garbled = || Fault::Unreadable(format!("an event lacks a part: {json}"));
         if event.error.is_some() {
@@ -191,10 +191,6 @@ impl Decoder for MessagesDecoder<'_> {
         }
         Ok(None)
     }
-
-    fn end(self, _: bool) -> Result<Reply, Fault> {
-        Err(Fault::ended_early())
-    }
 }
 
 impl<'a> MessagesDecoder<'a> {
@@ -210,7 +206,11 @@ impl<'a> MessagesDecoder<'a> {
         }
     }
 
-    fn take_message(&mut self, message: Whole<'_>, listener: &Listener<'_>) -> Result<(), Fault> {
+    fn take_message(
+        &mut self,
+        message: Whole<'_>,
+        listener: &mut Listener<'_>,
+    ) -> Result<(), Fault> {
         for block in message.content.unwrap_or_default() {
             self.open_block(block.get(), listener)?;
         }
@@ -228,7 +228,7 @@ impl<'a> MessagesDecoder<'a> {
         self.blocks.get_mut(*self.earlier.get(&index?)?)
     }
 
-    fn open_block(&mut self, json: &str, listener: &Listener<'_>) -> Result<(), Fault> {
+    fn open_block(&mut self, json: &str, listener: &mut Listener<'_>) -> Result<(), Fault> {
         let opening: Opening<'_> = parse(json)?;
         let block = match opening.kind.as_str() {
             "text" => {
@@ -268,7 +268,7 @@ impl<'a> MessagesDecoder<'a> {
     }
 
     /// Replaces each count that was reported. They are running totals, never increments.
-    fn count(&mut self, new: Counts, listener: &Listener<'_>) {
+    fn count(&mut self, new: Counts, listener: &mut Listener<'_>) {
         let old = &self.counts;
         self.counts = Counts {
             input_tokens: new.input_tokens.or(old.input_tokens),
@@ -283,7 +283,7 @@ impl<'a> MessagesDecoder<'a> {
         listener.emit(Delta::Usage(self.counts.usage()));
     }
 
-    fn finish(self, listener: &Listener<'_>) -> Result<Reply, Fault> {
+    fn finish(self, listener: &mut Listener<'_>) -> Result<Reply, Fault> {
         let ends_in_call = matches!(self.blocks.last(), Some(Block::Call(_)));
         let reason = self.stop_reason.as_deref().unwrap_or(MISSING_REASON);
         let mut said = String::new();
@@ -336,7 +336,7 @@ impl<'a> MessagesDecoder<'a> {
 }
 
 impl Block {
-    fn extend(&mut self, change: &Change<'_>, listener: &Listener<'_>) -> Result<(), Fault> {
+    fn extend(&mut self, change: &Change<'_>, listener: &mut Listener<'_>) -> Result<(), Fault> {
         match self {
             Self::Text {
                 text: said,
@@ -394,7 +394,7 @@ fn with_input(mut fields: Map<String, Value>, streamed_input: &str) -> Option<Va
 }
 
 impl CallBlock {
-    fn show(&self, text: &str, listener: &Listener<'_>) {
+    fn show(&self, text: &str, listener: &mut Listener<'_>) {
         listener.emit(Delta::Arguments {
             index: self.index,
             id: &self.id,
@@ -403,7 +403,7 @@ impl CallBlock {
         });
     }
 
-    fn finish(self, listener: &Listener<'_>) -> Call {
+    fn finish(self, listener: &mut Listener<'_>) -> Call {
         if self.streamed_input.is_empty() {
             self.show(&self.first_input, listener);
             return Call::new(self.id, self.name, self.first_input);

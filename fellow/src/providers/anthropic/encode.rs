@@ -1,228 +1,178 @@
 //! Writes a request in the Messages protocol, and places the marks for the prompt cache.
 
-use std::sync::Arc;
-
-use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{blocks, models::Model};
+use super::{blocks, decode::MessagesDecoder, models::Model};
 use crate::{
-    client::{CommandSpec, ReasoningEffort, Request, ToolChoice},
+    client::{ReasoningEffort, ToolChoice},
     error::Error,
-    message::{Message, Role},
+    message::Role,
     providers::{
-        options::Options,
-        wire::{
-            CONTINUE, Round, SchemaForm, Turns, adapt_schema, dialect_hash, push_fields, push_item,
-            push_json, push_value, settings_for, split_instructions, write_body,
-        },
+        protocol::{Asked, Protocol},
+        transport::{Decoder, Extras},
+        wire::{Body, CONTINUE, Fields, Round, Turns, insert_field, push_value},
     },
+    schema::forms::{SchemaForm, adapt_schema},
 };
 
 const USER_TURN: &str = r#"{"role":"user","content":["#;
 const ASSISTANT_TURN: &str = r#"{"role":"assistant","content":["#;
 const CACHE_MARK: &[u8] = br#","cache_control":{"type":"ephemeral"}"#;
-/// Without this, the server holds each argument back until it is whole.
-const EAGER_ARGUMENTS: &[u8] = br#","eager_input_streaming":true"#;
 
-pub(super) struct Encoder {
-    /// The protocol, endpoint and model: those who may see the opaque data of a reply.
-    pub(super) origin: String,
+pub(super) struct Messages {
+    /// It names the model or, where the URL does that, the protocol's version.
+    pub(super) first_field: String,
+    pub(super) model: Model,
     pub(super) caches: bool,
-    model: Model,
-    /// Everything up to the first message.
-    head: Vec<u8>,
-    server_tools: Vec<Value>,
-    message_key: u64,
-    command_key: u64,
 }
 
-impl Encoder {
-    /// `first_field` names the model or, where the URL does that, the protocol's version.
-    pub(super) fn new(
-        origin: String,
-        model: Model,
-        first_field: &str,
-        caches: bool,
-        server_tools: Vec<Value>,
-    ) -> Self {
-        Self {
-            message_key: dialect_hash(&origin),
-            command_key: dialect_hash(SchemaForm::Anthropic),
-            origin,
-            caches,
-            model,
-            head: format!("{{{first_field},\"messages\":[").into(),
-            server_tools,
+impl Protocol for Messages {
+    fn write_head(&self, body: &mut Body, asked: &Asked<'_>) -> Result<(), Error> {
+        let instructions = asked.text_instructions("Anthropic's protocol")?;
+        let bytes = &mut body.bytes;
+        bytes.push(b'{');
+        bytes.extend_from_slice(self.first_field.as_bytes());
+        // The server reads tools, then instructions, then messages. A mark at the end of the first
+        // two lets every conversation of an agent share them.
+        let mut shared_ends_at = None;
+        if asked.has_tools() {
+            bytes.extend_from_slice(br#","tools":["#);
+            for tool in asked.server_tools() {
+                push_value(bytes, tool);
+            }
+            for tool in tools(asked) {
+                push_value(bytes, &tool);
+                shared_ends_at = Some(bytes.len());
+            }
+            bytes.push(b']');
         }
-    }
-
-    pub(super) fn body(
-        &self,
-        request: Request<'_>,
-        options: &Options,
-        eager_arguments: bool,
-    ) -> Result<Bytes, Error> {
-        let (instructions, messages) = split_instructions(request, "Anthropic's protocol")?;
-        let fields = self.fields(request, options)?;
-        // What is written to the cache costs more, and nothing would read it.
-        let marks = self.caches && !request.is_one_off();
-        let server_tools = if request.is_one_off() {
-            &[][..]
-        } else {
-            &self.server_tools
-        };
-        let has_tools = !(request.commands().is_empty() && server_tools.is_empty());
-
-        let write_round =
-            |body: &mut Vec<u8>, round: Round<'_>| self.write_round(body, round, marks);
-        let write_rest = |body: &mut Vec<u8>| {
-            // The server reads tools, then instructions, then messages. A mark at the end of the
-            // first two lets every conversation of an agent share them.
-            let mut shared_ends_at = None;
-            if has_tools {
-                body.extend_from_slice(br#","tools":["#);
-                for tool in server_tools {
-                    push_value(body, tool);
-                }
-                for spec in request.commands() {
-                    push_item(body, self.command(spec));
-                    if eager_arguments {
-                        add_field(body, body.len(), EAGER_ARGUMENTS);
-                    }
-                    shared_ends_at = Some(body.len());
-                }
-                body.push(b']');
+        if !instructions.is_empty() {
+            bytes.extend_from_slice(br#","system":["#);
+            for message in instructions {
+                blocks::push_prompt(bytes, message);
             }
-            if !instructions.is_empty() {
-                body.extend_from_slice(br#","system":["#);
-                for message in &instructions {
-                    push_item(body, &self.message(message));
-                }
-                shared_ends_at = Some(body.len());
-                body.push(b']');
-            }
-            if marks && let Some(end) = shared_ends_at {
-                add_field(body, end, CACHE_MARK);
-            }
-            let left_out: &[&str] = if has_tools { &[] } else { &["tool_choice"] };
-            push_fields(body, fields, &options.body_fields, left_out);
-        };
-        write_body(
-            request,
-            messages,
-            self.message_key,
-            &self.head,
-            write_round,
-            write_rest,
-        )
+            shared_ends_at = Some(bytes.len());
+            bytes.push(b']');
+        }
+        if let Some(end) = shared_ends_at.filter(|_| self.marks(asked)) {
+            insert_field(bytes, end, CACHE_MARK);
+        }
+        bytes.extend_from_slice(br#","messages":["#);
+        Ok(())
     }
 
     /// Marks the end of this request, and the end of the one before it. The server looks for a
     /// cached prefix only 20 blocks back from a mark, and a reply with many calls is longer.
-    fn write_round(&self, body: &mut Vec<u8>, round: Round<'_>, marks: bool) -> Result<(), Error> {
-        let mut turns = Turns::new(body);
+    fn write_round(
+        &self,
+        body: &mut Body,
+        round: Round<'_>,
+        asked: &Asked<'_>,
+    ) -> Result<(), Error> {
+        let mut turns = Turns::new(&mut body.bytes);
         let mut input_ends_at = None;
         for message in round.messages {
             blocks::check_media(message)?;
-            let encoded = self.message(message);
             if message.role() != Role::Assistant {
                 let list = turns.list_of(Role::User, USER_TURN);
-                push_item(list, &encoded);
-                input_ends_at = Some(list.len());
-            } else if !encoded.is_empty() {
-                if round.is_first && turns.is_empty() {
-                    blocks::push_text(turns.list_of(Role::User, USER_TURN), CONTINUE);
+                if message.role() == Role::Tool {
+                    blocks::push_result(list, message);
+                } else {
+                    blocks::push_prompt(list, message);
                 }
-                push_item(turns.list_of(Role::Assistant, ASSISTANT_TURN), &encoded);
+                input_ends_at = Some(list.len());
+                continue;
             }
+            // The token limit can cut thinking off before its signature.
+            let is_sent = |block: &&Value| !(self.model.is_claude && blocks::is_unsigned(block));
+            let outline = asked.outline(message).iter().filter(is_sent);
+            if message.is_blank() && !outline.clone().any(blocks::is_sent_as_it_came) {
+                continue;
+            }
+            if round.is_first && turns.is_empty() {
+                blocks::push_text(turns.list_of(Role::User, USER_TURN), CONTINUE);
+            }
+            let list = turns.list_of(Role::Assistant, ASSISTANT_TURN);
+            blocks::push_reply(list, message, outline);
         }
-        if round.ends_with_foreign_reply(&self.origin) {
+        if round.ends_with_foreign_reply {
             blocks::push_text(turns.list_of(Role::User, USER_TURN), CONTINUE);
         }
         turns.close();
-        if marks
-            && round.is_recent
-            && let Some(end) = input_ends_at
-        {
-            add_field(body, end, CACHE_MARK);
+        if self.marks(asked) {
+            body.mark_round(input_ends_at);
         }
         Ok(())
     }
 
-    fn message(&self, message: &Message) -> Arc<[u8]> {
-        message
-            .encodings()
-            .get_or_encode(self.message_key, || match message.role() {
-                Role::System | Role::User => blocks::prompt(message),
-                Role::Tool => blocks::result(message),
-                Role::Assistant => {
-                    blocks::reply(message, self.outline(message), self.model.is_claude)
-                }
-            })
-    }
-
-    fn outline<'a>(&self, message: &'a Message) -> &'a [Value] {
-        let opaque = message.opaque(&self.origin);
-        opaque.and_then(Value::as_array).map_or(&[], Vec::as_slice)
-    }
-
-    fn command<'a>(&self, spec: &'a CommandSpec) -> &'a [u8] {
-        spec.encodings().get_or_encode(self.command_key, || {
-            let schema = adapt_schema(spec.parameters(), SchemaForm::Anthropic);
-            let tool = json!({"name": spec.name(), "description": spec.description(), "input_schema": schema});
-            let mut bytes = Vec::new();
-            push_json(&mut bytes, &tool);
-            bytes
-        })
-    }
-
-    fn fields(&self, request: Request<'_>, options: &Options) -> Result<Value, Error> {
-        let (settings, choice) = settings_for(request, &options.settings)?;
+    fn write_fields(&self, fields: &mut Fields<'_>, asked: &Asked<'_>) -> Result<(), Error> {
+        let settings = &asked.settings;
         let max_tokens = settings
             .max_reply_tokens()
             .unwrap_or(self.model.default_max_tokens);
-        let mut fields = json!({"max_tokens": max_tokens, "stream": options.stream});
-        if let Some(temperature) = settings.temperature() {
-            fields["temperature"] = temperature.into();
+        fields.set("max_tokens", max_tokens);
+        fields.set("stream", asked.options.stream);
+        fields.set_if_some("temperature", settings.temperature());
+        let is_forced = matches!(
+            asked.tool_choice,
+            Some(ToolChoice::Required | ToolChoice::Command(_))
+        );
+        if let Some(mut effort) = settings.reasoning_effort() {
+            if self.model.thinks_on_a_budget() && (is_forced || turn_began_without_thinking(asked))
+            {
+                effort = ReasoningEffort::None;
+            }
+            self.model.ask_for(effort, max_tokens, fields)?;
         }
-        let is_forced = matches!(choice, Some(ToolChoice::Required | ToolChoice::Command(_)));
-        if let Some(effort) = settings.reasoning_effort() {
-            let cannot_think = self.model.thinks_on_a_budget()
-                && (is_forced || self.turn_began_without_thinking(request.messages()));
-            let effort = if cannot_think {
-                ReasoningEffort::None
-            } else {
-                effort
-            };
-            self.model.ask_for(effort, max_tokens, &mut fields)?;
+        fields.set_if_some("tool_choice", asked.tool_choice.as_ref().map(tool_choice));
+        if !asked.has_tools() {
+            fields.leave_out("tool_choice");
         }
-        if let Some(choice) = choice {
-            fields["tool_choice"] = match choice {
-                ToolChoice::Auto => json!({"type": "auto"}),
-                ToolChoice::None => json!({"type": "none"}),
-                ToolChoice::Required => json!({"type": "any"}),
-                ToolChoice::Command(name) => json!({"type": "tool", "name": name}),
-            };
-        }
-        Ok(fields)
+        Ok(())
     }
 
-    /// A model with a budget cannot start to think in the middle of a turn of calls, such as one
-    /// that another provider began: "Expected `thinking` or `redacted_thinking`, but found
-    /// `tool_use`".
-    fn turn_began_without_thinking(&self, messages: &[Message]) -> bool {
-        let replies = messages
-            .iter()
-            .rev()
-            .filter(|message| message.role() == Role::Assistant);
-        let first = replies.take_while(|reply| !reply.calls().is_empty()).last();
-        first.is_some_and(|first| !self.outline(first).iter().any(blocks::is_thinking))
+    fn decoder<'a>(&'a self, asked: &Asked<'a>) -> Box<dyn Decoder + 'a> {
+        Box::new(MessagesDecoder::new(asked.origin))
+    }
+
+    fn cache_mark(&self) -> &'static [u8] {
+        CACHE_MARK
     }
 }
 
-/// Adds a field to the object that ends just before `end`.
-fn add_field(body: &mut Vec<u8>, end: usize, field: &[u8]) {
-    body.extend_from_slice(field);
-    body[end - 1..].rotate_right(field.len());
+impl Messages {
+    /// What is written to the cache costs more, and nothing would read a one-off request there.
+    fn marks(&self, asked: &Asked<'_>) -> bool {
+        self.caches && !asked.request.is_one_off()
+    }
+}
+
+fn tools(asked: &Asked<'_>) -> impl Iterator<Item = Value> {
+    asked.request.commands().iter().map(|spec| {
+        let mut tool = json!({"name": spec.name(), "description": spec.description()});
+        tool["input_schema"] = adapt_schema(spec.parameters(), SchemaForm::Anthropic);
+        // Without this, the server holds each argument back until it is whole.
+        if asked.extras.contains(Extras::EAGER_ARGUMENTS) {
+            tool["eager_input_streaming"] = true.into();
+        }
+        tool
+    })
+}
+
+fn tool_choice(choice: &ToolChoice) -> Value {
+    match choice {
+        ToolChoice::Auto => json!({"type": "auto"}),
+        ToolChoice::None => json!({"type": "none"}),
+        ToolChoice::Required => json!({"type": "any"}),
+        ToolChoice::Command(name) => json!({"type": "tool", "name": name}),
+    }
+}
+
+/// A model with a budget cannot start to think in the middle of a turn of calls, such as one that
+/// another provider began: "Expected `thinking` or `redacted_thinking`, but found `tool_use`".
+fn turn_began_without_thinking(asked: &Asked<'_>) -> bool {
+    let messages = asked.messages.iter().rev();
+    let replies = messages.filter(|message| message.role() == Role::Assistant);
+    let first = replies.take_while(|reply| !reply.calls().is_empty()).last();
+    first.is_some_and(|first| !asked.outline(first).iter().any(blocks::is_thinking))
 }

@@ -2,11 +2,9 @@
 
 mod blocks;
 mod builder;
-mod client;
 mod decode;
 mod encode;
 mod models;
 
-pub use builder::AnthropicBuilder;
-pub use client::Anthropic;
+pub use builder::{Anthropic, AnthropicBuilder};
 pub(super) use decode::MessagesDecoder;

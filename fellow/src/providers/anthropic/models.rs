@@ -1,8 +1,8 @@
 //! What each generation of Claude takes, from Anthropic's manual and SDK.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{client::ReasoningEffort, error::Error};
+use crate::{client::ReasoningEffort, error::Error, providers::wire::Fields};
 
 const SMALLEST_BUDGET: u32 = 1024;
 
@@ -82,23 +82,29 @@ impl Model {
         self,
         effort: ReasoningEffort,
         max_tokens: u32,
-        fields: &mut Value,
+        fields: &mut Fields<'_>,
     ) -> Result<(), Error> {
         match (self.thinking, effort) {
             (Thinking::Budget, ReasoningEffort::None) => {
-                fields["thinking"] = json!({"type": "disabled"})
+                fields.set("thinking", json!({"type": "disabled"}))
             }
             (Thinking::Budget, effort) => {
                 let tokens = budget(effort, max_tokens)?;
-                fields["thinking"] = json!({"type": "enabled", "budget_tokens": tokens});
+                fields.set(
+                    "thinking",
+                    json!({"type": "enabled", "budget_tokens": tokens}),
+                );
             }
             (Thinking::Adaptive { off: Some(off) }, ReasoningEffort::None) => {
-                fields["thinking"] = json!({"type": off});
+                fields.set("thinking", json!({"type": off}));
             }
             (Thinking::Adaptive { .. }, effort) => {
                 // Newer models hide their thinking unless they are asked to show it.
-                fields["thinking"] = json!({"type": "adaptive", "display": "summarized"});
-                fields["output_config"] = json!({"effort": effort_name(effort)});
+                fields.set(
+                    "thinking",
+                    json!({"type": "adaptive", "display": "summarized"}),
+                );
+                fields.set("output_config", json!({"effort": effort_name(effort)}));
             }
         }
         Ok(())

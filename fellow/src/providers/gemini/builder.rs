@@ -1,22 +1,23 @@
-//! The settings of a [`Gemini`] client.
+//! The [`Gemini`] client and its settings.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, atomic::AtomicU8},
+};
 
 use reqwest::Url;
 use serde_json::Value;
 
-use super::{
-    client::{Gemini, Inner},
-    encode::Encoder,
-    models::Generation,
-    parts::Dialect,
-};
+use super::{encode::Generate, models::Generation, parts::Dialect};
 use crate::{
+    client::CacheUse,
     error::Error,
     providers::{
-        options::{Access, Options, check_server_tools, shared_builder_methods},
+        client::{HttpClient, Route, delegate_to_http_client},
+        options::{Access, Options, shared_builder_methods},
         preset::Provider,
-        transport::{Endpoint, KeyStyle},
+        transport::{Endpoint, Extras, KeyStyle},
+        wire::BodyWriter,
     },
 };
 
@@ -27,6 +28,24 @@ const OWN_FIELDS: [&str; 4] = [
     "system_instruction",
     "tools",
 ];
+
+/// Gemini, at Google's Gemini API or on Vertex AI.
+///
+/// A clone is cheap, and shares the connections.
+///
+/// ```
+/// use fellow::{Gemini, ReasoningEffort};
+///
+/// let gemini = Gemini::builder("gemini-3.8-flash")
+///     .api_key("the key, if it is not in GEMINI_API_KEY")
+///     .reasoning_effort(ReasoningEffort::Low)
+///     .build()?;
+/// # Ok::<(), fellow::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Gemini(Arc<HttpClient>);
+
+delegate_to_http_client!(Gemini);
 
 /// Builds a [`Gemini`] client. It comes from [`Gemini::builder`].
 ///
@@ -45,7 +64,6 @@ const OWN_FIELDS: [&str; 4] = [
 #[must_use]
 pub struct GeminiBuilder {
     options: Options,
-    server_tools: Vec<Value>,
 }
 
 impl Gemini {
@@ -57,10 +75,7 @@ impl Gemini {
 
 impl GeminiBuilder {
     pub(crate) fn new(options: Options) -> Self {
-        Self {
-            options,
-            server_tools: Vec::new(),
-        }
+        Self { options }
     }
 
     /// Sets the URL that comes before `/v1beta/models` or `/models`. It may have a query.
@@ -80,7 +95,7 @@ impl GeminiBuilder {
     /// let builder = fellow::Gemini::builder("gemini-3.8-flash").server_tool(search);
     /// ```
     pub fn server_tool(mut self, tool: Value) -> Self {
-        self.server_tools.push(tool);
+        self.options.server_tools.push(tool);
         self
     }
 
@@ -95,7 +110,6 @@ impl GeminiBuilder {
     pub fn build(self) -> Result<Gemini, Error> {
         let options = self.options;
         options.check(&OWN_FIELDS)?;
-        check_server_tools(&self.server_tools)?;
         let endpoint = Endpoint::parse(options.base_url.as_deref().unwrap_or(DEFAULT_URL))?;
         let is_vertex = endpoint.base_path().ends_with("/publishers/google");
         let endpoint = if is_vertex {
@@ -114,16 +128,26 @@ impl GeminiBuilder {
             sends_ids: !(is_vertex && endpoint.base_path().starts_with("/v1/")),
         };
 
-        let origin = format!("generate {endpoint} {}", options.model);
-        Ok(Gemini(Arc::new(Inner {
+        let route = Route {
+            url: url(&endpoint, &options),
+            origin: format!("generate {endpoint} {}", options.model),
+            protocol: Box::new(Generate { dialect, is_vertex }),
+            extras: Extras::empty(),
+            writer: BodyWriter::default(),
+        };
+        Ok(Gemini(Arc::new(HttpClient {
             provider: if is_vertex {
                 "gcp.vertex_ai"
             } else {
                 Provider::Gemini.telemetry_name()
             },
             transport: options.transport(&endpoint, access)?,
-            url: url(&endpoint, &options),
-            encoder: Encoder::new(origin, dialect, is_vertex, self.server_tools),
+            // Gemini caches unasked.
+            cache_use: CacheUse::Reads,
+            is_ollama: false,
+            first_choice: route,
+            second_choice: None,
+            refused: AtomicU8::default(),
             options,
         })))
     }

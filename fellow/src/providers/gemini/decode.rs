@@ -105,11 +105,11 @@ pub(crate) struct GenerateDecoder<'a> {
 
 impl Decoder for GenerateDecoder<'_> {
     /// Chunks have no name at Google, and any name behind a proxy.
-    fn knows_event(_: &str, data: &str) -> bool {
+    fn knows_event(&self, _: &str, data: &str) -> bool {
         data.contains("\"candidates\"")
     }
 
-    fn whole(mut self, json: &str, listener: &Listener<'_>) -> Result<Reply, Fault> {
+    fn whole(mut self: Box<Self>, json: &str, listener: &mut Listener<'_>) -> Result<Reply, Fault> {
         // A proxy that drops `alt=sse` gets the chunks as one list.
         if json.starts_with('[') {
             for chunk in parse::<Vec<&RawValue>>(json)? {
@@ -126,7 +126,7 @@ impl Decoder for GenerateDecoder<'_> {
         self.finish()
     }
 
-    fn event(&mut self, json: &str, listener: &Listener<'_>) -> Result<Option<Reply>, Fault> {
+    fn event(&mut self, json: &str, listener: &mut Listener<'_>) -> Result<Option<Reply>, Fault> {
         let chunk: Chunk<'_> = parse(json)?;
         if chunk.error.is_some() {
             return Err(Fault::Reported(json.to_owned()));
@@ -152,7 +152,7 @@ impl Decoder for GenerateDecoder<'_> {
     }
 
     /// A stream has no mark at its end, so it is whole if a reason has come.
-    fn end(self, _: bool) -> Result<Reply, Fault> {
+    fn end(self: Box<Self>, _: bool) -> Result<Reply, Fault> {
         if self.finish_reason.is_none() && self.block_reason.is_none() {
             return Err(Fault::ended_early());
         }
@@ -172,7 +172,7 @@ impl<'a> GenerateDecoder<'a> {
     fn take_candidate(
         &mut self,
         candidate: Candidate<'_>,
-        listener: &Listener<'_>,
+        listener: &mut Listener<'_>,
     ) -> Result<(), Fault> {
         self.saw_candidate = true;
         let parts = candidate.content.and_then(|content| content.parts);
@@ -185,7 +185,7 @@ impl<'a> GenerateDecoder<'a> {
         Ok(())
     }
 
-    fn take_part(&mut self, json: &str, listener: &Listener<'_>) -> Result<(), Fault> {
+    fn take_part(&mut self, json: &str, listener: &mut Listener<'_>) -> Result<(), Fault> {
         let part: Part<'_> = parse(json)?;
         let signature = part.thought_signature;
         if let Some(call) = part.function_call {
@@ -225,7 +225,11 @@ impl<'a> GenerateDecoder<'a> {
         }
     }
 
-    fn take_call(&mut self, call: &FunctionCall<'_>, listener: &Listener<'_>) -> Result<(), Fault> {
+    fn take_call(
+        &mut self,
+        call: &FunctionCall<'_>,
+        listener: &mut Listener<'_>,
+    ) -> Result<(), Fault> {
         if call.will_continue == Some(true) || call.partial_args.is_some() {
             let why = "a call came in pieces: leave `streamFunctionCallArguments` off";
             return Err(Error::setup(why).into());

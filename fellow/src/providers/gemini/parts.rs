@@ -11,7 +11,7 @@ use crate::{
     message::{Call, Document, Image, Message, Part},
     providers::wire::{
         CONTINUE, NO_OUTPUT, PDF, media_type_of, name_for_gemini, push_item, push_json, push_value,
-        split_at_count, with_room_for,
+        split_at_count,
     },
 };
 
@@ -28,57 +28,62 @@ const IMAGE_ENDINGS: [(&str, &str); 4] = [
 ];
 
 /// Every setting that the encoding of a message depends on.
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy)]
 pub(super) struct Dialect {
     pub(super) generation: Generation,
     /// Vertex AI's `v1` refuses the id of a call.
     pub(super) sends_ids: bool,
 }
 
-/// The parts of a prompt, with commas between them.
-pub(super) fn prompt(message: &Message) -> Vec<u8> {
-    let mut parts = with_room_for(message);
+pub(super) fn push_prompt(parts: &mut Vec<u8>, message: &Message) {
+    let start = parts.len();
     for part in message.parts() {
         match part {
-            Part::Text(text) => push_text(&mut parts, text, None),
-            media => push_value(&mut parts, &media_part(media)),
+            Part::Text(text) => push_text(parts, text, None),
+            media => push_value(parts, &media_part(media)),
         }
     }
-    if parts.is_empty() {
-        push_text(&mut parts, CONTINUE, None);
+    if parts.len() == start {
+        push_text(parts, CONTINUE, None);
     }
-    parts
+}
+
+/// Whether the model's own message would have no parts, which is refused.
+pub(super) fn is_empty_reply(message: &Message, outline: &[Value]) -> bool {
+    let is_sent = |part: &Value| {
+        let is_own = part.get("bytes").is_some() || part.get("call").is_some();
+        part.is_object() && (!is_own || part["thoughtSignature"].is_string())
+    };
+    message.parts().is_empty() && message.calls().is_empty() && !outline.iter().any(is_sent)
 }
 
 impl Dialect {
-    /// The parts of the model's own message. There are none if it is empty.
-    pub(super) fn reply(self, message: &Message, outline: &[Value]) -> Vec<u8> {
+    /// Adds the parts of the model's own message.
+    pub(super) fn push_reply(self, parts: &mut Vec<u8>, message: &Message, outline: &[Value]) {
         let text = message.text();
         let mut unsaid = &*text;
         let mut calls = message.calls().iter().enumerate();
-        let mut parts = with_room_for(message);
         for part in outline {
             let signature = part["thoughtSignature"].as_str();
             if part.get("bytes").is_some() {
                 let (piece, rest) = split_at_count(unsaid, &part["bytes"]);
                 unsaid = rest;
-                push_text(&mut parts, piece, signature);
+                push_text(parts, piece, signature);
             } else if part.get("call").is_some() {
                 if let Some((index, call)) = calls.next() {
-                    self.push_call(&mut parts, index, call, signature);
+                    self.push_call(parts, index, call, signature);
                 }
             } else if part.is_object() {
-                push_value(&mut parts, part);
+                push_value(parts, part);
             }
         }
-        push_text(&mut parts, unsaid, None);
+        push_text(parts, unsaid, None);
         for media in media_parts(message) {
-            push_value(&mut parts, &media);
+            push_value(parts, &media);
         }
         for (index, call) in calls {
-            self.push_call(&mut parts, index, call, None);
+            self.push_call(parts, index, call, None);
         }
-        parts
     }
 
     fn push_call(self, parts: &mut Vec<u8>, index: usize, call: &Call, signature: Option<&str>) {
@@ -102,56 +107,47 @@ impl Dialect {
         }
     }
 
-    /// What follows the name in the `functionResponse` part of a result.
-    pub(super) fn result_after_name(self, message: &Message) -> Vec<u8> {
-        let mut rest = with_room_for(message);
-        self.push_id(&mut rest, message.call_id().unwrap_or_default());
-        rest.extend_from_slice(br#","response":{"#);
-        push_json(
-            &mut rest,
-            if message.is_error() {
-                "error"
-            } else {
-                "output"
-            },
-        );
-        rest.push(b':');
-        if message.is_blank() {
-            push_json(&mut rest, NO_OUTPUT);
+    /// Adds the result of a call of the command `name`.
+    pub(super) fn push_result(self, parts: &mut Vec<u8>, name: &str, result: &Message) {
+        push_item(parts, br#"{"functionResponse":{"name":"#);
+        push_json(parts, &name_for_gemini(name));
+        self.push_id(parts, result.call_id().unwrap_or_default());
+        parts.extend_from_slice(br#","response":{"#);
+        push_json(parts, if result.is_error() { "error" } else { "output" });
+        parts.push(b':');
+        if result.is_blank() {
+            push_json(parts, NO_OUTPUT);
         } else {
-            push_json(&mut rest, &message.text());
+            push_json(parts, &result.text());
         }
-        rest.push(b'}');
-        let media = media_parts(message);
-        if !media.is_empty() && self.fit_in_a_result(&media) {
-            rest.extend_from_slice(br#","parts":"#);
-            push_json(&mut rest, &media);
+        parts.push(b'}');
+        if result.has_media() && self.holds_media_of(result) {
+            parts.extend_from_slice(br#","parts":"#);
+            push_json(parts, &media_parts(result));
         }
-        rest.extend_from_slice(b"}}");
-        rest
+        parts.extend_from_slice(b"}}");
     }
 
-    /// The parts that show the media of a result in a turn of their own, if the result cannot.
-    pub(super) fn media_after_result(self, message: &Message) -> Vec<u8> {
-        let media = media_parts(message);
-        let mut parts = Vec::new();
-        if !self.fit_in_a_result(&media) {
-            let id = message.call_id().unwrap_or_default();
-            push_text(&mut parts, &format!("From the result of call {id}:"), None);
-            for part in &media {
-                push_value(&mut parts, part);
-            }
-        }
-        parts
+    /// Whether the result's own part has a place for all its images and documents.
+    pub(super) fn holds_media_of(self, result: &Message) -> bool {
+        result.parts().iter().all(|part| {
+            let media_type = match part {
+                Part::Text(_) => return true,
+                Part::Image(image) => image.base64().map(|(written, _)| media_type_of(written)),
+                Part::Document(document) => Some(type_of_document(document)),
+            };
+            self.generation == Generation::Third
+                && media_type.is_some_and(|media_type| RESULT_MEDIA.contains(&&*media_type))
+        })
     }
+}
 
-    fn fit_in_a_result(self, media: &[Value]) -> bool {
-        let fits = |part: &Value| {
-            RESULT_MEDIA
-                .iter()
-                .any(|known| part["inlineData"]["mimeType"] == *known)
-        };
-        self.generation == Generation::Third && media.iter().all(fits)
+/// Adds the parts that show the media of a result in a turn of their own.
+pub(super) fn push_media_of_result(parts: &mut Vec<u8>, result: &Message) {
+    let id = result.call_id().unwrap_or_default();
+    push_text(parts, &format!("From the result of call {id}:"), None);
+    for part in media_parts(result) {
+        push_value(parts, &part);
     }
 }
 
@@ -207,9 +203,12 @@ fn image_part(image: &Image) -> Value {
 }
 
 fn document_part(document: &Document) -> Value {
-    let media_type = match document.text() {
+    json!({"inlineData": {"mimeType": type_of_document(document), "data": document.base64()}})
+}
+
+fn type_of_document(document: &Document) -> String {
+    match document.text() {
         Some(_) => "text/plain".to_owned(),
         None => media_type_of(document.media_type()),
-    };
-    json!({"inlineData": {"mimeType": media_type, "data": document.base64()}})
+    }
 }

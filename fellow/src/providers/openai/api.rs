@@ -1,6 +1,5 @@
 //! The choice between OpenAI's protocols.
 
-use fellow_openai::Protocol;
 use serde::{Deserialize, Serialize};
 
 /// Which of OpenAI's protocols to speak.
@@ -15,10 +14,11 @@ pub enum Api {
 }
 
 impl Api {
-    pub(super) fn protocol(self) -> Protocol {
+    /// The path of a request, under the base URL.
+    pub(super) fn route(self) -> &'static str {
         match self {
-            Self::Chat => Protocol::Chat,
-            Self::Responses => Protocol::Responses,
+            Self::Chat => "chat/completions",
+            Self::Responses => "responses",
         }
     }
 

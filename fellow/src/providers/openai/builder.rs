@@ -1,29 +1,43 @@
-//! The settings of an [`OpenAi`] client, and how they combine with presets and the environment.
+//! The [`OpenAi`] client, and how its settings combine with presets and the environment.
 
 use std::{
     fmt,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{Arc, atomic::AtomicU8},
 };
-
-use fellow_openai::Dialect;
 
 use super::{
     api::Api,
-    client::{Inner, OpenAi, Route},
-    encode::Encoder,
-    habits::{self, Documents, Habits},
+    encode::Dialect,
+    habits::{self, Habits},
 };
 use crate::{
     error::Error,
     providers::{
+        client::{HttpClient, Route, delegate_to_http_client},
         options::{Access, Options, shared_builder_methods},
         preset::Provider,
-        transport::{Endpoint, KeyStyle},
-        wire::OLLAMA_PORT,
+        transport::{Endpoint, Extras, KeyStyle},
+        wire::{BodyWriter, OLLAMA_PORT},
     },
 };
 
 const OWN_FIELDS: [&str; 5] = ["model", "messages", "input", "tools", "stream"];
+
+/// A model at OpenAI, or at any server that speaks one of its protocols.
+///
+/// A clone is cheap, and shares the connections.
+///
+/// ```
+/// use fellow::{OpenAi, Provider};
+///
+/// let local = OpenAi::builder("qwen3").base_url("http://localhost:8080/v1").build()?;
+/// let preset = OpenAi::builder("qwen3").provider(Provider::Ollama).temperature(0.2).build()?;
+/// # Ok::<(), fellow::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct OpenAi(Arc<HttpClient>);
+
+delegate_to_http_client!(OpenAi);
 
 /// Builds an [`OpenAi`] client. It comes from [`OpenAi::builder`].
 ///
@@ -145,17 +159,16 @@ impl OpenAiBuilder {
             preset => preset == Some(Provider::Perplexity),
         };
         let route = |api| self.route(&endpoint, preset, api);
-        let (first_choice, second_choice) = match self.api {
+        let (mut first_choice, second_choice) = match self.api {
             Some(api) => (route(api), None),
             None if prefers_responses => (route(Api::Responses), None),
             None => (route(Api::Chat), Some(route(Api::Responses))),
         };
-        let habits = Habits::of(preset, Api::Responses);
-        let asks_for_encrypted_reasoning = self.sends_reasoning(habits)
-            && habits.has_encrypted_reasoning
-            && habits::may_reason(&self.options.model);
+        first_choice
+            .extras
+            .set(Extras::CHAT, second_choice.is_some());
 
-        Ok(OpenAi(Arc::new(Inner {
+        Ok(OpenAi(Arc::new(HttpClient {
             provider: preset.unwrap_or(Provider::OpenAi).telemetry_name(),
             cache_use: habits::cache_use(hosted, &self.options.model),
             is_ollama: preset == Some(Provider::Ollama) || endpoint.port() == Some(OLLAMA_PORT),
@@ -163,32 +176,31 @@ impl OpenAiBuilder {
             transport,
             first_choice,
             second_choice,
-            needs_second_choice: AtomicBool::new(false),
-            asks_for_encrypted_reasoning: AtomicBool::new(asks_for_encrypted_reasoning),
+            refused: AtomicU8::default(),
         })))
     }
 
-    fn sends_reasoning(&self, habits: Habits) -> bool {
-        self.send_reasoning.unwrap_or(habits.takes_reasoning_back)
-    }
-
     fn route(&self, endpoint: &Endpoint, preset: Option<Provider>, api: Api) -> Route {
-        let habits = Habits::of(preset, api);
-        let dialect = Dialect {
-            protocol: api.protocol(),
-            strict: self.strict,
-            send_reasoning: self.sends_reasoning(habits),
-            stand_ins: habits.stand_ins,
-            typed_messages: habits.wants_typed_messages,
-            documents_by_url: habits.documents == Documents::ByUrl,
-        };
         let model = &self.options.model;
-        let origin = format!("{} {endpoint} {model}", api.name());
-        let provider = preset.unwrap_or(Provider::OpenAi).name();
+        let mut habits = Habits::of(preset, api);
+        habits.takes_reasoning_back = self.send_reasoning.unwrap_or(habits.takes_reasoning_back);
+        let wants_encrypted_reasoning = api == Api::Responses
+            && habits.takes_reasoning_back
+            && habits.has_encrypted_reasoning
+            && habits::may_reason(model);
+        let mut extras = Extras::empty();
+        extras.set(Extras::ENCRYPTED_REASONING, wants_encrypted_reasoning);
         Route {
-            api,
-            url: endpoint.url(dialect.protocol.route()),
-            encoder: Encoder::new(model, origin, provider, dialect, habits),
+            url: endpoint.url(api.route()),
+            origin: format!("{} {endpoint} {model}", api.name()),
+            protocol: Box::new(Dialect {
+                api,
+                provider: preset.unwrap_or(Provider::OpenAi),
+                habits,
+                strict: self.strict,
+            }),
+            extras,
+            writer: BodyWriter::default(),
         }
     }
 }

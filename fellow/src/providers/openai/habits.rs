@@ -1,14 +1,10 @@
 //! How each provider departs from OpenAI's protocols, with what shows it.
 
-use fellow_openai::StandIns;
-
 use super::api::Api;
 use crate::{
     client::CacheUse,
-    providers::{
-        preset::Provider,
-        wire::{IdForm, SchemaForm},
-    },
+    providers::{preset::Provider, wire::IdForm},
+    schema::forms::SchemaForm,
 };
 
 /// OpenAI answers "Encrypted content is not supported with this model" for these.
@@ -19,13 +15,16 @@ const MODELS_WITHOUT_CACHE_WRITES: [&str; 13] = [
     "gpt-5.3", "gpt-5.4", "gpt-5.5",
 ];
 
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy)]
 pub(super) struct Habits {
     pub(super) wants_max_completion_tokens: bool,
     pub(super) takes_stream_options: bool,
     pub(super) takes_reasoning_back: bool,
     pub(super) has_encrypted_reasoning: bool,
-    pub(super) stand_ins: StandIns,
+    /// The `reasoning_content` that is sent for a message that has none.
+    pub(super) reasoning_stand_in: Option<&'static str>,
+    /// Google's `thought_signature` for the calls of a message that has none.
+    pub(super) signature_stand_in: Option<&'static str>,
     pub(super) ids: IdForm,
     pub(super) schemas: SchemaForm,
     pub(super) documents: Documents,
@@ -36,7 +35,7 @@ pub(super) struct Habits {
 }
 
 /// How a server takes a document that is not text.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Documents {
     AsFile,
     ByUrl,
@@ -48,10 +47,8 @@ const USUAL: Habits = Habits {
     takes_stream_options: true,
     takes_reasoning_back: true,
     has_encrypted_reasoning: true,
-    stand_ins: StandIns {
-        reasoning: None,
-        signature: None,
-    },
+    reasoning_stand_in: None,
+    signature_stand_in: None,
     ids: IdForm::Any,
     schemas: SchemaForm::OpenAi,
     documents: Documents::AsFile,
@@ -79,14 +76,14 @@ impl Habits {
             }
             Some(Provider::Gemini) => {
                 // "Function call is missing a thought_signature". Google's manual gives this value.
-                habits.stand_ins.signature = Some("skip_thought_signature_validator");
+                habits.signature_stand_in = Some("skip_thought_signature_validator");
                 habits.schemas = SchemaForm::Gemini;
                 // "Invalid content part type: file"
                 habits.documents = Documents::NotAtAll;
             }
             Some(Provider::DeepSeek) => {
                 // "The `reasoning_content` in the thinking mode must be passed back to the API."
-                habits.stand_ins.reasoning = Some("No reasoning was recorded.");
+                habits.reasoning_stand_in = Some("No reasoning was recorded.");
             }
             Some(Provider::Mistral) => {
                 // It reports usage unasked, and is never recorded with `stream_options`.

@@ -2,12 +2,14 @@
 
 mod api;
 mod builder;
-mod client;
-mod decode;
+mod chat;
 mod encode;
 mod habits;
+mod messages;
+mod responses;
+mod tally;
 
 pub use api::Api;
-pub use builder::OpenAiBuilder;
-pub use client::OpenAi;
-pub(super) use decode::{ChatDecoder, ResponsesDecoder};
+pub use builder::{OpenAi, OpenAiBuilder};
+pub(super) use chat::ChatDecoder;
+pub(super) use responses::ResponsesDecoder;

@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::{
     client::{Delta, Reply, Request},
@@ -16,16 +17,18 @@ use crate::{
 /// Builds a reply from the JSON of a successful response. It does no I/O.
 pub(crate) trait Decoder: Send {
     /// Whether an event with this name belongs to the protocol. The others are ignored.
-    fn knows_event(name: &str, data: &str) -> bool;
+    fn knows_event(&self, name: &str, data: &str) -> bool;
 
     /// Reads a reply that came as one JSON document.
-    fn whole(self, json: &str, listener: &Listener<'_>) -> Result<Reply, Fault>;
+    fn whole(self: Box<Self>, json: &str, listener: &mut Listener<'_>) -> Result<Reply, Fault>;
 
     /// Takes the data of one event, and gives the reply if that was the last.
-    fn event(&mut self, json: &str, listener: &Listener<'_>) -> Result<Option<Reply>, Fault>;
+    fn event(&mut self, json: &str, listener: &mut Listener<'_>) -> Result<Option<Reply>, Fault>;
 
     /// Ends a stream in which no event was marked as the last.
-    fn end(self, saw_done: bool) -> Result<Reply, Fault>;
+    fn end(self: Box<Self>, _saw_done: bool) -> Result<Reply, Fault> {
+        Err(Fault::ended_early())
+    }
 }
 
 /// Who hears of a reply while it arrives.
@@ -89,6 +92,14 @@ impl fmt::Display for Fault {
 
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Fault> {
     serde_json::from_str(json).map_err(|error| Fault::Unreadable(format!("{error}, in: {json}")))
+}
+
+/// Fails if the `error` field of a successful response holds a report.
+pub(crate) fn check_error(error: Option<&RawValue>) -> Result<(), Fault> {
+    match error.map(RawValue::get) {
+        None | Some("{}" | "\"\"" | "false") => Ok(()),
+        Some(report) => Err(Fault::Reported(report.to_owned())),
+    }
 }
 
 /// A string. Serde borrows a `Cow` only when it is a field by itself, and not in an `Option`.

@@ -73,7 +73,7 @@ impl Transport {
         &self,
         url: &Url,
         body: Bytes,
-        decoder: impl Decoder,
+        decoder: Box<dyn Decoder + '_>,
         request: Request<'_>,
     ) -> Result<Reply, Failure> {
         let progress = AtomicBool::new(false);
@@ -95,10 +95,10 @@ impl Transport {
             return Err(Box::pin(self.refusal(response, &mut watchdog, reporter())).await);
         }
 
-        let listener = Listener::new(request, &progress);
+        let mut listener = Listener::new(request, &progress);
         let mut body = pin!(self.pieces(response, self.limits.reply_bytes).fuse());
         let reply = watchdog
-            .guard(pin!(read_body(decoder, &mut body, &listener)))
+            .guard(pin!(read_body(decoder, &mut body, &mut listener)))
             .await;
         let reply = reply.map_err(|fault| reporter().fault(fault))?;
         // The reply is whole, so trouble from here on costs only the connection.

@@ -13,9 +13,9 @@ mod wordings;
 
 pub(crate) use credentials::Key;
 pub(super) use credentials::KeyStyle;
-pub(super) use decoder::{Decoder, Fault, Listener, Text, parse, text};
+pub(super) use decoder::{Decoder, Fault, Listener, Text, check_error, parse, text};
 pub(super) use endpoint::Endpoint;
 pub(super) use exchange::{Transport, TransportSetup};
 pub(super) use reading::read_body;
-pub(super) use report::{Failure, Remedy};
+pub(super) use report::{Extras, Failure};
 pub(crate) use watchdog::Limits;

@@ -14,9 +14,9 @@ use crate::{client::Reply, message::arguments::is_sparse_enough};
 
 /// Reads a reply up to its last event.
 pub(crate) async fn read_body(
-    decoder: impl Decoder,
+    decoder: Box<dyn Decoder + '_>,
     mut body: impl Stream<Item = Result<Bytes, Fault>> + Unpin,
-    listener: &Listener<'_>,
+    listener: &mut Listener<'_>,
 ) -> Result<Reply, Fault> {
     let first = loop {
         let piece = body.next().await.ok_or_else(Fault::ended_early)??;
@@ -42,10 +42,10 @@ pub(crate) async fn read_body(
     decoder.whole(json, listener)
 }
 
-async fn read_events<D: Decoder>(
-    mut decoder: D,
+async fn read_events(
+    mut decoder: Box<dyn Decoder + '_>,
     body: impl Stream<Item = Result<Bytes, Fault>>,
-    listener: &Listener<'_>,
+    listener: &mut Listener<'_>,
 ) -> Result<Reply, Fault> {
     // Without this, a last event that lacks its blank line would be dropped unread.
     let closing = stream::once(ready(Ok(Bytes::from_static(b"\n\n"))));
@@ -59,7 +59,7 @@ async fn read_events<D: Decoder>(
             ("error", report) => return Err(Fault::Reported(report.to_owned())),
             (_, "") => {}
             (_, "[DONE]") => return decoder.end(true),
-            _ if matches!(name, "" | "message") || D::knows_event(name, data) => {
+            _ if matches!(name, "" | "message") || decoder.knows_event(name, data) => {
                 check_density(data)?;
                 if let Some(reply) = decoder.event(&surrogates.join(data), listener)? {
                     return Ok(reply);

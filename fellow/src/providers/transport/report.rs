@@ -25,22 +25,26 @@ const MAX_MESSAGE_BYTES: usize = 4096;
 /// A request that failed.
 pub(crate) struct Failure {
     pub(crate) error: Error,
-    pub(crate) remedy: Option<Remedy>,
+    /// What the provider's words speak of. The request may pass without those that it had.
+    pub(crate) blamed: Extras,
 }
 
-/// A change to the request that the provider has asked for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Remedy {
-    UseResponses,
-    OmitEncryptedReasoning,
-    OmitEagerArguments,
+bitflags::bitflags! {
+    /// What a request can do without, if the server refuses it.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub(crate) struct Extras: u8 {
+        /// The protocol Chat, where Responses may be spoken instead.
+        const CHAT = 1;
+        const ENCRYPTED_REASONING = 1 << 1;
+        const EAGER_ARGUMENTS = 1 << 2;
+    }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self {
             error,
-            remedy: None,
+            blamed: Extras::empty(),
         }
     }
 }
@@ -103,8 +107,12 @@ impl Reporter<'_> {
         if status == Some(409) || BAD_GENERATION.are_in(&clues) {
             error = error.with_retryable(true);
         }
-        let remedy = if is_bad_request { remedy(&clues) } else { None };
-        Failure { error, remedy }
+        let blamed = if is_bad_request {
+            blamed_extras(&clues)
+        } else {
+            Extras::empty()
+        };
+        Failure { error, blamed }
     }
 
     /// Only what the request holds can have been refused.
@@ -215,14 +223,12 @@ fn classify(status: Option<u16>, clues: &str) -> ErrorKind {
     }
 }
 
-fn remedy(clues: &str) -> Option<Remedy> {
-    let remedies = [
-        (&NEEDS_RESPONSES, Remedy::UseResponses),
-        (&NO_ENCRYPTED_REASONING, Remedy::OmitEncryptedReasoning),
-        (&NO_EAGER_ARGUMENTS, Remedy::OmitEagerArguments),
+fn blamed_extras(clues: &str) -> Extras {
+    let extras = [
+        (&NEEDS_RESPONSES, Extras::CHAT),
+        (&NO_ENCRYPTED_REASONING, Extras::ENCRYPTED_REASONING),
+        (&NO_EAGER_ARGUMENTS, Extras::EAGER_ARGUMENTS),
     ];
-    let (_, remedy) = remedies
-        .into_iter()
-        .find(|(wordings, _)| wordings.are_in(clues))?;
-    Some(remedy)
+    let blamed = extras.iter().filter(|(wordings, _)| wordings.are_in(clues));
+    blamed.map(|(_, extra)| *extra).collect()
 }

@@ -1,193 +1,208 @@
 //! Puts a request's body together, and takes over what the run's last body already holds.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use serde::Serialize;
 
+use super::{fields::Fields, json::insert_field};
 use crate::{
-    client::{LastBody, Request},
+    client::CommandSpec,
     error::Error,
     message::{Message, Role},
+    providers::{
+        protocol::{Asked, Protocol},
+        transport::Extras,
+    },
     sync::lock,
 };
 
-/// How many rounds at the end are written anew for each request. Claude's cache marks are in them.
-const OPEN_ROUNDS: usize = 2;
+/// Roughly what the keys of a message, or the fields after the list, add to a body.
+const ROOM_FOR_KEYS: usize = 192;
+
+/// The start of a body, up to a place in its list of messages.
+#[derive(Clone, Default)]
+pub(crate) struct Body {
+    pub(crate) bytes: Vec<u8>,
+    /// Where the last two rounds want their cache marks. A mark moves on with each request, so
+    /// the marks are put in last, and taken out again when the body is taken over.
+    marks: [Option<usize>; 2],
+}
+
+impl Body {
+    /// Asks for a cache mark in the object that ends just before `end`, for as long as this round
+    /// is one of the last two.
+    pub(crate) fn mark_round(&mut self, end: Option<usize>) {
+        self.marks = [self.marks[1], end];
+    }
+
+    fn make_room_for(&mut self, messages: &[Message]) {
+        let texts: usize = messages.iter().map(Message::size).sum();
+        let room = texts + texts / 8 + (messages.len() + 1) * ROOM_FOR_KEYS;
+        // Doubling would leave a third of a waiting run's memory unused.
+        if self.bytes.capacity() - self.bytes.len() < room {
+            self.bytes.reserve_exact(room + self.bytes.len() / 8);
+        }
+    }
+}
 
 /// A reply, with the results and prompts that follow it. What is before the first reply is a round
-/// too. How a round is encoded does not depend on the others.
+/// too. How a round is encoded does not depend on those after it.
 pub(crate) struct Round<'a> {
     pub(crate) messages: &'a [Message],
     pub(crate) is_first: bool,
-    /// Whether this request or the one before it ends with this round.
-    pub(crate) is_recent: bool,
-    is_last: bool,
+    /// Whether the request ends here, with a turn that another model left unfinished.
+    pub(crate) ends_with_foreign_reply: bool,
 }
 
-impl Round<'_> {
-    /// Whether the request ends with a turn that another model left unfinished.
-    pub(crate) fn ends_with_foreign_reply(&self, origin: &str) -> bool {
-        let is_foreign =
-            |message: &Message| message.has_opaque() && message.opaque(origin).is_none();
-        self.is_last && self.messages.last().is_some_and(is_foreign)
-    }
+/// Writes the bodies of one client in one protocol.
+#[derive(Default)]
+pub(crate) struct BodyWriter {
+    /// What tells this writer's heads from those of other writers.
+    identity: Arc<()>,
+    /// The head that was written last. The next run most likely starts with the same.
+    last_head: Mutex<Option<Arc<Head>>>,
 }
 
-/// Writes `head`, which opens the list of messages, then each round, and then the rest of the body
-/// after the list's closing bracket.
-///
-/// `dialect` is a hash of every setting that `write_round` depends on.
-pub(crate) fn write_body(
-    request: Request<'_>,
-    messages: &[Message],
-    dialect: u64,
-    head: &[u8],
-    write_round: impl Fn(&mut Vec<u8>, Round<'_>) -> Result<(), Error>,
-    write_rest: impl FnOnce(&mut Vec<u8>),
-) -> Result<Bytes, Error> {
-    let last = request
-        .scratch()
-        .and_then(|scratch| lock(&scratch.last_body).take());
-    let last = last.filter(|last| is_extended(last, dialect, head, messages));
-    let is_taken_over = last.is_some();
-    let (mut body, mut settled) = match last {
-        Some(last) => (settled_start(last.bytes, last.settled_bytes), last.settled),
-        None => (head.to_vec(), Vec::new()),
-    };
+/// Everything before the first message, with what it was made from.
+struct Head {
+    writer: Arc<()>,
+    extras: Extras,
+    instructions: Vec<Message>,
+    commands: Vec<CommandSpec>,
+    body: Body,
+}
 
-    let rounds: Vec<_> = rounds(&messages[settled.len()..]).collect();
-    let mut settled_bytes = body.len();
-    for (index, &messages) in rounds.iter().enumerate() {
-        let round = Round {
-            messages,
-            is_first: index == 0 && settled.is_empty(),
-            is_recent: rounds.len() - index <= OPEN_ROUNDS,
-            is_last: rounds.len() - index == 1,
-        };
-        let is_settled = !round.is_recent;
-        write_round(&mut body, round)?;
-        if !is_settled {
-            continue;
-        }
-        settled.extend_from_slice(messages);
-        settled_bytes = body.len();
-        // This run will not ask for their bytes again. A later one that does keeps them.
-        if is_taken_over {
-            for message in messages {
-                message.encodings().forget();
+/// A request as it was encoded, which a run keeps until its next one.
+struct Encoded {
+    head: Arc<Head>,
+    messages: Vec<Message>,
+    /// Its bytes are in `sent` meanwhile.
+    body: Body,
+    sent: Bytes,
+    /// Where the list's closing bracket is in `sent`.
+    list_end: usize,
+}
+
+impl BodyWriter {
+    pub(in crate::providers) fn write(
+        &self,
+        protocol: &dyn Protocol,
+        asked: &Asked<'_>,
+    ) -> Result<Bytes, Error> {
+        let scratch = asked.request.scratch();
+        let last = scratch.and_then(|scratch| scratch.take::<Encoded>());
+        let mut encoded = match last {
+            Some(mut last) if self.fits(&last.head, asked) && last.is_start_of(asked.messages) => {
+                last.reopen(protocol.cache_mark());
+                last
             }
+            _ => Encoded::new(self.head(protocol, asked)?),
+        };
+        encoded.extend(protocol, asked)?;
+        let bytes = encoded.close(protocol, asked)?;
+        if let Some(scratch) = scratch {
+            scratch.keep(encoded);
         }
+        Ok(bytes)
     }
-    body.push(b']');
-    write_rest(&mut body);
-    body.push(b'}');
 
-    let bytes = Bytes::from(body);
-    if let Some(scratch) = request.scratch() {
-        *lock(&scratch.last_body) = Some(LastBody {
-            bytes: bytes.clone(),
-            dialect,
-            head_bytes: head.len(),
-            settled,
-            settled_bytes,
+    fn head(&self, protocol: &dyn Protocol, asked: &Asked<'_>) -> Result<Arc<Head>, Error> {
+        let last = lock(&self.last_head).clone();
+        if let Some(head) = last.filter(|head| self.fits(head, asked)) {
+            return Ok(head);
+        }
+        let mut body = Body::default();
+        protocol.write_head(&mut body, asked)?;
+        let head = Arc::new(Head {
+            writer: self.identity.clone(),
+            extras: asked.extras,
+            instructions: asked.instructions().cloned().collect(),
+            commands: asked.request.commands().to_vec(),
+            body,
         });
-    }
-    Ok(bytes)
-}
-
-/// The start of the last body, with room for a rest that is somewhat longer than the last one.
-fn settled_start(last: Bytes, settled_bytes: usize) -> Vec<u8> {
-    let room = (last.len() - settled_bytes) * 3 / 2;
-    // Unless the last request is still being sent, this copies nothing.
-    let mut body = Vec::from(last);
-    body.truncate(settled_bytes);
-    // Doubling would leave a third of a waiting run's memory unused.
-    if body.capacity() - body.len() < room {
-        body.reserve_exact(room + body.len() / 8);
-    }
-    body
-}
-
-fn is_extended(last: &LastBody, dialect: u64, head: &[u8], messages: &[Message]) -> bool {
-    let Some((old, new)) = messages.split_at_checked(last.settled.len()) else {
-        return false;
-    };
-    let has_same_start = last.dialect == dialect
-        && last.bytes[..last.head_bytes] == *head
-        && old
-            .iter()
-            .zip(&last.settled)
-            .all(|(now, then)| now.is_same_as(then));
-    let has_open_rounds =
-        new.first().is_some_and(is_reply) && rounds(new).nth(OPEN_ROUNDS - 1).is_some();
-    has_same_start && (old.is_empty() || has_open_rounds)
-}
-
-fn rounds(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
-    messages.chunk_by(|before, next| {
-        !(matches!(before.role(), Role::User | Role::Tool) && is_reply(next))
-    })
-}
-
-/// Whether this is a message of the model that every protocol sends.
-fn is_reply(message: &Message) -> bool {
-    message.role() == Role::Assistant && !message.is_blank()
-}
-
-/// What an encoding that depends on `settings` is cached under.
-pub(crate) fn dialect_hash(settings: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    settings.hash(&mut hasher);
-    hasher.finish()
-}
-
-/// Adds encoded values to the list that is open.
-pub(crate) fn push_item(list: &mut Vec<u8>, item: &[u8]) {
-    if !list.is_empty() && !list.ends_with(b"[") {
-        list.push(b',');
-    }
-    list.extend_from_slice(item);
-}
-
-/// Adds a value to the list that is open.
-pub(crate) fn push_value(list: &mut Vec<u8>, value: &impl Serialize) {
-    push_item(list, b"");
-    push_json(list, value);
-}
-
-pub(crate) fn push_json(bytes: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
-    serde_json::to_writer(bytes, value).expect("texts and JSON values always serialize");
-}
-
-/// Writes turns that each hold a list, and joins those of one kind that follow each other.
-pub(crate) struct Turns<'a, Kind> {
-    body: &'a mut Vec<u8>,
-    open: Option<Kind>,
-}
-
-impl<'a, Kind: PartialEq> Turns<'a, Kind> {
-    pub(crate) fn new(body: &'a mut Vec<u8>) -> Self {
-        Self { body, open: None }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.open.is_none()
-    }
-
-    /// The body, at the end of the list of a turn of this kind. `opening` starts a new one.
-    pub(crate) fn list_of(&mut self, kind: Kind, opening: &str) -> &mut Vec<u8> {
-        if self.open.as_ref() != Some(&kind) {
-            self.close();
-            push_item(self.body, opening.as_bytes());
-            self.open = Some(kind);
+        if !asked.request.is_one_off() {
+            *lock(&self.last_head) = Some(head.clone());
         }
-        self.body
+        Ok(head)
     }
 
-    pub(crate) fn close(&mut self) {
-        if self.open.take().is_some() {
-            self.body.extend_from_slice(b"]}");
+    fn fits(&self, head: &Head, asked: &Asked<'_>) -> bool {
+        Arc::ptr_eq(&head.writer, &self.identity)
+            && !asked.request.is_one_off()
+            && head.extras == asked.extras
+            && head.commands == asked.request.commands()
+            && head.instructions.iter().eq(asked.instructions())
+    }
+}
+
+impl Encoded {
+    fn new(head: Arc<Head>) -> Box<Self> {
+        Box::new(Self {
+            body: head.body.clone(),
+            head,
+            messages: Vec::new(),
+            sent: Bytes::new(),
+            list_end: 0,
+        })
+    }
+
+    /// Whether `messages` are these, and then only whole rounds.
+    fn is_start_of(&self, messages: &[Message]) -> bool {
+        let Some(new) = messages.strip_prefix(&*self.messages) else {
+            return false;
+        };
+        match (self.messages.last(), new.first()) {
+            (Some(before), Some(next)) => starts_round(before, next),
+            _ => true,
         }
     }
+
+    /// Takes the bytes back, without the cache marks and without what follows the last message.
+    fn reopen(&mut self, mark: &[u8]) {
+        // Unless the last request is still being sent, this copies nothing.
+        let mut bytes = Vec::from(std::mem::take(&mut self.sent));
+        bytes.truncate(self.list_end);
+        for end in self.body.marks.into_iter().flatten() {
+            bytes.drain(end - 1..end - 1 + mark.len());
+        }
+        self.body.bytes = bytes;
+    }
+
+    fn extend(&mut self, protocol: &dyn Protocol, asked: &Asked<'_>) -> Result<(), Error> {
+        let is_foreign =
+            |message: &Message| message.has_opaque() && message.opaque(asked.origin).is_none();
+        let new = &asked.messages[self.messages.len()..];
+        self.body.make_room_for(new);
+        for messages in new.chunk_by(|before, next| !starts_round(before, next)) {
+            let round = Round {
+                messages,
+                is_first: self.messages.is_empty(),
+                // Only the last round can end with a reply.
+                ends_with_foreign_reply: messages.last().is_some_and(is_foreign),
+            };
+            protocol.write_round(&mut self.body, round, asked)?;
+            self.messages.extend_from_slice(messages);
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, protocol: &dyn Protocol, asked: &Asked<'_>) -> Result<Bytes, Error> {
+        let mut bytes = std::mem::take(&mut self.body.bytes);
+        for end in self.body.marks.into_iter().rev().flatten() {
+            insert_field(&mut bytes, end, protocol.cache_mark());
+        }
+        self.list_end = bytes.len();
+        bytes.push(b']');
+        let mut fields = Fields::new(&mut bytes, &asked.options.body_fields);
+        protocol.write_fields(&mut fields, asked)?;
+        fields.finish();
+        bytes.push(b'}');
+        self.sent = Bytes::from(bytes);
+        Ok(self.sent.clone())
+    }
+}
+
+/// A blank reply starts none, since some protocols do not send it.
+fn starts_round(before: &Message, next: &Message) -> bool {
+    before.role() != Role::Assistant && next.role() == Role::Assistant && !next.is_blank()
 }

@@ -1,8 +1,9 @@
 //! The fields of a body besides its messages and tools.
 
-use serde_json::{Map, Value};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
-use super::body::push_json;
+use super::json::push_json;
 use crate::{
     client::{CommandSpec, ModelSettings, Request, ToolChoice},
     error::Error,
@@ -56,34 +57,79 @@ fn check_is_offered(name: &str, commands: &[CommandSpec]) -> Result<(), Error> {
     )))
 }
 
-/// Writes the fields of the object `standard`, changed by the host's `extra` ones, less those that
-/// are null or `left_out`.
-pub(crate) fn push_fields(
-    body: &mut Vec<u8>,
-    mut standard: Value,
-    extra: &Map<String, Value>,
-    left_out: &[&str],
-) {
-    let Some(fields) = standard.as_object_mut() else {
-        return;
-    };
-    merge(fields, extra);
-    for (name, value) in fields {
-        if !value.is_null() && !left_out.contains(&name.as_str()) {
-            body.push(b',');
-            push_json(body, name);
-            body.push(b':');
-            push_json(body, value);
+/// Writes the fields that follow the list of messages, as the host's `extra` ones change them.
+pub(crate) struct Fields<'a> {
+    body: &'a mut Vec<u8>,
+    extra: &'a Map<String, Value>,
+    /// The extra fields that have been dealt with.
+    done: Vec<&'static str>,
+}
+
+impl<'a> Fields<'a> {
+    pub(super) fn new(body: &'a mut Vec<u8>, extra: &'a Map<String, Value>) -> Self {
+        Self {
+            body,
+            extra,
+            done: Vec::new(),
         }
+    }
+
+    pub(crate) fn set(&mut self, name: &'static str, value: impl Serialize) {
+        let Some(change) = self.extra.get(name) else {
+            return self.write(name, &value);
+        };
+        self.done.push(name);
+        let mut value = json!(value);
+        merge(&mut value, change);
+        if !value.is_null() {
+            self.write(name, &value);
+        }
+    }
+
+    pub(crate) fn set_if_some(&mut self, name: &'static str, value: Option<impl Serialize>) {
+        if let Some(value) = value {
+            self.set(name, value);
+        }
+    }
+
+    pub(crate) fn set_unless_null(&mut self, name: &'static str, value: Value) {
+        if !value.is_null() {
+            self.set(name, value);
+        }
+    }
+
+    /// Keeps an extra field of this name out of the request.
+    pub(crate) fn leave_out(&mut self, name: &'static str) {
+        if self.extra.contains_key(name) {
+            self.done.push(name);
+        }
+    }
+
+    pub(super) fn finish(mut self) {
+        for (name, value) in self.extra {
+            if !value.is_null() && !self.done.contains(&name.as_str()) {
+                self.write(name, value);
+            }
+        }
+    }
+
+    fn write(&mut self, name: &str, value: &impl Serialize) {
+        self.body.push(b',');
+        push_json(self.body, name);
+        self.body.push(b':');
+        push_json(self.body, value);
     }
 }
 
-fn merge(fields: &mut Map<String, Value>, extra: &Map<String, Value>) {
-    for (name, value) in extra {
-        match (fields.get_mut(name), value) {
-            (Some(Value::Object(standard)), Value::Object(more)) => merge(standard, more),
-            (Some(_), Value::Null) => drop(fields.shift_remove(name)),
-            _ => drop(fields.insert(name.clone(), value.clone())),
+fn merge(value: &mut Value, change: &Value) {
+    let (Value::Object(fields), Value::Object(changes)) = (&mut *value, change) else {
+        return value.clone_from(change);
+    };
+    for (name, change) in changes {
+        match fields.get_mut(name) {
+            Some(_) if change.is_null() => drop(fields.shift_remove(name)),
+            Some(field) => merge(field, change),
+            None => drop(fields.insert(name.clone(), change.clone())),
         }
     }
 }

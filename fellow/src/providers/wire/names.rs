@@ -3,9 +3,11 @@
 //! What is sent in another form is derived from the original alone, so a call and its result stay
 //! paired, and a later request repeats it.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
 
-use super::body::dialect_hash;
 use crate::client::CommandSpec;
 
 const LETTERS_AND_DIGITS: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
@@ -13,7 +15,7 @@ const DIGEST_LENGTH: usize = 9;
 const MAX_GEMINI_NAME: usize = 64;
 
 /// Which ids of calls a provider takes.
-#[derive(Debug, Clone, Copy, Hash)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) enum IdForm {
     Any,
     /// Those of at most this many bytes.
@@ -68,7 +70,7 @@ pub(crate) fn command_named_by_gemini<'a>(name: &'a str, commands: &'a [CommandS
 /// Nine letters or digits, which is more than 53 bits.
 fn digest(text: &str) -> String {
     let base = LETTERS_AND_DIGITS.len() as u64;
-    let mut hash = dialect_hash(text);
+    let mut hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(text);
     let mut digest = String::with_capacity(DIGEST_LENGTH);
     for _ in 0..DIGEST_LENGTH {
         digest.push(LETTERS_AND_DIGITS[(hash % base) as usize].into());

@@ -1,19 +1,28 @@
-//! Encodes the model's own messages as Responses items.
+//! Sends a reply back.
 
 use serde_json::{Map, Value, json};
 
-use super::message::{Call, Message};
+use crate::{
+    message::{Call, Message},
+    providers::{
+        openai::encode::Dialect,
+        wire::{IdForm, push_value, split_at_count},
+    },
+};
 
-/// The message's items. A reasoning item goes only together with the item that followed it, and
-/// all text goes before the calls, since a message after a call would part it from its result.
-pub(super) fn assistant(message: &Message<'_>, send_reasoning: bool) -> Vec<Value> {
-    let outline = message
-        .opaque
-        .and_then(Value::as_array)
-        .map_or(&[][..], Vec::as_slice);
+/// Adds the message's items. A reasoning item goes only together with the item that followed it,
+/// and all text goes before the calls, since a message after a call would part it from its result.
+pub(in crate::providers::openai) fn push_reply(
+    list: &mut Vec<u8>,
+    message: &Message,
+    opaque: &Value,
+    dialect: &Dialect,
+) {
+    let habits = &dialect.habits;
+    let outline = opaque.as_array().map_or(&[][..], Vec::as_slice);
     let text = message.text();
     let mut unsaid = &*text;
-    let mut calls = message.calls.iter();
+    let mut calls = message.calls().iter();
     let mut said = Vec::new();
     let mut called = Vec::new();
     let mut reasoning = Vec::new();
@@ -25,19 +34,15 @@ pub(super) fn assistant(message: &Message<'_>, send_reasoning: bool) -> Vec<Valu
             Some(id) if ids_are_safe && !id.is_empty() => Some(id),
             _ => None,
         };
-        let (list, encoded) = match item["type"].as_str() {
-            Some("reasoning") if send_reasoning => {
+        let (items, encoded) = match item["type"].as_str() {
+            Some("reasoning") if habits.takes_reasoning_back => {
                 let sound = reasoning_item(item);
                 ids_are_safe = sound.is_some();
                 reasoning.extend(sound);
                 continue;
             }
             Some("message") => {
-                let bytes = item["bytes"]
-                    .as_u64()
-                    .and_then(|bytes| bytes.try_into().ok());
-                let split = bytes.and_then(|bytes| unsaid.split_at_checked(bytes));
-                let (piece, rest) = split.unwrap_or((unsaid, ""));
+                let (piece, rest) = split_at_count(unsaid, &item["bytes"]);
                 unsaid = rest;
                 if piece.is_empty() {
                     (&mut said, None)
@@ -48,21 +53,25 @@ pub(super) fn assistant(message: &Message<'_>, send_reasoning: bool) -> Vec<Valu
                     )
                 }
             }
-            Some("function_call") => (&mut called, calls.next().map(|call| call_item(call, id))),
+            Some("function_call") => (
+                &mut called,
+                calls.next().map(|call| call_item(call, id, habits.ids)),
+            ),
             _ => continue,
         };
         match encoded {
-            Some(encoded) => list.extend(reasoning.drain(..).chain([encoded])),
+            Some(encoded) => items.extend(reasoning.drain(..).chain([encoded])),
             None => ids_are_safe &= std::mem::take(&mut reasoning).is_empty(),
         }
     }
 
-    called.extend(calls.map(|call| call_item(call, None)));
+    called.extend(calls.map(|call| call_item(call, None, habits.ids)));
     if !unsaid.is_empty() || (said.is_empty() && called.is_empty()) {
         said.push(message_item(unsaid, None, None));
     }
-    said.append(&mut called);
-    said
+    for item in said.iter().chain(&called) {
+        push_value(list, item);
+    }
 }
 
 /// The item as it came, unless it is a mere reference: the server has stored nothing to refer to.
@@ -94,12 +103,12 @@ fn message_item(text: &str, id: Option<&str>, phase: Option<&str>) -> Value {
     item
 }
 
-fn call_item(call: &Call<'_>, id: Option<&str>) -> Value {
+fn call_item(call: &Call, id: Option<&str>, ids: IdForm) -> Value {
     let mut item = json!({
         "type": "function_call",
-        "call_id": call.id,
-        "name": call.name,
-        "arguments": call.arguments,
+        "call_id": ids.adapt(call.id()),
+        "name": call.name(),
+        "arguments": call.arguments(),
     });
     if let Some(id) = id {
         item["id"] = id.into();

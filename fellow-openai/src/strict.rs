@@ -26,7 +26,7 @@ const FORMATS: [&str; 9] = [
 ];
 
 /// The strict form, or `None` if it would shut out values that `schema` means to allow.
-pub(super) fn strict_form(schema: &Value) -> Option<Value> {
+pub fn strict_form(schema: &Value) -> Option<Value> {
     if schema["type"] != "object" || schema.get("anyOf").is_some() {
         return None;
     }

@@ -1,80 +1,34 @@
-//! Assembles a Chat Completions reply.
+//! Reads a reply in Chat Completions.
 
-use serde::Deserialize;
-use serde_json::{Map, Value, value::RawValue};
-
-use super::{
-    assembler::Assembler,
-    calls::{Calls, Piece},
-    json::{self, Content, Text, Voice, text},
-    usage::{Counts, dollars_at_venice},
+use fellow_openai::{
+    Calls, Piece, Voice,
+    chat::{Choice, Chunk, Said, ToolCall},
+    dollars_at_venice, text,
 };
-use crate::reply::{Delta, Failure, Listener, Reply};
+use serde_json::{Map, Value};
 
-#[derive(Deserialize)]
-struct Chunk<'a> {
-    #[serde(borrow)]
-    choices: Option<Vec<Choice<'a>>>,
-    usage: Option<Box<Counts>>,
-    cost: Option<Box<Value>>,
-    x_groq: Option<Box<Groq>>,
-    error: Option<&'a RawValue>,
-    message: Option<&'a RawValue>,
-    detail: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct Groq {
-    usage: Option<Counts>,
-}
-
-#[derive(Deserialize)]
-struct Choice<'a> {
-    index: Option<u64>,
-    delta: Option<Box<Said<'a>>>,
-    message: Option<Box<Said<'a>>>,
-    finish_reason: Option<Text<'a>>,
-    native_finish_reason: Option<Text<'a>>,
-    #[serde(borrow)]
-    error: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct Said<'a> {
-    #[serde(borrow)]
-    content: Option<Content<'a>>,
-    refusal: Option<Text<'a>>,
-    tool_calls: Option<Vec<ToolCall<'a>>>,
-    function_call: Option<Function<'a>>,
-    reasoning_content: Option<Text<'a>>,
-    reasoning: Option<Text<'a>>,
-    reasoning_details: Option<Vec<Map<String, Value>>>,
-    extra_content: Option<Box<Value>>,
-}
-
-#[derive(Deserialize)]
-struct ToolCall<'a> {
-    index: Option<i64>,
-    #[serde(borrow)]
-    id: Option<Text<'a>>,
-    function: Option<Function<'a>>,
-    extra_content: Option<Value>,
-}
-
-#[derive(Default, Deserialize)]
-struct Function<'a> {
-    #[serde(borrow)]
-    name: Option<Text<'a>>,
-    arguments: Option<&'a RawValue>,
-}
+use crate::{
+    client::{CommandSpec, Delta, Reply},
+    message::Call,
+    providers::{
+        openai::tally::{Tally, arguments},
+        transport::{Decoder, Fault, Listener, check_error, parse},
+        wire::{command_named_by_gemini, finished},
+    },
+};
 
 /// The fields of a reasoning detail that are streamed in pieces.
 const DETAIL_TEXTS: [&str; 2] = ["text", "summary"];
 
-/// Reads a Chat Completions reply.
-#[derive(Debug, Default)]
-pub struct Chat {
-    reply: Reply,
+#[derive(Default)]
+pub(crate) struct ChatDecoder<'a> {
+    origin: &'a str,
+    /// The commands that were offered under Gemini's names for them.
+    renamed: &'a [CommandSpec],
+    tally: Tally,
+    finish_reasons: Vec<String>,
+    /// The reason that a router passed on from the provider behind it.
+    upstream_finish_reason: String,
     calls: Calls,
     thinking: String,
     reasoning: String,
@@ -86,41 +40,37 @@ pub struct Chat {
     saw_message: bool,
 }
 
-impl Assembler for Chat {
+impl Decoder for ChatDecoder<'_> {
     /// Chunks have no name at OpenAI, and any name at other servers.
-    fn knows_event(_: &str, data: &str) -> bool {
+    fn knows_event(&self, _: &str, data: &str) -> bool {
         data.contains("\"choices\"")
     }
 
-    fn whole(mut self, json: &str, listener: &Listener<'_>) -> Result<Reply, Failure> {
+    fn whole(mut self: Box<Self>, json: &str, listener: &mut Listener<'_>) -> Result<Reply, Fault> {
         self.is_whole = true;
         self.event(json, listener)?;
-        let says_why = self
-            .reply
-            .finish_reasons
-            .iter()
-            .any(|reason| reason != "stop");
+        let says_why = self.finish_reasons.iter().any(|reason| reason != "stop");
         if !self.saw_message && !says_why {
-            return Err(Failure::Unreadable(format!(
+            return Err(Fault::Unreadable(format!(
                 "the reply has no message: {json}"
             )));
         }
-        Ok(self.into_reply())
+        self.into_reply()
     }
 
-    fn event(&mut self, json: &str, listener: &Listener<'_>) -> Result<Option<Reply>, Failure> {
-        let mut chunk: Chunk<'_> = json::parse(json)?;
-        json::check(chunk.error)?;
+    fn event(&mut self, json: &str, listener: &mut Listener<'_>) -> Result<Option<Reply>, Fault> {
+        let mut chunk: Chunk<'_> = parse(json)?;
+        check_error(chunk.error)?;
         if chunk.choices.is_none() && chunk.message.or(chunk.detail).is_some() {
-            return Err(Failure::Reported(json.to_owned()));
+            return Err(Fault::Reported(json.to_owned()));
         }
         let groq_usage = chunk.x_groq.as_ref().and_then(|groq| groq.usage.as_ref());
         if let Some(counts) = chunk.usage.as_deref().or(groq_usage) {
-            counts.update(&mut self.reply);
-            listener(Delta::Usage(self.reply.usage));
+            self.tally.count(counts);
+            listener.emit(Delta::Usage(self.tally.usage));
         }
         if let Some(cost) = &chunk.cost {
-            self.reply.cost = dollars_at_venice(cost).or(self.reply.cost);
+            self.tally.cost = dollars_at_venice(cost).or(self.tally.cost);
         }
         for choice in chunk.choices.as_deref_mut().unwrap_or_default() {
             if choice.index.unwrap_or_default() == 0 {
@@ -130,26 +80,34 @@ impl Assembler for Chat {
         Ok(None)
     }
 
-    fn end(self, saw_done: bool) -> Result<Reply, Failure> {
-        if self.reply.finish_reasons.is_empty() {
+    fn end(self: Box<Self>, saw_done: bool) -> Result<Reply, Fault> {
+        if self.finish_reasons.is_empty() {
             if !saw_done {
-                return Err(Failure::EndedEarly);
+                return Err(Fault::ended_early());
             }
             if !self.saw_message {
-                return Err(Failure::Unreadable("the reply has no message".to_owned()));
+                return Err(Fault::Unreadable("the reply has no message".to_owned()));
             }
         }
-        Ok(self.into_reply())
+        self.into_reply()
     }
 }
 
-impl Chat {
+impl<'a> ChatDecoder<'a> {
+    pub(crate) fn new(origin: &'a str, renamed: &'a [CommandSpec]) -> Self {
+        Self {
+            origin,
+            renamed,
+            ..Self::default()
+        }
+    }
+
     fn take_choice(
         &mut self,
         choice: &mut Choice<'_>,
-        listener: &Listener<'_>,
-    ) -> Result<(), Failure> {
-        json::check(choice.error)?;
+        listener: &mut Listener<'_>,
+    ) -> Result<(), Fault> {
+        check_error(choice.error)?;
         let delta = choice.delta.as_deref_mut();
         let message = choice.message.as_deref_mut();
         // In a stream, `message` repeats what the deltas have said.
@@ -168,22 +126,22 @@ impl Chat {
         }
         let reason = text(&choice.finish_reason);
         if !reason.is_empty() {
-            self.reply.finish_reasons.push(reason.to_owned());
-            if self.reply.upstream_finish_reason.is_empty() {
-                self.reply.upstream_finish_reason = text(&choice.native_finish_reason).to_owned();
+            self.finish_reasons.push(reason.to_owned());
+            if self.upstream_finish_reason.is_empty() {
+                self.upstream_finish_reason = text(&choice.native_finish_reason).to_owned();
             }
         }
         Ok(())
     }
 
-    fn take_text(&mut self, said: &Said<'_>, listener: &Listener<'_>) {
+    fn take_text(&mut self, said: &Said<'_>, listener: &mut Listener<'_>) {
         let mut take = |voice, piece: &str| {
             if let Voice::Thinking = voice {
                 self.thinking.push_str(piece);
-                return listener(Delta::Reasoning(piece));
+                return listener.emit(Delta::Reasoning(piece));
             }
-            self.reply.say(voice, piece);
-            listener(Delta::Text(piece));
+            self.tally.say(voice, piece);
+            listener.emit(Delta::Text(piece));
         };
         if let Some(content) = &said.content {
             content.each(Voice::Answer, &mut take);
@@ -193,7 +151,7 @@ impl Chat {
         }
     }
 
-    fn take_reasoning(&mut self, said: &mut Said<'_>, listener: &Listener<'_>) {
+    fn take_reasoning(&mut self, said: &mut Said<'_>, listener: &mut Listener<'_>) {
         let content = text(&said.reasoning_content);
         let plain = text(&said.reasoning);
         if said.reasoning_content.is_some() {
@@ -204,14 +162,14 @@ impl Chat {
         self.reasoning.push_str(plain);
         // The three fields repeat each other, so only one is shown.
         let shown = if content.is_empty() { plain } else { content };
-        listener(Delta::Reasoning(shown));
+        listener.emit(Delta::Reasoning(shown));
         for detail in said.reasoning_details.take().unwrap_or_default() {
-            listener(Delta::Progress);
+            listener.advance();
             if shown.is_empty() {
                 let texts = DETAIL_TEXTS
                     .iter()
                     .filter_map(|key| detail.get(*key)?.as_str());
-                texts.for_each(|piece| listener(Delta::Reasoning(piece)));
+                texts.for_each(|piece| listener.emit(Delta::Reasoning(piece)));
             }
             match self.reasoning_details.last_mut() {
                 Some(last) if !self.is_whole && continues(last, &detail) => merge(last, detail),
@@ -223,7 +181,11 @@ impl Chat {
         }
     }
 
-    fn take_calls(&mut self, said: &mut Said<'_>, listener: &Listener<'_>) -> Result<(), Failure> {
+    fn take_calls(
+        &mut self,
+        said: &mut Said<'_>,
+        listener: &mut Listener<'_>,
+    ) -> Result<(), Fault> {
         let mut calls = said.tool_calls.take().unwrap_or_default();
         if calls.is_empty() {
             calls.push(ToolCall {
@@ -235,54 +197,64 @@ impl Chat {
         }
         for call in calls {
             let function = call.function.unwrap_or_default();
+            let arguments = arguments(function.arguments)?;
             let piece = Piece {
                 index: call.index,
                 id: call.id.as_ref().map(|_| text(&call.id)),
                 name: text(&function.name),
-                arguments: &json::arguments(function.arguments)?,
+                arguments: &arguments,
                 extra_content: call.extra_content,
             };
-            if !piece.is_blank() {
-                if self.is_whole {
-                    self.calls.start(piece, listener)
-                } else {
-                    self.calls.add(piece, listener)
-                }
+            if piece.is_blank() {
+                continue;
+            }
+            let extended = if self.is_whole {
+                Some(self.calls.start(piece))
+            } else {
+                self.calls.add(piece)
+            };
+            if let Some(call) = extended {
+                listener.emit(Delta::Arguments {
+                    index: call.position,
+                    id: &call.id,
+                    name: command_named_by_gemini(&call.name, self.renamed),
+                    text: &arguments,
+                });
             }
         }
         Ok(())
     }
 
-    fn into_reply(self) -> Reply {
-        let (calls, extras) = self.calls.finish();
-        let mut opaque = Map::new();
-        let mut keep = |key: &str, value: Value| opaque.insert(key.to_owned(), value);
+    fn into_reply(self) -> Result<Reply, Fault> {
+        let mut streamed = self.calls.finish();
+        let mut opaque = Value::Null;
         if let Some(content) = self.reasoning_content {
-            keep("reasoning_content", content.into());
+            opaque["reasoning_content"] = content.into();
         }
         if !self.reasoning.is_empty() {
-            keep("reasoning", self.reasoning.into());
+            opaque["reasoning"] = self.reasoning.into();
         }
         if !self.reasoning_details.is_empty() {
-            keep("reasoning_details", self.reasoning_details.into());
+            opaque["reasoning_details"] = self.reasoning_details.into();
         }
         if let Some(extra) = self.extra_content {
-            keep("extra_content", *extra);
+            opaque["extra_content"] = *extra;
         }
         if !self.thinking.is_empty() {
-            keep("thinking", self.thinking.into());
+            opaque["thinking"] = self.thinking.into();
         }
-        if !extras.iter().all(Value::is_null) {
-            keep("calls", extras.into());
+        if streamed.iter().any(|call| !call.extra_content.is_null()) {
+            let extras = streamed.iter_mut().map(|call| call.extra_content.take());
+            opaque["calls"] = extras.collect();
         }
-        let mut reply = Reply {
-            calls,
-            ..self.reply
-        };
-        if !opaque.is_empty() {
-            reply.opaque = Some(opaque.into());
+        let mut calls = Vec::with_capacity(streamed.len());
+        for call in streamed {
+            let name = command_named_by_gemini(&call.name, self.renamed);
+            calls.push(Call::new(call.id, name, call.arguments));
         }
-        reply
+        let reply = self.tally.into_reply(calls, self.origin, opaque);
+        let reasons = self.finish_reasons.iter().map(String::as_str);
+        Ok(finished(reply, reasons, &self.upstream_finish_reason)?)
     }
 }
 

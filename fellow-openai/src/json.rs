@@ -8,23 +8,9 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::reply::{Failure, Reply};
-
-pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Failure> {
-    serde_json::from_str(json).map_err(|error| Failure::Unreadable(format!("{error}, in: {json}")))
-}
-
-/// Fails if the `error` field of a successful response holds a report.
-pub(super) fn check(error: Option<&RawValue>) -> Result<(), Failure> {
-    match error.map(RawValue::get) {
-        None | Some("{}" | "\"\"" | "false") => Ok(()),
-        Some(report) => Err(Failure::Reported(report.to_owned())),
-    }
-}
-
 /// A string. Serde borrows a `Cow` only when it is a field by itself, and not in an `Option`.
 #[derive(Deserialize)]
-pub(super) struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+pub struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a> From<&'a str> for Text<'a> {
     fn from(text: &'a str) -> Self {
@@ -33,49 +19,46 @@ impl<'a> From<&'a str> for Text<'a> {
 }
 
 /// A string that is empty when missing or null.
-pub(super) fn text<'a>(field: &'a Option<Text<'_>>) -> &'a str {
+pub fn text<'a>(field: &'a Option<Text<'_>>) -> &'a str {
     field.as_ref().map_or("", |text| &text.0)
 }
 
 /// The text of a call's arguments, which some servers send as an object and not in a string.
-pub(super) fn arguments(field: Option<&RawValue>) -> Result<Cow<'_, str>, Failure> {
+pub fn arguments(field: Option<&RawValue>) -> serde_json::Result<Cow<'_, str>> {
     match field.map_or("", RawValue::get) {
-        quoted if quoted.starts_with('"') => parse(quoted).map(|text: Text<'_>| text.0),
+        quoted if quoted.starts_with('"') => {
+            serde_json::from_str(quoted).map(|text: Text<'_>| text.0)
+        }
         other => Ok(Cow::Borrowed(other)),
     }
 }
 
 /// Content, as a string or as a list of parts.
-pub(super) enum Content<'a> {
+pub enum Content<'a> {
+    /// A string, or the text of a part.
     Text(Cow<'a, str>),
+    /// A list of parts.
     Parts(Vec<Content<'a>>),
+    /// What a part has under `thinking`.
     Thinking(Box<Content<'a>>),
+    /// What a part has under `refusal`.
     Refusal(Box<Content<'a>>),
 }
 
 /// What a piece of [`Content`] is.
-#[derive(Clone, Copy)]
-pub(super) enum Voice {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Voice {
+    /// A part of the answer.
     Answer,
+    /// A part of the model's reasoning.
     Thinking,
+    /// A part of the model's reason for declining.
     Refusal,
-}
-
-impl Reply {
-    /// Adds a piece of content to the text, unless it is thinking.
-    pub(super) fn say(&mut self, voice: Voice, piece: &str) {
-        match voice {
-            Voice::Thinking => return,
-            Voice::Refusal => self.is_refusal = true,
-            Voice::Answer => {}
-        }
-        self.text.push_str(piece);
-    }
 }
 
 impl Content<'_> {
     /// Gives each piece of text in order. Pieces that do not say what they are have `voice`.
-    pub(super) fn each(&self, voice: Voice, take: &mut impl FnMut(Voice, &str)) {
+    pub fn each(&self, voice: Voice, take: &mut impl FnMut(Voice, &str)) {
         match self {
             Self::Text(text) if text.is_empty() => {}
             Self::Text(text) => take(voice, text),
