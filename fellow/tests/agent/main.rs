@@ -29,6 +29,7 @@ mod search;
 #[cfg(feature = "openai")]
 #[path = "../support/server.rs"]
 mod server;
+mod simulator;
 mod spans;
 mod storage;
 mod sub_agents;

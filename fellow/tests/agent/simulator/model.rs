@@ -1,0 +1,289 @@
+//! A model that does the jobs it is asked for, and retries whatever has failed without a receipt.
+//!
+//! It knows only what its request holds, so it pays again if Fellow hides a payment from it.
+
+use std::{collections::BTreeMap, panic::catch_unwind, sync::Arc, time::Duration};
+
+use fellow::{
+    Call, Client, Error, ErrorKind, Finish, Message, Reply, Request, Role, Usage, async_trait,
+};
+use tokio::time::sleep;
+
+use super::{
+    bank::{Account, receipts_in},
+    judge::Rule,
+    order::{arguments_for, command_for, job_named_in},
+    scenario::{Job, JobId, Payer, Quirk, Work},
+    triggers::Trigger,
+    world::{Counted, World},
+};
+use crate::fixtures::{assert_valid, says};
+
+const PROMPT: &str = "Do all up to job";
+const SUMMARY: &str = "Leave alone job";
+/// The number under which the root agent's requests are counted.
+const ROOT: JobId = 0;
+
+pub(super) fn prompt(last_job: JobId) -> String {
+    format!("{PROMPT} {last_job}.")
+}
+
+pub(super) struct Model {
+    world: Arc<World>,
+    payers: Vec<Payer>,
+    is_root: bool,
+}
+
+#[async_trait]
+impl Client for Model {
+    async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
+        let messages = request.messages();
+        let task = self.task(messages);
+        self.note(task, messages);
+        sleep(Duration::from_millis(100 + u64::from(task))).await;
+        if request.commands().is_empty() {
+            return Ok(says(self.summary()));
+        }
+        let reply = self.reply(task, messages)?;
+        Ok(reply.with_usage(Usage::new(90 * messages.len() as u64, 10)))
+    }
+}
+
+impl Model {
+    pub(super) fn new(world: &Arc<World>, payers: &[Payer], account: Account) -> Self {
+        Self {
+            world: world.clone(),
+            payers: payers.to_vec(),
+            is_root: account == 0,
+        }
+    }
+
+    /// The job of the sub-agent that asks.
+    fn task(&self, messages: &[Message]) -> JobId {
+        if self.is_root {
+            return ROOT;
+        }
+        job_named_in(&messages[0].text()).unwrap_or(ROOT)
+    }
+
+    fn note(&self, task: JobId, messages: &[Message]) {
+        let mut state = self.world.state();
+        let describe = || serde_json::to_string(messages).unwrap();
+        state.trace.add("request", &format!("job {task}"), describe);
+        if catch_unwind(std::panic::AssertUnwindSafe(|| assert_valid(messages))).is_err() {
+            state.judge.fail(Rule::ValidRequests, describe());
+        }
+    }
+
+    /// A summary closes the jobs that were tried, since their receipts go with the old turns.
+    fn summary(&self) -> String {
+        let state = self.world.state();
+        let mut summary = "So far, so good.".to_owned();
+        for job in self.world.scenario.all_jobs() {
+            if state.counted(Counted::CallsByModels, job.id) > 0 {
+                summary += &format!(" {SUMMARY} {}.", job.id);
+            }
+        }
+        summary
+    }
+
+    fn reply(&self, task: JobId, messages: &[Message]) -> Result<Reply, Error> {
+        let scenario = &self.world.scenario;
+        let known = Knowledge::of(messages, &self.world.state().fork_warnings);
+        let (jobs, quirks) = match scenario.job(task) {
+            Some(Job {
+                parts,
+                work: Work::Delegate { quirks },
+                ..
+            }) => (parts, quirks),
+            _ => (&scenario.jobs, &scenario.quirks),
+        };
+        let mut due = Vec::new();
+        for job in jobs {
+            if !self.is_root || job.id <= known.last_job {
+                self.find_due(job, &known, &mut due);
+            }
+        }
+
+        let number = self.world.state().count(Counted::Requests, task);
+        let quirk = quirks.get(number).copied().flatten();
+        if quirk != Some(Quirk::Eager) {
+            due.truncate(1);
+        }
+        match quirk {
+            Some(Quirk::Empty) => Ok(says("")),
+            Some(Quirk::ServerError) => Err(self.error(ErrorKind::Server)),
+            Some(Quirk::BadRequest) => Err(self.error(ErrorKind::BadRequest)),
+            Some(Quirk::Overflow) => Err(self.error(ErrorKind::ContextOverflow)),
+            Some(Quirk::UnknownCommand) => Ok(calling([("nonsense".into(), "{}".into())])),
+            Some(Quirk::BrokenArguments) => Ok(self.garbled_call()),
+            Some(Quirk::CutOff) => Ok(self.garbled_call().with_finish(Finish::Length)),
+            _ if due.is_empty() => Ok(says(final_answer(messages))),
+            _ => Ok(calling(due.iter().map(|job| self.call(job, &known)))),
+        }
+    }
+
+    /// Adds the job, or those of its parts, for which a call is to be made now.
+    fn find_due<'a>(&self, job: &'a Job, known: &Knowledge, due: &mut Vec<&'a Job>) {
+        let inside = job.with_all_parts();
+        if inside.iter().any(|part| known.has_closed(part)) {
+            return;
+        }
+        let mut bills = inside.iter().filter(|part| part.payer().is_some());
+        let has_some_receipts = bills.clone().any(|bill| known.has_receipt(bill));
+        if has_some_receipts && bills.all(|bill| known.has_receipt(bill)) {
+            return;
+        }
+        let (calls, has_failed) = match known.tries.get(&job.id) {
+            Some(tries) => (tries.count, tries.has_failed),
+            None if has_some_receipts => (1, false),
+            None => return due.push(job),
+        };
+        if !self.dares_to_retry(job, known) {
+            return;
+        }
+        let has_begun_on_parts = inside[1..].iter().any(|part| known.has_tried(part));
+        let goes_by_parts = job.retries.part_by_part || has_begun_on_parts || !has_failed;
+        if job.parts.is_empty() || !goes_by_parts {
+            if has_failed && calls <= job.retries.limit {
+                due.push(job);
+            }
+            return;
+        }
+        // A small window may have cut the receipts out of the result.
+        if job.retries.part_by_part && !self.world.scenario.is_forgetful {
+            for bill in inside.iter().filter(|part| part.payer().is_some()) {
+                self.find_due(bill, known, due);
+            }
+        }
+    }
+
+    fn dares_to_retry(&self, job: &Job, known: &Knowledge) -> bool {
+        let Some(payer) = job.payer() else {
+            return job.parts.is_empty() || Trigger::RetriedBatch.is_on();
+        };
+        let was_declined = known.tries.get(&job.id).is_some_and(|it| it.was_declined);
+        let is_idempotent = self.world.scenario.payers[payer].is_idempotent;
+        let was_edited = self.world.state().edited.contains(&job.id);
+        (was_declined || !is_idempotent || Trigger::RetriedIdempotent.is_on())
+            && (!was_edited || Trigger::RewordedRetry.is_on())
+    }
+
+    fn call(&self, job: &Job, known: &Knowledge) -> (String, String) {
+        self.world.state().count(Counted::CallsByModels, job.id);
+        let mut wording = 0;
+        if job.retries.in_other_words {
+            wording = known.tries.get(&job.id).map_or(0, |tries| tries.count);
+        }
+        (command_for(job, &self.payers), arguments_for(job, wording))
+    }
+
+    fn garbled_call(&self) -> Reply {
+        let name = super::order::payer_name(0, &self.payers[0]);
+        calling([(name, r#"{"amount": 1"#.to_owned())])
+    }
+
+    fn error(&self, kind: ErrorKind) -> Error {
+        self.world.state().judge.expects(kind);
+        // Fellow draws the jitter of its retries from the thread's generator.
+        fastrand::seed(0);
+        Error::new(kind, "the provider says no")
+    }
+}
+
+/// What a model can read in its request.
+#[derive(Default)]
+struct Knowledge {
+    /// The user wants the jobs up to this one.
+    last_job: JobId,
+    receipts: Vec<JobId>,
+    tries: BTreeMap<JobId, Tries>,
+    /// The jobs that a summary says to leave alone.
+    closed: Vec<JobId>,
+    /// The jobs that a fork says were begun in the part that it leaves out.
+    forked_away: Vec<JobId>,
+}
+
+#[derive(Default)]
+struct Tries {
+    count: usize,
+    has_failed: bool,
+    was_declined: bool,
+}
+
+impl Knowledge {
+    fn of(messages: &[Message], fork_warnings: &[String]) -> Self {
+        let mut known = Self::default();
+        let mut jobs_by_call = BTreeMap::new();
+        for message in messages {
+            let text = message.text();
+            if fork_warnings.iter().any(|warning| *warning == text) {
+                let named = text.lines().filter_map(job_named_in);
+                known.forked_away.extend(named);
+                continue;
+            }
+            known.receipts.extend(receipts_in(&text));
+            for call in message.calls() {
+                if let Some(job) = job_named_in(call.arguments()) {
+                    jobs_by_call.insert(call.id(), job);
+                    known.tries.entry(job).or_default().count += 1;
+                }
+            }
+            let job = message.call_id().and_then(|id| jobs_by_call.get(id));
+            if let Some(tries) = job.and_then(|job| known.tries.get_mut(job)) {
+                tries.has_failed = message.is_error();
+                tries.was_declined = text.contains("declined");
+            }
+            if message.role() == Role::User {
+                known.read_user_text(&text);
+            }
+        }
+        known
+    }
+
+    fn read_user_text(&mut self, text: &str) {
+        let jobs_after = |words| {
+            let starts = text.match_indices(words);
+            starts.filter_map(|(start, _)| job_named_in(&text[start..]))
+        };
+        self.last_job = jobs_after(PROMPT).fold(self.last_job, JobId::max);
+        self.closed.extend(jobs_after(SUMMARY));
+        // The result of a call that waited in the background comes as such a message.
+        if text.contains("[ERROR]")
+            && let Some(tries) = job_named_in(text).and_then(|job| self.tries.get_mut(&job))
+        {
+            tries.has_failed = true;
+        }
+    }
+
+    fn has_receipt(&self, bill: &Job) -> bool {
+        self.receipts.contains(&bill.id)
+    }
+
+    fn has_tried(&self, job: &Job) -> bool {
+        self.tries.contains_key(&job.id)
+    }
+
+    fn has_closed(&self, job: &Job) -> bool {
+        self.closed.contains(&job.id)
+            || self.forked_away.contains(&job.id) && !job.retries.after_a_fork
+    }
+}
+
+/// A reply whose calls all have one id, as some providers send them.
+fn calling(calls: impl IntoIterator<Item = (String, String)>) -> Reply {
+    let calls = calls.into_iter();
+    let calls = calls.map(|(name, arguments)| Call::new("c", name, arguments));
+    Reply::new(calls.fold(Message::assistant(""), Message::with_call))
+}
+
+/// An answer passes on the receipts, which a sub-agent's caller has not seen.
+fn final_answer(messages: &[Message]) -> String {
+    let mut answer = "Done.".to_owned();
+    for message in messages.iter().filter(|it| it.role() != Role::Assistant) {
+        for bill in receipts_in(&message.text()) {
+            answer += &format!(" I have receipt-{bill}-copy.");
+        }
+    }
+    answer
+}
