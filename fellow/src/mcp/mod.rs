@@ -17,7 +17,11 @@
 mod client;
 mod identity;
 mod lines;
+mod loopback;
+mod outcome;
 mod server;
 
-pub use client::Remote;
+#[cfg(feature = "mcp-oauth")]
+pub use client::{MemoryTokenStore, OAuth, SignIn, TokenStore};
+pub use client::{Notice, Remote, Tools};
 pub use server::{Caller, HttpBody, HttpService, Server};

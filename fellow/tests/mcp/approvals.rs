@@ -168,6 +168,7 @@ async fn an_answer_counts_only_from_the_user_who_was_asked() {
     let personal = signing_in(&ledger).await;
     for (site, identity, changing) in [
         (&plain, "authorization", "x-anything"),
+        (&plain, "x-api-key", "idempotency-key"),
         (&personal, "x-who", "traceparent"),
         (&personal, "x-name", "authorization"),
     ] {
@@ -183,7 +184,7 @@ async fn an_answer_counts_only_from_the_user_who_was_asked() {
         );
         assert_eq!(text(&send_as("ada", "2", accepting).await), "[OK]");
     }
-    assert_eq!(ledger.deeds(), ["paid 5"; 3]);
+    assert_eq!(ledger.deeds(), ["paid 5"; 4]);
 }
 
 #[tokio::test]

@@ -85,19 +85,6 @@ async fn a_remote_tool_replaces_nothing() {
 }
 
 #[tokio::test]
-async fn a_tool_that_no_model_can_be_offered_is_left_out() {
-    let mock = Mock::of([
-        json!({"name": "odd", "inputSchema": {"type": "string"}}),
-        json!({"name": "none", "inputSchema": null}),
-        json!({"inputSchema": {}}),
-        json!(7),
-        json!({"name": "remote", "inputSchema": {"$ref": "other.json"}}),
-        tool("a"),
-    ]);
-    assert_eq!(names(&mock.await.tools().await), ["a"]);
-}
-
-#[tokio::test]
 async fn hints_count_only_from_a_trusted_server() {
     let hinted = |hint: &str| {
         let mut tool = tool(hint);
@@ -127,6 +114,17 @@ async fn hints_count_only_from_a_trusted_server() {
         effects(trusted),
         [(true, true), (false, true), (false, false)]
     );
+}
+
+#[tokio::test]
+async fn a_whole_server_can_be_repeatable() {
+    let mock = Mock::of(["click", "scroll"].map(tool)).await;
+    for repeatable in [false, true] {
+        let remote = mock.remote().repeatable(repeatable);
+        let tools = remote.connect(&Registry::new()).await.unwrap();
+        let marks: Vec<_> = tools.iter().map(Command::is_repeatable).collect();
+        assert_eq!(marks, [repeatable; 2]);
+    }
 }
 
 #[tokio::test]

@@ -1,10 +1,17 @@
 //! MCP in both directions: against scripted peers, and against the official Python SDK.
 
 mod approvals;
+#[cfg(feature = "mcp-oauth")]
+mod authority;
 #[cfg(target_os = "linux")]
 mod child;
 mod client;
+#[cfg(all(unix, feature = "mcp-oauth"))]
+mod conformance;
 mod mock;
+mod notices;
+#[cfg(feature = "mcp-oauth")]
+mod oauth;
 mod python;
 mod results;
 mod server;

@@ -20,7 +20,7 @@ pub(crate) struct Mock {
 
 impl Mock {
     /// `answer` gives a request's `result` or `error` member, or null to leave it unanswered. It
-    /// may also give a bare `status`, or a `raw` body, in which `ID` is filled in, `as` a media type.
+    /// may also give a `status`, or a `raw` body, in which `ID` is filled in, `as` a media type.
     pub(crate) async fn start(
         answer: impl Fn(&str, &Value) -> Value + Clone + Send + Sync + 'static,
     ) -> Self {
@@ -36,7 +36,9 @@ impl Mock {
                 std::future::pending::<()>().await;
             }
             if let Some(status) = reply["status"].as_u64() {
-                return StatusCode::from_u16(status as u16).unwrap().into_response();
+                let status = StatusCode::from_u16(status as u16).unwrap();
+                return (status, reply["raw"].as_str().unwrap_or_default().to_owned())
+                    .into_response();
             }
             if let (Some(raw), Some(media_type)) = (reply["raw"].as_str(), reply["as"].as_str()) {
                 let body = raw.replace("ID", &id.to_string());

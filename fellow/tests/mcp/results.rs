@@ -1,6 +1,6 @@
 //! What the model gets for each kind of result.
 
-use fellow::{CommandOutput, Image};
+use fellow::{CommandOutput, Document, Image};
 use serde_json::{Value, json};
 
 use crate::{
@@ -173,4 +173,71 @@ async fn a_success_that_starts_like_a_failure_is_a_success() {
         output.text().ends_with("[ERROR] is line 1 of the log"),
         "{output}"
     );
+}
+
+#[tokio::test]
+async fn an_embedded_file_is_a_document_or_text() {
+    let file = |uri: &str, media_type: &str, bytes: &str| {
+        let blob = Document::new(media_type, bytes).base64().to_owned();
+        json!({"type": "resource", "resource": {"uri": uri, "mimeType": media_type, "blob": blob}})
+    };
+    let content = json!([
+        file("file:///q%201.pdf?v=2", "application/pdf", "%PDF-1.7 one"),
+        file("https://x/", "application/octet-stream", "%PDF-1.7 two"),
+        file("file:///a.csv", "text/csv; charset=utf-8", "a,b"),
+        file("file:///login.pdf", "application/pdf", "<html>"),
+        file("file:///a.zip", "application/zip", "PK"),
+    ]);
+    let output = output(json!({"result": {"content": content}})).await;
+    let documents = [
+        Document::new("application/pdf", "%PDF-1.7 one").with_name("q 1.pdf"),
+        Document::new("application/pdf", "%PDF-1.7 two"),
+    ];
+    assert_eq!(output.documents(), documents);
+    assert_eq!(
+        output.text().lines().collect::<Vec<_>>(),
+        [
+            "[file:///a.csv]",
+            "a,b",
+            "[application/pdf content that cannot be shown]",
+            "[application/zip content that cannot be shown]",
+        ]
+    );
+}
+
+#[tokio::test]
+async fn any_event_stream_that_the_standard_allows_is_read() {
+    let data =
+        r#"data: {"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text","text":"hi"}]}}"#;
+    for stream in [
+        format!("x-trace: 1\n{data}\n\n"),
+        format!("ping\n\n: comment\n{data}\nretry: soon\n\n"),
+        format!("event: message\nevent: message\nid: 1\nid: 2\n{data}\n\n"),
+        format!("\u{feff}{data}\r\n\r\n"),
+        format!("{data}\r\r"),
+    ] {
+        let reply = json!({"raw": stream, "as": "text/event-stream"});
+        assert_eq!(output(reply).await.text(), "hi", "{stream:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_outcome_is_unknown_only_if_the_tool_may_have_run() {
+    let error = |code, message| json!({"error": {"code": code, "message": message}});
+    let from_gateway = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32603,"message":"no"}}"#;
+    for (reply, is_unknown) in [
+        (json!({"status": 429}), false),
+        (json!({"status": 413}), false),
+        (json!({"status": 401}), false),
+        (error(-32000, "Sold out"), false),
+        (error(-32602, "timeout must be a number"), false),
+        (json!({"status": 500}), true),
+        (json!({"status": 504, "raw": from_gateway}), true),
+        (error(-32001, "MCP error -32001: Request timed out"), true),
+        (error(-32000, "Connection closed"), true),
+    ] {
+        let output = output(reply.clone()).await;
+        assert!(output.is_error(), "{reply}");
+        assert_eq!(output.is_outcome_unknown(), is_unknown, "{reply}: {output}");
+    }
 }

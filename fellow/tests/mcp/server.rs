@@ -7,7 +7,8 @@ use std::sync::{
 
 use axum::{Router, extract::Request, http::StatusCode, middleware::map_request};
 use fellow::{
-    Context, ErrorKind, Image, Registry, State, command, commands,
+    CommandError, CommandOutput, Context, Document, ErrorKind, Image, Registry, State, command,
+    commands,
     mcp::{Remote, Server},
 };
 use serde_json::{Value, json};
@@ -175,6 +176,8 @@ async fn only_allowed_hosts_and_origins_get_through() {
         (&strict, "host", "shop.test", 403),
         (&strict, "origin", "https://app.test", 403),
         (&strict, "origin", "null", 403),
+        (&strict, "origin", "http://127.0.0.1:1", 403),
+        (&strict, "origin", strict.url.trim_end_matches("/mcp"), 200),
         (&open, "host", "shop.test:8443", 200),
         (&open, "host", "other.test", 403),
         (&open, "origin", "https://app.test", 200),
@@ -354,4 +357,51 @@ async fn progress_passes_from_a_served_command_to_its_remote_caller_in_order() {
             (2.0, None, String::new())
         ]
     );
+}
+
+#[tokio::test]
+async fn documents_are_served_as_embedded_resources() {
+    fn pdf() -> Document {
+        Document::new("application/pdf", "%PDF-1.7").with_name("q1/q2 ü.pdf")
+    }
+
+    /// Exports the books.
+    #[command]
+    fn export() -> CommandOutput {
+        let table = Document::new("text/csv", "a,b");
+        let output = CommandOutput::new("Done.").with_document(pdf());
+        output.with_document(table)
+    }
+
+    let site = Site::of(Server::new(commands![export])).await;
+    let reply = send(&site, json!({"name": "export"})).await;
+    let content = &reply["result"]["content"];
+    assert_eq!(content[1]["resource"]["blob"], pdf().base64());
+    assert_eq!(
+        content[2],
+        json!({"type": "resource", "resource": {"uri": "attachment:///2/", "mimeType": "text/csv", "text": "a,b"}})
+    );
+    let tools = connect(Remote::http(&site.url)).await;
+    assert_eq!(call(&tools, "export", "{}").await.documents(), [pdf()]);
+}
+
+#[tokio::test]
+async fn an_unknown_outcome_is_unknown_at_the_other_end() {
+    /// Wires money.
+    #[command]
+    fn wire() -> Result<(), CommandError> {
+        Err(CommandError::outcome_unknown("the bank hung up"))
+    }
+
+    let mut registry = shop::registry();
+    registry.merge(commands![wire]);
+    let site = Site::of(Server::new(registry)).await;
+    let tools = connect(Remote::http(&site.url)).await;
+    let lost = call(&tools, "wire", "{}").await;
+    assert!(lost.is_outcome_unknown(), "{lost}");
+    assert!(
+        lost.text().starts_with("[ERROR] the bank hung up"),
+        "{lost}"
+    );
+    assert!(!call(&tools, "fail", "{}").await.is_outcome_unknown());
 }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use rmcp::{
     ServiceError,
-    model::{CallToolRequestParams, Tool},
+    model::{CallToolRequestParams, ErrorData},
 };
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -12,8 +12,9 @@ use tokio::sync::Mutex;
 use super::{
     address::Address,
     incoming::UNREADABLE,
+    listing::Listing,
     result,
-    session::{Session, authentication_failure, is_unreachable},
+    session::{Session, is_unreachable, why_turned_away},
 };
 use crate::{
     CommandError, CommandOutput, Context, IntoOutput,
@@ -31,12 +32,13 @@ pub(super) struct Connection {
 pub(super) struct ServerToOpen {
     pub(super) address: Address,
     pub(super) label: String,
+    pub(super) shakes_hands: bool,
     pub(super) timeout: Duration,
 }
 
 impl ServerToOpen {
-    async fn open(&self) -> Result<(Session, Vec<Tool>), Error> {
-        let opening = Session::open(&self.address, &self.label);
+    async fn open(&self) -> Result<(Session, Listing), Error> {
+        let opening = Session::open(&self.address, &self.label, self.shakes_hands);
         let opened = tokio::time::timeout(self.timeout, opening).await;
         opened.map_err(|_| {
             let Self { label, timeout, .. } = self;
@@ -47,10 +49,10 @@ impl ServerToOpen {
 }
 
 impl Connection {
-    pub(super) async fn open(server: ServerToOpen) -> Result<(Self, Vec<Tool>), Error> {
-        let (session, tools) = server.open().await?;
+    pub(super) async fn open(server: ServerToOpen) -> Result<(Self, Listing), Error> {
+        let (session, listing) = server.open().await?;
         let session = Mutex::new(Arc::new(session));
-        Ok((Self { server, session }, tools))
+        Ok((Self { server, session }, listing))
     }
 
     /// rmcp tells the server when a request is dropped, which covers timeouts and cancellation.
@@ -69,7 +71,11 @@ impl Connection {
             .run_until_cancelled(self.send(request, context));
         match sending.await {
             Some(sent) => sent.into_output(),
-            None => CommandOutput::error("cancelled: the call's outcome is unknown"),
+            None => {
+                let lost =
+                    CommandError::outcome_unknown("cancelled: the call's outcome is unknown");
+                Err::<(), _>(lost).into_output()
+            }
         }
     }
 
@@ -114,7 +120,20 @@ impl Connection {
 
     fn describe(&self, error: &ServiceError) -> CommandError {
         let label = &self.server.label;
+        if let Some(why) = why_turned_away(error) {
+            return CommandError::new(match why.kind() {
+                ErrorKind::Authentication => format!("not run: {label} needs a valid token"),
+                ErrorKind::BadRequest | ErrorKind::RateLimit => {
+                    format!("not run: {label} answered {}", why.message())
+                }
+                _ => format!("not run: the token for {label} cannot be had at present"),
+            });
+        }
         let what_happened = match error {
+            ServiceError::McpError(error) if has_lost_its_answer(error) => {
+                let words = excerpt(&error.message, MAX_QUOTED_DATA);
+                format!("the call to {label} failed: {words}")
+            }
             ServiceError::McpError(error) if error.code != UNREADABLE => {
                 let mut message = format!("the call to {label} failed: {}", error.message);
                 if let Some(data) = error.data.as_ref().filter(|data| !data.is_null()) {
@@ -126,9 +145,6 @@ impl Connection {
                 let message = format!("{label} sent a result of more than {max_line_length} bytes");
                 return CommandError::outcome_unknown(message);
             }
-            _ if authentication_failure(error).is_some() => {
-                return CommandError::new(format!("not run: {label} needs a valid token"));
-            }
             _ if is_unreachable(error) => {
                 return CommandError::new(format!("not run: {label} cannot be reached"));
             }
@@ -139,4 +155,12 @@ impl Connection {
         };
         CommandError::outcome_unknown(format!("{what_happened}, so the call's outcome is unknown"))
     }
+}
+
+/// Whether a server that passes calls on says that the one behind it has not answered. The official
+/// SDKs have these codes for that, but other servers use two of them for any failure.
+fn has_lost_its_answer(error: &ErrorData) -> bool {
+    let message = error.message.to_lowercase();
+    let signs = ["timed out", "timeout", "connection closed"];
+    matches!(error.code.0, -32001 | -32000 | 408) && signs.iter().any(|sign| message.contains(sign))
 }

@@ -1,6 +1,6 @@
 //! A server that is reached over streamable HTTP.
 
-use std::{net::IpAddr, sync::Arc};
+use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue, StatusCode};
 use reqwest::{Client, Url, redirect};
@@ -9,8 +9,8 @@ use rmcp::transport::{
     streamable_http_client::StreamableHttpClientTransportConfig,
 };
 
-use super::http::{HttpClient, TokenSource};
-use crate::error::Error;
+use super::{bearer::Bearer, http::HttpClient};
+use crate::{error::Error, mcp::loopback::is_loopback};
 
 /// rmcp would go on for ever, and a call to a server that has died would wait for its timeout.
 const MAX_RECONNECTS: usize = 2;
@@ -20,7 +20,7 @@ const MAX_REDIRECTS: usize = 5;
 pub(super) struct Endpoint {
     pub(super) url: String,
     pub(super) headers: Vec<(String, String)>,
-    pub(super) token: Option<Arc<TokenSource>>,
+    pub(super) bearer: Arc<dyn Bearer>,
 }
 
 impl Endpoint {
@@ -34,15 +34,19 @@ impl Endpoint {
         Some(self.parse()?.origin().ascii_serialization())
     }
 
+    pub(super) fn checked_url(&self, label: &str) -> Result<Url, Error> {
+        self.parse().ok_or_else(|| {
+            Error::setup(format!(
+                "{label} needs a URL that starts with http:// or https://"
+            ))
+        })
+    }
+
     pub(super) fn transport(
         &self,
         label: &str,
     ) -> Result<StreamableHttpClientTransport<HttpClient>, Error> {
-        let url = self.parse().ok_or_else(|| {
-            Error::setup(format!(
-                "{label} needs a URL that starts with http:// or https://"
-            ))
-        })?;
+        let url = self.checked_url(label)?;
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
         for (name, value) in &self.headers {
             let legal_name = HeaderName::try_from(name.trim());
@@ -60,8 +64,8 @@ impl Endpoint {
         config.retry_config = Arc::new(backoff);
         let client =
             client(&url).map_err(|cause| Error::setup("cannot set up HTTP").with_source(cause))?;
-        let token = self.token.clone();
-        let client = HttpClient { client, token };
+        let bearer = self.bearer.clone();
+        let client = HttpClient { client, bearer };
         Ok(StreamableHttpClientTransport::with_client(client, config))
     }
 }
@@ -84,12 +88,7 @@ fn client(url: &Url) -> reqwest::Result<Client> {
     if url.scheme() == "http" {
         builder = builder.tls_certs_only([]);
     }
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost"
-        || host
-            .parse()
-            .is_ok_and(|address: IpAddr| address.is_loopback())
-    {
+    if is_loopback(url) {
         builder = builder.no_proxy();
     }
     builder.build()

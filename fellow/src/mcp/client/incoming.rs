@@ -7,8 +7,8 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use indexmap::IndexMap;
 use regex_lite::Regex;
-use rmcp::model::{ContentBlock, ErrorCode, ServerJsonRpcMessage, Tool};
-use serde::{Deserialize, de::DeserializeOwned};
+use rmcp::model::{ContentBlock, ErrorCode, ListToolsResult, ServerJsonRpcMessage, Tool};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{
     Value, json,
     value::{RawValue, to_raw_value},
@@ -21,6 +21,9 @@ use crate::{
 
 /// The code of the error that stands in for an answer which cannot be read.
 pub(super) const UNREADABLE: ErrorCode = ErrorCode(i32::MIN);
+
+const FLAWED: &str = "fellow/flawedTools";
+const MAX_QUOTED: usize = 200;
 
 type Members = IndexMap<String, Box<RawValue>>;
 
@@ -86,18 +89,44 @@ fn items(array: &RawValue) -> Option<Vec<&RawValue>> {
     Some(items)
 }
 
+/// A tool that may be missing from the page that rmcp hands on, and why it would be.
+#[derive(Serialize, Deserialize)]
+pub(super) struct FlawedTool {
+    pub(super) name: String,
+    pub(super) flaw: String,
+}
+
+/// The flawed tools travel through rmcp in the page's `_meta`, of which nothing else is read.
+pub(super) fn take_flawed_tools(page: &mut ListToolsResult) -> Vec<FlawedTool> {
+    let flawed = page.meta.as_mut().and_then(|meta| meta.remove(FLAWED));
+    serde_json::from_value(flawed.unwrap_or_default()).unwrap_or_default()
+}
+
 fn keep_readable_tools(result: &mut Members) -> Option<()> {
+    #[derive(Default, Deserialize)]
+    struct Remains {
+        name: String,
+    }
     let listed = result.get_mut("tools")?;
     let mut tools = items(listed)?;
+    let mut flawed = Vec::new();
     tools.retain(|tool| {
-        let Err(fault) = read::<Tool>(tool.get()) else {
-            return true;
+        let fault = read::<Tool>(tool.get()).err();
+        let flaw = match &fault {
+            Some(fault) => format!("its entry is malformed: {}", excerpt(fault, MAX_QUOTED)),
+            // rmcp drops a tool that would send a bad header, and does not say so to its caller.
+            None if tool.get().contains("x-mcp-header") => {
+                "an `x-mcp-header` in its schema is not valid".to_owned()
+            }
+            None => return true,
         };
-        let entry = excerpt(tool.get(), 100);
-        tracing::warn!(%entry, "left out an MCP tool that is malformed: {fault}");
-        false
+        let Remains { name } = serde_json::from_str(tool.get()).unwrap_or_default();
+        flawed.push(FlawedTool { name, flaw });
+        fault.is_none()
     });
     *listed = to_raw_value(&tools).ok()?;
+    let meta = to_raw_value(&json!({ FLAWED: flawed })).ok()?;
+    result.insert("_meta".to_owned(), meta);
     Some(())
 }
 

@@ -7,13 +7,36 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rmcp::model::Tool;
 
+use super::tools::Notice;
 use crate::{command::Registry, message::is_legal_name};
 
 /// With `_` and eight digits, this makes the 64 characters that providers take.
 const MAX_STEM_LENGTH: usize = 55;
 
-/// The tools with their names, in the server's order. One that is listed twice counts once.
-pub(super) fn assign(tools: Vec<Tool>, prefix: &str, beside: &Registry) -> Vec<(String, Tool)> {
+/// A tool with the name of its command.
+pub(super) struct Named {
+    pub(super) name: String,
+    /// The name that it would have if that were legal and free.
+    pub(super) wanted: String,
+    pub(super) tool: Tool,
+}
+
+impl Named {
+    pub(super) fn renaming(&self) -> Option<Notice> {
+        if self.name == self.wanted {
+            return None;
+        }
+        let reason = if is_legal_name(&self.wanted) {
+            format!("another command has the name `{}`", self.wanted)
+        } else {
+            "providers take only names of 1 to 64 ASCII letters, digits, `_` or `-`".to_owned()
+        };
+        Some(Notice::renamed(&self.tool.name, &self.name, reason))
+    }
+}
+
+/// The tools with their names, in the server's order. No two of them have the same name there.
+pub(super) fn assign(tools: Vec<Tool>, prefix: &str, beside: &Registry) -> Vec<Named> {
     let separator = if prefix.is_empty() { "" } else { "_" };
     let wanted = |tool: &Tool| format!("{prefix}{separator}{}", tool.name);
     let mut taken: HashSet<_> = beside
@@ -33,15 +56,14 @@ pub(super) fn assign(tools: Vec<Tool>, prefix: &str, beside: &Registry) -> Vec<(
             hash = hash.wrapping_add(1);
         }
         let given = with_hash(&name, hash);
-        if beside.get(&name).is_some() {
-            tracing::warn!("the name `{name}` is taken, so that MCP tool is called `{given}`");
-        }
         names.insert(name, given);
     }
-    tools
-        .into_iter()
-        .filter_map(|tool| Some((names.remove(&wanted(&tool))?, tool)))
-        .collect()
+    let named = |tool: Tool| {
+        let wanted = wanted(&tool);
+        let name = names.remove(&wanted)?;
+        Some(Named { name, wanted, tool })
+    };
+    tools.into_iter().filter_map(named).collect()
 }
 
 fn with_hash(name: &str, hash: u32) -> String {

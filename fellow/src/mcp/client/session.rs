@@ -6,7 +6,7 @@ use rmcp::{
     RoleClient, ServiceError,
     model::{
         CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig,
-        PaginatedRequestParams, ProtocolVersion, Tool,
+        PaginatedRequestParams, ProtocolVersion,
     },
     service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::DynamicTransportError,
@@ -18,6 +18,7 @@ use super::{
     child::LastWords,
     http::{self, HttpError},
     incoming::UNREADABLE,
+    listing::Listing,
     progress::Listeners,
 };
 use crate::{
@@ -45,23 +46,40 @@ enum Failure {
 }
 
 impl Session {
-    pub(super) async fn open(address: &Address, label: &str) -> Result<(Self, Vec<Tool>), Error> {
-        // The handshake comes first, since old servers may exit on any other first message. Only
-        // one that has dropped it, as revision 2026-07-28 allows, is asked the new way.
-        let mut greeted = Self::greet(address, label, ClientLifecycleMode::Initialize).await;
-        if let Err(Failure::Refused(_)) = greeted {
-            let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
-            let discover = ClientLifecycleMode::Discover { preferred_versions };
-            greeted = match Self::greet(address, label, discover).await {
-                Err(Failure::Broken(error)) if error.kind() == ErrorKind::Authentication => {
-                    return Err(error);
-                }
-                discovered => discovered.or(greeted),
-            };
-        }
+    pub(super) async fn open(
+        address: &Address,
+        label: &str,
+        shakes_hands: bool,
+    ) -> Result<(Self, Listing), Error> {
+        let greeted = if shakes_hands {
+            Self::greet_either_way(address, label).await
+        } else {
+            Self::discover(address, label).await
+        };
         let session = greeted.map_err(|(Failure::Refused(e) | Failure::Broken(e))| e)?;
-        let tools = session.tools(label).await?;
-        Ok((session, tools))
+        let listing = session.list(label).await?;
+        Ok((session, listing))
+    }
+
+    /// The handshake comes first, since old servers may exit on any other first message. Only one
+    /// that has dropped it, as revision 2026-07-28 allows, is asked the new way.
+    async fn greet_either_way(address: &Address, label: &str) -> Result<Self, Failure> {
+        let greeted = Self::greet(address, label, ClientLifecycleMode::Initialize).await;
+        let Err(Failure::Refused(_)) = greeted else {
+            return greeted;
+        };
+        match Self::discover(address, label).await {
+            Err(Failure::Broken(error)) if error.kind() == ErrorKind::Authentication => {
+                Err(Failure::Broken(error))
+            }
+            discovered => discovered.or(greeted),
+        }
+    }
+
+    async fn discover(address: &Address, label: &str) -> Result<Self, Failure> {
+        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+        let lifecycle = ClientLifecycleMode::Discover { preferred_versions };
+        Self::greet(address, label, lifecycle).await
     }
 
     async fn greet(
@@ -104,12 +122,18 @@ impl Session {
         }
     }
 
-    async fn tools(&self, label: &str) -> Result<Vec<Tool>, Error> {
+    async fn list(&self, label: &str) -> Result<Listing, Error> {
         let server = self.service.peer_info();
-        if server.is_some_and(|server| server.capabilities.tools.is_none()) {
+        if server
+            .as_ref()
+            .is_some_and(|server| server.capabilities.tools.is_none())
+        {
             return Err(Error::setup(format!("{label} offers no tools")));
         }
-        let mut tools = Vec::new();
+        let mut listing = Listing {
+            instructions: server.and_then(|server| server.instructions.clone()),
+            ..Listing::default()
+        };
         let mut cursors = HashSet::new();
         let mut cursor: Option<String> = None;
         for _ in 0..MAX_PAGES {
@@ -118,14 +142,13 @@ impl Session {
                 Ok(page) => page,
                 // Some servers write an empty cursor where they mean none.
                 Err(ServiceError::McpError(_)) if cursor.as_deref() == Some("") => {
-                    return Ok(tools);
+                    return Ok(listing);
                 }
                 Err(error) => return Err(self.listing_failure(error, label).await),
             };
-            tools.extend(page.tools);
-            match page.next_cursor {
+            match listing.add(page) {
                 Some(next) if cursors.insert(next.clone()) => cursor = Some(next),
-                _ => return Ok(tools),
+                _ => return Ok(listing),
             }
         }
         let endless = format!("{label} did not list its tools within {MAX_PAGES} pages");
@@ -133,9 +156,11 @@ impl Session {
     }
 
     async fn listing_failure(&self, error: ServiceError, label: &str) -> Error {
-        let kind = match &error {
-            _ if authentication_failure(&error).is_some() => ErrorKind::Authentication,
-            ServiceError::TransportClosed | ServiceError::TransportSend(_) => ErrorKind::Network,
+        let kind = match (&error, why_turned_away(&error)) {
+            (_, Some(why)) => why.kind(),
+            (ServiceError::TransportClosed | ServiceError::TransportSend(_), _) => {
+                ErrorKind::Network
+            }
             _ => ErrorKind::BadReply,
         };
         let why = self.cause(error).await;
@@ -201,7 +226,10 @@ async fn greeting_failure(
             }
         }
         (TransportError { error, .. }, None) => match refused_entry(&error) {
-            Some(why) => failed(ErrorKind::Authentication, &why),
+            Some(why) if why.kind() == ErrorKind::BadRequest => {
+                return Failure::Refused(failed(why.kind(), &reason(why)));
+            }
+            Some(why) => failed(why.kind(), &reason(why)),
             None => failed(ErrorKind::Network, &transport_cause(error)),
         },
         (error, _) => failed(
@@ -211,8 +239,8 @@ async fn greeting_failure(
     })
 }
 
-/// Why a request was not let in, if that is what the error says.
-pub(super) fn authentication_failure(error: &ServiceError) -> Option<String> {
+/// Why a request was not sent or not let in, if it is known that the server has not acted on it.
+pub(super) fn why_turned_away(error: &ServiceError) -> Option<&Error> {
     match error {
         ServiceError::TransportSend(error) => refused_entry(error),
         _ => None,
@@ -227,14 +255,22 @@ pub(super) fn is_unreachable(error: &ServiceError) -> bool {
     matches!(error.error.downcast_ref(), Some(HttpError::Client(cause)) if cause.is_connect())
 }
 
-fn refused_entry(error: &DynamicTransportError) -> Option<String> {
-    http::authentication_failure(error.error.downcast_ref()?)
+fn refused_entry(error: &DynamicTransportError) -> Option<&Error> {
+    http::why_turned_away(error.error.downcast_ref()?)
+}
+
+/// An error's message and causes without the heading of its kind, to be quoted in another.
+pub(super) fn reason(error: &Error) -> String {
+    match std::error::Error::source(error) {
+        Some(cause) => format!("{}: {}", error.message(), cause_chain(cause)),
+        None => error.message().to_owned(),
+    }
 }
 
 /// The cause without rmcp's type names, and without the URL, which may hold a key.
 fn transport_cause(error: DynamicTransportError) -> String {
     if let Some(why) = refused_entry(&error) {
-        return why;
+        return reason(why);
     }
     let cause = match error.error.downcast::<HttpError>().map(|error| *error) {
         Ok(HttpError::Client(error)) => cause_chain(&error.without_url()),

@@ -4,8 +4,11 @@ use http::request::Parts;
 
 use crate::ContextBuilder;
 
-/// The headers that say who a user is where the host's middleware does not.
-const CREDENTIALS: [&str; 2] = ["authorization", "cookie"];
+/// A header whose name has one of these in it may say who a user is, as `x-api-key` does.
+#[rustfmt::skip]
+const CREDENTIALS: &[&str] = &[
+    "account", "auth", "client-cert", "cookie", "email", "key", "principal", "secret", "tenant", "token", "user",
+];
 /// A header whose name has one of these in it differs between the requests of one user.
 #[rustfmt::skip]
 const PER_REQUEST: &[&str] = &[
@@ -54,8 +57,8 @@ impl Sender {
         // Middleware that gives each user a context may have told them apart by any header.
         let has_own_context = request.extensions.get::<ContextBuilder>().is_some();
         let identifies = |name: &str| {
-            let varies = PER_REQUEST.iter().any(|part| name.contains(part));
-            CREDENTIALS.contains(&name) || has_own_context && !varies
+            let has_any = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
+            !has_any(PER_REQUEST) && (has_own_context || has_any(CREDENTIALS))
         };
         let mut headers: Vec<_> = (request.headers.iter())
             .filter(|(name, _)| identifies(name.as_str()))

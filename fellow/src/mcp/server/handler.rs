@@ -6,14 +6,12 @@ use http::request::Parts;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest,
-        CustomResult, ElicitRequest, ErrorCode, InputRequest, InputRequiredResult, ListToolsResult,
-        PaginatedRequestParams, ProgressNotificationParam, Resource, ServerConfig, Tool,
-        ToolAnnotations,
+        CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, ElicitRequest,
+        ErrorCode, InputRequest, InputRequiredResult, ListToolsResult, PaginatedRequestParams,
+        ProgressNotificationParam, ServerConfig, Tool, ToolAnnotations,
     },
     service::RequestContext,
 };
-use serde_json::{Value, json};
 
 use super::{
     asked::AskedInSessions,
@@ -21,13 +19,12 @@ use super::{
     caller::Sender,
     incoming::{TOO_MANY_VALUES, take_arguments},
     parked::Parked,
+    result::{lost, result},
 };
 use crate::{
     Progress,
     call::{Context, ContextBuilder},
     command::{Command, Registry},
-    message::Image,
-    output::CommandOutput,
 };
 
 /// The key of the one question in an `input_required` result.
@@ -202,8 +199,7 @@ impl ServerHandler for Handler {
         };
         let advancing = self.advance(call, unanswered, &from);
         let response = from.ct.run_until_cancelled(advancing).await;
-        let cancelled = "cancelled: the call's outcome is unknown";
-        Ok(response.unwrap_or_else(|| result(&CommandOutput::error(cancelled)).into()))
+        Ok(response.unwrap_or_else(|| result(&lost("cancelled")).into()))
     }
 
     async fn on_custom_request(
@@ -241,34 +237,4 @@ fn tool(command: &Command) -> Tool {
         schema,
     )
     .annotate(hints)
-}
-
-fn result(output: &CommandOutput) -> CallToolResult {
-    let image = |image: &Image| match image.base64() {
-        Some((media_type, data)) => ContentBlock::image(data, media_type),
-        None => ContentBlock::resource_link(Resource::new(image.url(), "image")),
-    };
-    let text = ContentBlock::text(output.text());
-    let content = [text]
-        .into_iter()
-        .chain(output.images().iter().map(image))
-        .collect();
-    if output.is_error() {
-        return CallToolResult::error(content);
-    }
-    let mut result = CallToolResult::success(content);
-    result.structured_content = structured(output);
-    result
-}
-
-/// It is read from the text, so that it is as redacted and as cut as that. Older revisions take
-/// only an object, so another value is put under `result`, as the Python SDK does.
-fn structured(output: &CommandOutput) -> Option<Value> {
-    if !output.is_json() {
-        return None;
-    }
-    Some(match serde_json::from_str(output.text()).ok()? {
-        object @ Value::Object(_) => object,
-        other => json!({ "result": other }),
-    })
 }

@@ -9,7 +9,11 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode, header::CONTENT_LENGTH, uri::Authority};
+use http::{
+    HeaderMap, Method, Request, Response, StatusCode,
+    header::{CONTENT_LENGTH, HOST, ORIGIN},
+    uri::Authority,
+};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use reqwest::Url;
@@ -22,7 +26,7 @@ use super::{
     handler::{Handler, Offer},
     incoming,
 };
-use crate::error::Error;
+use crate::{error::Error, mcp::loopback::is_loopback};
 
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// Putting the arguments into a string can double their length.
@@ -58,6 +62,10 @@ impl HttpService {
         B: Body<Data: Send, Error: fmt::Display>,
     {
         let (mut head, body) = request.into_parts();
+        if is_from_own_page(&head.headers) {
+            // rmcp knows only a fixed list of origins, and the port is not known in advance.
+            head.headers.remove(ORIGIN);
+        }
         let mut guarded = String::new();
         if head.method == Method::POST {
             let body = read(body).await?;
@@ -80,6 +88,17 @@ impl HttpService {
         let response = self.service.handle(request).await;
         Ok(response.map(|body| HttpBody(Box::pin(body))))
     }
+}
+
+/// Whether a request comes from a page that this same port on loopback has served. No other site can
+/// have that origin, whatever its name resolves to.
+fn is_from_own_page(headers: &HeaderMap) -> bool {
+    let header = |name| headers.get(name)?.to_str().ok();
+    let (Some(origin), Some(host)) = (header(ORIGIN), header(HOST)) else {
+        return false;
+    };
+    origin.strip_prefix("http://") == Some(host)
+        && Url::parse(origin).is_ok_and(|origin| is_loopback(&origin))
 }
 
 type Rejection = (StatusCode, &'static str);

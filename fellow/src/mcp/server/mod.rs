@@ -7,6 +7,7 @@ mod handler;
 mod http;
 mod incoming;
 mod parked;
+mod result;
 
 use std::sync::Arc;
 
@@ -96,7 +97,7 @@ impl Server {
     }
 
     /// Over HTTP, accepts requests from pages of this origin, as `https://app.example.com`.
-    /// Otherwise every request that has an `Origin` is refused.
+    /// Otherwise only the service's own origin on loopback is accepted.
     pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
         self.origins.push(origin.into());
         self
