@@ -93,6 +93,10 @@ impl Cluster {
         self.folder.join("postgres/data")
     }
 
+    pub(crate) fn program(&self, name: &str) -> PathBuf {
+        self.folder.join("bin").join(name)
+    }
+
     pub(crate) async fn restart(&self) {
         self.restart_in_mode("fast").await;
     }

@@ -101,7 +101,7 @@ async fn a_role_that_may_not_migrate_is_told_the_owners_one_step() {
         }
 
         if runs_the_file {
-            execute(&url, include_str!("../../src/postgres/migrate.sql")).await;
+            execute(&url, include_str!("../../src/store/postgres/migrate.sql")).await;
         } else {
             PostgresStore::connect(&url).await.unwrap();
         }

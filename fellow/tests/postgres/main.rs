@@ -16,3 +16,4 @@ mod proxy;
 mod replica;
 mod setup;
 mod tls;
+mod urls;

@@ -17,7 +17,7 @@ async fn a_malformed_url_is_refused_without_its_password() {
     for url in [
         format!("mysql://app:hunter2@{address}/app"),
         format!("\"postgres://app:hunter2@{address}/app\""),
-        format!("postgres://app:hunter2#1@{address}/app"),
+        format!("postgres://app:hunter2/1@{address}/app"),
         format!("postgres://app:hunter2@{address}/app?sslmode=please"),
     ] {
         let error = PostgresStore::connect(&url).await.unwrap_err();

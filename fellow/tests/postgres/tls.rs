@@ -1,4 +1,4 @@
-//! TLS, and the options of a URL, which are never weaker than in libpq.
+//! TLS, which is never weaker than in libpq.
 
 use std::{
     env, fs,
@@ -6,13 +6,10 @@ use std::{
     path::Path,
 };
 
-use fellow::{ErrorKind, PostgresStore, Store, testing::check_store};
+use fellow::{PostgresStore, Store, testing::check_store};
 use tokio::process::Command;
 
-use crate::{
-    cluster::{Cluster, execute, fresh_url, number},
-    fixtures::reserved_port,
-};
+use crate::cluster::{Cluster, execute, fresh_url, number};
 
 const CHILD_URL: &str = "FELLOW_TEST_CHILD_URL";
 
@@ -92,6 +89,9 @@ async fn a_certificate_is_checked_against_the_named_file_alone() {
         ("sslmode=verify-ca&sslrootcert=other.crt", refused),
         ("sslmode=verify-full&sslrootcert=other.crt", refused),
         ("sslmode=verify-ca", "needs `sslrootcert`"),
+        ("sslmode=require&channel_binding=require", "connected"),
+        ("channel_binding=require&sslrootcert=ours.crt", "connected"),
+        ("channel_binding=require&sslrootcert=other.crt", refused),
     ] {
         check(&url(query), &[], expected).await;
     }
@@ -99,6 +99,12 @@ async fn a_certificate_is_checked_against_the_named_file_alone() {
         &url("sslmode=verify-full"),
         &[("SSL_CERT_FILE", "other.crt")],
         refused,
+    )
+    .await;
+    check(
+        &url("sslmode=require&channel_binding=require"),
+        &[("SSL_CERT_FILE", "other.crt")],
+        "Fellow meets `channel_binding=require` with `sslmode=verify-full`",
     )
     .await;
     let from_variables = [("PGSSLMODE", "require"), ("PGSSLROOTCERT", "other.crt")];
@@ -119,6 +125,8 @@ async fn a_certificate_is_checked_against_the_named_file_alone() {
         "not valid for name",
     )
     .await;
+    let bound = format!("{renamed}&sslmode=verify-ca&channel_binding=require");
+    check(&bound, &[], "not valid for name").await;
 
     fs::create_dir(data.join(".postgresql")).unwrap();
     fs::copy(data.join("other.crt"), data.join(".postgresql/root.crt")).unwrap();
@@ -173,41 +181,93 @@ async fn a_server_without_tls_is_refused() {
     );
 }
 
-#[tokio::test]
-async fn an_option_that_cannot_be_honoured_is_named_without_its_value() {
-    let (_socket, address) = reserved_port();
-    for (query, wording) in [
-        ("sslmod=hunter2", r#"unknown option "sslmod""#),
-        ("options[search_path=hunter2", "unknown option"),
-        ("sslcrl=hunter2", "`sslcrl`"),
-        ("channel_binding=require", "`channel_binding`"),
-        ("target_session_attrs=read-write", "`target_session_attrs`"),
-        ("connect_timeout=hunter2", "`connect_timeout`"),
-        (
-            "sslmode=require&sslrootcert=system",
-            "needs `sslmode=verify-full`",
-        ),
-        (
-            "sslmode=require&sslrootcert=missing.pem",
-            "missing.pem as `sslrootcert`",
-        ),
-        (
-            "sslmode=require&sslrootcert=Cargo.toml",
-            "holds no certificate",
-        ),
-    ] {
-        let url = format!("postgres://app@{address}/app?{query}");
-        let error = PostgresStore::connect(url).await.unwrap_err();
-        let shown = format!("{error:?}");
-        assert_eq!(error.kind(), ErrorKind::Setup, "{shown}");
-        assert!(
-            shown.contains(wording) && !shown.contains("hunter2"),
-            "{shown}"
-        );
+/// Makes the server show this certificate, whose key is in `{name}.key`.
+async fn show(cluster: &Cluster, name: &str) {
+    let data = cluster.data_folder();
+    for ending in ["crt", "key"] {
+        let contents = fs::read(data.join(format!("{name}.{ending}"))).unwrap();
+        fs::write(data.join(format!("server.{ending}")), contents).unwrap();
     }
+    cluster.restart().await;
+}
 
-    let harmless = "channel_binding=prefer&gssencmode=disable&connect_timeout=10";
-    let url = format!("postgres://app@{address}/app?{harmless}");
-    let error = PostgresStore::connect(url).await.unwrap_err();
-    assert!(error.message().contains("cannot connect to"), "{error}");
+#[tokio::test]
+#[ignore = "needs PostgreSQL and openssl; .ci/run runs it"]
+async fn a_certificate_that_psql_takes_connects_or_the_error_says_what_would() {
+    let cluster = server_with_tls().await;
+    let data = cluster.data_folder();
+    let connect = async |mode: &str, roots: &str| {
+        let roots = data.join(roots);
+        let url = format!(
+            "{}?sslmode={mode}&sslrootcert={}",
+            cluster.url,
+            roots.display()
+        );
+        PostgresStore::connect(url).await
+    };
+    let refusal = async |mode, roots, expected| {
+        let error = connect(mode, roots).await.unwrap_err();
+        assert!(error.message().contains(expected), "{error}");
+    };
+
+    // These have no `subjectAltName`, and are their own authorities.
+    show(&cluster, "ours").await;
+    connect("verify-ca", "ours.crt").await.unwrap();
+    refusal("verify-ca", "other.crt", "name a copy of it").await;
+    refusal("verify-full", "ours.crt", "`subjectAltName`").await;
+
+    let mut signing = Command::new("openssl");
+    signing.args("x509 -in other.crt -clrext -CA ours.crt -CAkey ours.key".split(' '));
+    signing.args([
+        "-days",
+        "-1",
+        "-out",
+        "expired.crt",
+        "-extfile",
+        "authority",
+    ]);
+    fs::write(data.join("authority"), "basicConstraints=CA:TRUE").unwrap();
+    assert!(
+        signing
+            .current_dir(&data)
+            .output()
+            .await
+            .unwrap()
+            .status
+            .success()
+    );
+    fs::copy(data.join("other.key"), data.join("expired.key")).unwrap();
+    show(&cluster, "expired").await;
+    refusal("verify-ca", "expired.crt", "invalid peer certificate").await;
+
+    // OpenSSL 3.2 and later make version 1 only when they are asked to.
+    let new = "openssl req -x509v1 -key other.key -subj /CN=old -out old.crt";
+    let old = "openssl req -new -key other.key -subj /CN=old | openssl x509 -req -key other.key -out old.crt";
+    let mut making = Command::new("sh");
+    making
+        .args(["-c", &format!("{new} || {old}")])
+        .current_dir(&data);
+    assert!(making.output().await.unwrap().status.success());
+    fs::copy(data.join("other.key"), data.join("old.key")).unwrap();
+    show(&cluster, "old").await;
+    for mode in ["prefer", "verify-ca"] {
+        refusal(mode, "ours.crt", "X.509 v1").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and openssl; .ci/run runs it"]
+async fn allow_and_prefer_take_the_way_that_the_server_admits() {
+    let cluster = server_with_tls().await;
+    for (admitted, refused) in [("hostssl", "disable"), ("hostnossl", "require")] {
+        let rule = format!("{admitted} all all 127.0.0.1/32 password");
+        fs::write(cluster.data_folder().join("pg_hba.conf"), rule).unwrap();
+        cluster.restart().await;
+        let connect = |mode| PostgresStore::connect(format!("{}?sslmode={mode}", cluster.url));
+        for mode in ["allow", "prefer"] {
+            connect(mode).await.unwrap().list().await.unwrap();
+        }
+        let error = connect(refused).await.unwrap_err();
+        assert!(error.message().contains("pg_hba.conf"), "{error}");
+    }
 }

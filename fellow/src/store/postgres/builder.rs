@@ -2,15 +2,9 @@
 
 use std::time::Duration;
 
-use sqlx::{ConnectOptions, Connection, postgres::PgPoolOptions};
+use sqlx::postgres::PgPoolOptions;
 
-use super::{
-    database::{Database, failure, protocol_of},
-    schema,
-    store::PostgresStore,
-    target::Target,
-    tls::Tunnel,
-};
+use super::{connect::Hosts, database::Database, schema, store::PostgresStore};
 use crate::error::Error;
 
 const MIN_LEASE_TIME: Duration = Duration::from_millis(100);
@@ -64,32 +58,13 @@ impl PostgresStoreBuilder {
 
     /// Connects to a `postgres://` URL, and creates or migrates the store's tables.
     ///
+    /// It takes what psql takes, so also `host=localhost dbname=app`, and several hosts.
     /// An option in the URL that cannot be honoured is a [`Setup`](crate::ErrorKind::Setup) error.
     /// It does not wait for a server that is down: that error is [retryable](Error::is_retryable).
     pub async fn connect(self, url: impl AsRef<str>) -> Result<PostgresStore, Error> {
         self.check()?;
-        let Target {
-            mut options,
-            address,
-            trust,
-            connect_timeout,
-        } = Target::parse(url.as_ref())?;
-        let action = format!("connect to {}:{}", options.get_host(), options.get_port());
-        let tunnel = trust.map(|trust| Tunnel::open(&mut options, address, &trust));
-        let tunnel = tunnel.transpose()?;
-
-        // A pool would keep trying, and then report a timeout in place of the cause.
-        let probe = async {
-            let mut connection = options.connect().await?;
-            let protocol = protocol_of(&mut connection).await?;
-            connection.close().await?;
-            Ok(protocol)
-        };
-        let limit = connect_timeout.map_or(self.timeout, |limit| limit.min(self.timeout));
-        let protocol = within(limit, probe)
-            .await
-            .map_err(|error| failure(&action, Tunnel::cause(tunnel.as_ref(), error)))?;
-
+        let hosts = Hosts::parse(url.as_ref(), self.timeout)?;
+        let (options, protocol) = hosts.find().await?;
         let pool = PgPoolOptions::new()
             .max_connections(self.max_connections)
             .acquire_timeout(POOL_WAIT)
@@ -98,12 +73,13 @@ impl PostgresStoreBuilder {
             .test_before_acquire(false)
             .connect_lazy_with(options);
         let database = Database::new(pool, protocol, self.timeout);
-        self.open(database.through(tunnel)).await
+        self.open(database.among(hosts)).await
     }
 
     /// Like [`connect`](Self::connect), but through the host's own pool.
     #[cfg(feature = "sqlx-0_9")]
     pub async fn connect_with_pool(self, pool: sqlx::PgPool) -> Result<PostgresStore, Error> {
+        use super::database::{failure, protocol_of, within};
         self.check()?;
         let probe = async { protocol_of(&mut *pool.acquire().await?).await };
         let protocol = within(self.timeout, probe).await;
@@ -151,12 +127,4 @@ impl PostgresStore {
             max_connections: 10,
         }
     }
-}
-
-async fn within<T>(
-    limit: Duration,
-    work: impl Future<Output = Result<T, sqlx::Error>>,
-) -> Result<T, sqlx::Error> {
-    let done = tokio::time::timeout(limit, work).await;
-    done.unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into())))
 }

@@ -8,8 +8,8 @@ use sqlx::{
 };
 
 use super::{
+    connect::Hosts,
     statement::{Protocol, Statement},
-    tls::Tunnel,
 };
 use crate::error::{Error, ErrorKind};
 
@@ -21,8 +21,8 @@ pub(super) struct Database {
     pool: PgPool,
     protocol: Protocol,
     timeout: Duration,
-    /// What the pool connects through, if it does.
-    tunnel: Option<Arc<Tunnel>>,
+    /// Where the pool can connect to, unless it is the host program's own.
+    hosts: Option<Arc<Hosts>>,
 }
 
 impl Database {
@@ -31,12 +31,12 @@ impl Database {
             pool,
             protocol,
             timeout,
-            tunnel: None,
+            hosts: None,
         }
     }
 
-    pub(super) fn through(mut self, tunnel: Option<Tunnel>) -> Self {
-        self.tunnel = tunnel.map(Arc::new);
+    pub(super) fn among(mut self, hosts: Hosts) -> Self {
+        self.hosts = Some(Arc::new(hosts));
         self
     }
 
@@ -63,6 +63,7 @@ impl Database {
                     Err(error) if is_passing(&error) => {
                         tracing::debug!(action, %error, "retrying in PostgreSQL");
                         last_failure = Some(error);
+                        self.fail_over();
                     }
                     done => return done,
                 }
@@ -75,6 +76,7 @@ impl Database {
                 .and_then(|rows| rows.iter().map(Row::from_row).collect())
                 .map_err(|error| failure(action, error)),
             Err(elapsed) => {
+                self.fail_over();
                 let cause = last_failure.unwrap_or_else(|| io::Error::from(elapsed).into());
                 let action = format!("{action} within {:?}", self.timeout);
                 Err(failure(&action, cause))
@@ -82,13 +84,26 @@ impl Database {
         }
     }
 
+    fn fail_over(&self) {
+        if let Some(hosts) = &self.hosts {
+            hosts.fail_over(&self.pool);
+        }
+    }
+
     async fn attempt<'a>(
         &self,
         statement: &mut (impl FnMut() -> Statement<'a> + Send),
     ) -> Result<Vec<PgRow>, sqlx::Error> {
-        let connection = self.pool.acquire().await;
+        let connection = self
+            .pool
+            .acquire()
+            .await
+            .map_err(|error| match &self.hosts {
+                Some(hosts) => hosts.cause(error),
+                None => error,
+            })?;
         let mut used = InUse {
-            connection: connection.map_err(|error| Tunnel::cause(self.tunnel.as_deref(), error))?,
+            connection,
             is_sound: false,
         };
         let rows = statement().run(&mut used.connection, self.protocol).await?;
@@ -157,4 +172,12 @@ pub(super) fn failure(action: &str, error: sqlx::Error) -> Error {
     Error::new(ErrorKind::Store, message)
         .with_retryable(is_passing(&error))
         .with_source(error)
+}
+
+pub(super) async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, sqlx::Error>>,
+) -> Result<T, sqlx::Error> {
+    let done = tokio::time::timeout(limit, work).await;
+    done.unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into())))
 }

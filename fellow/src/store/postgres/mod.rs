@@ -4,6 +4,7 @@
 //! one that is frozen or cut off holds no lock.
 
 mod builder;
+mod connect;
 mod database;
 mod find;
 mod labels;
@@ -14,8 +15,6 @@ mod records;
 mod schema;
 mod statement;
 mod store;
-mod target;
-mod tls;
 
 pub use builder::PostgresStoreBuilder;
 pub use store::PostgresStore;

@@ -42,7 +42,7 @@ fn advise(error: Error, found: i32) -> Error {
     };
     let message = format!(
         "{}; {state}, so call `PostgresStore::connect` once as the role that owns them, or have \
-         that role run Fellow's `src/postgres/migrate.sql` with psql",
+         that role run Fellow's `src/store/postgres/migrate.sql` with psql",
         error.message()
     );
     Error::setup(message)

@@ -30,7 +30,7 @@ const MAX_STARTUP_BYTES: u32 = 10_000;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub(in crate::store::postgres) struct Tunnel {
+pub(in crate::store::postgres::connect) struct Tunnel {
     route: Arc<Route>,
     _open: DropGuard,
     /// Keeps the port for as long as a pool may connect to it, even if the runtime has gone.
@@ -50,7 +50,7 @@ struct Route {
 
 impl Tunnel {
     /// Opens a tunnel to the server that `options` name, and makes them name the tunnel.
-    pub(in crate::store::postgres) fn open(
+    pub(in crate::store::postgres::connect) fn open(
         options: &mut PgConnectOptions,
         address: Option<String>,
         trust: &Trust,
@@ -91,7 +91,7 @@ impl Tunnel {
     }
 
     /// What lies behind an error that sqlx met while it connected, perhaps through a tunnel.
-    pub(in crate::store::postgres) fn cause(
+    pub(in crate::store::postgres::connect) fn cause(
         tunnel: Option<&Self>,
         error: sqlx::Error,
     ) -> sqlx::Error {

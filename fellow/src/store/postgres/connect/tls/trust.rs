@@ -23,28 +23,30 @@ use crate::error::Error;
 
 /// Whether the certificate has to name the host, as with `sslmode=verify-full`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::store::postgres) enum HostCheck {
+pub(in crate::store::postgres::connect) enum HostCheck {
     Verify,
     Skip,
 }
 
-pub(in crate::store::postgres) struct Trust {
-    pub(in crate::store::postgres) roots: PathBuf,
-    pub(in crate::store::postgres) host_check: HostCheck,
+pub(in crate::store::postgres::connect) struct Trust {
+    pub(in crate::store::postgres::connect) roots: PathBuf,
+    pub(in crate::store::postgres::connect) host_check: HostCheck,
     /// The files of the client's own certificate and key.
-    pub(in crate::store::postgres) client: Option<(PathBuf, PathBuf)>,
+    pub(in crate::store::postgres::connect) client: Option<(PathBuf, PathBuf)>,
 }
 
 impl Trust {
     pub(super) fn client_config(&self) -> Result<ClientConfig, Error> {
         let mut roots = RootCertStore::empty();
-        for certificate in certificates("sslrootcert", &self.roots)? {
-            let added = roots.add(certificate);
+        let listed = certificates("sslrootcert", &self.roots)?;
+        for certificate in &listed {
+            let added = roots.add(certificate.clone());
             added.map_err(|error| unusable("sslrootcert", &self.roots, error))?;
         }
         let provider = Arc::new(aws_lc_rs::default_provider());
         let verifier = Verifier {
             roots,
+            listed,
             host_check: self.host_check,
             algorithms: provider.signature_verification_algorithms,
         };
@@ -85,10 +87,12 @@ fn unusable(option: &str, file: &Path, problem: impl Display) -> Error {
     Error::setup(format!("cannot use {file} as `{option}`: {problem}"))
 }
 
-/// rustls's own checks, of which that of the host's name can be left out.
+/// rustls's own checks, relaxed where libpq's are.
 #[derive(Debug)]
 struct Verifier {
     roots: RootCertStore,
+    /// The same certificates, as the file has them.
+    listed: Vec<CertificateDer<'static>>,
     host_check: HostCheck,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -102,14 +106,21 @@ impl ServerCertVerifier for Verifier {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        let is_listed = self.listed.contains(certificate);
         let certificate = ParsedCertificate::try_from(certificate)?;
-        verify_server_cert_signed_by_trust_anchor(
+        let signed = verify_server_cert_signed_by_trust_anchor(
             &certificate,
             &self.roots,
             intermediates,
             now,
             self.algorithms.all,
-        )?;
+        );
+        match signed {
+            // PostgreSQL's manual makes a certificate that is its own authority. rustls objects to
+            // that only after it has checked the dates, and names the reason only in text.
+            Err(error) if is_listed && error.to_string().contains("CaUsedAsEndEntity") => {}
+            signed => signed?,
+        }
         if self.host_check == HostCheck::Verify {
             verify_server_name(&certificate, host)?;
         }
