@@ -30,7 +30,7 @@ pub(crate) fn run_span(
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
         gen_ai.usage.cache_read.input_tokens = Empty,
-        gen_ai.usage.cache_creation.input_tokens = Empty,
+        gen_ai.usage.cache_write.input_tokens = Empty,
         gen_ai.usage.reasoning.output_tokens = Empty,
     )
 }
@@ -41,6 +41,7 @@ pub(crate) fn request_span(
     conversation: Option<&str>,
     content: bool,
 ) -> Span {
+    let settings = request.settings();
     let instructions = if content {
         request.instructions()
     } else {
@@ -57,11 +58,15 @@ pub(crate) fn request_span(
         gen_ai.provider.name = client.provider(),
         gen_ai.request.model = client.model(),
         gen_ai.conversation.id = conversation,
+        gen_ai.request.temperature = settings.temperature(),
+        gen_ai.request.max_tokens = settings.max_reply_tokens().map(i64::from),
+        gen_ai.response.id = Empty,
+        gen_ai.response.model = Empty,
         gen_ai.response.finish_reasons = Empty,
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
         gen_ai.usage.cache_read.input_tokens = Empty,
-        gen_ai.usage.cache_creation.input_tokens = Empty,
+        gen_ai.usage.cache_write.input_tokens = Empty,
         gen_ai.usage.reasoning.output_tokens = Empty,
         gen_ai.system_instructions = instructions.map(|message| parts(message).to_string()),
         gen_ai.input.messages = if content { Some(messages(request.messages()).to_string()) } else { None },
@@ -117,9 +122,11 @@ pub(crate) fn record_reply(span: &Span, reply: &Reply, content: bool) {
         "gen_ai.response.finish_reasons",
         json!([finish]).to_string(),
     );
+    span.record("gen_ai.response.id", reply.response_id());
+    span.record("gen_ai.response.model", reply.response_model());
     record_usage(span, reply.usage());
     if content {
-        let output = json!([{ "role": "assistant", "parts": parts(reply.message()), "finish_reason": finish }]);
+        let output = json!([{ "role": "assistant", "parts": parts(reply.message()) }]);
         span.record("gen_ai.output.messages", output.to_string());
     }
 }
@@ -135,7 +142,7 @@ pub(crate) fn record_usage(span: &Span, usage: Usage) {
     );
     if usage.cache_write_tokens() > 0 {
         span.record(
-            "gen_ai.usage.cache_creation.input_tokens",
+            "gen_ai.usage.cache_write.input_tokens",
             signed(usage.cache_write_tokens()),
         );
     }

@@ -1,6 +1,6 @@
 //! Spans, read back through OpenTelemetry.
 
-use fellow::{Conversation, Error, ErrorKind, Usage};
+use fellow::{Conversation, Error, ErrorKind, ModelSettings, Usage};
 use opentelemetry::trace::{SpanKind, Status, TracerProvider};
 use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider, SpanData};
 use serde_json::{Value, json};
@@ -33,7 +33,12 @@ async fn spans_follow_the_conventions_and_hold_content_only_on_request() {
         let client = script()
             .fail(Error::new(ErrorKind::RateLimit, "private words"))
             .reply(calls([("pay", n(424242)), ("look", json!({}))]).with_usage(Usage::new(10, 2)))
-            .reply(says("private answer").with_usage(Usage::new(20, 3)));
+            .reply(
+                says("private answer")
+                    .with_usage(Usage::new(20, 3).with_cache_write_tokens(7))
+                    .with_response_id("reply-2")
+                    .with_response_model("scripted-0501"),
+            );
         let agent = fellow::Agent::builder(client)
             .commands(fellow::commands![pay, look])
             .state(Effects::default());
@@ -47,6 +52,11 @@ async fn spans_follow_the_conventions_and_hold_content_only_on_request() {
             .build()
             .unwrap()
             .run("private task")
+            .settings(
+                ModelSettings::default()
+                    .with_temperature(0.5)
+                    .with_max_reply_tokens(900),
+            )
             .conversation(&chat)
             .await
             .unwrap();
@@ -54,7 +64,7 @@ async fn spans_follow_the_conventions_and_hold_content_only_on_request() {
     };
 
     let spans = spans_of_a_run(false).await;
-    let [limited, asked, paid, failed, _, run] = &spans;
+    let [limited, asked, paid, failed, answered, run] = &spans;
     assert_eq!(
         [&run.name, &asked.name, &paid.name],
         ["invoke_agent clerk", "chat scripted", "execute_tool pay"]
@@ -74,6 +84,12 @@ async fn spans_follow_the_conventions_and_hold_content_only_on_request() {
         (run, "gen_ai.usage.input_tokens", "30"),
         (asked, "gen_ai.request.model", "scripted"),
         (asked, "gen_ai.usage.output_tokens", "2"),
+        (asked, "gen_ai.request.temperature", "0.5"),
+        (asked, "gen_ai.request.max_tokens", "900"),
+        (answered, "gen_ai.response.id", "reply-2"),
+        (answered, "gen_ai.response.model", "scripted-0501"),
+        (answered, "gen_ai.usage.cache_write.input_tokens", "7"),
+        (run, "gen_ai.usage.cache_write.input_tokens", "7"),
         (paid, "gen_ai.tool.name", "pay"),
         (paid, "gen_ai.tool.call.id", "same"),
         (limited, "error.type", "rate_limit"),
