@@ -1,5 +1,6 @@
 //! Commands, conversations and the agent, through the public API.
 
+mod airline;
 mod approvals;
 mod arguments;
 mod compaction;
@@ -11,6 +12,8 @@ mod control;
 mod crashes;
 mod failures;
 mod fixtures;
+#[path = "format-2/mod.rs"]
+mod format_2;
 #[cfg(feature = "openai")]
 mod http;
 mod limits;
