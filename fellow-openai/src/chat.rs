@@ -13,6 +13,8 @@ use crate::{Content, Counts, Text};
 pub struct Chunk<'a> {
     #[serde(borrow)]
     pub choices: Option<Vec<Choice<'a>>>,
+    pub id: Option<&'a RawValue>,
+    pub model: Option<&'a RawValue>,
     pub usage: Option<Box<Counts>>,
     pub cost: Option<Box<Value>>,
     pub x_groq: Option<Box<Groq>>,

@@ -6,6 +6,16 @@ use serde_json::value::RawValue;
 
 use crate::{Content, Counts, Text, text};
 
+/// The items of the server's own tools, which go back as they came and need no result.
+pub const SERVER_ITEMS: [&str; 6] = [
+    "web_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "image_generation_call",
+    "mcp_call",
+    "mcp_list_tools",
+];
+
 #[derive(Deserialize)]
 pub struct Event<'a> {
     #[serde(rename = "type", borrow)]
@@ -21,6 +31,8 @@ pub struct Event<'a> {
 pub struct Response<'a> {
     #[serde(borrow)]
     pub status: Option<Text<'a>>,
+    pub id: Option<&'a RawValue>,
+    pub model: Option<&'a RawValue>,
     pub output: Option<Vec<&'a RawValue>>,
     pub incomplete_details: Option<Incomplete<'a>>,
     pub usage: Option<Counts>,

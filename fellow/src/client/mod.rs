@@ -5,6 +5,7 @@ mod reply;
 mod request;
 mod scratch;
 mod settings;
+mod thought;
 mod usage;
 
 use std::sync::Arc;
@@ -17,7 +18,8 @@ pub use price::{CacheUse, Price};
 pub use reply::{Finish, Reply};
 pub use request::{CommandSpec, Delta, Request};
 pub(crate) use scratch::Scratch;
-pub use settings::{ModelSettings, ReasoningEffort, ToolChoice};
+pub use settings::{ModelSettings, OutputMode, ReasoningEffort, ToolChoice};
+pub(crate) use thought::{ThoughtSplitter, split_thought};
 pub use usage::Usage;
 
 /// The model that the config, the binary and the examples use where none is named. It is OpenAI's.
@@ -63,6 +65,12 @@ pub trait Client: Send + Sync + 'static {
     fn cache_use(&self) -> CacheUse {
         CacheUse::None
     }
+
+    /// Whether the model can be held to the [`output`](Request::output) of this request, and can
+    /// still call its commands. If not, the agent asks for a typed output as a call.
+    fn takes_output_schema(&self, _request: Request<'_>) -> bool {
+        false
+    }
 }
 
 #[async_trait]
@@ -81,5 +89,9 @@ impl<C: Client + ?Sized> Client for Arc<C> {
 
     fn cache_use(&self) -> CacheUse {
         C::cache_use(self)
+    }
+
+    fn takes_output_schema(&self, request: Request<'_>) -> bool {
+        C::takes_output_schema(self, request)
     }
 }

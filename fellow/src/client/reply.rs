@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Usage, price::is_amount};
+use super::{Usage, price::is_amount, split_thought};
 use crate::{
     error::RefusedInput,
     message::{Call, Message},
@@ -203,6 +203,15 @@ impl Reply {
         let is_cut_short = matches!(self.finish, Finish::Length | Finish::WindowFull);
         let is_last = index + 1 == calls.len();
         is_cut_short && is_last && (self.last_call_is_cut || is_blank(&calls[index]))
+    }
+
+    /// The reply without a `<think>` block at the start of its text.
+    pub(crate) fn without_thought(self) -> Self {
+        let Some(answer) = split_thought(&self.message.text()).map(|(_, answer)| answer.to_owned())
+        else {
+            return self;
+        };
+        self.map_message(|message| message.with_text(answer))
     }
 
     pub(crate) fn map_message(self, change: impl FnOnce(Message) -> Message) -> Self {

@@ -29,6 +29,7 @@ pub struct Request<'a> {
     instructions: Option<&'a Message>,
     messages: &'a [Message],
     commands: &'a [CommandSpec],
+    output: Option<&'a CommandSpec>,
     settings: &'a ModelSettings,
     listener: Option<&'a (dyn Fn(Delta<'_>) + Sync)>,
     scratch: Option<&'a Scratch>,
@@ -65,6 +66,7 @@ impl<'a> Request<'a> {
             instructions: None,
             messages,
             commands: &[],
+            output: None,
             settings: &NO_SETTINGS,
             listener: None,
             scratch: None,
@@ -78,6 +80,11 @@ impl<'a> Request<'a> {
             is_one_off: true,
             ..self
         }
+    }
+
+    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
+    pub(crate) fn with_messages(self, messages: &'a [Message]) -> Self {
+        Self { messages, ..self }
     }
 
     pub(crate) fn with_scratch(self, scratch: &'a Scratch) -> Self {
@@ -112,6 +119,15 @@ impl<'a> Request<'a> {
         Self { commands, ..self }
     }
 
+    /// Asks that the text of the answer be JSON that meets the parameters of `output`.
+    #[must_use]
+    pub fn with_output(self, output: &'a CommandSpec) -> Self {
+        Self {
+            output: Some(output),
+            ..self
+        }
+    }
+
     /// Sets the model settings of this request, which win over the client's own.
     #[must_use]
     pub fn with_settings(self, settings: &'a ModelSettings) -> Self {
@@ -143,6 +159,11 @@ impl<'a> Request<'a> {
         self.commands
     }
 
+    /// The name and the schema of the JSON that the answer must be, if it must be JSON.
+    pub fn output(&self) -> Option<&'a CommandSpec> {
+        self.output
+    }
+
     /// The model settings of this request. A client lets them win over its own.
     pub fn settings(&self) -> &'a ModelSettings {
         self.settings
@@ -162,6 +183,7 @@ impl fmt::Debug for Request<'_> {
             .field("instructions", &self.instructions)
             .field("messages", &self.messages)
             .field("commands", &self.commands)
+            .field("output", &self.output)
             .field("settings", &self.settings)
             .finish_non_exhaustive()
     }

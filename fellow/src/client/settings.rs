@@ -26,9 +26,13 @@ pub struct ModelSettings {
     reasoning_effort: Option<ReasoningEffort>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_choice: Option<ToolChoice>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_summaries: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_mode: Option<OutputMode>,
 }
 
-/// How hard a reasoning model thinks. Each model takes only some of these.
+/// How hard a reasoning model thinks. A model that lacks a level gets the nearest that it has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -67,6 +71,29 @@ pub enum ToolChoice {
     Command(String),
 }
 
+/// How a model gives a run's [typed output](crate::Run::output). The value is checked in the same
+/// way in both.
+///
+/// Where none is set, the client chooses: see
+/// [`Client::takes_output_schema`](crate::Client::takes_output_schema).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OutputMode {
+    /// As the text of its reply, which the provider holds to the schema. Most local servers then
+    /// let the model call no command.
+    Schema,
+    /// By calling one more command, `final_answer`. This works with every model that takes tools.
+    Call,
+}
+
+impl ToolChoice {
+    #[cfg_attr(not(feature = "transport"), allow(dead_code))]
+    pub(crate) fn forces_a_call(&self) -> bool {
+        matches!(self, Self::Required | Self::Command(_))
+    }
+}
+
 impl ModelSettings {
     /// Settings with nothing set.
     pub const fn new() -> Self {
@@ -75,6 +102,8 @@ impl ModelSettings {
             max_reply_tokens: None,
             reasoning_effort: None,
             tool_choice: None,
+            reasoning_summaries: None,
+            output_mode: None,
         }
     }
 
@@ -106,6 +135,20 @@ impl ModelSettings {
         self
     }
 
+    /// Sets whether a model that hides its reasoning is asked to stream a summary of it.
+    #[must_use]
+    pub fn with_reasoning_summaries(mut self, are_wanted: bool) -> Self {
+        self.reasoning_summaries = Some(are_wanted);
+        self
+    }
+
+    /// Sets how the model gives a run's typed output.
+    #[must_use]
+    pub fn with_output_mode(mut self, mode: OutputMode) -> Self {
+        self.output_mode = Some(mode);
+        self
+    }
+
     /// These settings, with those of `defaults` wherever these have none.
     #[must_use]
     pub fn or(&self, defaults: &Self) -> Self {
@@ -114,6 +157,8 @@ impl ModelSettings {
             max_reply_tokens: self.max_reply_tokens.or(defaults.max_reply_tokens),
             reasoning_effort: self.reasoning_effort.or(defaults.reasoning_effort),
             tool_choice: self.tool_choice().or(defaults.tool_choice()).cloned(),
+            reasoning_summaries: self.reasoning_summaries.or(defaults.reasoning_summaries),
+            output_mode: self.output_mode.or(defaults.output_mode),
         }
     }
 
@@ -140,5 +185,15 @@ impl ModelSettings {
     /// Whether the model must call a command.
     pub fn tool_choice(&self) -> Option<&ToolChoice> {
         self.tool_choice.as_ref()
+    }
+
+    /// Whether the model is asked for a summary of its reasoning.
+    pub fn reasoning_summaries(&self) -> Option<bool> {
+        self.reasoning_summaries
+    }
+
+    /// How the model gives a run's typed output.
+    pub fn output_mode(&self) -> Option<OutputMode> {
+        self.output_mode
     }
 }

@@ -21,6 +21,8 @@ pub struct Usage {
     cached_tokens: u64,
     #[serde(skip_serializing_if = "is_zero")]
     cache_write_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    cache_write_1h_tokens: u64,
     reasoning_tokens: u64,
 }
 
@@ -56,6 +58,15 @@ impl Usage {
         }
     }
 
+    /// Sets how many of the tokens that were written to the cache are kept there for an hour.
+    #[must_use]
+    pub fn with_cache_write_1h_tokens(self, cache_write_1h_tokens: u64) -> Self {
+        Self {
+            cache_write_1h_tokens,
+            ..self
+        }
+    }
+
     /// Sets how many of the output tokens were reasoning.
     #[must_use]
     pub fn with_reasoning_tokens(self, reasoning_tokens: u64) -> Self {
@@ -85,6 +96,12 @@ impl Usage {
         self.cache_write_tokens
     }
 
+    /// Those of [`cache_write_tokens`](Self::cache_write_tokens) that the cache keeps for an hour,
+    /// at a higher price.
+    pub fn cache_write_1h_tokens(&self) -> u64 {
+        self.cache_write_1h_tokens
+    }
+
     /// Tokens that the model spent on reasoning.
     pub fn reasoning_tokens(&self) -> u64 {
         self.reasoning_tokens
@@ -108,6 +125,9 @@ impl Add for Usage {
             cache_write_tokens: self
                 .cache_write_tokens
                 .saturating_add(other.cache_write_tokens),
+            cache_write_1h_tokens: self
+                .cache_write_1h_tokens
+                .saturating_add(other.cache_write_1h_tokens),
             reasoning_tokens: self.reasoning_tokens.saturating_add(other.reasoning_tokens),
         }
     }

@@ -203,6 +203,16 @@ impl Message {
         self.edit(|body| body.content = parts)
     }
 
+    /// The message with this as all its text, and with its media after that.
+    pub(crate) fn with_text(self, text: String) -> Self {
+        self.edit(|body| {
+            body.content.retain(|part| part.as_text().is_none());
+            if !text.is_empty() {
+                body.content.insert(0, Part::Text(text));
+            }
+        })
+    }
+
     pub(crate) fn with_calls(self, calls: Vec<Call>) -> Self {
         self.edit(|body| body.calls = calls)
     }

@@ -11,7 +11,7 @@ use super::{
     wire::{BodyWriter, check_nothing_was_dropped},
 };
 use crate::{
-    client::{CacheUse, Reply, Request},
+    client::{CacheUse, OutputMode, Reply, Request},
     error::Error,
 };
 
@@ -45,7 +45,7 @@ impl HttpClient {
         let mut refusal_of_chat = None;
         loop {
             let route = self.route(refused);
-            let extras = route.extras - refused;
+            let extras = self.extras(route, request) - refused;
             let result = self.attempt(route, request, extras).await;
             if let Some(refusal) = refusal_of_chat.take() {
                 let is_missing =
@@ -67,7 +67,7 @@ impl HttpClient {
             if blamed.contains(Extras::CHAT) {
                 refusal_of_chat = Some(failure.error);
             } else {
-                self.remember(blamed);
+                self.remember(blamed - Extras::CONTAINER);
             }
         }
     }
@@ -79,9 +79,9 @@ impl HttpClient {
         extras: Extras,
     ) -> Result<Reply, Failure> {
         let protocol = &*route.protocol;
-        let asked = Asked::new(request, &self.options, &route.origin, extras)?;
-        let body = route.writer.write(protocol, &asked)?;
-        let decoder = protocol.decoder(&asked);
+        let asked = Asked::new(request, &self.options, route, extras)?;
+        let (body, digest) = route.writer.write(protocol, &asked)?;
+        let decoder = protocol.decoder(&asked, digest);
         let reply = self
             .transport
             .send(&route.url, body, decoder, request)
@@ -90,6 +90,37 @@ impl HttpClient {
             check_nothing_was_dropped(request, reply.usage())?;
         }
         Ok(protocol.as_meant(reply, &asked))
+    }
+
+    pub(super) fn takes_output_schema(&self, request: Request<'_>) -> bool {
+        let settings = request.settings().or(&self.options.settings);
+        if let Some(mode) = settings.output_mode() {
+            return mode == OutputMode::Schema;
+        }
+        // The host may be forcing the very call that gives the output.
+        let is_forced = settings
+            .tool_choice()
+            .is_some_and(|choice| choice.forces_a_call());
+        let refused = self.refused();
+        let route = self.route(refused);
+        let extras = self.extras(route, request) - refused;
+        let takes = |asked: Asked<'_>| {
+            let output = asked.output();
+            output.is_some_and(|output| route.protocol.takes_output(output, &asked))
+        };
+        !is_forced && Asked::new(request, &self.options, route, extras).is_ok_and(takes)
+    }
+
+    /// A schema that the host has demanded is no extra: its refusal is an error.
+    fn extras(&self, route: &Route, request: Request<'_>) -> Extras {
+        let mode = request.settings().output_mode();
+        let is_demanded = mode.or(self.options.settings.output_mode()) == Some(OutputMode::Schema);
+        let mut extras = route.extras;
+        extras.set(
+            Extras::OUTPUT_SCHEMA,
+            request.output().is_some() && !is_demanded,
+        );
+        extras
     }
 
     fn route(&self, refused: Extras) -> &Route {
@@ -135,6 +166,10 @@ macro_rules! delegate_to_http_client {
 
             fn cache_use(&self) -> $crate::CacheUse {
                 self.0.cache_use
+            }
+
+            fn takes_output_schema(&self, request: $crate::Request<'_>) -> bool {
+                self.0.takes_output_schema(request)
             }
         }
 

@@ -4,14 +4,16 @@ use std::{env, time::Duration};
 
 use serde_json::{Map, Value};
 
-use super::transport::{Endpoint, Key, KeyStyle, Limits, Transport, TransportSetup};
+use super::transport::{Endpoint, Http, Key, KeyStyle, Limits, Transport, TransportSetup};
 use crate::{client::ModelSettings, error::Error};
 
 const DEFAULT_LIMITS: Limits = Limits {
     connect: Duration::from_secs(10),
     first_token: Duration::from_secs(600),
     between_tokens: Duration::from_secs(300),
+    thinking: Duration::from_secs(3600),
     reply_bytes: 64 << 20,
+    concurrent_requests: usize::MAX,
 };
 const KEY_HEADERS: [&str; 4] = ["authorization", "api-key", "x-api-key", "x-goog-api-key"];
 
@@ -26,7 +28,7 @@ pub(crate) struct Options {
     pub(crate) body_fields: Map<String, Value>,
     pub(crate) server_tools: Vec<Value>,
     pub(crate) limits: Limits,
-    pub(crate) http: Option<reqwest::Client>,
+    pub(crate) http: Http,
     pub(crate) advice: Advice,
 }
 
@@ -59,7 +61,7 @@ impl Options {
             body_fields: Map::new(),
             server_tools: Vec::new(),
             limits: DEFAULT_LIMITS,
-            http: None,
+            http: Http::Own,
             advice: Advice {
                 key: "call `api_key`",
                 model: "name another in the call of `builder`",
@@ -72,6 +74,9 @@ impl Options {
         if self.model.trim().is_empty() {
             let advice = self.advice.model;
             return Err(Error::setup(format!("the model's name is empty: {advice}")));
+        }
+        if self.limits.concurrent_requests == 0 {
+            return Err(Error::setup("`max_concurrent_requests` must be at least 1"));
         }
         if !self.server_tools.iter().all(Value::is_object) {
             return Err(Error::setup("a server tool must be a JSON object"));
@@ -99,7 +104,7 @@ impl Options {
             protocol_headers: access.headers,
             extra_headers: &self.headers,
             limits: self.limits,
-            http: self.http.clone(),
+            http: &self.http,
             no_such_model: format!(
                 "the model `{}` is not available: {}",
                 self.model, self.advice.model
@@ -185,6 +190,21 @@ macro_rules! shared_builder_methods {
             self
         }
 
+        /// Sets whether a model that hides its reasoning is asked to stream a summary of it. By
+        /// default Claude and Gemini are asked when an effort is set. OpenAI's models are not,
+        /// since OpenAI refuses that to an organization that it has not verified.
+        pub fn reasoning_summaries(mut self, are_wanted: bool) -> Self {
+            self.options.settings = self.options.settings.with_reasoning_summaries(are_wanted);
+            self
+        }
+
+        /// Sets how the model gives a run's typed output. By default it is held to the schema
+        /// where it is known to take one beside the request's commands.
+        pub fn output_mode(mut self, mode: $crate::client::OutputMode) -> Self {
+            self.options.settings = self.options.settings.with_output_mode(mode);
+            self
+        }
+
         /// Sets whether the model must call a command.
         pub fn tool_choice(mut self, choice: $crate::client::ToolChoice) -> Self {
             self.options.settings = self.options.settings.with_tool_choice(choice);
@@ -229,21 +249,48 @@ macro_rules! shared_builder_methods {
             self
         }
 
+        /// Limits a reply during which the model works in silence. Up to this time from its start,
+        /// the pings in an open block count as tokens. The default is one hour.
+        pub fn thinking_timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.options.limits.thinking = timeout;
+            self
+        }
+
+        /// Limits how many requests this client and its clones have under way at once. The others
+        /// wait their turn, and no timeout runs meanwhile. By default there is no limit until the
+        /// server refuses a request for its rate.
+        pub fn max_concurrent_requests(mut self, requests: usize) -> Self {
+            self.options.limits.concurrent_requests = requests;
+            self
+        }
+
         /// Limits the size of a response body, with a stream's framing. The default is 64 MiB.
         pub fn max_reply_bytes(mut self, bytes: usize) -> Self {
             self.options.limits.reply_bytes = bytes;
             self
         }
 
-        /// Sends requests through the host's own client, whose connect timeout, proxies and
-        /// redirect policy then apply.
+        /// Changes the settings of the HTTP client, such as its proxy or its certificates. The
+        /// policy for redirects stays Fellow's, so no key goes to another server.
+        #[cfg(feature = "reqwest-0_13")]
+        pub fn http_settings(
+            mut self,
+            change: impl Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync + 'static,
+        ) -> Self {
+            let change = std::sync::Arc::new(change);
+            self.options.http = $crate::providers::transport::Http::Adjusted(change);
+            self
+        }
+
+        /// Sends requests through the host's own client, and so shares its connections. Its connect
+        /// timeout, proxies and redirect policy then apply.
         ///
-        /// Reqwest's default policy takes every header but `Authorization` along to another
-        /// server. If a key is in another header, as it is for Anthropic and Gemini, build the
-        /// client with `redirect::Policy::none()`.
+        /// Reqwest takes every header but `Authorization` along to another server. So if the key
+        /// is in another header, or there are extra headers, `build` fails unless this client has
+        /// `redirect::Policy::none()`.
         #[cfg(feature = "reqwest-0_13")]
         pub fn http_client(mut self, client: reqwest::Client) -> Self {
-            self.options.http = Some(client);
+            self.options.http = $crate::providers::transport::Http::Given(client);
             self
         }
     };

@@ -169,8 +169,8 @@ impl Provider {
         self.name_and_url().0
     }
 
-    /// The base URL for OpenAI's protocols, where the host has set none.
-    pub(super) fn default_url(self) -> Result<String, Error> {
+    /// The base URL for this model in OpenAI's protocols, where the host has set none.
+    pub(super) fn default_url(self, model: &str) -> Result<String, Error> {
         let (name, url) = self.name_and_url();
         let missing = |variable: &str| {
             Error::setup(format!(
@@ -186,7 +186,10 @@ impl Provider {
                 let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
                 match variable("AWS_REGION") {
                     Some(region) if region.bytes().all(is_plain) => {
-                        Ok(url.replace("<region>", &region))
+                        // OpenAI's closed models have a path of their own.
+                        let is_closed = model.contains("openai.") && !model.contains("gpt-oss");
+                        let path = if is_closed { "/openai/v1" } else { "/v1" };
+                        Ok(url.replace("/v1", path).replace("<region>", &region))
                     }
                     _ => Err(missing("AWS_REGION")),
                 }

@@ -3,12 +3,13 @@
 use serde_json::Value;
 
 use super::{
+    client::Route,
     options::Options,
     transport::{Decoder, Extras},
     wire::{Body, Fields, Round, cannot_take, settings_for},
 };
 use crate::{
-    client::{ModelSettings, Reply, Request, ToolChoice},
+    client::{CommandSpec, ModelSettings, OutputMode, Reply, Request, ToolChoice},
     error::Error,
     message::{Message, Role},
 };
@@ -33,7 +34,16 @@ pub(super) trait Protocol: Send + Sync {
     /// Sets the fields that follow the list.
     fn write_fields(&self, fields: &mut Fields<'_>, asked: &Asked<'_>) -> Result<(), Error>;
 
-    fn decoder<'a>(&'a self, asked: &Asked<'a>) -> Box<dyn Decoder + 'a>;
+    /// `digest` is that of the [`Body`] which is sent.
+    fn decoder<'a>(&'a self, asked: &Asked<'a>, digest: Option<u64>) -> Box<dyn Decoder + 'a>;
+
+    /// Whether the model is known to take this schema for its answer, beside the request's tools.
+    fn takes_output(&self, output: &CommandSpec, asked: &Asked<'_>) -> bool;
+
+    /// Whether this reply is continued by sending its request again, and not by sending it back.
+    fn is_unfinished(&self, _reply: &Message, _origin: &str) -> bool {
+        false
+    }
 
     /// The field that goes where [`Body::mark_round`] has asked for one.
     fn cache_mark(&self) -> &'static [u8] {
@@ -60,15 +70,23 @@ pub(super) struct Asked<'a> {
     leading: &'a [Message],
     /// The messages after those.
     pub(super) messages: &'a [Message],
+    /// The reply that this request continues, which is not among its messages.
+    pub(super) unfinished: Option<&'a Message>,
 }
 
 impl<'a> Asked<'a> {
     pub(super) fn new(
         request: Request<'a>,
         options: &'a Options,
-        origin: &'a str,
+        route: &'a Route,
         extras: Extras,
     ) -> Result<Self, Error> {
+        let origin = &route.origin;
+        let all = request.messages();
+        let is_unfinished = |reply: &&Message| route.protocol.is_unfinished(reply, origin);
+        let (sent, unfinished) =
+            all.split_at(all.len() - all.iter().rev().take_while(is_unfinished).count());
+        let request = request.with_messages(sent);
         let (settings, tool_choice) = settings_for(request, &options.settings)?;
         let is_system = |message: &&Message| message.role() == Role::System;
         let count = request.messages().iter().take_while(is_system).count();
@@ -82,6 +100,7 @@ impl<'a> Asked<'a> {
             tool_choice,
             leading,
             messages,
+            unfinished: unfinished.last(),
         })
     }
 
@@ -106,6 +125,14 @@ impl<'a> Asked<'a> {
             return &[];
         }
         &self.options.server_tools
+    }
+
+    /// The schema to hold the answer to. If the server has refused one, the model is left to follow
+    /// its instructions.
+    pub(super) fn output(&self) -> Option<&'a CommandSpec> {
+        let is_demanded = self.settings.output_mode() == Some(OutputMode::Schema);
+        let is_sent = is_demanded || self.extras.contains(Extras::OUTPUT_SCHEMA);
+        self.request.output().filter(|_| is_sent)
     }
 
     pub(super) fn has_tools(&self) -> bool {

@@ -142,12 +142,11 @@ async fn a_requests_settings_win_over_the_builders() {
     let body = body_of!(claude(&server));
     assert_eq!(
         json!([
-            body["temperature"],
             body["max_tokens"],
             body["output_config"]["effort"],
             body["tool_choice"]["type"]
         ]),
-        json!([0.25, 7, "high", "none"])
+        json!([7, "high", "none"])
     );
     let body = body_of!(gemini(&server));
     let config = &body["generationConfig"];

@@ -59,7 +59,7 @@ async fn a_request_has_the_results_of_a_turn_in_one_message() {
     let text = |text| json!({"type": "text", "text": text});
     let call = |id| json!({"type": "tool_use", "id": id, "name": "look", "input": {}});
     let expected = json!({
-        "model": CLAUDE,
+        "model": "claude-sonnet-4-6",
         "max_tokens": 99,
         "stream": false,
         "temperature": 0.5,
@@ -87,7 +87,7 @@ async fn a_request_has_the_results_of_a_turn_in_one_message() {
     };
     assert_eq!(
         sent(
-            CLAUDE,
+            "claude-sonnet-4-6",
             settings,
             Request::new(&messages).with_commands(&[look()])
         )
@@ -353,7 +353,7 @@ async fn a_server_tool_is_offered_beside_the_commands() {
             .tool_choice(ToolChoice::Command("look".into()))
     };
     let body = sent(
-        CLAUDE,
+        "claude-sonnet-5",
         settings,
         Request::new(&prompt).with_commands(&commands),
     )

@@ -39,6 +39,19 @@ fn a_string_chooses_any_preset() {
         };
         assert!(shown(Provider::Azure).contains("responses https://a.openai.azure.com/openai/v1 "));
         assert!(shown(Provider::Bedrock).contains("https://bedrock-mantle.eu-west-1.api.aws/v1 "));
+        for (model, route) in [
+            (
+                "openai.gpt-5.6-luna",
+                "responses https://bedrock-mantle.eu-west-1.api.aws/openai/v1 ",
+            ),
+            (
+                "openai.gpt-oss-120b",
+                "chat https://bedrock-mantle.eu-west-1.api.aws/v1 ",
+            ),
+        ] {
+            let client = OpenAi::builder(model).provider(Provider::Bedrock).build();
+            assert!(format!("{client:?}").contains(route), "{client:?}");
+        }
     }
 }
 

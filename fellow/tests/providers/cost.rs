@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     protocol::{CLAUDE, Chat, GEMINI, Generate, Messages, claude, look_and_fail, message},
     server::{Script, Server},
+    wire::events,
 };
 
 /// A dollar for a token in, and ten for one out. The usual reply then costs 60.
@@ -201,4 +202,37 @@ async fn a_stream_that_breaks_counts_what_it_had_reported() {
         (outcome.usage(), outcome.cost()),
         (Usage::new(20, 6), Some(80.0))
     );
+}
+
+/// A reply with these counts, which are reported at the start of a stream, and 1,000 tokens out.
+fn using(usage: Value) -> Script {
+    let opening = json!({"content": [{"type": "text", "text": "Done."}], "usage": usage});
+    Script::ok(events([
+        json!({"type": "message_start", "message": opening}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 1000}}),
+        json!({"type": "message_stop"}),
+    ]))
+}
+
+fn for_an_hour(tokens: u64) -> Value {
+    json!({"cache_creation_input_tokens": tokens, "cache_creation": {"ephemeral_1h_input_tokens": tokens}})
+}
+
+#[tokio::test]
+async fn a_price_has_a_tier_and_a_rate_for_each_lifetime_of_the_cache() {
+    let tiered = Price::per_million(0.1, 0.5).above(100_000, Price::per_million(0.5, 2.5));
+    let cached = Price::per_million(3.0, 0.0).cache_write(3.75);
+    for (usage, price, cost) in [
+        (json!({"input_tokens": 150_000}), tiered, Some(0.0775)),
+        (json!({"input_tokens": 100_000}), tiered, Some(0.0105)),
+        (for_an_hour(100_000), cached.cache_write_1h(6.0), Some(0.6)),
+        (for_an_hour(100_000), cached, None),
+    ] {
+        let server = Server::start([using(usage)]).await;
+        let agent = Agent::builder(Messages.client(&server)).price(CLAUDE, price);
+        assert_eq!(
+            agent.build().unwrap().run("Go.").await.unwrap().cost(),
+            cost
+        );
+    }
 }

@@ -114,3 +114,38 @@ async fn a_success_that_is_no_reply_is_unreadable() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_reply_may_have_an_empty_error_and_counts_that_are_floats() {
+    for protocol in PROTOCOLS {
+        let stream = protocol
+            .stream_of(&["hi"])
+            .replace(":10", ":10.0")
+            .replace(":5", ":5.0");
+        let stream = stream.replace("data: {", r#"data: {"error":{},"#);
+        let reply = protocol.read(Script::ok(stream)).await.unwrap();
+        assert_eq!(reply.usage(), fellow::Usage::new(10, 5), "{protocol:?}");
+
+        let whole = String::from_utf8(protocol.ends_with("stop").pieces.concat()).unwrap();
+        let whole = whole.replacen('{', r#"{"error":{},"#, 1);
+        let reply = protocol.read(Script::ok(whole)).await.unwrap();
+        assert_eq!(reply.message().text(), "So", "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_has_the_providers_id_and_name_of_the_model() {
+    let names = r#"{"id":"r1","model":"m1","responseId":"r1","modelVersion":"m1","#;
+    for protocol in PROTOCOLS {
+        let whole = String::from_utf8(protocol.ends_with("stop").pieces.concat()).unwrap();
+        let mut stream = protocol.stream_of(&["hi"]);
+        for before in ["data: ", r#""response":"#, r#""message":"#] {
+            stream = stream.replace(&format!("{before}{{"), &format!("{before}{names}"));
+        }
+        for body in [whole.replacen('{', names, 1), stream] {
+            let reply = protocol.read(Script::ok(body)).await.unwrap();
+            let said = (reply.response_id(), reply.response_model());
+            assert_eq!(said, (Some("r1"), Some("m1")), "{protocol:?}");
+        }
+    }
+}

@@ -6,7 +6,7 @@ use fellow::{Agent, Client, Command, CommandSpec, Message, Provider, Registry, R
 use serde_json::{Value, json};
 
 use crate::{
-    protocol::{Generate, Messages, PROTOCOLS, candidate},
+    protocol::{Generate, Messages, PROTOCOLS, candidate, claude},
     server::{Script, Server},
     wire::sent,
 };
@@ -35,6 +35,17 @@ async fn a_pattern_that_no_grammar_can_express_is_left_out() {
         for protocol in PROTOCOLS {
             bodies.push(protocol.sent(request).await);
         }
+        // Claude's strict tools take no pattern at all.
+        bodies.retain(|body| body.get("max_tokens").is_none());
+        let loose = Server::start([Messages.says("hi")]).await;
+        claude(&loose)
+            .strict(false)
+            .build()
+            .unwrap()
+            .complete(request)
+            .await
+            .unwrap();
+        bodies.push(loose.last().body);
         for body in bodies {
             let tools = body["tools"].to_string();
             assert_eq!(tools.contains("tmp"), is_sent, "{tools}");

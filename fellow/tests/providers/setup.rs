@@ -169,3 +169,43 @@ async fn the_hosts_own_http_client_is_used() {
     ask(server.builder().http_client(http)).await.unwrap();
     assert_eq!(server.last().headers["from"], "host");
 }
+
+#[cfg(feature = "reqwest-0_13")]
+#[tokio::test]
+async fn no_http_client_takes_a_key_to_another_server() {
+    use crate::{protocol::claude, server::Script, wire::listen};
+
+    let elsewhere = Server::start([hello()]).await;
+    let server = Server::start([Script::new(307, "").header("location", &elsewhere.url)]).await;
+    let http = || reqwest::Client::builder().no_proxy();
+    let keyed = || claude(&server).api_key("secret");
+    let following = http().build().unwrap();
+    for error in [
+        keyed().http_client(following.clone()).build().unwrap_err(),
+        server
+            .builder()
+            .header("x-token", "secret")
+            .http_client(following)
+            .build()
+            .unwrap_err(),
+    ] {
+        assert_eq!(error.kind(), ErrorKind::Setup);
+        assert!(error.message().contains("http_settings"), "{error:?}");
+    }
+
+    let staying = http().redirect(reqwest::redirect::Policy::none());
+    let own_settings = |http: reqwest::ClientBuilder| {
+        let mark = [(reqwest::header::FROM, "host".parse().unwrap())];
+        let http = http.default_headers(mark.into_iter().collect());
+        http.redirect(reqwest::redirect::Policy::limited(5))
+    };
+    for builder in [
+        keyed().http_client(staying.build().unwrap()),
+        keyed().http_settings(own_settings),
+    ] {
+        let error = listen(&builder.build().unwrap()).await.0.unwrap_err();
+        assert_eq!(error.status(), Some(307));
+    }
+    assert_eq!(server.last().headers["from"], "host");
+    assert!(elsewhere.received().is_empty());
+}

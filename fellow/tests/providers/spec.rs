@@ -10,10 +10,12 @@ use crate::protocol::{PROTOCOLS, Protocol};
 
 /// The fewest requests that the other tests make in each protocol.
 const KNOWN_REQUESTS: usize = 100;
-/// These send Mistral's own kinds of part, or stored data that they have damaged on purpose.
-const BEYOND_THE_SCHEMA: [&str; 3] = [
+/// These send Mistral's own kinds of part, a field of Gemini's that is newer than the schema, or
+/// stored data that they have damaged on purpose.
+const BEYOND_THE_SCHEMA: [&str; 4] = [
     "Chat documents::mistral_takes_a_pdf_by_its_url",
     "Chat reasoning::thinking_parts_go_back_as_parts",
+    "Generate state::gemini_goes_on_from_its_token",
     "Responses reasoning::damaged_opaque_data_loses_neither_text_nor_calls",
 ];
 

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use fellow::{Agent, Api, Call, Conversation, FileStore, Message, Provider, Request, Stop};
+use fellow::{
+    Agent, Api, Call, CommandSpec, Conversation, FileStore, Message, Provider, Request, Stop,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -257,9 +259,16 @@ async fn a_body_that_extends_the_last_is_the_one_that_a_new_client_writes() {
         let mut messages = agent.run("Go.").await.unwrap().conversation().messages();
         messages.pop();
         let extended = server.last().body;
+        let commands = [("look", "Looks."), ("fail", "Fails.")].map(|(name, description)| {
+            CommandSpec::new(
+                name,
+                description,
+                json!({"type": "object", "properties": {}}),
+            )
+        });
         protocol
             .client(&server)
-            .complete(Request::new(&messages))
+            .complete(Request::new(&messages).with_commands(&commands))
             .await
             .unwrap();
         let lists = |body: &Value| json!([body["messages"], body["input"], body["contents"]]);

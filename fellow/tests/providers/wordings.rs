@@ -6,7 +6,7 @@ use fellow::{Error, ErrorKind, Message, RefusedInput, Request};
 use serde_json::{Value, json};
 
 use crate::{
-    protocol::{Chat, PROTOCOLS, claude, gemini, image},
+    protocol::{Chat, PROTOCOLS, Responses, claude, gemini, image},
     server::{Script, Server},
     wire::{events, listen},
 };
@@ -25,6 +25,13 @@ async fn error(status: u16, code: &str, words: &str) -> Error {
 async fn an_overflow_is_known_by_its_meaning() {
     for (status, words) in [
         (400, "Prompt too long"),
+        (400, "too many tokens in request, max allowed is 8192"),
+        (
+            400,
+            "The request has 9000 tokens. At most 8192 are allowed.",
+        ),
+        (422, "token count 9000 is over the limit"),
+        (400, "Requested 9000 tokens, but the maximum is 8192"),
         (400, "prompt is too long: 213462 tokens > 200000 maximum"),
         (400, "Range of input length should be [1, 129024]"),
         (
@@ -127,6 +134,10 @@ async fn a_throttle_or_another_limit_is_no_overflow() {
             "max_tokens: 99999 > 64000, which is the maximum allowed number of output tokens",
             BadRequest,
         ),
+        (400, "Limit of 1000 tokens a day reached", RateLimit),
+        (400, "Too many tokens per hour", RateLimit),
+        (400, "Unexpected token at most positions", BadRequest),
+        (400, "logit_bias takes at most 300 tokens", BadRequest),
         (
             400,
             "`max_tokens` exceeds the limit of 8192 tokens",
@@ -353,7 +364,6 @@ async fn refused_input_is_named_only_if_the_request_has_it() {
             "Invalid schema for function 'view_image': 'x' is not valid.",
             None,
         ),
-        (400, "", "Output blocked by content filtering policy", None),
         (400, "", "Bad temperature. See the documentation.", None),
         (429, "", "Too many images per minute.", None),
         (503, "", "The image service is down.", None),
@@ -407,4 +417,65 @@ async fn the_keys_of_anthropic_and_gemini_are_hidden_too() {
         !shown.contains("hush") && shown.matches("Got [hidden].").count() == 2,
         "{shown}"
     );
+}
+
+#[tokio::test]
+async fn a_cap_on_spending_is_a_quota() {
+    let details = json!({"error_code": "enforced_spend_limit_reached"});
+    for report in [
+        json!({"type": "rate_limit_error", "message": "No more.", "details": details}),
+        json!({"code": "organization_usage_limit_exceeded", "message": "No more."}),
+    ] {
+        let error = Chat.read(Script::new(429, json!({"error": report}))).await;
+        assert_eq!(error.unwrap_err().kind(), ErrorKind::Quota, "{report}");
+    }
+}
+
+#[tokio::test]
+async fn a_policy_stop_is_final_however_it_arrives() {
+    let filtered = error(400, "", "Output blocked by content filtering policy").await;
+    assert_eq!(
+        (filtered.kind(), filtered.refused_input()),
+        (ErrorKind::Blocked, None)
+    );
+    for code in [
+        "misalignment_policy_violation",
+        "bio_policy",
+        "cyber_policy",
+    ] {
+        let body = report(code, "Stopped: too many tokens were sent to an image host.");
+        let failed = json!({"type": "response.failed", "response": body});
+        let event = json!({"type": "error", "code": code, "message": "Stopped."});
+        for script in [
+            Script::new(403, &body),
+            Script::new(400, &body),
+            Script::new(500, &body).header("x-should-retry", "true"),
+            Script::ok(&body),
+            Script::ok(events([failed])),
+            Script::ok(events([event])),
+        ] {
+            let error = Responses.read(script).await.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Blocked, "{error:?}");
+            assert!(!error.is_retryable());
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_error_has_the_providers_id_of_the_request() {
+    let mut body = report("", "No.");
+    for protocol in PROTOCOLS {
+        for script in [
+            Script::new(400, &body).header("x-request-id", "req_1"),
+            Script::new(529, &body).header("request-id", "req_1"),
+            Script::ok(events([body.clone()])).header("x-amzn-requestid", "req_1"),
+        ] {
+            let error = protocol.read(script).await.unwrap_err();
+            assert_eq!(error.request_id(), Some("req_1"), "{protocol:?}");
+            assert!(error.to_string().contains("req_1"));
+        }
+    }
+    body["request_id"] = "req_2".into();
+    let error = Chat.read(Script::new(400, body)).await.unwrap_err();
+    assert_eq!(error.request_id(), Some("req_2"));
 }

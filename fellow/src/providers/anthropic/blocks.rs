@@ -2,7 +2,7 @@
 //!
 //! The opaque data of a reply is the list of its blocks. Those of text have `bytes` in place of the
 //! next so many bytes of the message's text, and those of calls lack what the message's calls have.
-//! All others are as they came.
+//! All others are as they came, but for the notes [`PREFIX`] and [`CONTAINER`], which have no type.
 
 use serde_json::{Value, json};
 
@@ -15,6 +15,10 @@ use crate::{
     },
 };
 
+/// The note of what the reply's thinking followed, as a digest.
+pub(super) const PREFIX: &str = "prefix";
+/// The note of the container in which the server's own tools ran.
+pub(super) const CONTAINER: &str = "container";
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// Fails if the message has media that the protocol has no place for.
@@ -125,6 +129,11 @@ pub(super) fn push_reply<'a>(
     if thinking_ends_at == Some(blocks.len()) {
         push_text(blocks, NO_REPLY);
     }
+}
+
+pub(super) fn noted<'a>(outline: &'a [Value], note: &str) -> Option<&'a str> {
+    let mut notes = outline.iter().filter(|entry| entry.get("type").is_none());
+    notes.find_map(|entry| entry[note].as_str())
 }
 
 pub(super) fn is_thinking(block: &Value) -> bool {

@@ -68,6 +68,7 @@ delegate_to_http_client!(Anthropic);
 pub struct AnthropicBuilder {
     options: Options,
     caches: bool,
+    strict: bool,
 }
 
 impl Anthropic {
@@ -82,6 +83,7 @@ impl AnthropicBuilder {
         Self {
             options,
             caches: true,
+            strict: true,
         }
     }
 
@@ -98,6 +100,13 @@ impl AnthropicBuilder {
     /// lower price. By default it is.
     pub fn prompt_cache(mut self, caches: bool) -> Self {
         self.caches = caches;
+        self
+    }
+
+    /// Sets whether Claude is held to the schemas of its commands, as far as its limits on strict
+    /// tools allow. By default it is.
+    pub fn strict(mut self, strict: bool) -> Self {
+        self.strict = strict;
         self
     }
 
@@ -141,14 +150,18 @@ impl AnthropicBuilder {
             Target::at_anthropic(&endpoint, &options)
         };
 
+        let model = Model::named(&options.model);
         let mut extras = Extras::empty();
         extras.set(Extras::EAGER_ARGUMENTS, options.stream);
+        extras.set(Extras::STRICT_TOOLS, self.strict && model.takes_schemas);
+        // Only the server's own tools have a container, and it is refused without them.
+        extras.set(Extras::CONTAINER, !options.server_tools.is_empty());
         let route = Route {
             url: target.url,
             origin: format!("messages {endpoint} {}", options.model),
             protocol: Box::new(Messages {
                 first_field: target.first_field,
-                model: Model::named(&options.model),
+                model,
                 caches: self.caches,
             }),
             extras,

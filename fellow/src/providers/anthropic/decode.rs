@@ -5,19 +5,21 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json, value::RawValue};
 
+use super::{blocks, counts::Counts};
 use crate::{
-    client::{Delta, Finish, Reply, Usage},
+    client::{Delta, Finish, Reply},
     message::{Call, Message},
     providers::{
-        transport::{Decoder, Fault, Listener, Text, parse, text},
+        transport::{Decoder, Fault, Listener, Text, check_error, parse, text},
         wire::{MISSING_REASON, finished},
     },
 };
 
-const EVENTS: [&str; 5] = [
+const EVENTS: [&str; 6] = [
     "message_start",
     "content_block_start",
     "content_block_delta",
+    "content_block_stop",
     "message_delta",
     "message_stop",
 ];
@@ -38,6 +40,9 @@ struct Event<'a> {
 struct Whole<'a> {
     #[serde(borrow)]
     content: Option<Vec<&'a RawValue>>,
+    id: Option<&'a RawValue>,
+    model: Option<&'a RawValue>,
+    container: Option<Value>,
     stop_reason: Option<String>,
     usage: Option<Counts>,
     error: Option<&'a RawValue>,
@@ -54,6 +59,7 @@ struct Change<'a> {
     content: Option<Text<'a>>,
     encrypted_content: Option<Text<'a>>,
     citation: Option<&'a RawValue>,
+    container: Option<Box<Value>>,
     stop_reason: Option<Text<'a>>,
 }
 
@@ -67,29 +73,6 @@ struct Opening<'a> {
     name: Option<String>,
     input: Option<&'a RawValue>,
     caller: Option<Value>,
-}
-
-#[derive(Default, Deserialize)]
-struct Counts {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    output_tokens_details: Option<OutputDetails>,
-    /// These three are OpenRouter's.
-    cost: Option<f64>,
-    is_byok: Option<bool>,
-    cost_details: Option<CostDetails>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-struct OutputDetails {
-    thinking_tokens: Option<u64>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-struct CostDetails {
-    upstream_inference_cost: Option<f64>,
 }
 
 enum Block {
@@ -118,6 +101,9 @@ struct CallBlock {
 
 pub(crate) struct MessagesDecoder<'a> {
     origin: &'a str,
+    /// The digest of the request, if the model binds its thinking to it.
+    digest: Option<u64>,
+    container: Value,
     blocks: Vec<Block>,
     /// The index that the stream gave the last block, and where the earlier ones are.
     last_index: Option<u64>,
@@ -134,9 +120,7 @@ impl Decoder for MessagesDecoder<'_> {
 
     fn whole(mut self: Box<Self>, json: &str, listener: &mut Listener<'_>) -> Result<Reply, Fault> {
         let whole: Whole<'_> = parse(json)?;
-        if whole.error.is_some() {
-            return Err(Fault::Reported(json.to_owned()));
-        }
+        check_error(whole.error)?;
         if whole.content.is_none() && whole.stop_reason.is_none() {
             return Err(Fault::Unreadable(format!(
                 "the reply has no content: {json}"
@@ -149,15 +133,19 @@ impl Decoder for MessagesDecoder<'_> {
     fn event(&mut self, json: &str, listener: &mut Listener<'_>) -> Result<Option<Reply>, Fault> {
         let event: Event<'_> = parse(json)?;
         let garbled = || Fault::Unreadable(format!("an event lacks a part: {json}"));
-        if event.error.is_some() {
-            return Err(Fault::Reported(json.to_owned()));
-        }
+        check_error(event.error)?;
         match text(&event.kind) {
             "content_block_delta" => {
                 let block = self.block_at(event.index).ok_or_else(garbled)?;
                 block.extend(event.delta.as_ref().ok_or_else(garbled)?, listener)?;
             }
+            "ping" => listener.ping(),
+            // The server runs its own tool between the block of the call and that of the result.
+            "content_block_stop" => {
+                listener.is_at_work = self.blocks.last().is_some_and(Block::is_servers_call)
+            }
             "content_block_start" => {
+                listener.is_at_work = true;
                 if let Some(index) = std::mem::replace(&mut self.last_index, event.index) {
                     self.earlier
                         .insert(index, self.blocks.len().saturating_sub(1));
@@ -166,23 +154,24 @@ impl Decoder for MessagesDecoder<'_> {
             }
             "message_start" => {
                 // A proxy that starts again must not make one reply of two.
-                *self = Self::new(self.origin);
+                *self = Self::new(self.origin, self.digest);
                 self.take_message(parse(event.message.ok_or_else(garbled)?.get())?, listener)?;
             }
             "message_delta" => {
-                if let Some(Change {
-                    stop_reason: reason @ Some(_),
-                    ..
-                }) = &event.delta
-                {
-                    self.stop_reason = Some(text(reason).to_owned());
+                if let Some(change) = event.delta {
+                    if let Some(reason) = change.stop_reason {
+                        self.stop_reason = Some(reason.as_str().to_owned());
+                    }
+                    if let Some(container) = change.container {
+                        self.container = *container;
+                    }
                 }
                 if let Some(counts) = event.usage {
                     self.count(*counts, listener);
                 }
             }
             "message_stop" => {
-                return std::mem::replace(self, Self::new(self.origin))
+                return std::mem::replace(self, Self::new(self.origin, self.digest))
                     .finish(listener)
                     .map(Some);
             }
@@ -194,9 +183,11 @@ impl Decoder for MessagesDecoder<'_> {
 }
 
 impl<'a> MessagesDecoder<'a> {
-    pub(crate) fn new(origin: &'a str) -> Self {
+    pub(crate) fn new(origin: &'a str, digest: Option<u64>) -> Self {
         Self {
             origin,
+            digest,
+            container: Value::Null,
             blocks: Vec::new(),
             last_index: None,
             earlier: HashMap::new(),
@@ -214,6 +205,8 @@ impl<'a> MessagesDecoder<'a> {
         for block in message.content.unwrap_or_default() {
             self.open_block(block.get(), listener)?;
         }
+        listener.identify(message.id, message.model);
+        self.container = message.container.unwrap_or_default();
         self.stop_reason = message.stop_reason;
         if let Some(counts) = message.usage {
             self.count(counts, listener);
@@ -267,19 +260,8 @@ impl<'a> MessagesDecoder<'a> {
         Ok(())
     }
 
-    /// Replaces each count that was reported. They are running totals, never increments.
     fn count(&mut self, new: Counts, listener: &mut Listener<'_>) {
-        let old = &self.counts;
-        self.counts = Counts {
-            input_tokens: new.input_tokens.or(old.input_tokens),
-            output_tokens: new.output_tokens.or(old.output_tokens),
-            cache_read_input_tokens: new.cache_read_input_tokens.or(old.cache_read_input_tokens),
-            cache_creation_input_tokens: new
-                .cache_creation_input_tokens
-                .or(old.cache_creation_input_tokens),
-            output_tokens_details: new.output_tokens_details.or(old.output_tokens_details),
-            ..new
-        };
+        self.counts = new.or(&self.counts);
         listener.emit(Delta::Usage(self.counts.usage()));
     }
 
@@ -312,6 +294,14 @@ impl<'a> MessagesDecoder<'a> {
                 }
             }
         }
+        let is_thinking =
+            |entry: &Entry| matches!(entry, Entry::Other(block) if blocks::is_thinking(block));
+        if let Some(digest) = self.digest.filter(|_| outline.iter().any(is_thinking)) {
+            outline.push(Entry::Other(json!({blocks::PREFIX: format!("{digest:x}")})));
+        }
+        if let Some(id) = self.container["id"].as_str() {
+            outline.push(Entry::Other(json!({blocks::CONTAINER: id})));
+        }
 
         let message = Message::assistant(said).with_calls(calls);
         let mut reply = finished(
@@ -336,6 +326,10 @@ impl<'a> MessagesDecoder<'a> {
 }
 
 impl Block {
+    fn is_servers_call(&self) -> bool {
+        matches!(self, Self::Other { fields, .. } if fields.contains_key("input"))
+    }
+
     fn extend(&mut self, change: &Change<'_>, listener: &mut Listener<'_>) -> Result<(), Fault> {
         match self {
             Self::Text {
@@ -441,29 +435,5 @@ impl Entry {
             Self::Call { caller } => json!({"type": "tool_use", "caller": caller}),
             Self::Other(block) => block,
         }
-    }
-}
-
-impl Counts {
-    fn usage(&self) -> Usage {
-        let read = self.cache_read_input_tokens.unwrap_or_default();
-        let written = self.cache_creation_input_tokens.unwrap_or_default();
-        let uncached = self.input_tokens.unwrap_or_default();
-        let input = uncached.saturating_add(read).saturating_add(written);
-        let thinking = self
-            .output_tokens_details
-            .and_then(|details| details.thinking_tokens);
-        Usage::new(input, self.output_tokens.unwrap_or_default())
-            .with_cached_tokens(read)
-            .with_cache_write_tokens(written)
-            .with_reasoning_tokens(thinking.unwrap_or_default())
-    }
-
-    /// With the host's own key, OpenRouter's `cost` is only its fee.
-    fn dollars(&self) -> Option<f64> {
-        if self.is_byok == Some(true) {
-            return Some(self.cost? + self.cost_details?.upstream_inference_cost?);
-        }
-        self.cost
     }
 }

@@ -1,10 +1,13 @@
 //! Writes a request in the Messages protocol, and places the marks for the prompt cache.
 
+use std::hash::Hasher;
+
+use fnv::FnvHasher;
 use serde_json::{Value, json};
 
-use super::{blocks, decode::MessagesDecoder, models::Model};
+use super::{blocks, decode::MessagesDecoder, models::Model, strict::Allowance};
 use crate::{
-    client::{ReasoningEffort, ToolChoice},
+    client::{CommandSpec, ReasoningEffort, ToolChoice},
     error::Error,
     message::Role,
     providers::{
@@ -58,6 +61,10 @@ impl Protocol for Messages {
             insert_field(bytes, end, CACHE_MARK);
         }
         bytes.extend_from_slice(br#","messages":["#);
+        if self.model.binds_thinking {
+            body.digest = Some(0);
+            absorb(&mut body.digest, &body.bytes);
+        }
         Ok(())
     }
 
@@ -69,34 +76,32 @@ impl Protocol for Messages {
         round: Round<'_>,
         asked: &Asked<'_>,
     ) -> Result<(), Error> {
+        let digest = &mut body.digest;
         let mut turns = Turns::new(&mut body.bytes);
         let mut input_ends_at = None;
+        let go_on = |list: &mut Vec<u8>| blocks::push_text(list, CONTINUE);
         for message in round.messages {
             blocks::check_media(message)?;
             if message.role() != Role::Assistant {
-                let list = turns.list_of(Role::User, USER_TURN);
-                if message.role() == Role::Tool {
-                    blocks::push_result(list, message);
-                } else {
-                    blocks::push_prompt(list, message);
-                }
-                input_ends_at = Some(list.len());
+                let input = |list: &mut Vec<u8>| match message.role() {
+                    Role::Tool => blocks::push_result(list, message),
+                    _ => blocks::push_prompt(list, message),
+                };
+                input_ends_at = Some(add(&mut turns, Role::User, digest, input));
                 continue;
             }
-            // The token limit can cut thinking off before its signature.
-            let is_sent = |block: &&Value| !(self.model.is_claude && blocks::is_unsigned(block));
-            let outline = asked.outline(message).iter().filter(is_sent);
+            let outline = self.sound_blocks(asked.outline(message), *digest);
             if message.is_blank() && !outline.clone().any(blocks::is_sent_as_it_came) {
                 continue;
             }
             if round.is_first && turns.is_empty() {
-                blocks::push_text(turns.list_of(Role::User, USER_TURN), CONTINUE);
+                add(&mut turns, Role::User, digest, go_on);
             }
-            let list = turns.list_of(Role::Assistant, ASSISTANT_TURN);
-            blocks::push_reply(list, message, outline);
+            let reply = |list: &mut Vec<u8>| blocks::push_reply(list, message, outline);
+            add(&mut turns, Role::Assistant, digest, reply);
         }
         if round.ends_with_foreign_reply {
-            blocks::push_text(turns.list_of(Role::User, USER_TURN), CONTINUE);
+            add(&mut turns, Role::User, digest, go_on);
         }
         turns.close();
         if self.marks(asked) {
@@ -112,17 +117,33 @@ impl Protocol for Messages {
             .unwrap_or(self.model.default_max_tokens);
         fields.set("max_tokens", max_tokens);
         fields.set("stream", asked.options.stream);
-        fields.set_if_some("temperature", settings.temperature());
-        let is_forced = matches!(
-            asked.tool_choice,
-            Some(ToolChoice::Required | ToolChoice::Command(_))
-        );
-        if let Some(mut effort) = settings.reasoning_effort() {
-            if self.model.thinks_on_a_budget() && (is_forced || turn_began_without_thinking(asked))
-            {
-                effort = ReasoningEffort::None;
-            }
-            self.model.ask_for(effort, max_tokens, fields)?;
+
+        let is_forced = asked
+            .tool_choice
+            .as_ref()
+            .is_some_and(ToolChoice::forces_a_call);
+        if is_forced && !self.model.takes_forced_calls {
+            return Err(Error::setup(format!(
+                "`{}` cannot be made to call a command: leave the tool choice out, and ask for the \
+                 call in the instructions",
+                asked.options.model
+            )));
+        }
+        let mut effort = settings.reasoning_effort();
+        if self.model.thinks_on_a_budget() && (is_forced || turn_began_without_thinking(asked)) {
+            effort = effort.and(Some(ReasoningEffort::None));
+        }
+        let (thinking, level) =
+            self.model
+                .thinking(effort, settings.reasoning_summaries(), max_tokens)?;
+        let thinks = effort.is_some_and(|effort| effort != ReasoningEffort::None);
+        if self.model.takes_temperature && !(thinks && self.model.is_claude) {
+            fields.set_if_some("temperature", settings.temperature());
+        }
+        fields.set_unless_null("thinking", thinking);
+        fields.set_unless_null("output_config", output_config(level, asked)?);
+        if asked.extras.contains(Extras::CONTAINER) {
+            fields.set_if_some("container", last_container(asked));
         }
         fields.set_if_some("tool_choice", asked.tool_choice.as_ref().map(tool_choice));
         if !asked.has_tools() {
@@ -131,8 +152,15 @@ impl Protocol for Messages {
         Ok(())
     }
 
-    fn decoder<'a>(&'a self, asked: &Asked<'a>) -> Box<dyn Decoder + 'a> {
-        Box::new(MessagesDecoder::new(asked.origin))
+    fn decoder<'a>(&'a self, asked: &Asked<'a>, digest: Option<u64>) -> Box<dyn Decoder + 'a> {
+        Box::new(MessagesDecoder::new(asked.origin, digest))
+    }
+
+    /// The server's own tools cite their sources, which does not go with a schema.
+    fn takes_output(&self, output: &CommandSpec, asked: &Asked<'_>) -> bool {
+        self.model.takes_schemas
+            && asked.server_tools().is_empty()
+            && output_schema(output).is_some()
     }
 
     fn cache_mark(&self) -> &'static [u8] {
@@ -141,22 +169,104 @@ impl Protocol for Messages {
 }
 
 impl Messages {
+    /// The blocks of a reply's outline, less the thinking that would be refused: that which the
+    /// token limit cut off before its signature, and that which followed something else than it
+    /// does now, as after a summary or a change of the tools.
+    fn sound_blocks<'a>(
+        &self,
+        outline: &'a [Value],
+        digest: Option<u64>,
+    ) -> impl Iterator<Item = &'a Value> + Clone + use<'a> {
+        let written_after = blocks::noted(outline, blocks::PREFIX);
+        let is_stale = written_after
+            .zip(digest)
+            .is_some_and(|(then, now)| then != format!("{now:x}"));
+        let is_claude = self.model.is_claude;
+        let is_refused = move |block: &Value| {
+            (is_stale && blocks::is_thinking(block)) || (is_claude && blocks::is_unsigned(block))
+        };
+        outline.iter().filter(move |block| !is_refused(block))
+    }
+
     /// What is written to the cache costs more, and nothing would read a one-off request there.
     fn marks(&self, asked: &Asked<'_>) -> bool {
         self.caches && !asked.request.is_one_off()
     }
 }
 
+/// Adds blocks to a turn of this role, and to the digest. It gives the place where they end.
+fn add(
+    turns: &mut Turns<'_, Role>,
+    role: Role,
+    digest: &mut Option<u64>,
+    write: impl FnOnce(&mut Vec<u8>),
+) -> usize {
+    let opening = if role == Role::User {
+        USER_TURN
+    } else {
+        ASSISTANT_TURN
+    };
+    let list = turns.list_of(role, opening);
+    let start = list.len();
+    write(list);
+    absorb(digest, &list[start..]);
+    list.len()
+}
+
+/// The digest is stored, so this hash must stay the same from one release to the next.
+fn absorb(digest: &mut Option<u64>, bytes: &[u8]) {
+    if let Some(digest) = digest {
+        let mut hasher = FnvHasher::with_key(*digest);
+        hasher.write(bytes);
+        *digest = hasher.finish();
+    }
+}
+
+/// The first commands that fit what the output leaves of the server's limits are strict.
 fn tools(asked: &Asked<'_>) -> impl Iterator<Item = Value> {
-    asked.request.commands().iter().map(|spec| {
+    let mut allowance = Allowance::FULL;
+    if let Some(output) = asked.output() {
+        allowance.take(output.parameters());
+    }
+    asked.request.commands().iter().map(move |spec| {
         let mut tool = json!({"name": spec.name(), "description": spec.description()});
-        tool["input_schema"] = adapt_schema(spec.parameters(), SchemaForm::Anthropic);
+        if asked.extras.contains(Extras::STRICT_TOOLS)
+            && let Some(strict) = allowance.take_tool(spec.parameters())
+        {
+            tool["input_schema"] = strict;
+            tool["strict"] = true.into();
+        } else {
+            tool["input_schema"] = adapt_schema(spec.parameters(), SchemaForm::Anthropic);
+        }
         // Without this, the server holds each argument back until it is whole.
         if asked.extras.contains(Extras::EAGER_ARGUMENTS) {
             tool["eager_input_streaming"] = true.into();
         }
         tool
     })
+}
+
+fn output_schema(output: &CommandSpec) -> Option<Value> {
+    let mut allowance = Allowance::FULL;
+    allowance.take(output.parameters())
+}
+
+fn output_config(effort: Option<ReasoningEffort>, asked: &Asked<'_>) -> Result<Value, Error> {
+    let mut config = Value::Null;
+    if let Some(effort) = effort {
+        config["effort"] = json!(effort);
+    }
+    if let Some(output) = asked.output() {
+        let why = "Claude cannot be held to the schema of this output: use `OutputMode::Call`";
+        let schema = output_schema(output).ok_or_else(|| Error::setup(why))?;
+        config["format"] = json!({"type": "json_schema", "schema": schema});
+    }
+    Ok(config)
+}
+
+fn last_container<'a>(asked: &Asked<'a>) -> Option<&'a str> {
+    let mut messages = asked.messages.iter().rev();
+    messages.find_map(|message| blocks::noted(asked.outline(message), blocks::CONTAINER))
 }
 
 fn tool_choice(choice: &ToolChoice) -> Value {

@@ -1,123 +1,167 @@
-//! What each generation of Claude takes, from Anthropic's manual and SDK.
+//! What each Claude takes, from Anthropic's manual and SDK and from Pydantic AI's profiles.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{client::ReasoningEffort, error::Error, providers::wire::Fields};
+use crate::{
+    client::ReasoningEffort::{self, High, Low, Max, Medium, XHigh},
+    error::Error,
+    providers::wire::nearest_effort,
+};
 
 const SMALLEST_BUDGET: u32 = 1024;
-
-/// How a model is told to think.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Thinking {
-    /// With a budget of tokens. This rules out a forced call.
-    Budget,
-    /// With an effort. `off` is the type that turns thinking off, if there is one.
-    Adaptive { off: Option<&'static str> },
-}
+const FAMILIES: [&str; 5] = ["haiku", "sonnet", "opus", "fable", "mythos"];
 
 #[derive(Clone, Copy)]
 pub(super) struct Model {
-    thinking: Thinking,
-    /// The reply limit, which the protocol demands, where the host sets none.
-    pub(super) default_max_tokens: u32,
     /// Other models are served in this protocol too, and do not sign their thinking.
     pub(super) is_claude: bool,
+    /// The reply limit, which the protocol demands, where the host sets none.
+    pub(super) default_max_tokens: u32,
+    /// With none, it thinks on a budget of tokens, and cannot while a call is forced.
+    efforts: &'static [ReasoningEffort],
+    /// The type that turns thinking off, if there is one.
+    thinking_off: Option<&'static str>,
+    thinks_unasked: bool,
+    /// Whether it refuses thinking that follows anything other than what it followed when written.
+    pub(super) binds_thinking: bool,
+    /// Whether it takes a temperature while it does not think.
+    pub(super) takes_temperature: bool,
+    pub(super) takes_forced_calls: bool,
+    /// Whether it has strict tools and structured output.
+    pub(super) takes_schemas: bool,
 }
 
-const CAN_STOP: Thinking = Thinking::Adaptive {
-    off: Some("disabled"),
+const NO_CLAUDE: Model = Model {
+    is_claude: false,
+    default_max_tokens: 4096,
+    efforts: &[],
+    thinking_off: Some("disabled"),
+    thinks_unasked: false,
+    binds_thinking: false,
+    takes_temperature: true,
+    takes_forced_calls: true,
+    takes_schemas: false,
 };
-const ALWAYS_THINKS: Thinking = Thinking::Adaptive { off: None };
+const V3: Model = Model {
+    is_claude: true,
+    ..NO_CLAUDE
+};
+const V4: Model = Model {
+    default_max_tokens: 32_000,
+    ..V3
+};
+const V4_5: Model = Model {
+    takes_schemas: true,
+    ..V4
+};
+const V4_6: Model = Model {
+    efforts: &[Low, Medium, High, Max],
+    ..V4_5
+};
+const V4_7: Model = Model {
+    efforts: &[Low, Medium, High, XHigh, Max],
+    takes_temperature: false,
+    ..V4_6
+};
+const V5: Model = Model {
+    thinks_unasked: true,
+    ..V4_7
+};
+const HAIKU_5_5: Model = Model {
+    binds_thinking: true,
+    ..V5
+};
+const FABLE_5: Model = Model {
+    thinking_off: None,
+    ..V5
+};
+const NEWEST: Model = Model {
+    binds_thinking: true,
+    takes_forced_calls: false,
+    ..FABLE_5
+};
+const SONNET_5_5: Model = Model {
+    thinking_off: Some("between_tools"),
+    ..NEWEST
+};
 
-/// The first part of a name that matches counts. A Claude that is not listed is taken for a new one.
-const THINKING: [(&str, Thinking); 13] = [
-    (
-        "sonnet-5-5",
-        Thinking::Adaptive {
-            off: Some("between_tools"),
-        },
-    ),
-    ("opus-5-5", ALWAYS_THINKS),
-    ("haiku-5", CAN_STOP),
-    ("sonnet-5", CAN_STOP),
-    ("opus-5", CAN_STOP),
-    ("opus-4-8", CAN_STOP),
-    ("opus-4-7", CAN_STOP),
-    ("opus-4-6", CAN_STOP),
-    ("sonnet-4-6", CAN_STOP),
-    ("opus-4", Thinking::Budget),
-    ("sonnet-4", Thinking::Budget),
-    ("haiku-4", Thinking::Budget),
-    ("claude-3", Thinking::Budget),
+/// The family, which may be any, and the last version that a row is for. The first row that fits
+/// counts, and a Claude that none fits is taken for the newest.
+const MODELS: [(&str, (u32, u32), Model); 11] = [
+    ("", (3, 7), V3),
+    ("", (4, 0), V4),
+    ("", (4, 5), V4_5),
+    ("", (4, 6), V4_6),
+    ("", (4, 8), V4_7),
+    ("haiku", (5, 5), HAIKU_5_5),
+    ("sonnet", (5, 0), V5),
+    ("sonnet", (5, 5), SONNET_5_5),
+    ("opus", (5, 0), V5),
+    ("fable", (5, 0), FABLE_5),
+    ("mythos", (5, 0), FABLE_5),
 ];
 
 impl Model {
+    /// Reads names such as `claude-sonnet-4-5-20250929`, `claude-3-5-haiku` and
+    /// `anthropic/claude-opus-4.6`.
     pub(super) fn named(name: &str) -> Self {
-        // Routers write `claude-haiku-4.5`.
-        let name = name.to_ascii_lowercase().replace('.', "-");
-        let is_claude = name.contains("claude");
-        let listed = THINKING.iter().find(|(part, _)| name.contains(part));
-        Self {
-            thinking: match listed {
-                Some((_, thinking)) => *thinking,
-                None if is_claude => ALWAYS_THINKS,
-                None => Thinking::Budget,
-            },
-            // Every Claude from the fourth generation on can write this much.
-            default_max_tokens: if is_claude && !name.contains("claude-3") {
-                32_000
+        let name = name.to_ascii_lowercase();
+        let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).collect();
+        let Some(start) = words
+            .iter()
+            .position(|word| *word == "claude" || FAMILIES.contains(word))
+        else {
+            return NO_CLAUDE;
+        };
+        // A longer number is a date.
+        let number = |word: &&str| word.parse::<u32>().ok().filter(|_| word.len() <= 2);
+        let mut numbers = words[start..]
+            .iter()
+            .map(number)
+            .skip_while(Option::is_none);
+        let Some(major) = numbers.next().flatten() else {
+            return if name.contains("claude") {
+                NEWEST
             } else {
-                4096
-            },
-            is_claude,
-        }
+                NO_CLAUDE
+            };
+        };
+        let version = (major, numbers.next().flatten().unwrap_or(0));
+        let row = MODELS
+            .iter()
+            .find(|(family, last, _)| name.contains(family) && version <= *last);
+        row.map_or(NEWEST, |(_, _, model)| *model)
     }
 
     pub(super) fn thinks_on_a_budget(self) -> bool {
-        self.thinking == Thinking::Budget
+        self.efforts.is_empty()
     }
 
-    /// Sets the fields of a request that ask for this effort.
-    pub(super) fn ask_for(
+    /// The field `thinking`, which is null if it is left out, and the effort that goes with it.
+    pub(super) fn thinking(
         self,
-        effort: ReasoningEffort,
+        effort: Option<ReasoningEffort>,
+        summaries: Option<bool>,
         max_tokens: u32,
-        fields: &mut Fields<'_>,
-    ) -> Result<(), Error> {
-        match (self.thinking, effort) {
-            (Thinking::Budget, ReasoningEffort::None) => {
-                fields.set("thinking", json!({"type": "disabled"}))
-            }
-            (Thinking::Budget, effort) => {
+    ) -> Result<(Value, Option<ReasoningEffort>), Error> {
+        let adaptive = || {
+            let display = if summaries == Some(false) {
+                "omitted"
+            } else {
+                "summarized"
+            };
+            json!({"type": "adaptive", "display": display})
+        };
+        Ok(match (effort, self.thinking_off) {
+            (None, _) if self.thinks_unasked && summaries.is_some() => (adaptive(), None),
+            (None, _) => (Value::Null, None),
+            (Some(ReasoningEffort::None), Some(off)) => (json!({"type": off}), None),
+            (Some(effort), _) if self.thinks_on_a_budget() => {
                 let tokens = budget(effort, max_tokens)?;
-                fields.set(
-                    "thinking",
-                    json!({"type": "enabled", "budget_tokens": tokens}),
-                );
+                (json!({"type": "enabled", "budget_tokens": tokens}), None)
             }
-            (Thinking::Adaptive { off: Some(off) }, ReasoningEffort::None) => {
-                fields.set("thinking", json!({"type": off}));
-            }
-            (Thinking::Adaptive { .. }, effort) => {
-                // Newer models hide their thinking unless they are asked to show it.
-                fields.set(
-                    "thinking",
-                    json!({"type": "adaptive", "display": "summarized"}),
-                );
-                fields.set("output_config", json!({"effort": effort_name(effort)}));
-            }
-        }
-        Ok(())
-    }
-}
-
-fn effort_name(effort: ReasoningEffort) -> &'static str {
-    match effort {
-        ReasoningEffort::None | ReasoningEffort::Minimal | ReasoningEffort::Low => "low",
-        ReasoningEffort::Medium => "medium",
-        ReasoningEffort::High => "high",
-        ReasoningEffort::XHigh => "xhigh",
-        ReasoningEffort::Max => "max",
+            (Some(effort), _) => (adaptive(), nearest_effort(effort, self.efforts)),
+        })
     }
 }
 
@@ -131,10 +175,10 @@ fn budget(effort: ReasoningEffort, max_tokens: u32) -> Result<u32, Error> {
     }
     let wanted = match effort {
         ReasoningEffort::None | ReasoningEffort::Minimal => SMALLEST_BUDGET,
-        ReasoningEffort::Low => 2048,
-        ReasoningEffort::Medium => 8192,
-        ReasoningEffort::High => 16_384,
-        ReasoningEffort::XHigh | ReasoningEffort::Max => u32::MAX,
+        Low => 2048,
+        Medium => 8192,
+        High => 16_384,
+        XHigh | Max => u32::MAX,
     };
     Ok(wanted.min(max_tokens / 4 * 3).max(SMALLEST_BUDGET))
 }

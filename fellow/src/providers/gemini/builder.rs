@@ -8,7 +8,7 @@ use std::{
 use reqwest::Url;
 use serde_json::Value;
 
-use super::{encode::Generate, models::Generation, parts::Dialect};
+use super::{encode::Generate, models::Model, parts::Dialect};
 use crate::{
     client::CacheUse,
     error::Error,
@@ -124,7 +124,7 @@ impl GeminiBuilder {
             headers: &[],
         };
         let dialect = Dialect {
-            generation: Generation::of(&options.model),
+            model: Model::named(&options.model),
             sends_ids: !(is_vertex && endpoint.base_path().starts_with("/v1/")),
         };
 

@@ -3,12 +3,13 @@
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
+use super::parts::CONTINUATION;
 use crate::{
     client::{CommandSpec, Delta, Finish, Reply, Usage},
     error::{Error, RefusedInput},
     message::{Call, Message},
     providers::{
-        transport::{Decoder, Fault, Listener, Text, parse, text},
+        transport::{Decoder, Fault, Listener, Text, check_error, parse, text},
         wire::{MISSING_REASON, command_named_by_gemini, finished},
     },
     text::excerpt,
@@ -23,6 +24,8 @@ struct Chunk<'a> {
     candidates: Option<Vec<Candidate<'a>>>,
     usage_metadata: Option<Counts>,
     prompt_feedback: Option<Feedback>,
+    response_id: Option<&'a RawValue>,
+    model_version: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
 }
 
@@ -33,6 +36,7 @@ struct Candidate<'a> {
     #[serde(borrow)]
     content: Option<Content<'a>>,
     finish_reason: Option<String>,
+    continuation_token: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -68,14 +72,15 @@ struct Feedback {
     block_reason: Option<String>,
 }
 
+/// The counts are floats so that `12.0` or `-1` fails no reply.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Counts {
-    prompt_token_count: Option<u64>,
-    tool_use_prompt_token_count: Option<u64>,
-    cached_content_token_count: Option<u64>,
-    candidates_token_count: Option<u64>,
-    thoughts_token_count: Option<u64>,
+    prompt_token_count: Option<f64>,
+    tool_use_prompt_token_count: Option<f64>,
+    cached_content_token_count: Option<f64>,
+    candidates_token_count: Option<f64>,
+    thoughts_token_count: Option<f64>,
 }
 
 /// What is kept of a part in the opaque data.
@@ -94,6 +99,9 @@ enum Entry {
 pub(crate) struct GenerateDecoder<'a> {
     origin: &'a str,
     commands: &'a [CommandSpec],
+    /// The token from which the request went on, and the last one in its reply.
+    sent_token: Option<&'a str>,
+    token: Option<String>,
     text: String,
     calls: Vec<Call>,
     outline: Vec<Entry>,
@@ -128,9 +136,8 @@ impl Decoder for GenerateDecoder<'_> {
 
     fn event(&mut self, json: &str, listener: &mut Listener<'_>) -> Result<Option<Reply>, Fault> {
         let chunk: Chunk<'_> = parse(json)?;
-        if chunk.error.is_some() {
-            return Err(Fault::Reported(json.to_owned()));
-        }
+        check_error(chunk.error)?;
+        listener.identify(chunk.response_id, chunk.model_version);
         if let Some(reason) = chunk
             .prompt_feedback
             .and_then(|feedback| feedback.block_reason)
@@ -161,10 +168,15 @@ impl Decoder for GenerateDecoder<'_> {
 }
 
 impl<'a> GenerateDecoder<'a> {
-    pub(crate) fn new(origin: &'a str, commands: &'a [CommandSpec]) -> Self {
+    pub(crate) fn new(
+        origin: &'a str,
+        commands: &'a [CommandSpec],
+        sent_token: Option<&'a str>,
+    ) -> Self {
         Self {
             origin,
             commands,
+            sent_token,
             ..Self::default()
         }
     }
@@ -175,6 +187,7 @@ impl<'a> GenerateDecoder<'a> {
         listener: &mut Listener<'_>,
     ) -> Result<(), Fault> {
         self.saw_candidate = true;
+        self.token = candidate.continuation_token.or(self.token.take());
         let parts = candidate.content.and_then(|content| content.parts);
         for part in parts.unwrap_or_default() {
             self.take_part(part.get(), listener)?;
@@ -248,7 +261,15 @@ impl<'a> GenerateDecoder<'a> {
         Ok(())
     }
 
-    fn finish(self) -> Result<Reply, Fault> {
+    fn finish(mut self) -> Result<Reply, Fault> {
+        // The token that was sent would only give the same reply again.
+        let is_new = |token: &String| !token.is_empty() && Some(token.as_str()) != self.sent_token;
+        let goes_on = self.finish_reason.as_deref() == Some("CONTINUATION");
+        let token = self.token.filter(|token| goes_on && is_new(token));
+        if let Some(token) = &token {
+            self.outline
+                .push(Entry::Other(json!({CONTINUATION: token})));
+        }
         let mut message = Message::assistant(self.text).with_calls(self.calls);
         if self.outline.iter().any(Entry::is_needed) {
             let outline = self.outline.into_iter().map(Entry::into_json).collect();
@@ -262,6 +283,9 @@ impl<'a> GenerateDecoder<'a> {
                 .with_refused_input(RefusedInput::Prompt));
         }
         let reason = self.finish_reason.as_deref().unwrap_or(MISSING_REASON);
+        if token.is_some() {
+            return Ok(reply.with_finish(Finish::Paused).with_finish_reason(reason));
+        }
         Ok(finished(reply, [reason], "")?)
     }
 }
@@ -291,9 +315,8 @@ impl Entry {
 impl Counts {
     /// Vertex AI sends these without any count in all chunks but the last.
     fn usage(self) -> Option<Usage> {
-        let sum = |a: Option<u64>, b: Option<u64>| {
-            a.unwrap_or_default().saturating_add(b.unwrap_or_default())
-        };
+        let whole = |count: Option<f64>| count.unwrap_or_default() as u64;
+        let sum = |a, b| whole(a).saturating_add(whole(b));
         let input = sum(self.prompt_token_count, self.tool_use_prompt_token_count);
         let output = sum(self.candidates_token_count, self.thoughts_token_count);
         if input == 0 && output == 0 {
@@ -301,8 +324,8 @@ impl Counts {
         }
         Some(
             Usage::new(input, output)
-                .with_cached_tokens(self.cached_content_token_count.unwrap_or_default())
-                .with_reasoning_tokens(self.thoughts_token_count.unwrap_or_default()),
+                .with_cached_tokens(whole(self.cached_content_token_count))
+                .with_reasoning_tokens(whole(self.thoughts_token_count)),
         )
     }
 }

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::{
     decode::GenerateDecoder,
+    models::Generation,
     parts::{self, Dialect},
 };
 use crate::{
-    client::ToolChoice,
+    client::{CommandSpec, ToolChoice},
     error::Error,
     message::{Call, Message, Role},
     providers::{
@@ -88,14 +89,27 @@ impl Protocol for Generate {
     fn write_fields(&self, fields: &mut Fields<'_>, asked: &Asked<'_>) -> Result<(), Error> {
         fields.set_unless_null("generationConfig", self.generation_config(asked));
         fields.set_unless_null("toolConfig", self.tool_config(asked));
+        fields.set_if_some(parts::CONTINUATION, continuation(asked));
         if !asked.has_tools() {
             fields.leave_out("toolConfig");
         }
         Ok(())
     }
 
-    fn decoder<'a>(&'a self, asked: &Asked<'a>) -> Box<dyn Decoder + 'a> {
-        Box::new(GenerateDecoder::new(asked.origin, asked.request.commands()))
+    fn decoder<'a>(&'a self, asked: &Asked<'a>, _: Option<u64>) -> Box<dyn Decoder + 'a> {
+        Box::new(GenerateDecoder::new(
+            asked.origin,
+            asked.request.commands(),
+            continuation(asked),
+        ))
+    }
+
+    fn takes_output(&self, _: &CommandSpec, asked: &Asked<'_>) -> bool {
+        !asked.has_tools() || self.dialect.model.generation == Generation::Third
+    }
+
+    fn is_unfinished(&self, reply: &Message, origin: &str) -> bool {
+        parts::continuation(reply, origin).is_some()
     }
 }
 
@@ -138,8 +152,16 @@ impl Generate {
         if let Some(tokens) = settings.max_reply_tokens() {
             config["maxOutputTokens"] = tokens.into();
         }
-        if let Some(effort) = settings.reasoning_effort() {
-            config["thinkingConfig"] = self.dialect.generation.thinking(effort);
+        let thinking = self
+            .dialect
+            .model
+            .thinking(settings.reasoning_effort(), settings.reasoning_summaries());
+        if !thinking.is_null() {
+            config["thinkingConfig"] = thinking;
+        }
+        if let Some(output) = asked.output() {
+            config["responseMimeType"] = "application/json".into();
+            config["responseJsonSchema"] = adapt_schema(output.parameters(), SchemaForm::Gemini);
         }
         config
     }
@@ -162,6 +184,10 @@ impl Generate {
         }
         config
     }
+}
+
+fn continuation<'a>(asked: &Asked<'a>) -> Option<&'a str> {
+    parts::continuation(asked.unfinished?, asked.origin)
 }
 
 fn write_tools(bytes: &mut Vec<u8>, asked: &Asked<'_>) {

@@ -2,11 +2,11 @@
 //!
 //! The opaque data of a reply is the list of its parts. `{"bytes"}` stands for the next so many
 //! bytes of the message's text, and `{"call"}` for its next call, each with the `thoughtSignature`
-//! that it came with. All others are as they came.
+//! that it came with. [`CONTINUATION`] is a note. All others are as they came.
 
 use serde_json::{Value, json};
 
-use super::models::Generation;
+use super::models::{Generation, Model};
 use crate::{
     message::{Call, Document, Image, Message, Part},
     providers::wire::{
@@ -15,6 +15,8 @@ use crate::{
     },
 };
 
+/// The field with the token from which the server goes on with a reply that it could not finish.
+pub(super) const CONTINUATION: &str = "continuationToken";
 /// The Base64 of `skip_thought_signature_validator`, which Google's manual gives for a call that
 /// Gemini did not make.
 const NO_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
@@ -30,7 +32,7 @@ const IMAGE_ENDINGS: [(&str, &str); 4] = [
 /// Every setting that the encoding of a message depends on.
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
-    pub(super) generation: Generation,
+    pub(super) model: Model,
     /// Vertex AI's `v1` refuses the id of a call.
     pub(super) sends_ids: bool,
 }
@@ -48,10 +50,16 @@ pub(super) fn push_prompt(parts: &mut Vec<u8>, message: &Message) {
     }
 }
 
+pub(super) fn continuation<'a>(reply: &'a Message, origin: &str) -> Option<&'a str> {
+    reply.opaque(origin)?.as_array()?.last()?[CONTINUATION].as_str()
+}
+
 /// Whether the model's own message would have no parts, which is refused.
 pub(super) fn is_empty_reply(message: &Message, outline: &[Value]) -> bool {
     let is_sent = |part: &Value| {
-        let is_own = part.get("bytes").is_some() || part.get("call").is_some();
+        let is_own = ["bytes", "call", CONTINUATION]
+            .iter()
+            .any(|key| part.get(key).is_some());
         part.is_object() && (!is_own || part["thoughtSignature"].is_string())
     };
     message.parts().is_empty() && message.calls().is_empty() && !outline.iter().any(is_sent)
@@ -73,7 +81,7 @@ impl Dialect {
                 if let Some((index, call)) = calls.next() {
                     self.push_call(parts, index, call, signature);
                 }
-            } else if part.is_object() {
+            } else if part.is_object() && part.get(CONTINUATION).is_none() {
                 push_value(parts, part);
             }
         }
@@ -93,7 +101,7 @@ impl Dialect {
         parts.extend_from_slice(br#","args":"#);
         parts.extend_from_slice(call.arguments().as_bytes());
         parts.push(b'}');
-        let needs_signature = index == 0 && self.generation == Generation::Third;
+        let needs_signature = index == 0 && self.model.generation == Generation::Third;
         match signature {
             None if needs_signature => close_part(parts, Some(NO_SIGNATURE)),
             signature => close_part(parts, signature),
@@ -136,7 +144,7 @@ impl Dialect {
                 Part::Image(image) => image.base64().map(|(written, _)| media_type_of(written)),
                 Part::Document(document) => Some(type_of_document(document)),
             };
-            self.generation == Generation::Third
+            self.model.generation == Generation::Third
                 && media_type.is_some_and(|media_type| RESULT_MEDIA.contains(&&*media_type))
         })
     }

@@ -5,10 +5,13 @@ use std::{
     sync::{Arc, atomic::AtomicU8},
 };
 
+use serde_json::Value;
+
 use super::{
     api::Api,
     encode::Dialect,
     habits::{self, Habits},
+    models::Model,
 };
 use crate::{
     error::Error,
@@ -97,8 +100,9 @@ impl OpenAiBuilder {
 
     /// Sets the protocol.
     ///
-    /// The default is Responses at OpenAI, at Azure's `/openai/v1` and at Perplexity. Elsewhere it
-    /// is Chat, until the server answers that the model needs Responses.
+    /// The default is Responses at OpenAI, at Perplexity, and at the path `/openai/v1` of Azure and
+    /// Bedrock. Elsewhere it is Chat,
+    /// until the server answers that the model needs Responses.
     pub fn api(mut self, api: Api) -> Self {
         self.api = Some(api);
         self
@@ -118,6 +122,18 @@ impl OpenAiBuilder {
         self
     }
 
+    /// Offers one of the provider's own tools, as its manual writes it. The provider runs it, so no
+    /// policy sees its calls. OpenAI has such tools only on Responses.
+    ///
+    /// ```
+    /// let search = fellow::serde_json::json!({"type": "web_search"});
+    /// let builder = fellow::OpenAi::builder("gpt-6-luna").server_tool(search);
+    /// ```
+    pub fn server_tool(mut self, tool: Value) -> Self {
+        self.options.server_tools.push(tool);
+        self
+    }
+
     shared_builder_methods!();
 
     /// Builds the client, without contacting the server.
@@ -130,7 +146,7 @@ impl OpenAiBuilder {
         let named = self.provider.unwrap_or(Provider::OpenAi);
         let endpoint = match &self.options.base_url {
             Some(url) => Endpoint::parse(url)?,
-            None => Endpoint::parse(&named.default_url()?)?,
+            None => Endpoint::parse(&named.default_url(&self.options.model)?)?,
         };
         let hosted = Provider::at_host(endpoint.host());
         // A config that names no provider has `openai`, whatever its URL.
@@ -155,7 +171,9 @@ impl OpenAiBuilder {
 
         let prefers_responses = match preset {
             Some(Provider::OpenAi) => hosted.is_some(),
-            Some(Provider::Azure) => endpoint.base_path().ends_with("/openai/v1"),
+            Some(Provider::Azure | Provider::Bedrock) => {
+                endpoint.base_path().ends_with("/openai/v1")
+            }
             preset => preset == Some(Provider::Perplexity),
         };
         let route = |api| self.route(&endpoint, preset, api);
@@ -184,10 +202,14 @@ impl OpenAiBuilder {
         let model = &self.options.model;
         let mut habits = Habits::of(preset, api);
         habits.takes_reasoning_back = self.send_reasoning.unwrap_or(habits.takes_reasoning_back);
+        let known = Model::named(model);
+        // Another server may run any model under the name of one of OpenAI's.
+        let is_genuine = matches!(preset, Some(Provider::Azure | Provider::Bedrock))
+            || Provider::at_host(endpoint.host()) == Some(Provider::OpenAi);
         let wants_encrypted_reasoning = api == Api::Responses
             && habits.takes_reasoning_back
             && habits.has_encrypted_reasoning
-            && habits::may_reason(model);
+            && known.is_none_or(Model::can_reason);
         let mut extras = Extras::empty();
         extras.set(Extras::ENCRYPTED_REASONING, wants_encrypted_reasoning);
         Route {
@@ -197,6 +219,7 @@ impl OpenAiBuilder {
                 api,
                 provider: preset.unwrap_or(Provider::OpenAi),
                 habits,
+                model: known.filter(|_| is_genuine),
                 strict: self.strict,
             }),
             extras,

@@ -10,10 +10,11 @@ use super::{
     chat::ChatDecoder,
     habits::Habits,
     messages::{List, Speaker},
+    models::Model,
     responses::ResponsesDecoder,
 };
 use crate::{
-    client::{CommandSpec, Reply, ToolChoice},
+    client::{CommandSpec, Finish, ReasoningEffort, Reply, ToolChoice},
     error::Error,
     message::{Call, arguments::without_optional_nulls},
     providers::{
@@ -30,6 +31,8 @@ pub(super) struct Dialect {
     pub(super) api: Api,
     pub(super) provider: Provider,
     pub(super) habits: Habits,
+    /// It is known only where the server is known to run OpenAI's own models.
+    pub(super) model: Option<Model>,
     /// Whether to claim strict mode for the commands that can meet its rules.
     pub(super) strict: bool,
 }
@@ -43,6 +46,9 @@ impl Protocol for Dialect {
             bytes.extend_from_slice(br#","tools":["#);
             for spec in asked.request.commands() {
                 push_value(bytes, &self.tool(spec));
+            }
+            for tool in asked.server_tools() {
+                push_value(bytes, tool);
             }
             bytes.push(b']');
         }
@@ -74,18 +80,27 @@ impl Protocol for Dialect {
 
     fn write_fields(&self, fields: &mut Fields<'_>, asked: &Asked<'_>) -> Result<(), Error> {
         let settings = &asked.settings;
-        let effort = settings.reasoning_effort();
+        let effort = settings
+            .reasoning_effort()
+            .and_then(|effort| self.effort(effort));
         fields.set("stream", asked.options.stream);
-        fields.set_if_some("temperature", settings.temperature());
+        if self
+            .model
+            .is_none_or(|model| model.takes_temperature(effort))
+        {
+            fields.set_if_some("temperature", settings.temperature());
+        }
         let limit = match self.api {
             Api::Chat if self.habits.wants_max_completion_tokens => "max_completion_tokens",
             Api::Chat => "max_tokens",
             Api::Responses => "max_output_tokens",
         };
         fields.set_if_some(limit, settings.max_reply_tokens());
+        let format = asked.output().map(|output| self.format(output));
         match self.api {
             Api::Chat => {
                 fields.set_if_some("reasoning_effort", effort);
+                fields.set_if_some("response_format", format);
                 if asked.options.stream && self.habits.takes_stream_options {
                     fields.set(
                         "stream_options",
@@ -97,7 +112,8 @@ impl Protocol for Dialect {
             }
             Api::Responses => {
                 fields.set("store", false);
-                fields.set_if_some("reasoning", effort.map(|effort| json!({"effort": effort})));
+                fields.set_unless_null("reasoning", self.reasoning(effort, asked));
+                fields.set_if_some("text", format.map(|format| json!({"format": format})));
                 if asked.extras.contains(Extras::ENCRYPTED_REASONING) {
                     fields.set("include", ["reasoning.encrypted_content"]);
                 }
@@ -114,7 +130,7 @@ impl Protocol for Dialect {
         Ok(())
     }
 
-    fn decoder<'a>(&'a self, asked: &Asked<'a>) -> Box<dyn Decoder + 'a> {
+    fn decoder<'a>(&'a self, asked: &Asked<'a>, _: Option<u64>) -> Box<dyn Decoder + 'a> {
         let renamed = match self.habits.schemas {
             SchemaForm::Gemini => asked.request.commands(),
             _ => &[],
@@ -125,9 +141,22 @@ impl Protocol for Dialect {
         }
     }
 
+    /// Other servers put the whole reply under the schema's grammar, so no call can be written.
+    fn takes_output(&self, output: &CommandSpec, asked: &Asked<'_>) -> bool {
+        self.habits.takes_output_schemas
+            && (self.model.is_some() || !asked.has_tools())
+            && strict_form(&self.schema(output)).is_some()
+    }
+
     /// A strict model must write null for each field that it leaves out. This takes those nulls
     /// away again, so that the fields get their defaults.
-    fn as_meant(&self, reply: Reply, asked: &Asked<'_>) -> Reply {
+    fn as_meant(&self, mut reply: Reply, asked: &Asked<'_>) -> Reply {
+        if let Some(output) = asked.output()
+            && reply.finish() == Finish::Complete
+            && let Some(answer) = self.without_forced_nulls(&reply.message().text(), output)
+        {
+            reply = reply.map_message(|message| message.with_text(answer));
+        }
         if !self.strict {
             return reply;
         }
@@ -152,6 +181,36 @@ impl Dialect {
             (SchemaForm::Gemini, Api::Chat) => name_for_gemini(name),
             _ => name.into(),
         }
+    }
+
+    fn effort(&self, wanted: ReasoningEffort) -> Option<ReasoningEffort> {
+        match (self.model, self.api, wanted) {
+            (None, ..) => Some(wanted),
+            // OpenAI's Chat refuses this with every model.
+            (Some(model), Api::Chat, ReasoningEffort::Max) => model.effort(ReasoningEffort::XHigh),
+            (Some(model), ..) => model.effort(wanted),
+        }
+    }
+
+    fn reasoning(&self, effort: Option<ReasoningEffort>, asked: &Asked<'_>) -> Value {
+        let mut reasoning = Value::Null;
+        if let Some(effort) = effort {
+            reasoning["effort"] = json!(effort);
+        }
+        if asked.settings.reasoning_summaries() == Some(true)
+            && self.model.is_none_or(Model::can_reason)
+        {
+            reasoning["summary"] = "auto".into();
+        }
+        reasoning
+    }
+
+    fn format(&self, output: &CommandSpec) -> Value {
+        let schema = self.schema(output);
+        let strict = strict_form(&schema);
+        let mut format = json!({"name": output.name(), "strict": strict.is_some()});
+        format["schema"] = strict.unwrap_or(schema);
+        self.typed("json_schema", format)
     }
 
     fn schema(&self, spec: &CommandSpec) -> Value {

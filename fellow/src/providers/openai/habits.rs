@@ -1,19 +1,11 @@
 //! How each provider departs from OpenAI's protocols, with what shows it.
 
-use super::api::Api;
+use super::{api::Api, models::Model};
 use crate::{
     client::CacheUse,
     providers::{preset::Provider, wire::IdForm},
     schema::forms::SchemaForm,
 };
-
-/// OpenAI answers "Encrypted content is not supported with this model" for these.
-const PLAIN_MODELS: [&str; 3] = ["gpt-3", "gpt-4", "chatgpt-4"];
-/// OpenAI's models before `gpt-5.6`, which is the first that is recorded with cache writes.
-const MODELS_WITHOUT_CACHE_WRITES: [&str; 13] = [
-    "gpt-3", "gpt-4", "chatgpt-", "o1", "o3", "o4", "gpt-oss", "gpt-5-", "gpt-5.1", "gpt-5.2",
-    "gpt-5.3", "gpt-5.4", "gpt-5.5",
-];
 
 #[derive(Clone, Copy)]
 pub(super) struct Habits {
@@ -32,6 +24,7 @@ pub(super) struct Habits {
     pub(super) alternates_roles: bool,
     pub(super) takes_empty_results: bool,
     pub(super) wants_typed_messages: bool,
+    pub(super) takes_output_schemas: bool,
 }
 
 /// How a server takes a document that is not text.
@@ -55,6 +48,7 @@ const USUAL: Habits = Habits {
     alternates_roles: false,
     takes_empty_results: true,
     wants_typed_messages: false,
+    takes_output_schemas: true,
 };
 
 impl Habits {
@@ -71,7 +65,8 @@ impl Habits {
                 habits.ids = IdForm::Word;
                 habits.schemas = SchemaForm::Anthropic;
                 habits.takes_empty_results = false;
-                // Its compatible endpoint ignores a file, and does not say so.
+                // Its compatible endpoint ignores a file and a schema, and does not say so.
+                habits.takes_output_schemas = false;
                 habits.documents = Documents::NotAtAll;
             }
             Some(Provider::Gemini) => {
@@ -84,6 +79,7 @@ impl Habits {
             Some(Provider::DeepSeek) => {
                 // "The `reasoning_content` in the thinking mode must be passed back to the API."
                 habits.reasoning_stand_in = Some("No reasoning was recorded.");
+                habits.takes_output_schemas = api == Api::Responses;
             }
             Some(Provider::Mistral) => {
                 // It reports usage unasked, and is never recorded with `stream_options`.
@@ -96,8 +92,11 @@ impl Habits {
             }
             // It is not known to take its `reasoning` field back.
             Some(Provider::Groq) => habits.takes_reasoning_back = false,
-            // It answers error 1213 or 1214 to a message without content.
-            Some(Provider::ZAi) => habits.takes_empty_results = false,
+            Some(Provider::ZAi) => {
+                // It answers error 1213 or 1214 to a message without content.
+                habits.takes_empty_results = false;
+                habits.takes_output_schemas = false;
+            }
             Some(Provider::Perplexity) => {
                 habits.takes_stream_options = false;
                 habits.has_encrypted_reasoning = false;
@@ -113,22 +112,15 @@ impl Habits {
     }
 }
 
-/// Whether the model may have reasoning to encrypt.
-pub(super) fn may_reason(model: &str) -> bool {
-    !PLAIN_MODELS
-        .iter()
-        .any(|name| base_model(model).starts_with(name))
-}
-
 /// What a provider's own service is known to report of its prompt cache.
 pub(super) fn cache_use(hosted: Option<Provider>, model: &str) -> CacheUse {
-    let model = base_model(model);
-    let is_older = model == "gpt-5"
-        || MODELS_WITHOUT_CACHE_WRITES
-            .iter()
-            .any(|name| model.starts_with(name));
+    let has_writes = || {
+        Model::named(model).map_or(!model.starts_with("gpt-oss"), |model| {
+            model.has_cache_writes
+        })
+    };
     match hosted {
-        Some(Provider::OpenAi) if !is_older => CacheUse::ReadsAndWrites,
+        Some(Provider::OpenAi) if has_writes() => CacheUse::ReadsAndWrites,
         Some(
             Provider::OpenAi
             | Provider::Azure
@@ -139,9 +131,4 @@ pub(super) fn cache_use(hosted: Option<Provider>, model: &str) -> CacheUse {
         ) => CacheUse::Reads,
         _ => CacheUse::None,
     }
-}
-
-/// A fine-tuned model is named `ft:<base>:<owner>::<id>`.
-fn base_model(model: &str) -> &str {
-    model.strip_prefix("ft:").unwrap_or(model)
 }

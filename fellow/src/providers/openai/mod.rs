@@ -6,6 +6,7 @@ mod chat;
 mod encode;
 mod habits;
 mod messages;
+mod models;
 mod responses;
 mod tally;
 

@@ -106,6 +106,13 @@ impl Credentials {
         Ok(self)
     }
 
+    /// Whether a secret goes in a header other than `Authorization`.
+    pub(super) fn has_secret_headers(&self) -> bool {
+        let has_own_header = self.callback.is_some() && matches!(self.style, KeyStyle::Header(_));
+        let mut headers = self.headers.iter();
+        has_own_header || headers.any(|(name, value)| value.is_sensitive() && name != AUTHORIZATION)
+    }
+
     /// The key for one request, if it comes from a callback.
     pub(super) async fn fresh_key(&self) -> Result<Option<String>, Error> {
         let Some(callback) = &self.callback else {

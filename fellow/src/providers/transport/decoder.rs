@@ -1,18 +1,17 @@
 //! What the transport needs of a protocol to read its replies.
 
-use std::{
-    borrow::Cow,
-    fmt,
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::{borrow::Cow, fmt};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::watchdog::Progress;
 use crate::{
-    client::{Delta, Reply, Request},
+    client::{Delta, Reply, Request, ThoughtSplitter},
     error::{Error, ErrorKind},
 };
+
+const MAX_NAME_BYTES: usize = 256;
 
 /// Builds a reply from the JSON of a successful response. It does no I/O.
 pub(crate) trait Decoder: Send {
@@ -31,30 +30,76 @@ pub(crate) trait Decoder: Send {
     }
 }
 
-/// Who hears of a reply while it arrives.
+/// Who hears of a reply while it arrives, in any protocol.
 pub(crate) struct Listener<'a> {
     request: Request<'a>,
-    /// Raised whenever the model has written something.
-    progress: &'a AtomicBool,
+    progress: &'a Progress,
+    splitter: ThoughtSplitter,
+    /// Whether the server has opened something that the model may work on in silence.
+    pub(crate) is_at_work: bool,
+    id: Option<String>,
+    model: Option<String>,
 }
 
 impl<'a> Listener<'a> {
-    pub(crate) fn new(request: Request<'a>, progress: &'a AtomicBool) -> Self {
-        Self { request, progress }
+    pub(crate) fn new(request: Request<'a>, progress: &'a Progress) -> Self {
+        Self {
+            request,
+            progress,
+            splitter: ThoughtSplitter::default(),
+            is_at_work: false,
+            id: None,
+            model: None,
+        }
     }
 
-    pub(crate) fn emit(&self, delta: Delta<'_>) {
+    pub(crate) fn emit(&mut self, delta: Delta<'_>) {
         match delta {
             Delta::Text("") | Delta::Reasoning("") => return,
             Delta::Usage(_) => {}
             _ => self.advance(),
         }
-        self.request.emit(delta);
+        match delta {
+            Delta::Text(piece) => self.splitter.push(piece, &|delta| self.request.emit(delta)),
+            other => self.request.emit(other),
+        }
     }
 
     /// Notes that the model wrote something that is not shown.
     pub(crate) fn advance(&self) {
-        self.progress.store(true, Ordering::Relaxed);
+        self.progress.note_token();
+    }
+
+    /// Notes a ping, which counts as progress only while the model is at work.
+    pub(crate) fn ping(&self) {
+        if self.is_at_work {
+            self.progress.note_ping();
+        }
+    }
+
+    /// Keeps the first id and the first name of a model that the server gives.
+    pub(crate) fn identify(&mut self, id: Option<&RawValue>, model: Option<&RawValue>) {
+        for (known, given) in [(&mut self.id, id), (&mut self.model, model)] {
+            if known.is_none() {
+                let short = given
+                    .map(RawValue::get)
+                    .filter(|json| json.len() <= MAX_NAME_BYTES);
+                let name = short.and_then(|json| serde_json::from_str::<String>(json).ok());
+                *known = name.filter(|name| !name.is_empty());
+            }
+        }
+    }
+
+    /// Adds to the decoder's reply what is the same in every protocol.
+    pub(super) fn finish(mut self, mut reply: Reply) -> Reply {
+        self.splitter.flush(&|delta| self.request.emit(delta));
+        if let Some(id) = self.id {
+            reply = reply.with_response_id(id);
+        }
+        if let Some(model) = self.model {
+            reply = reply.with_response_model(model);
+        }
+        reply.without_thought()
     }
 }
 

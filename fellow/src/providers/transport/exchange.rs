@@ -1,26 +1,27 @@
 //! One request, and its response.
 
-use std::{pin::pin, sync::atomic::AtomicBool, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
-use reqwest::{Client, Method, Response, Url, redirect};
+use reqwest::{Client, Method, Response, Url};
 
 use super::{
     credentials::{Credentials, Key, KeyStyle},
     decoder::{Decoder, Fault, Listener},
     endpoint::Endpoint,
     hints,
+    http::Http,
     reading::read_body,
     report::{Failure, Reporter},
-    watchdog::{Limits, Watchdog},
+    throttle::Throttle,
+    watchdog::{Limits, Progress, Watchdog},
 };
 use crate::{
     client::{Reply, Request},
     error::{Error, ErrorKind},
 };
 
-const MAX_REDIRECTS: usize = 5;
 const MAX_ERROR_BYTES: usize = 1 << 20;
 /// How long to wait, after the last event, for the end of the body that frees the connection.
 const DRAIN_TIME: Duration = Duration::from_millis(100);
@@ -33,8 +34,7 @@ pub(crate) struct TransportSetup<'a> {
     pub(crate) protocol_headers: &'static [(&'static str, &'static str)],
     pub(crate) extra_headers: &'a [(String, String)],
     pub(crate) limits: Limits,
-    /// The host's own client.
-    pub(crate) http: Option<Client>,
+    pub(crate) http: &'a Http,
     /// What is added to the provider's words when it has no such model.
     pub(crate) no_such_model: String,
 }
@@ -46,6 +46,7 @@ pub(crate) struct Transport {
     server: String,
     credentials: Credentials,
     limits: Limits,
+    throttle: Throttle,
     no_such_model: String,
 }
 
@@ -55,20 +56,21 @@ impl Transport {
             Credentials::new(setup.endpoint, setup.key_style, setup.protocol_headers)?
                 .with_key(setup.key)?
                 .with_headers(setup.extra_headers)?;
-        let http = match setup.http {
-            Some(http) => http,
-            None => own_client(setup.endpoint, setup.limits.connect)?,
-        };
+        let has_secret_headers = credentials.has_secret_headers();
+        let http = setup
+            .http
+            .client(setup.endpoint, setup.limits.connect, has_secret_headers)?;
         Ok(Self {
             http,
             server: setup.endpoint.server(),
             credentials,
             limits: setup.limits,
+            throttle: Throttle::new(setup.limits.concurrent_requests),
             no_such_model: setup.no_such_model,
         })
     }
 
-    /// Makes one attempt. `body` is the encoded `request`.
+    /// Makes one attempt, once it is the request's turn. `body` is the encoded `request`.
     pub(crate) async fn send(
         &self,
         url: &Url,
@@ -76,10 +78,27 @@ impl Transport {
         decoder: Box<dyn Decoder + '_>,
         request: Request<'_>,
     ) -> Result<Reply, Failure> {
-        let progress = AtomicBool::new(false);
+        let place = self.throttle.enter().await;
+        let result = self.exchange(url, body, decoder, request).await;
+        match &result {
+            Ok(_) => place.was_answered(),
+            Err(failure) => place.has_failed(&failure.error),
+        }
+        result
+    }
+
+    async fn exchange(
+        &self,
+        url: &Url,
+        body: Bytes,
+        decoder: Box<dyn Decoder + '_>,
+        request: Request<'_>,
+    ) -> Result<Reply, Failure> {
+        let progress = Progress::default();
         let mut watchdog = Watchdog::start(&self.limits, &progress);
         let key = watchdog.guard(pin!(self.credentials.fresh_key())).await?;
-        let reporter = || Reporter {
+        let reporter = |request_id| Reporter {
+            request_id,
             scrubber: self.credentials.scrubber(key.as_deref()),
             request,
             no_such_model: &self.no_such_model,
@@ -91,16 +110,19 @@ impl Transport {
         let sent = self.http.execute(post);
         let sent = async { sent.await.map_err(|error| self.broken(error)) };
         let response = watchdog.guard(pin!(sent)).await?;
+        let request_id = hints::request_id(response.headers());
         if !response.status().is_success() {
-            return Err(Box::pin(self.refusal(response, &mut watchdog, reporter())).await);
+            return Err(
+                Box::pin(self.refusal(response, &mut watchdog, reporter(request_id))).await,
+            );
         }
 
-        let mut listener = Listener::new(request, &progress);
+        let listener = Listener::new(request, &progress);
         let mut body = pin!(self.pieces(response, self.limits.reply_bytes).fuse());
         let reply = watchdog
-            .guard(pin!(read_body(decoder, &mut body, &mut listener)))
+            .guard(pin!(read_body(decoder, &mut body, listener)))
             .await;
-        let reply = reply.map_err(|fault| reporter().fault(fault))?;
+        let reply = reply.map_err(|fault| reporter(request_id).fault(fault))?;
         // The reply is whole, so trouble from here on costs only the connection.
         let drain = async { while let Some(Ok(_)) = body.next().await {} };
         let _ = tokio::time::timeout(DRAIN_TIME, drain).await;
@@ -185,33 +207,4 @@ impl Transport {
         };
         Error::new(kind, format!("{what} {}", self.server)).with_source(error.without_url())
     }
-}
-
-fn own_client(endpoint: &Endpoint, connect_timeout: Duration) -> Result<Client, Error> {
-    // Reqwest would drop `Authorization` on the way to another server, but not other headers.
-    let same_server = redirect::Policy::custom(|attempt| {
-        let stays = attempt
-            .previous()
-            .iter()
-            .all(|url| url.origin() == attempt.url().origin());
-        let keeps_body = matches!(attempt.status().as_u16(), 307 | 308);
-        if stays && keeps_body && attempt.previous().len() <= MAX_REDIRECTS {
-            attempt.follow()
-        } else {
-            attempt.stop()
-        }
-    });
-    let mut builder = Client::builder()
-        .connect_timeout(connect_timeout)
-        .redirect(same_server);
-    if endpoint.is_plain_http() {
-        // Loading the system's root certificates is most of the cost of a client.
-        builder = builder.tls_certs_only([]);
-    }
-    if endpoint.is_loopback() {
-        builder = builder.no_proxy();
-    }
-    builder
-        .build()
-        .map_err(|cause| Error::setup("cannot set up HTTP").with_source(cause))
 }

@@ -1,4 +1,4 @@
-//! What a failed response says about trying again.
+//! What a failed response says about trying again, and about its request.
 
 use std::{
     sync::LazyLock,
@@ -6,7 +6,7 @@ use std::{
 };
 
 use regex_lite::Regex;
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
 /// OpenAI and Groq write "try again in 1m2.5s", Azure "retry after 20 seconds", and Gemini "retry
@@ -16,6 +16,21 @@ static INVITATION: LazyLock<Regex> = LazyLock::new(|| {
 });
 static AMOUNT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^ ?(\d+(?:\.\d+)?) ?([a-z]+)").expect("the pattern is valid"));
+
+/// Where OpenAI, Anthropic, Bedrock and Azure put their id of a request.
+static REQUEST_ID_HEADERS: [HeaderName; 4] = [
+    HeaderName::from_static("x-request-id"),
+    HeaderName::from_static("request-id"),
+    HeaderName::from_static("x-amzn-requestid"),
+    HeaderName::from_static("apim-request-id"),
+];
+
+pub(super) fn request_id(headers: &HeaderMap) -> Option<HeaderValue> {
+    REQUEST_ID_HEADERS
+        .iter()
+        .find_map(|name| headers.get(name))
+        .cloned()
+}
 
 pub(super) fn should_retry(headers: &HeaderMap) -> Option<bool> {
     header(headers, "x-should-retry")?.parse().ok()

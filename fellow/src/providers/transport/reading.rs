@@ -15,6 +15,15 @@ use crate::{client::Reply, message::arguments::is_sparse_enough};
 /// Reads a reply up to its last event.
 pub(crate) async fn read_body(
     decoder: Box<dyn Decoder + '_>,
+    body: impl Stream<Item = Result<Bytes, Fault>> + Unpin,
+    mut listener: Listener<'_>,
+) -> Result<Reply, Fault> {
+    let reply = decode(decoder, body, &mut listener).await?;
+    Ok(listener.finish(reply))
+}
+
+async fn decode(
+    decoder: Box<dyn Decoder + '_>,
     mut body: impl Stream<Item = Result<Bytes, Fault>> + Unpin,
     listener: &mut Listener<'_>,
 ) -> Result<Reply, Fault> {
@@ -65,6 +74,7 @@ async fn read_events(
                     return Ok(reply);
                 }
             }
+            ("ping" | "keepalive", _) => listener.ping(),
             _ => {}
         }
     }

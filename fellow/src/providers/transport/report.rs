@@ -1,15 +1,17 @@
 //! Turns a provider's report of a failure into an error of the right kind.
 
+use reqwest::header::HeaderValue;
 use serde_json::Value;
 
 use super::{
     decoder::Fault,
     hints,
     wordings::{
-        A_TOOL, ANOTHER_LIMIT, BAD_GENERATION, BAD_KEY, FILTERED, FILTERED_OUTPUT, INVALID,
-        LARGER_THAN_THE_RATE, MAYBE_OVERFLOW, MEDIA, NEEDS_RESPONSES, NO_EAGER_ARGUMENTS,
-        NO_ENCRYPTED_REASONING, NO_SUCH_MODEL, OVERFLOW, QUOTA, REASONING, THROTTLE,
-        THROTTLED_QUOTA,
+        A_LIMIT, A_TOOL, ANOTHER_LIMIT, BAD_GENERATION, BAD_KEY, FILTERED, INVALID,
+        LARGER_THAN_THE_RATE, MAYBE_OVERFLOW, MEDIA, NEEDS_RESPONSES, NO_CONTAINER,
+        NO_EAGER_ARGUMENTS, NO_ENCRYPTED_REASONING, NO_OUTPUT_SCHEMA, NO_STRICT_TOOLS,
+        NO_SUCH_MODEL, OVERFLOW, POLICY_STOP, PROMPT_AGAINST_POLICY, QUOTA, REASONING, THROTTLE,
+        THROTTLED_QUOTA, TOKENS,
     },
 };
 use crate::{
@@ -21,6 +23,7 @@ use crate::{
 };
 
 const MAX_MESSAGE_BYTES: usize = 4096;
+const MAX_ID_BYTES: usize = 200;
 
 /// A request that failed.
 pub(crate) struct Failure {
@@ -37,6 +40,10 @@ bitflags::bitflags! {
         const CHAT = 1;
         const ENCRYPTED_REASONING = 1 << 1;
         const EAGER_ARGUMENTS = 1 << 2;
+        const STRICT_TOOLS = 1 << 3;
+        const OUTPUT_SCHEMA = 1 << 4;
+        /// The container of an earlier reply. Its refusal says nothing about other conversations.
+        const CONTAINER = 1 << 5;
     }
 }
 
@@ -54,14 +61,27 @@ pub(super) struct Reporter<'a> {
     pub(super) scrubber: Scrubber,
     pub(super) request: Request<'a>,
     pub(super) no_such_model: &'a str,
+    pub(super) request_id: Option<HeaderValue>,
 }
 
 impl Reporter<'_> {
     pub(super) fn fault(&self, fault: Fault) -> Failure {
-        match fault {
-            Fault::Reported(body) => self.report(None, &body),
-            Fault::Unreadable(why) => Error::new(ErrorKind::BadReply, self.shown(&why)).into(),
-            Fault::Other(error) => error.into(),
+        let error = match fault {
+            Fault::Reported(body) => return self.report(None, &body),
+            Fault::Unreadable(why) => Error::new(ErrorKind::BadReply, self.shown(&why)),
+            Fault::Other(error) => error,
+        };
+        self.with_request_id(error, None).into()
+    }
+
+    fn with_request_id(&self, error: Error, in_body: Option<&str>) -> Error {
+        let in_header = self.request_id.as_ref().and_then(|id| id.to_str().ok());
+        let is_id = |id: &&str| {
+            (1..=MAX_ID_BYTES).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic())
+        };
+        match in_header.or(in_body).filter(is_id) {
+            Some(id) => error.with_request_id(self.scrubber.scrub(id)),
+            None => error,
         }
     }
 
@@ -84,6 +104,7 @@ impl Reporter<'_> {
 
         let refused = self.refused_input(status, &clues);
         let kind = match refused {
+            _ if POLICY_STOP.are_in(&clues) => ErrorKind::Blocked,
             Some(_) => ErrorKind::BadRequest,
             None if is_daily_quota(report) => ErrorKind::Quota,
             None => classify(status, &clues),
@@ -94,7 +115,8 @@ impl Reporter<'_> {
             message = format!("{message} ({})", self.no_such_model);
         }
 
-        let mut error = Error::new(kind, message);
+        let mut error =
+            self.with_request_id(Error::new(kind, message), outer["request_id"].as_str());
         if let Some(status) = status {
             error = error.with_status(status);
         }
@@ -117,6 +139,10 @@ impl Reporter<'_> {
 
     /// Only what the request holds can have been refused.
     fn refused_input(&self, status: Option<u16>, clues: &str) -> Option<RefusedInput> {
+        if POLICY_STOP.are_in(clues) {
+            // A stop for what the agent did has no input that could be left out.
+            return Some(RefusedInput::Prompt).filter(|_| PROMPT_AGAINST_POLICY.are_in(clues));
+        }
         let may_be_refusal = match status {
             Some(400 | 403 | 404 | 415 | 422 | 451) | None => !THROTTLE.are_in(clues),
             // llama.cpp refuses an image with a 500.
@@ -132,7 +158,7 @@ impl Reporter<'_> {
             Some(RefusedInput::Reasoning)
         } else if is_about_media && holds(Message::has_media) {
             Some(RefusedInput::Media)
-        } else if FILTERED.are_in(clues) && !FILTERED_OUTPUT.are_in(clues) {
+        } else if FILTERED.are_in(clues) {
             Some(RefusedInput::Prompt)
         } else {
             None
@@ -174,7 +200,8 @@ fn words_of(report: &Value, body: &str) -> String {
 /// What the tables of wordings are matched against.
 fn clues_of(report: &Value, words: &str) -> String {
     let labels = ["type", "code", "status"].map(|key| report[key].as_str().unwrap_or_default());
-    let clues = format!("{} {words}", labels.join(" "));
+    let detail = report["details"]["error_code"].as_str().unwrap_or_default();
+    let clues = format!("{detail} {} {words}", labels.join(" "));
     clues[..clues.floor_char_boundary(MAX_MESSAGE_BYTES)].to_lowercase()
 }
 
@@ -202,6 +229,8 @@ fn is_daily_quota(report: &Value) -> bool {
 fn classify(status: Option<u16>, clues: &str) -> ErrorKind {
     let is_throttled_quota = THROTTLED_QUOTA.are_in(clues) && !clues.contains("free allocated");
     let is_another_limit = ANOTHER_LIMIT.are_in(clues);
+    let is_maybe_overflow =
+        MAYBE_OVERFLOW.are_in(clues) || (TOKENS.are_in(clues) && A_LIMIT.are_in(clues));
     match status {
         _ if is_throttled_quota => ErrorKind::RateLimit,
         _ if QUOTA.are_in(clues) => ErrorKind::Quota,
@@ -216,9 +245,9 @@ fn classify(status: Option<u16>, clues: &str) -> ErrorKind {
         _ if OVERFLOW.are_in(clues) => ErrorKind::ContextOverflow,
         Some(408) => ErrorKind::Timeout,
         Some(500..) => ErrorKind::Server,
-        _ if MAYBE_OVERFLOW.are_in(clues) && !is_another_limit => ErrorKind::ContextOverflow,
+        _ if is_maybe_overflow && !is_another_limit => ErrorKind::ContextOverflow,
         Some(_) => ErrorKind::BadRequest,
-        None if INVALID.are_in(clues) || FILTERED_OUTPUT.are_in(clues) => ErrorKind::BadRequest,
+        None if INVALID.are_in(clues) => ErrorKind::BadRequest,
         None => ErrorKind::Server,
     }
 }
@@ -228,6 +257,9 @@ fn blamed_extras(clues: &str) -> Extras {
         (&NEEDS_RESPONSES, Extras::CHAT),
         (&NO_ENCRYPTED_REASONING, Extras::ENCRYPTED_REASONING),
         (&NO_EAGER_ARGUMENTS, Extras::EAGER_ARGUMENTS),
+        (&NO_STRICT_TOOLS, Extras::STRICT_TOOLS),
+        (&NO_OUTPUT_SCHEMA, Extras::OUTPUT_SCHEMA),
+        (&NO_CONTAINER, Extras::CONTAINER),
     ];
     let blamed = extras.iter().filter(|(wordings, _)| wordings.are_in(clues));
     blamed.map(|(_, extra)| *extra).collect()

@@ -31,7 +31,8 @@ impl Wordings {
 pub(super) static QUOTA: Wordings = Wordings::new(&[
     // OpenAI
     "insufficient_quota|credit_balance_exhausted|billing_not_active|billing_hard_limit",
-    "spend_limit_(exceeded|reached)",
+    // OpenAI, Anthropic
+    "(spend|usage)_limit_(exceeded|reached)",
     // DeepSeek, Z.ai, OpenRouter
     "insufficient (balance|credits)",
     // Anthropic
@@ -59,7 +60,8 @@ pub(super) static BAD_KEY: Wordings = Wordings::new(&[
 /// Fewer requests are wanted, whatever the status says.
 pub(super) static THROTTLE: Wordings = Wordings::new(&[
     // OpenAI, Anthropic, Cerebras, Gemini
-    "rate[ _]limit|too[ _]many[ _]requests|resource_exhausted|(tokens|requests) per min",
+    "rate[ _]limit|too[ _]many[ _]requests|resource_exhausted",
+    "(tokens|requests)( per | an? |/)(sec|min|hour|day)",
     // Bedrock: "Too many tokens, please wait before trying again."
     "throttl|please wait before",
 ]);
@@ -94,14 +96,24 @@ pub(super) static MAYBE_OVERFLOW: Wordings = Wordings::new(&[
     r"tokens?\b[^.]{0,60}exceed|exceed[^.]{0,60}\btokens?\b",
     // Z.ai: "Prompt exceeds max length"
     r"\b(prompt|input)( length| size)? exceed",
-    // Cohere, Bedrock
-    r"too many (\w+ ){0,2}tokens",
+]);
+
+/// Beside [`A_LIMIT`], this is taken like [`MAYBE_OVERFLOW`], whoever says it and in whichever
+/// words. If that is wrong, it costs a summary, and the error still reaches the host.
+pub(super) static TOKENS: Wordings =
+    Wordings::new(&[r"\btokens\b|\btoken[ _](count|limit|length)"]);
+
+/// There is too much of something.
+pub(super) static A_LIMIT: Wordings = Wordings::new(&[
+    r"too (many|long|large|big)|\b(max|maximum|limit|at most|only|over|above)\b",
+    "(more|less|fewer|greater|larger|longer) than",
 ]);
 
 /// A limit that a shorter conversation does not help with.
 pub(super) static ANOTHER_LIMIT: Wordings = Wordings::new(&[
     // Anthropic, OpenAI, Gemini
-    "max_(completion_|output_|new_)?tokens|maxoutputtokens|budget_tokens",
+    "max_(completion_|output_|new_)?tokens|maxoutputtokens|budget_tokens|logit_bias",
+    r"thinking.?budget|\b(minimum|at least)\b",
     // Groq: "output tokens per minute"; Bedrock
     "output tokens (per|exceed)|maximum tokens you requested|(completion|output) token limit",
 ]);
@@ -126,7 +138,7 @@ pub(super) static A_TOOL: Wordings = Wordings::new(&[
 /// The provider's filter refuses what was sent.
 pub(super) static FILTERED: Wordings = Wordings::new(&[
     // Azure, OpenAI
-    "content_filter|content_policy_violation|content management policy|cyber_policy",
+    "content_filter|content_policy_violation|content management policy",
     // OpenAI, OpenRouter with a 403
     "(prompt|input|request|content) was flagged|requires moderation",
     // DashScope, DeepSeek, Z.ai, Moonshot, xAI
@@ -134,11 +146,16 @@ pub(super) static FILTERED: Wordings = Wordings::new(&[
     "considered high risk|violates usage guidelines",
 ]);
 
-/// The filter stopped the reply, so the prompt is not at fault.
-pub(super) static FILTERED_OUTPUT: Wordings = Wordings::new(&[
+/// The provider's safety policy has stopped the task, or the reply.
+pub(super) static POLICY_STOP: Wordings = Wordings::new(&[
+    // OpenAI
+    "misalignment_policy|(cyber|bio)_policy",
     // Anthropic, DashScope
     "output blocked by|output data may contain",
 ]);
+
+/// The [`POLICY_STOP`] is for what was sent, and would meet every later prompt too.
+pub(super) static PROMPT_AGAINST_POLICY: Wordings = Wordings::new(&["(cyber|bio)_policy"]);
 
 /// What was sent back from an earlier reply is refused.
 pub(super) static REASONING: Wordings = Wordings::new(&[
@@ -147,7 +164,7 @@ pub(super) static REASONING: Wordings = Wordings::new(&[
     "type 'reasoning' was provided without|required 'reasoning' item|item with id 'rs_",
     // Anthropic
     "invalid .?(signature|data).? in .?(redacted_)?thinking|thinking.? blocks?.{0,60}(modified|must contain)",
-    "tool use with id .{0,80} was found without",
+    "tool use with id .{0,80} was found without|bound to a different conversation",
     // Gemini
     "(corrupted|invalid) thought.?signature|thought.?signature is (not |in)valid",
     // Groq, Cerebras, Mistral
@@ -194,4 +211,28 @@ pub(super) static NO_ENCRYPTED_REASONING: Wordings = Wordings::new(&[
 pub(super) static NO_EAGER_ARGUMENTS: Wordings = Wordings::new(&[
     // Bedrock and Vertex, for older models
     "eager_input_streaming",
+]);
+
+/// The server cannot make one grammar of the strict tools, or does not know of such tools.
+pub(super) static NO_STRICT_TOOLS: Wordings = Wordings::new(&[
+    // Anthropic
+    r"schema is too complex|compiled grammar|\bstrict\b|tools\.\d+\.custom(\.input_schema)?:",
+    // Vertex, where an organization's policy may turn them off
+    "structured.output",
+]);
+
+/// The server cannot hold the answer to this schema, or to any.
+pub(super) static NO_OUTPUT_SCHEMA: Wordings = Wordings::new(&[
+    // OpenAI, DeepSeek, Groq, llama.cpp
+    r"response.?format|text\.format|json.?(schema|mode)|grammar|structured.output",
+    // Anthropic
+    r"output_config(\.format|:)|schema is too complex",
+    // Gemini
+    "response.?(schema|mime.?type)|too many states",
+]);
+
+/// The container of an earlier reply has expired, or does not go with this request.
+pub(super) static NO_CONTAINER: Wordings = Wordings::new(&[
+    // Anthropic: "Container not found"
+    r"\bcontainer\b",
 ]);

@@ -23,6 +23,8 @@ const ROOM_FOR_KEYS: usize = 192;
 #[derive(Clone, Default)]
 pub(crate) struct Body {
     pub(crate) bytes: Vec<u8>,
+    /// A hash of the content so far, if the protocol keeps one.
+    pub(crate) digest: Option<u64>,
     /// Where the last two rounds want their cache marks. A mark moves on with each request, so
     /// the marks are put in last, and taken out again when the body is taken over.
     marks: [Option<usize>; 2],
@@ -69,6 +71,7 @@ struct Head {
     extras: Extras,
     instructions: Vec<Message>,
     commands: Vec<CommandSpec>,
+    output: Option<CommandSpec>,
     body: Body,
 }
 
@@ -84,11 +87,12 @@ struct Encoded {
 }
 
 impl BodyWriter {
+    /// The body of a request, and its [digest](Body::digest).
     pub(in crate::providers) fn write(
         &self,
         protocol: &dyn Protocol,
         asked: &Asked<'_>,
-    ) -> Result<Bytes, Error> {
+    ) -> Result<(Bytes, Option<u64>), Error> {
         let scratch = asked.request.scratch();
         let last = scratch.and_then(|scratch| scratch.take::<Encoded>());
         let mut encoded = match last {
@@ -100,10 +104,11 @@ impl BodyWriter {
         };
         encoded.extend(protocol, asked)?;
         let bytes = encoded.close(protocol, asked)?;
+        let digest = encoded.body.digest;
         if let Some(scratch) = scratch {
             scratch.keep(encoded);
         }
-        Ok(bytes)
+        Ok((bytes, digest))
     }
 
     fn head(&self, protocol: &dyn Protocol, asked: &Asked<'_>) -> Result<Arc<Head>, Error> {
@@ -118,6 +123,7 @@ impl BodyWriter {
             extras: asked.extras,
             instructions: asked.instructions().cloned().collect(),
             commands: asked.request.commands().to_vec(),
+            output: asked.output().cloned(),
             body,
         });
         if !asked.request.is_one_off() {
@@ -131,6 +137,7 @@ impl BodyWriter {
             && !asked.request.is_one_off()
             && head.extras == asked.extras
             && head.commands == asked.request.commands()
+            && head.output.as_ref() == asked.output()
             && head.instructions.iter().eq(asked.instructions())
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::json::push_json;
 use crate::{
-    client::{CommandSpec, ModelSettings, Request, ToolChoice},
+    client::{CommandSpec, ModelSettings, ReasoningEffort, Request, ToolChoice},
     error::Error,
     message::{Message, Role},
     text::nearest_first,
@@ -29,10 +29,20 @@ pub(crate) fn settings_for(
     // A call is not forced again after a result, or the model could never answer.
     let follows_result = request.messages().last().map(Message::role) == Some(Role::Tool);
     let choice = match settings.tool_choice() {
-        Some(ToolChoice::Required | ToolChoice::Command(_)) if follows_result => None,
+        Some(choice) if choice.forces_a_call() && follows_result => None,
         choice => choice.cloned(),
     };
     Ok((settings, choice))
+}
+
+/// The effort nearest to `wanted` among those that a model has, and the higher of two that are as
+/// near.
+pub(crate) fn nearest_effort(
+    wanted: ReasoningEffort,
+    ascending: &[ReasoningEffort],
+) -> Option<ReasoningEffort> {
+    let efforts = ascending.iter().rev().copied();
+    efforts.min_by_key(|effort| (*effort as u8).abs_diff(wanted as u8))
 }
 
 pub(crate) fn check_temperature(settings: &ModelSettings) -> Result<(), Error> {

@@ -66,6 +66,8 @@ const MEANINGS: &[(Meaning, &[&str])] = &[
             "prohibited_content",
             "spii",
             "model_armor",
+            "escalation",
+            "pup_limited_disabled",
             "image_safety",
             "image_prohibited_content",
             "image_recitation",
@@ -74,11 +76,12 @@ const MEANINGS: &[(Meaning, &[&str])] = &[
     (
         Meaning::Ended(Finish::BadCall),
         &[
-            "malformed_function_call", // Gemini
-            "unexpected_tool_call",    // Gemini
-            "function_call_filter",    // Gemini's compatible endpoint
-            "malformed_tool_use",      // Bedrock
-            "malformed_model_output",  // Bedrock
+            "malformed_function_call",   // Gemini
+            "unexpected_tool_call",      // Gemini
+            "function_call_filter",      // Gemini's compatible endpoint
+            "schema_enforcement_failed", // Anthropic
+            "malformed_tool_use",        // Bedrock
+            "malformed_model_output",    // Bedrock
         ],
     ),
     (

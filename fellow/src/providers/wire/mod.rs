@@ -11,7 +11,7 @@ mod truncation;
 
 pub(super) use body::{Body, BodyWriter, Round};
 pub(super) use content::{CONTINUE, NO_OUTPUT, NO_REPLY, split_at_count};
-pub(super) use fields::{Fields, check_temperature, settings_for};
+pub(super) use fields::{Fields, check_temperature, nearest_effort, settings_for};
 pub(super) use finish::{MISSING_REASON, finished};
 pub(super) use json::{Turns, insert_field, push_item, push_json, push_value};
 pub(super) use media::{PDF, cannot_take, media_type_of};

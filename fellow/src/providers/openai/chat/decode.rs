@@ -8,7 +8,7 @@ use fellow_openai::{
 use serde_json::{Map, Value};
 
 use crate::{
-    client::{CommandSpec, Delta, Reply},
+    client::{CommandSpec, Delta, Reply, split_thought},
     message::Call,
     providers::{
         openai::tally::{Tally, arguments},
@@ -61,6 +61,7 @@ impl Decoder for ChatDecoder<'_> {
     fn event(&mut self, json: &str, listener: &mut Listener<'_>) -> Result<Option<Reply>, Fault> {
         let mut chunk: Chunk<'_> = parse(json)?;
         check_error(chunk.error)?;
+        listener.identify(chunk.id, chunk.model);
         if chunk.choices.is_none() && chunk.message.or(chunk.detail).is_some() {
             return Err(Fault::Reported(json.to_owned()));
         }
@@ -242,6 +243,9 @@ impl<'a> ChatDecoder<'a> {
         }
         if !self.thinking.is_empty() {
             opaque["thinking"] = self.thinking.into();
+        }
+        if let Some((block, _)) = split_thought(&self.tally.text) {
+            opaque["think"] = block.into();
         }
         if streamed.iter().any(|call| !call.extra_content.is_null()) {
             let extras = streamed.iter_mut().map(|call| call.extra_content.take());

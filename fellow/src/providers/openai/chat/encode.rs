@@ -41,7 +41,7 @@ pub(in crate::providers::openai) fn push_reply(
         extra_content: extra_content(position),
     });
     let reply = Assistant {
-        content: content(message, opaque["thinking"].as_str()),
+        content: content(message, opaque),
         reasoning_content: opaque["reasoning_content"]
             .as_str()
             .or(habits.reasoning_stand_in),
@@ -57,9 +57,12 @@ fn if_object(value: &Value) -> Option<&Value> {
     if value.is_object() { Some(value) } else { None }
 }
 
-fn content<'a>(message: &'a Message, thinking: Option<&str>) -> Option<SentContent<'a>> {
-    let text = message.text();
-    let Some(thinking) = thinking else {
+fn content<'a>(message: &'a Message, opaque: &Value) -> Option<SentContent<'a>> {
+    let text = match opaque["think"].as_str() {
+        Some(block) => format!("{block}{}", message.text()).into(),
+        None => message.text(),
+    };
+    let Some(thinking) = opaque["thinking"].as_str() else {
         if text.is_empty() && !message.calls().is_empty() {
             return None;
         }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, mem};
 
 use fellow_openai::{
     Content, Voice,
-    responses::{Event, Item, Response},
+    responses::{Event, Item, Response, SERVER_ITEMS},
     text,
 };
 use serde_json::{Value, json, value::RawValue};
@@ -71,7 +71,9 @@ impl Decoder for ResponsesDecoder<'_> {
                     listener.emit(Delta::Reasoning(piece))
                 });
             }
+            "keepalive" | "ping" => listener.ping(),
             "response.output_item.added" => {
+                listener.is_at_work = true;
                 if let Some(item) = event.item {
                     self.start_item(&parse(item.get())?, event.output_index, listener);
                 }
@@ -87,6 +89,7 @@ impl Decoder for ResponsesDecoder<'_> {
                 }
             }
             "response.output_item.done" => {
+                listener.is_at_work = false;
                 listener.advance();
                 let item = event.item.map(|item| (event.output_index, item.to_owned()));
                 self.finished_items.extend(item);
@@ -141,6 +144,7 @@ impl<'a> ResponsesDecoder<'a> {
         mut response: Response<'_>,
         listener: &mut Listener<'_>,
     ) -> Result<Reply, Fault> {
+        listener.identify(response.id, response.model);
         if let Some(counts) = &response.usage {
             self.tally.count(counts);
         }
@@ -177,7 +181,10 @@ impl<'a> ResponsesDecoder<'a> {
         } else if let Some(unheard) = self.tally.text.strip_prefix(&self.streamed_text) {
             listener.emit(Delta::Text(unheard));
         }
-        let is_wanted = |item: &Value| item["type"] == "reasoning" || item["phase"].is_string();
+        let is_wanted = |item: &Value| {
+            !matches!(item["type"].as_str(), Some("message" | "function_call"))
+                || item["phase"].is_string()
+        };
         let opaque = if outline.iter().any(is_wanted) {
             outline.into()
         } else {
@@ -223,6 +230,7 @@ impl<'a> ResponsesDecoder<'a> {
                     .push(Call::new(text(&item.call_id), text(&item.name), arguments));
                 json!({"type": "function_call", "id": id})
             }
+            kind if SERVER_ITEMS.contains(&kind) => parse(json)?,
             _ => return Ok(None),
         }))
     }

@@ -1,6 +1,7 @@
 //! Sends a reply back.
 
-use serde_json::{Map, Value, json};
+use fellow_openai::responses::SERVER_ITEMS;
+use serde_json::{Value, json};
 
 use crate::{
     message::{Call, Message},
@@ -28,6 +29,7 @@ pub(in crate::providers::openai) fn push_reply(
     let mut reasoning = Vec::new();
     // An item's id makes the server look for the reasoning that led to it.
     let mut ids_are_safe = false;
+    let has_reasoning = outline.iter().any(|item| item["type"] == "reasoning");
 
     for item in outline {
         let id = match item["id"].as_str() {
@@ -57,6 +59,11 @@ pub(in crate::providers::openai) fn push_reply(
                 &mut called,
                 calls.next().map(|call| call_item(call, id, habits.ids)),
             ),
+            Some(kind) if SERVER_ITEMS.contains(&kind) => {
+                // Such an item must have its id, so it cannot go where its reasoning does not.
+                let is_sound = ids_are_safe || !has_reasoning;
+                (&mut said, Some(item.clone()).filter(|_| is_sound))
+            }
             _ => continue,
         };
         match encoded {
@@ -82,12 +89,12 @@ fn reasoning_item(item: &Value) -> Option<Value> {
     if !is_filled || !item["id"].is_string() {
         return None;
     }
-    let mut fields: Map<_, _> = item.as_object()?.clone();
-    fields.retain(|_, value| !value.is_null());
+    let mut sent = item.clone();
+    sent.as_object_mut()?.retain(|_, value| !value.is_null());
     if !item["summary"].is_array() {
-        fields.insert("summary".to_owned(), json!([]));
+        sent["summary"] = json!([]);
     }
-    Some(fields.into())
+    Some(sent)
 }
 
 fn message_item(text: &str, id: Option<&str>, phase: Option<&str>) -> Value {
