@@ -73,6 +73,7 @@ impl Authority {
         });
         let app = Router::new()
             .route("/mcp", post(mcp))
+            .route("/keyed/{key}", post(mcp))
             .route("/resource", get(resource))
             .route(
                 "/.well-known/oauth-authorization-server/{tenant}",

@@ -283,6 +283,18 @@ async fn a_key_in_the_url_is_not_shown_to_the_authorization_server() {
 }
 
 #[tokio::test]
+async fn a_key_in_the_path_is_not_shown_in_an_error() {
+    let user = User::new().await;
+    let url = user.authority.url.replace("mcp", "keyed/hush-hush");
+    let remote = Remote::http(url).oauth(OAuth::new(user.store));
+    let error = format!("{:?}", remote.sign_in(BACK).await.unwrap_err());
+    assert!(
+        error.contains("resource mismatch") && !error.contains("hush"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
 async fn what_cannot_be_signed_in_to_is_named() {
     for (member, value, expected) in [
         (

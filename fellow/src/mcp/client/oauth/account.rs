@@ -25,6 +25,7 @@ use crate::{
 };
 
 const MAX_QUOTED: usize = 500;
+const MAX_SHOWN_PATH: usize = 12;
 const NEEDS_HTTPS: &str =
     "OAuth needs an https:// URL, so that nobody on the way can read its tokens";
 
@@ -127,7 +128,7 @@ impl Account {
         tokens: &Tokens,
         challenge: Option<&str>,
     ) -> Result<Option<Tokens>, Error> {
-        let failed = |cause| failure("cannot renew its token", &cause);
+        let failed = |cause| self.failure("cannot renew its token", &cause);
         let (mut manager, _) = self.discover(challenge).await?;
         let mut config = OAuthClientConfig::new(&client.id, self.server.as_str());
         config.client_secret = self.secret_of(client);
@@ -163,7 +164,7 @@ impl Account {
         if !is_confidential(&self.server) {
             return Err(Error::setup(NEEDS_HTTPS));
         }
-        let failed = |cause| failure("cannot find its authorization server", &cause);
+        let failed = |cause| self.failure("cannot find its authorization server", &cause);
         // The URL is sent to the authorization server, which must not learn a key that is in it.
         let resource = without_secrets(&self.server);
         let manager = if self.settings.allows_private_addresses {
@@ -190,6 +191,22 @@ impl Account {
         }
         manager.set_metadata(metadata.clone());
         Ok((manager, metadata))
+    }
+
+    /// rmcp quotes URLs that end in the server's path, and a long path may hold a key.
+    pub(super) fn failure(&self, action: &str, cause: &AuthError) -> Error {
+        let kind = match cause {
+            AuthError::HttpError(_) | AuthError::DiscoveryRequestFailed { .. } => {
+                ErrorKind::Network
+            }
+            _ => ErrorKind::Authentication,
+        };
+        let mut cause = cause_chain(cause);
+        let path = self.server.path().trim_end_matches('/');
+        if path.len() > MAX_SHOWN_PATH {
+            cause = cause.replace(path, "/...");
+        }
+        Error::new(kind, format!("{action}: {}", quoted(&cause)))
     }
 }
 
@@ -243,14 +260,6 @@ fn is_confidential(url: &Url) -> bool {
 
 fn without_secrets(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
-pub(super) fn failure(action: &str, cause: &AuthError) -> Error {
-    let kind = match cause {
-        AuthError::HttpError(_) | AuthError::DiscoveryRequestFailed { .. } => ErrorKind::Network,
-        _ => ErrorKind::Authentication,
-    };
-    Error::new(kind, format!("{action}: {}", quoted(&cause_chain(cause))))
 }
 
 /// A server's words, fit for one line of a message.

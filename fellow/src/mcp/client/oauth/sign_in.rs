@@ -10,7 +10,7 @@ use rmcp::transport::auth::{
 use serde_json::Value;
 
 use super::{
-    account::{Account, failure, quoted},
+    account::{Account, quoted},
     record::{Client, Record, Tokens},
 };
 use crate::{
@@ -72,7 +72,8 @@ impl SignIn {
             .with_application_type(application_type(&redirect_url));
         let client = identify(&account, &record, &mut manager, &metadata, &mut request).await?;
         let session = AuthorizationSession::new(manager, request).await;
-        let session = session.map_err(|(_, cause)| failure("cannot ask for consent", &cause))?;
+        let session =
+            session.map_err(|(_, cause)| account.failure("cannot ask for consent", &cause))?;
         let page = Url::parse(session.get_authorization_url()).ok();
         let state = page.and_then(|page| parameter(&page, "state"));
         Ok(Self {
@@ -110,7 +111,8 @@ impl SignIn {
             return Err(unauthorized(format!("the sign-in was refused: {why}")));
         }
         let response = self.session.handle_callback_url(url.as_str()).await;
-        let response = response.map_err(|cause| failure("cannot finish the sign-in", &cause))?;
+        let response =
+            response.map_err(|cause| self.account.failure("cannot finish the sign-in", &cause))?;
         let signed_in = |record: &mut Record| {
             record.client = Some(self.client.clone());
             record.tokens = Some(Tokens::received(&response));
@@ -161,7 +163,7 @@ async fn identify(
             ));
         }
         _ => {
-            let registered = register(manager, &settings.client_name, request).await?;
+            let registered = register(account, manager, request).await?;
             client(&registered.client_id, registered.client_secret)
         }
     };
@@ -172,16 +174,17 @@ async fn identify(
 
 /// rmcp's session could register by itself, but would keep the secret that a refresh needs.
 async fn register(
+    account: &Account,
     manager: &mut AuthorizationManager,
-    name: &str,
     request: &AuthorizationRequest,
 ) -> Result<OAuthClientConfig, Error> {
-    let failed = |cause| failure("cannot register at its authorization server", &cause);
+    let failed = |cause| account.failure("cannot register at its authorization server", &cause);
     // A manager learns the type of the application only from a client, so it gets one without an id.
     let mut unregistered = OAuthClientConfig::new("", &request.redirect_uri);
     unregistered.application_type = request.application_type.clone();
     manager.configure_client(unregistered).map_err(failed)?;
     let scopes: Vec<_> = request.scopes.iter().map(String::as_str).collect();
+    let name = &account.settings.client_name;
     let registering = manager.register_client(name, &request.redirect_uri, &scopes);
     registering.await.map_err(failed)
 }
