@@ -17,3 +17,4 @@ mod replica;
 mod setup;
 mod tls;
 mod urls;
+mod version_2;
