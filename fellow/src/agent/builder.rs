@@ -7,6 +7,7 @@ use super::{
     settings::{Settings, bytes_in},
 };
 use crate::{
+    call::Rules,
     client::{Client, Price},
     command::{
         Hook, Registry,
@@ -37,7 +38,7 @@ pub struct AgentBuilder(pub(super) Settings);
 impl Agent {
     /// Starts an agent that asks this model.
     pub fn builder(client: impl Client) -> AgentBuilder {
-        AgentBuilder(Settings::new(Arc::new(client)))
+        AgentBuilder(Settings::new(vec![Arc::new(client)], Rules::default()))
     }
 }
 

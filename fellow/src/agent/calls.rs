@@ -1,17 +1,15 @@
 //! Sends a reply's calls along the path.
 
-use std::sync::Arc;
-
 use futures_util::{StreamExt, stream};
 
 use super::{
     decide::{Due, due},
-    driver::Driver,
+    main_loop::MainLoop,
 };
 use crate::{
-    call::{self, Context, Hold},
+    call::{ActiveCall, Context, Hold, present},
     error::Error,
-    journal::{CallNode, Entry, NoticeCause},
+    journal::{CallIndex, Entry, NoticeCause},
     output::CommandOutput,
     text::excerpt,
 };
@@ -19,26 +17,27 @@ use crate::{
 const MAX_QUOTED: usize = 1_000;
 
 /// Gives the call back if it is held.
-async fn take((node, context): (Arc<CallNode>, Context)) -> Option<(Arc<CallNode>, Hold)> {
-    let ended = call::take(node.clone(), &context).await;
-    Some((node, ended.err()?))
+async fn take((due, context): (Due, Context)) -> Option<(CallIndex, Hold)> {
+    let index = due.node.index;
+    let ended = ActiveCall::new(due.node, &context).run().await;
+    Some((index, ended.err()?))
 }
 
-impl Driver {
+impl MainLoop {
     /// Runs one call, or several read-only ones together.
     pub(super) async fn run_calls(&mut self, batch: Vec<Due>) -> Result<(), Error> {
         let mut calls = Vec::with_capacity(batch.len());
         for due in batch {
             match self.context_for(&due)? {
-                Some(context) => calls.push((due.node, context)),
-                None => drop(self.held.insert(due.node.id.clone())),
+                Some(context) => calls.push((due, context)),
+                None => drop(self.held.insert(due.node.index)),
             }
         }
         let held: Vec<_> = match <[_; 1]>::try_from(calls) {
             Ok([alone]) => take(alone).await.into_iter().collect(),
             Err(calls) => {
                 let calls = stream::iter(calls).map(take);
-                let ended = calls.buffer_unordered(self.settings.max_parallel_calls);
+                let ended = calls.buffer_unordered(self.settings().max_parallel_calls);
                 ended
                     .collect::<Vec<_>>()
                     .await
@@ -49,15 +48,15 @@ impl Driver {
         };
 
         let mut turn_waits = false;
-        for (node, hold) in held {
-            let is_in_the_turn = self.scope().conversation().read(|facts| {
-                let call = facts.calls.open(&node.id);
-                call.is_some_and(|call| !call.progress.in_background)
+        for (index, hold) in held {
+            let is_in_the_turn = self.agent().writer.read(|facts| {
+                let call = facts.calls.open(index);
+                call.is_some_and(|call| !call.in_background)
             });
             turn_waits |= is_in_the_turn && hold == Hold::Waits;
-            self.held.insert(node.id.clone());
+            self.held.insert(index);
         }
-        if turn_waits && self.settings.rules.approver.is_none() {
+        if turn_waits && self.settings().rules.approver.is_none() {
             Box::pin(self.ask_ahead()).await;
         }
         Ok(())
@@ -71,9 +70,9 @@ impl Driver {
         };
         let given = &self.earlier_calls.commands;
         let is_left_out = given.get(due.node.call().intended_name()).is_none();
-        let (is_in_background, is_denied) = self.scope().conversation().read(|facts| {
-            let progress = facts.calls.open(&due.node.id).map(|call| &call.progress);
-            progress.map_or((false, false), |call| {
+        let (is_in_background, is_denied) = self.agent().writer.read(|facts| {
+            let call = facts.calls.open(due.node.index);
+            call.map_or((false, false), |call| {
                 (call.in_background, call.is_denied())
             })
         });
@@ -93,14 +92,18 @@ impl Driver {
 
     /// Makes the later calls of a reply pending too, if they will need an approval.
     async fn ask_ahead(&self) {
-        let scope = self.scope();
-        let later: Vec<_> = scope.conversation().read(|facts| {
-            let unfinished = facts.unfinished(facts.thread(scope.agent_id()));
-            let untouched = unfinished.filter(|call| !call.progress.is_made);
-            untouched.map(|call| due(call, &self.settings)).collect()
+        let agent = self.agent();
+        let later: Vec<_> = agent.writer.read(|facts| {
+            let unfinished = facts.unfinished(facts.thread(agent.serves()));
+            let untouched = unfinished.filter(|call| !call.is_made());
+            untouched.map(|call| due(call, self.settings())).collect()
         });
         for due in later {
-            if call::ask_ahead(due.node, &self.context).await.is_err() {
+            if ActiveCall::new(due.node, &self.context)
+                .ask_ahead()
+                .await
+                .is_err()
+            {
                 return;
             }
         }
@@ -109,8 +112,8 @@ impl Driver {
     /// Tells the model how a call ended whose outcome it was told was unknown.
     pub(super) async fn tell_settled(&self) -> Result<(), Error> {
         let first = self
-            .scope()
-            .conversation()
+            .agent()
+            .writer
             .read(|facts| facts.settled.first().cloned());
         let Some((call, result)) = first else {
             return Ok(());
@@ -119,13 +122,13 @@ impl Driver {
         let outcome = match result {
             Some(result) => {
                 let output = CommandOutput::from_host(&result);
-                let output = call::present(name, output, true, &self.context).await;
+                let output = present(name, output, true, &self.context).await;
                 format!("it took effect. Its result was: {output}")
             }
             None => "it had no effect.".to_owned(),
         };
         let arguments = excerpt(call.arguments(), MAX_QUOTED);
-        self.scope().add(Entry::Notice {
+        self.agent().add(Entry::Notice {
             cause: NoticeCause::SettledOutcome,
             text: format!("The outcome of the call `{name}` {arguments} is now known: {outcome}"),
         })

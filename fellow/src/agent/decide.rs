@@ -1,9 +1,8 @@
 //! What to do next: a pure function of the journal and the run's settings.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
+
+use foldhash::HashSet;
 
 use super::{
     compaction::{self, Compaction},
@@ -15,7 +14,8 @@ use crate::{
     client::{Finish, Reply},
     command::Command,
     journal::{
-        CallNode, CallState, Entry, Facts, NoticeCause, Overrides, Phase, Stop, Thread, Turn,
+        CallIndex, CallNode, CallState, Entry, Facts, NoticeCause, Overrides, Phase, Stop, Thread,
+        Turn,
     },
     message::{Call, Message},
 };
@@ -50,14 +50,14 @@ pub(super) struct Due {
 /// How this run stands. None of it is in the journal, so it starts afresh on resume.
 pub(super) struct Standing<'a> {
     /// The call that the agent serves, if it is a sub-agent.
-    pub(super) agent: Option<&'a str>,
+    pub(super) agent: Option<&'a CallNode>,
     /// Why the run must do no more at all.
     pub(super) halt: Option<Stop>,
     /// Why the run must make no further request.
     pub(super) limit: Option<Stop>,
     pub(super) has_replied: bool,
     /// The calls that have gone as far as they can in this run.
-    pub(super) held: &'a HashSet<String>,
+    pub(super) held: &'a HashSet<CallIndex>,
     /// The results that the host has given this run for pending calls.
     pub(super) answers: &'a HashMap<String, Message>,
     /// Whether the provider has just refused the request as too large.
@@ -115,12 +115,12 @@ fn in_background(facts: &Facts, standing: &Standing<'_>) -> Option<Due> {
     let mut background = facts.calls.background();
     let decided = background.find(|call| {
         let id = &call.node.id;
-        let is_decided = call.progress.pending().is_none() || standing.answers.contains_key(id);
-        is_decided && !standing.held.contains(id)
+        let is_decided = call.pending().is_none() || standing.answers.contains_key(id);
+        is_decided && !standing.held.contains(&call.node.index)
     })?;
     Some(Due {
         node: decided.node.clone(),
-        made_under: decided.progress.made_under.clone(),
+        made_under: decided.made_under.clone(),
     })
 }
 
@@ -142,7 +142,7 @@ fn during_calls(
         let can_join = batch
             .last()
             .is_none_or(|last| is_read_only(last) && is_read_only(&due));
-        if !can_join || standing.held.contains(&due.node.id) {
+        if !can_join || standing.held.contains(&due.node.index) {
             break;
         }
         batch.push(due);
@@ -156,7 +156,7 @@ fn during_calls(
 pub(super) fn due(call: &CallState, settings: &Settings) -> Due {
     Due {
         node: dispatch::resolve(&call.node, &settings.rules.registry),
-        made_under: call.progress.made_under.clone(),
+        made_under: call.made_under.clone(),
     }
 }
 

@@ -2,24 +2,76 @@
 
 use std::{future::pending, pin::pin};
 
+use foldhash::HashSet;
+
 use super::{
-    decide::{Next, decide},
-    driver::Driver,
+    compaction,
+    decide::{Next, Standing, decide},
+    options::EarlierCalls,
+    settings::Settings,
+    state::AgentState,
 };
 use crate::{
+    call::Context,
     error::{Error, ErrorKind},
-    journal::{Ending, Entry, Stop},
+    journal::{CallIndex, Ending, Entry, Stop},
 };
 
-impl Driver {
+/// What the loop of one agent remembers from step to step. The next run starts afresh.
+pub(super) struct MainLoop {
+    pub(super) context: Context,
+    pub(super) earlier_calls: EarlierCalls,
+    /// How many replies the run may get, and how it stops then.
+    pub(super) step_limit: (usize, Stop),
+    pub(super) steps: usize,
+    /// The calls that have gone as far as they can in this run.
+    pub(super) held: HashSet<CallIndex>,
+    /// The provider's refusal of the last request as too large.
+    pub(super) overflow: Option<Error>,
+    pub(super) cannot_summarize: bool,
+    /// Why a hook has stopped the run.
+    pub(super) hooks_reason: Option<String>,
+    /// What had arrived of a reply when the run was cancelled.
+    pub(super) partial_text: String,
+    overhead: usize,
+}
+
+impl MainLoop {
+    pub(super) fn new(context: Context) -> Self {
+        let settings = &context.agent().settings;
+        let overhead = match settings.context_budget {
+            Some(_) => compaction::overhead(settings),
+            None => 0,
+        };
+        Self {
+            earlier_calls: EarlierCalls::default(),
+            step_limit: (settings.max_steps, Stop::StepLimit),
+            steps: 0,
+            held: HashSet::default(),
+            overflow: None,
+            cannot_summarize: false,
+            hooks_reason: None,
+            partial_text: String::new(),
+            overhead,
+            context,
+        }
+    }
+
+    pub(super) fn agent(&self) -> &AgentState {
+        self.context.agent()
+    }
+
+    pub(super) fn settings(&self) -> &Settings {
+        &self.agent().settings
+    }
+
     /// Runs the loop to its end, within the run's time. `may_finish` has the last word on an answer.
     pub(super) async fn drive(&mut self, may_finish: impl Fn() -> bool) -> Result<Ending, Error> {
         let context = self.context.clone();
-        let cancelled_for = self.cancelled_for.clone();
-        let max_time = self.settings.max_time;
+        let max_time = self.settings().max_time;
         let out_of_time = async {
             match max_time {
-                Some(time) => context.scope().clock.sleep(time).await,
+                Some(time) => context.run().clock.sleep(time).await,
                 None => pending().await,
             }
         };
@@ -28,7 +80,7 @@ impl Driver {
             biased;
             () = out_of_time => {
                 if !context.is_cancelled() {
-                    cancelled_for.get_or_init(|| Stop::TimeLimit);
+                    context.agent().live().cancelled_for = Some(Stop::TimeLimit);
                     context.token().cancel();
                 }
                 looping.await
@@ -40,18 +92,21 @@ impl Driver {
     async fn main_loop(&mut self, may_finish: impl Fn() -> bool) -> Result<Ending, Error> {
         loop {
             let standing = self.standing()?;
-            let conversation = self.scope().conversation();
-            match conversation.read(|facts| decide(facts, &self.settings, &standing)) {
+            match self
+                .agent()
+                .writer
+                .read(|facts| decide(facts, self.settings(), &standing))
+            {
                 Next::Ask => self.ask().await?,
                 Next::Call(batch) => self.run_calls(batch).await?,
                 Next::Compact(compaction) => Box::pin(self.compact(compaction)).await?,
                 Next::TellSettled => Box::pin(self.tell_settled()).await?,
-                Next::Record(entry) => self.scope().add(entry)?,
+                Next::Record(entry) => self.agent().add(entry)?,
                 Next::Finish(_) if !may_finish() => {}
                 Next::Finish(answer) => return Ok(self.ending(Stop::Finished, Some(answer))),
                 Next::Stop(stop) => return Ok(self.ending(stop, None)),
                 Next::GiveUp(stop) => {
-                    self.scope().add(Entry::GaveUp)?;
+                    self.agent().add(Entry::GaveUp)?;
                     return Ok(self.ending(stop, None));
                 }
                 Next::Overflow => {
@@ -63,6 +118,65 @@ impl Driver {
             }
             // Other tasks, and a cancellation, get their turn even if nothing here waits.
             tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    fn standing(&self) -> Result<Standing<'_>, Error> {
+        let agent = self.agent();
+        agent.writer.check()?;
+        agent.take_fatal()?;
+        let halt = if self.context.is_cancelled() {
+            Some(agent.live().cancelled_for.unwrap_or(Stop::Cancelled))
+        } else if self.context.is_stopping() || self.hooks_reason.is_some() {
+            Some(Stop::Stopped)
+        } else {
+            None
+        };
+        let (max_steps, at_step_limit) = self.step_limit;
+        let mut limit = agent.meter().reached_limit()?;
+        if self.steps >= max_steps {
+            limit.get_or_insert(at_step_limit);
+        }
+        Ok(Standing {
+            agent: agent.serves(),
+            halt,
+            limit,
+            has_replied: self.steps > 0,
+            held: &self.held,
+            answers: &agent.run.answers,
+            overflowed: self.overflow.is_some(),
+            cannot_summarize: self.cannot_summarize,
+            overhead: self.overhead,
+        })
+    }
+
+    pub(super) fn too_large(&self, overflow: Error) -> Error {
+        self.agent()
+            .thread(|thread| compaction::too_large(overflow, thread, self.settings()))
+    }
+
+    /// The record of how the run has ended.
+    fn ending(&self, stop: Stop, answer: Option<String>) -> Ending {
+        let text = self.agent().thread(|thread| {
+            let unfinished = thread.text_so_far() + &self.partial_text;
+            let text = match answer.or_else(|| self.hooks_reason.clone()) {
+                Some(text) => text,
+                None if unfinished.is_empty() => return None,
+                None => unfinished,
+            };
+            let last_reply = thread.last_reply.as_ref();
+            if last_reply.is_some_and(|reply| reply.message().text() == text) {
+                return None;
+            }
+            Some(text)
+        });
+        let spent = self.agent().meter().spent();
+        Ending {
+            stop,
+            text,
+            steps: self.steps,
+            cost: spent.cost(),
+            usage: spent.by_model,
         }
     }
 }

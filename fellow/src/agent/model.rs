@@ -1,20 +1,12 @@
 //! A run's access to its models: retries, fallback, and the count of tokens and dollars.
 
-use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{sync::Mutex, time::Duration};
 
-use async_trait::async_trait;
 use tracing::Instrument;
 
-use super::settings::Settings;
+use super::state::AgentState;
 use crate::{
-    call::{Host, Scope, whole_answer},
-    client::{Client, Delta, Reply, Request, Scratch, Usage},
+    client::{Client, Delta, Finish, Reply, Request, Usage},
     error::{Error, ErrorKind},
     event::Event,
     journal::Entry,
@@ -28,13 +20,6 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
 /// If a provider asks for a longer wait, the client is given up: it is never retried early.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
-pub(super) struct Model {
-    settings: Arc<Settings>,
-    /// Which of the clients is in use.
-    current: AtomicUsize,
-    scratch: Scratch,
-}
-
 /// What has arrived of the reply that is being asked for.
 #[derive(Default)]
 pub(super) struct Arrived {
@@ -47,82 +32,75 @@ pub(super) struct Arrived {
 /// One question to the models, through all its attempts.
 struct Asking<'a> {
     request: Request<'a>,
-    scope: &'a Scope,
+    agent: &'a AgentState,
     /// Where the pieces of the reply go, unless it is asked apart from the conversation.
     arrived: Option<&'a Mutex<Arrived>>,
     is_shown: bool,
 }
 
-impl Model {
-    pub(super) fn new(settings: &Arc<Settings>) -> Arc<Self> {
-        Arc::new(Self {
-            settings: settings.clone(),
-            current: AtomicUsize::new(0),
-            scratch: Scratch::default(),
-        })
-    }
+/// Asks for the conversation's next reply, first of the client that a hook has chosen.
+pub(super) async fn converse(
+    request: Request<'_>,
+    chosen: Option<&dyn Client>,
+    arrived: &Mutex<Arrived>,
+    agent: &AgentState,
+) -> Result<Reply, Error> {
+    let mut hooks = agent.settings.rules.hooks.iter();
+    let asking = Asking {
+        request: request.with_scratch(&agent.scratch),
+        arrived: Some(arrived),
+        is_shown: !hooks.any(|hook| hook.holds_back_replies()),
+        agent,
+    };
+    asking.complete(chosen).await
+}
 
-    /// Asks for the conversation's next reply, first of the client that a hook has chosen.
-    pub(super) async fn converse(
-        &self,
-        request: Request<'_>,
-        chosen: Option<&dyn Client>,
-        arrived: &Mutex<Arrived>,
-        scope: &Scope,
-    ) -> Result<Reply, Error> {
-        let asking = Asking {
-            request: request.with_scratch(&self.scratch),
-            arrived: Some(arrived),
-            is_shown: !self.holds_back_replies(),
-            scope,
-        };
-        self.complete(&asking, chosen).await
+/// Asks something apart from the conversation.
+pub(super) async fn aside(request: Request<'_>, agent: &AgentState) -> Result<String, Error> {
+    if agent.meter().is_out_of_money()? {
+        let message = "the conversation has reached its `max_cost`";
+        return Err(Error::new(ErrorKind::Unfinished, message));
     }
+    let asking = Asking {
+        request: request.one_off(),
+        arrived: None,
+        is_shown: false,
+        agent,
+    };
+    let reply = asking.complete(None).await?;
+    // A clone of a context can ask after its run has ended, when nothing can be recorded.
+    let _ = agent.add(usage_entry(&reply));
+    whole_answer(&reply)
+}
 
-    pub(super) fn holds_back_replies(&self) -> bool {
-        let mut hooks = self.settings.rules.hooks.iter();
-        hooks.any(|hook| hook.holds_back_replies())
-    }
+/// The text of the reply to a side question, if the model finished it.
+fn whole_answer(reply: &Reply) -> Result<String, Error> {
+    let problem = match reply.finish() {
+        Finish::Complete => return Ok(reply.message().text().into_owned()),
+        Finish::Refusal | Finish::ContentFilter => "the model refused to answer",
+        _ => "the model's answer was cut off",
+    };
+    Err(Error::new(ErrorKind::Unfinished, problem))
+}
 
-    /// Asks something apart from the conversation.
-    pub(super) async fn aside(&self, request: Request<'_>, scope: &Scope) -> Result<String, Error> {
-        if scope.meter.is_out_of_money()? {
-            let message = "the conversation has reached its `max_cost`";
-            return Err(Error::new(ErrorKind::Unfinished, message));
-        }
-        let asking = Asking {
-            request: request.one_off(),
-            arrived: None,
-            is_shown: false,
-            scope,
-        };
-        let reply = self.complete(&asking, None).await?;
-        // A clone of a context can ask after its run has ended, when nothing can be recorded.
-        let _ = scope.add(usage_entry(&reply));
-        whole_answer(&reply)
-    }
-
-    async fn complete(
-        &self,
-        asking: &Asking<'_>,
-        chosen: Option<&dyn Client>,
-    ) -> Result<Reply, Error> {
+impl Asking<'_> {
+    async fn complete(&self, chosen: Option<&dyn Client>) -> Result<Reply, Error> {
         if let Some(chosen) = chosen {
-            match self.with_retries(chosen, asking).await {
-                Err(error) if can_fall_back(&error) => asking.retry(&error, Duration::ZERO, true),
+            match self.with_retries(chosen).await {
+                Err(error) if can_fall_back(&error) => self.retry(&error, Duration::ZERO, true),
                 ended => return ended,
             }
         }
-        let clients = &self.settings.clients;
-        let mut index = self.current.load(Relaxed);
+        let clients = &self.agent.settings.clients;
+        let mut index = self.agent.live().client;
         loop {
-            match self.with_retries(&*clients[index], asking).await {
+            match self.with_retries(&*clients[index]).await {
                 Ok(reply) => {
-                    self.current.store(index, Relaxed);
+                    self.agent.live().client = index;
                     return Ok(reply);
                 }
                 Err(error) if can_fall_back(&error) && index + 1 < clients.len() => {
-                    asking.retry(&error, Duration::ZERO, true);
+                    self.retry(&error, Duration::ZERO, true);
                     index += 1;
                 }
                 Err(error) => return Err(error),
@@ -130,45 +108,43 @@ impl Model {
         }
     }
 
-    async fn with_retries(&self, client: &dyn Client, asking: &Asking<'_>) -> Result<Reply, Error> {
-        asking.scope.meter.check_price(client)?;
+    async fn with_retries(&self, client: &dyn Client) -> Result<Reply, Error> {
+        self.agent.meter().check_price(client)?;
         let mut retries = 0;
         loop {
-            let error = match asking.attempt(client).await {
+            let error = match self.attempt(client).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
             let is_too_long = error.retry_after().is_some_and(|wait| wait > LONGEST_WAIT);
             let is_final = !error.is_retryable() || error.kind() == ErrorKind::ContextOverflow;
-            if is_final || is_too_long || retries >= self.settings.max_retries {
+            if is_final || is_too_long || retries >= self.agent.settings.max_retries {
                 return Err(error);
             }
             let delay = delay(error.retry_after(), retries);
-            asking.retry(&error, delay, false);
+            self.retry(&error, delay, false);
             tokio::time::sleep(delay).await;
             retries += 1;
         }
     }
-}
 
-impl Asking<'_> {
     async fn attempt(&self, client: &dyn Client) -> Result<Reply, Error> {
         let listener = |delta: Delta<'_>| self.hear(delta, client);
         let request = match self.arrived {
             Some(_) => self.request.with_listener(&listener),
             None => self.request,
         };
-        let content = self.scope.rules.trace_content;
-        let span = trace::request_span(client, request, self.scope.conversation().id(), content);
+        let content = self.agent.settings.rules.trace_content;
+        let span = trace::request_span(client, request, self.agent.run.conversation.id(), content);
         match client.complete(request).instrument(span.clone()).await {
             Ok(reply) => {
                 trace::record_reply(&span, &reply, content);
-                Ok(count(reply, client.model(), self.scope))
+                Ok(count(reply, client.model(), self.agent))
             }
             Err(error) => {
                 trace::record_error(&span, &error);
                 if let Some(arrived) = self.arrived {
-                    std::mem::take(&mut *lock(arrived)).count(self.scope)?;
+                    std::mem::take(&mut *lock(arrived)).count(self.agent)?;
                 }
                 Err(error)
             }
@@ -177,7 +153,7 @@ impl Asking<'_> {
 
     fn hear(&self, delta: Delta<'_>, client: &dyn Client) {
         let Some(arrived) = self.arrived else { return };
-        let scope = self.scope;
+        let agent = self.agent;
         match delta {
             Delta::Usage(usage) => {
                 let mut arrived = lock(arrived);
@@ -188,12 +164,12 @@ impl Asking<'_> {
             Delta::Text("") | Delta::Reasoning("") => {}
             Delta::Text(text) => {
                 lock(arrived).text.push_str(text);
-                scope.emit(|| Event::Text { text: text.into() });
+                agent.emit(|| Event::Text { text: text.into() });
             }
-            Delta::Reasoning(text) => scope.emit(|| Event::Reasoning { text: text.into() }),
+            Delta::Reasoning(text) => agent.emit(|| Event::Reasoning { text: text.into() }),
             Delta::Arguments {
                 index, name, text, ..
-            } => scope.emit(|| Event::Arguments {
+            } => agent.emit(|| Event::Arguments {
                 index,
                 name: name.into(),
                 text: text.into(),
@@ -202,7 +178,7 @@ impl Asking<'_> {
     }
 
     fn retry(&self, error: &Error, delay: Duration, fallback: bool) {
-        self.scope.emit(|| Event::Retry {
+        self.agent.emit(|| Event::Retry {
             kind: error.kind(),
             error: error.to_string(),
             delay,
@@ -213,29 +189,29 @@ impl Asking<'_> {
 
 impl Arrived {
     /// Counts what is known to have been used for a reply that never came whole.
-    pub(super) fn count(&self, scope: &Scope) -> Result<(), Error> {
+    pub(super) fn count(&self, agent: &AgentState) -> Result<(), Error> {
         if self.usage == Usage::default() {
             return Ok(());
         }
         let partial = Reply::new(Message::assistant("")).with_usage(self.usage);
-        scope.add(usage_entry(&count(partial, &self.model, scope)))
+        agent.add(usage_entry(&count(partial, &self.model, agent)))
     }
 }
 
 /// Counts a reply for the run, and gives it with its model's name and its cost.
-fn count(mut reply: Reply, model: &str, scope: &Scope) -> Reply {
+fn count(mut reply: Reply, model: &str, agent: &AgentState) -> Reply {
     if reply.model().is_none() {
         reply = reply.with_model(model);
     }
     if reply.cost().is_none()
-        && let Some(cost) = scope
-            .meter
+        && let Some(cost) = agent
+            .meter()
             .cost_of(reply.model().unwrap_or(model), reply.usage())
     {
         reply = reply.with_cost(cost);
     }
-    scope
-        .meter
+    agent
+        .meter()
         .count(reply.usage(), reply.model(), reply.cost());
     reply
 }
@@ -262,18 +238,4 @@ fn delay(asked_for: Option<Duration>, retries: u32) -> Duration {
     }
     let doubled = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(retries));
     doubled.min(LONGEST_BACKOFF).mul_f64(1.0 - jitter)
-}
-
-#[async_trait]
-impl Host for Model {
-    fn client(&self) -> Option<Arc<dyn Client>> {
-        self.settings
-            .clients
-            .get(self.current.load(Relaxed))
-            .cloned()
-    }
-
-    async fn ask(&self, question: Message, scope: &Scope) -> Result<String, Error> {
-        self.aside(Request::new(&[question]), scope).await
-    }
 }

@@ -141,7 +141,7 @@ async fn find(
     query: String,
     context: &Context,
 ) -> Result<String, CommandError> {
-    let rules = &context.scope().rules;
+    let rules = context.rules();
     let usable = |name: &str| {
         let command = rules.registry.get(name)?;
         if command.purpose() != Purpose::OnDemand {

@@ -4,10 +4,13 @@ use std::{collections::HashMap, sync::Arc};
 
 use futures_util::future::BoxFuture;
 
-use super::{driver::EarlierCalls, settings::Settings, typed::TypedOutput};
+use super::{settings::Settings, typed::TypedOutput};
 use crate::{
+    call::RunState,
+    command::Registry,
     conversation::Conversation,
     error::Error,
+    event::Feed,
     journal::{Overrides, Thread},
     message::Message,
 };
@@ -33,6 +36,30 @@ pub(super) enum Start {
     Step,
 }
 
+/// What this run can give a call that an earlier run made.
+#[derive(Default)]
+pub(super) struct EarlierCalls {
+    /// The commands that the host has given this run, before any recorded subset.
+    pub(super) commands: Registry,
+    /// The types of state that only the agent has, and not this run.
+    pub(super) agents_states: Vec<&'static str>,
+}
+
+impl EarlierCalls {
+    /// Fails if an earlier run had replaced a state of the agent's, and this one does not.
+    pub(super) fn check_states(&self, needed: &[String]) -> Result<(), Error> {
+        match needed
+            .iter()
+            .find(|name| self.agents_states.contains(&name.as_str()))
+        {
+            Some(name) => Err(Error::setup(format!(
+                "the run that this goes on from had its own State<{name}>: supply one with `.state(..)`"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
 impl RunOptions {
     pub(super) fn new(settings: &Arc<Settings>, start: Start, conversation: Conversation) -> Self {
         Self {
@@ -45,6 +72,15 @@ impl RunOptions {
             answers: HashMap::new(),
             mistake: None,
         }
+    }
+
+    /// The state of the run that these options describe.
+    pub(super) fn run_state(&self, feed: Option<Arc<Feed>>) -> Arc<RunState> {
+        Arc::new(RunState::new(
+            &self.conversation,
+            feed,
+            self.answers.clone(),
+        ))
     }
 
     pub(super) fn settings(&mut self) -> &mut Settings {

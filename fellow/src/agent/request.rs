@@ -3,8 +3,8 @@
 use std::{fmt::Write, pin::pin, sync::Mutex};
 
 use super::{
-    driver::Driver,
-    model::{Arrived, usage_entry},
+    main_loop::MainLoop,
+    model::{Arrived, converse, usage_entry},
     refused, unusable,
 };
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
 /// How much of a reply that was sent back is quoted to the model.
 const MAX_QUOTED: usize = 4_000;
 
-impl Driver {
+impl MainLoop {
     pub(super) async fn ask(&mut self) -> Result<(), Error> {
         let token = self.context.token().clone();
         let Some(prepared) = token.run_until_cancelled(self.prepare()).await else {
@@ -32,16 +32,16 @@ impl Driver {
         let Some(next) = prepared? else {
             return Ok(());
         };
-        self.scope().ledger.writer.before_request().await?;
+        self.agent().writer.before_request().await?;
 
         let arrived = Mutex::new(Arrived::default());
         let request = Request::new(&next.messages)
-            .with_instructions(self.settings.instructions.as_ref())
-            .with_commands(self.settings.rules.registry.specs())
+            .with_instructions(self.settings().instructions.as_ref())
+            .with_commands(self.settings().rules.registry.specs())
             .with_settings(&next.settings);
         let chosen = next.client.as_deref();
         let answered = {
-            let asking = self.model.converse(request, chosen, &arrived, self.scope());
+            let asking = converse(request, chosen, &arrived, self.agent());
             token.run_until_cancelled(pin!(asking)).await
         };
         // While the request holds the view's messages, the view cannot be extended in place.
@@ -51,7 +51,7 @@ impl Driver {
             Some(Ok(reply)) => self.take_reply(reply, !arrived.text.is_empty()).await,
             Some(Err(error)) => self.take_failure(error),
             None => {
-                arrived.count(self.scope())?;
+                arrived.count(self.agent())?;
                 self.partial_text = arrived.text;
                 Ok(())
             }
@@ -60,17 +60,17 @@ impl Driver {
 
     /// The request as the hooks want it. `None` if it is not to be made as it stands.
     async fn prepare(&mut self) -> Result<Option<NextRequest>, Error> {
-        let scope = self.context.scope();
-        let messages = || scope.thread(|thread| thread.view.messages().clone());
+        let agent = self.context.agent();
+        let messages = || agent.thread(|thread| thread.view.messages().clone());
         let mut next = NextRequest {
-            agent_name: self.settings.name.clone(),
+            agent_name: self.settings().name.clone(),
             messages: messages(),
             client: None,
-            settings: self.settings.model_settings.clone(),
+            settings: self.settings().model_settings.clone(),
             added: Vec::new(),
             stop: None,
         };
-        for hook in &self.settings.rules.hooks {
+        for hook in &self.settings().rules.hooks {
             let hooked = host_code(async { hook.before_request(&mut next, &self.context).await });
             unless_failed(hooked.await)?;
             if next.stop.is_some() {
@@ -79,16 +79,16 @@ impl Driver {
             }
         }
         // A run that takes up an idle conversation must show as under way before it asks.
-        if scope.agent.is_none() && !scope.conversation().read(|facts| facts.is_unfinished) {
-            let run = scope.thread(|thread| Box::new((*thread.overrides).clone()));
-            scope.add(Entry::RunResumed { run })?;
+        if agent.serves().is_none() && !agent.writer.read(|facts| facts.is_unfinished) {
+            let run = agent.thread(|thread| Box::new((*thread.overrides).clone()));
+            agent.add(Entry::RunResumed { run })?;
         }
-        if next.added.is_empty() || scope.thread(|thread| thread.has_additions) {
+        if next.added.is_empty() || agent.thread(|thread| thread.has_additions) {
             return Ok(Some(next));
         }
         next.added.iter().try_for_each(check_prompt)?;
         next.messages = Default::default();
-        scope.add(Entry::Added {
+        agent.add(Entry::Added {
             messages: std::mem::take(&mut next.added),
         })?;
         next.messages = messages();
@@ -100,14 +100,14 @@ impl Driver {
             self.overflow = Some(error);
             return Ok(());
         }
-        let scope = self.scope();
+        let agent = self.agent();
         let remedy = error
             .refused_input()
-            .and_then(|input| scope.thread(|thread| refused::remedy(input, &thread.view)));
+            .and_then(|input| agent.thread(|thread| refused::remedy(input, &thread.view)));
         let Some(remedy) = remedy else {
             return Err(error);
         };
-        scope.add(remedy.entry)?;
+        agent.add(remedy.entry)?;
         if remedy.changes_the_prompt {
             return Err(error);
         }
@@ -124,33 +124,34 @@ impl Driver {
             reply = reply.map_message(|message| message.with_calls(Vec::new()));
         }
         let calls = reply.message().calls().len();
-        let limit = self.settings.max_calls_per_reply;
+        let limit = self.settings().max_calls_per_reply;
         if calls > limit {
-            self.scope().add(usage_entry(&reply))?;
+            self.agent().add(usage_entry(&reply))?;
             return self.send_back(format!(
                 "Your reply had {calls} calls, and one may have at most {limit}, so none of them ran."
             ));
         }
-        if !self.settings.rules.hooks.is_empty() && !Box::pin(self.review(&reply)).await? {
+        if !self.settings().rules.hooks.is_empty() && !Box::pin(self.review(&reply)).await? {
             return Ok(());
         }
 
-        let scope = self.scope();
+        let agent = self.agent();
         if let Some(input) = reply.refused_input()
-            && let Some(remedy) = scope.thread(|thread| refused::remedy(input, &thread.view))
+            && let Some(remedy) = agent.thread(|thread| refused::remedy(input, &thread.view))
         {
-            scope.add(remedy.entry)?;
+            agent.add(remedy.entry)?;
         }
         if !was_streamed && !reply.message().text().is_empty() {
-            scope.emit(|| Event::Text {
+            agent.emit(|| Event::Text {
                 text: reply.message().text().into_owned(),
             });
         }
         let reply = reply.map_message(|message| {
-            let conversation = scope.conversation();
-            conversation.read(|facts| facts.admit(scope.agent_id(), message))
+            agent
+                .writer
+                .read(|facts| facts.admit(agent.serves(), message))
         });
-        scope.add(Entry::Reply(reply))
+        agent.add(Entry::Reply(reply))
     }
 
     /// Lets the hooks judge a reply, and says whether it may enter the conversation.
@@ -161,7 +162,7 @@ impl Driver {
         if let Some(Ok(Verdict::Accept)) = verdict {
             return Ok(true);
         }
-        self.scope().add(usage_entry(reply))?;
+        self.agent().add(usage_entry(reply))?;
         match verdict.transpose()? {
             Some(Verdict::SendBack(reason)) => {
                 let mut said = draft.text;
@@ -181,9 +182,9 @@ impl Driver {
     }
 
     fn draft(&self, reply: &Reply) -> Draft {
-        let settings = &self.settings;
+        let settings = self.settings();
         let answer = if reply.message().calls().is_empty() {
-            let earlier_pieces = self.scope().thread(|thread| thread.text_so_far());
+            let earlier_pieces = self.agent().thread(|thread| thread.text_so_far());
             unusable::answer(reply, &earlier_pieces, settings).ok()
         } else {
             settings
@@ -200,7 +201,7 @@ impl Driver {
     }
 
     async fn verdict(&self, draft: &Draft) -> Result<Verdict, Error> {
-        for hook in &self.settings.rules.hooks {
+        for hook in &self.settings().rules.hooks {
             let judged = host_code(async { hook.after_reply(draft, &self.context).await });
             let verdict = unless_failed(judged.await)?;
             if verdict != Verdict::Accept {
@@ -212,7 +213,7 @@ impl Driver {
 
     fn send_back(&self, text: String) -> Result<(), Error> {
         let cause = NoticeCause::RejectedReply;
-        self.scope().add(Entry::Notice { cause, text })
+        self.agent().add(Entry::Notice { cause, text })
     }
 }
 

@@ -7,7 +7,6 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::{
-    control::Control,
     engine,
     handle::Agent,
     options::{RunOptions, Start},
@@ -255,7 +254,8 @@ impl<T: 'static> IntoFuture for Run<T> {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let outcome = engine::run(self.options, &Control::default(), None).await?;
+            let run = self.options.run_state(None);
+            let outcome = engine::run(self.options, &run).await?;
             Ok(outcome.typed())
         })
     }

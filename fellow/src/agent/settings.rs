@@ -2,9 +2,9 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::typed::TypedOutput;
+use super::{meter::Limits, typed::TypedOutput};
 use crate::{
-    call::{Limits, Rules},
+    call::Rules,
     client::{Client, ModelSettings},
     error::Error,
     message::Message,
@@ -14,17 +14,17 @@ use crate::{
 pub(super) const BYTES_PER_TOKEN: usize = 3;
 
 #[derive(Clone)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     pub(super) name: Option<Arc<str>>,
     /// The first client, and then the fallbacks.
     pub(super) clients: Vec<Arc<dyn Client>>,
     pub(super) instructions: Option<Message>,
     pub(super) model_settings: ModelSettings,
-    pub(super) rules: Rules,
+    pub(crate) rules: Rules,
     pub(super) max_steps: usize,
     pub(super) limits: Limits,
     pub(super) max_time: Option<Duration>,
-    pub(super) max_retries: u32,
+    pub(crate) max_retries: u32,
     pub(super) max_parallel_calls: usize,
     pub(super) max_calls_per_reply: usize,
     pub(super) context_budget: Option<u64>,
@@ -34,13 +34,13 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn new(client: Arc<dyn Client>) -> Self {
+    pub(crate) fn new(clients: Vec<Arc<dyn Client>>, rules: Rules) -> Self {
         Self {
             name: None,
-            clients: vec![client],
+            clients,
             instructions: None,
             model_settings: ModelSettings::new(),
-            rules: Rules::default(),
+            rules,
             max_steps: 50,
             limits: Limits::default(),
             max_time: None,

@@ -4,8 +4,9 @@ use std::{fmt, marker::PhantomData, ops::Deref, sync::Arc};
 
 use futures_util::future::BoxFuture;
 
-use super::{control::Control, options::RunOptions, stream::Events, task::feeding};
+use super::{options::RunOptions, stream::Events, task::feeding};
 use crate::{
+    call::RunState,
     conversation::Conversation,
     error::Error,
     event::{Feed, Outcome, Pace},
@@ -50,23 +51,16 @@ pub struct SpawnedRun<T = ()> {
 /// ```
 #[derive(Clone)]
 pub struct RunControl {
-    control: Arc<Control>,
+    run: Arc<RunState>,
     feed: Arc<Feed>,
-    conversation: Conversation,
 }
 
 impl<T> SpawnedRun<T> {
     pub(super) fn start(options: RunOptions) -> Self {
-        let control = RunControl {
-            control: Arc::default(),
-            feed: Feed::new(&options.conversation, Pace::Own),
-            conversation: options.conversation.clone(),
-        };
-        tokio::spawn(feeding(
-            options,
-            control.control.clone(),
-            control.feed.clone(),
-        ));
+        let feed = Feed::new(&options.conversation, Pace::Own);
+        let run = options.run_state(Some(feed.clone()));
+        tokio::spawn(feeding(options, run.clone(), feed.clone()));
+        let control = RunControl { run, feed };
         Self {
             control,
             output: PhantomData,
@@ -85,7 +79,7 @@ impl RunControl {
     /// Any number of readers can have one, and a slow one holds up nothing. One that falls behind
     /// loses only live events, and gets [`Event::Lagged`](crate::Event::Lagged) in their place.
     pub fn events(&self) -> Events {
-        Events::new(self.feed.clone(), self.control.clone())
+        Events::new(self.feed.clone(), self.run.clone())
     }
 
     /// Records a user or system message, which the model reads before its next reply. The run does
@@ -93,23 +87,23 @@ impl RunControl {
     ///
     /// If it comes too late, it is handed back: send it as a new prompt.
     pub fn steer(&self, message: impl Into<Message>) -> Option<Message> {
-        self.control.steer(message.into())
+        self.run.steer(message.into())
     }
 
     /// Ends the run as [stopped](crate::Stop::Stopped), after the request or the innermost calls
     /// that are under way. Nothing is cut short, and a resume goes on from there.
     pub fn stop(&self) {
-        self.control.stop.cancel();
+        self.run.stop.cancel();
     }
 
     /// Ends the run now, as [cancelled](crate::Stop::Cancelled).
     pub fn cancel(&self) {
-        self.control.cancel.cancel();
+        self.run.cancel.cancel();
     }
 
     /// The run's conversation.
     pub fn conversation(&self) -> &Conversation {
-        &self.conversation
+        &self.run.conversation
     }
 }
 
@@ -133,7 +127,7 @@ impl<T: 'static> IntoFuture for SpawnedRun<T> {
 impl<T> fmt::Debug for SpawnedRun<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("SpawnedRun")
-            .field(&self.conversation)
+            .field(self.conversation())
             .finish()
     }
 }
@@ -141,7 +135,7 @@ impl<T> fmt::Debug for SpawnedRun<T> {
 impl fmt::Debug for RunControl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("RunControl")
-            .field(&self.conversation)
+            .field(self.conversation())
             .finish()
     }
 }

@@ -11,11 +11,11 @@ use futures_core::{FusedStream, Stream};
 use futures_util::StreamExt;
 
 use super::{
-    control::Control,
     options::RunOptions,
     task::{OwnedTask, feeding},
 };
 use crate::{
+    call::RunState,
     error::Error,
     event::{Cursor, Event, Feed, Pace},
 };
@@ -42,7 +42,7 @@ use crate::{
 pub struct Events {
     cursor: Cursor,
     feed: Arc<Feed>,
-    control: Arc<Control>,
+    state: Arc<RunState>,
     run: OwnRun,
     has_ended: bool,
 }
@@ -57,16 +57,16 @@ enum OwnRun {
 impl Events {
     pub(super) fn of_own_run(options: RunOptions) -> Self {
         let feed = Feed::new(&options.conversation, Pace::Reader);
-        let mut events = Self::new(feed, Arc::default());
+        let mut events = Self::new(feed.clone(), options.run_state(Some(feed)));
         events.run = OwnRun::NotStarted(Box::new(options));
         events
     }
 
-    pub(super) fn new(feed: Arc<Feed>, control: Arc<Control>) -> Self {
+    pub(super) fn new(feed: Arc<Feed>, state: Arc<RunState>) -> Self {
         Self {
             cursor: Cursor::new(feed.clone()),
             feed,
-            control,
+            state,
             run: OwnRun::None,
             has_ended: false,
         }
@@ -79,7 +79,7 @@ impl Events {
 
     /// Stops the run as [cancelled](crate::Stop::Cancelled). Read on for its outcome.
     pub fn cancel(&self) {
-        self.control.cancel.cancel();
+        self.state.cancel.cancel();
     }
 
     /// The conversation's events from before the run's own. `None` if the run never began.
@@ -92,7 +92,7 @@ impl Events {
     fn start(&mut self) {
         self.run = match std::mem::replace(&mut self.run, OwnRun::None) {
             OwnRun::NotStarted(options) => OwnRun::Started {
-                _task: OwnedTask::spawn(feeding(*options, self.control.clone(), self.feed.clone())),
+                _task: OwnedTask::spawn(feeding(*options, self.state.clone(), self.feed.clone())),
             },
             other => other,
         };

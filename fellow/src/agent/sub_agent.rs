@@ -7,11 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tracing::Instrument;
 
-use super::{driver::Driver, handle::Agent, model::Model, settings::Settings};
+use super::{handle::Agent, main_loop::MainLoop, settings::Settings, state::AgentState};
 use crate::{
-    call::{self, Context, Hold, Ledger, MAX_DEPTH, Meter, Scope},
+    call::{self, Context, Hold, MAX_DEPTH},
     command::{Command, SubAgent},
-    conversation::{Conversation, Writer},
     error::{Error, ErrorKind},
     journal::{Entry, Stop},
     message::Message,
@@ -66,51 +65,24 @@ fn serve(settings: Settings, task: String, outer: Context) -> BoxFuture<'static,
             let message = format!("not run: agents are nested more than {MAX_DEPTH} deep");
             return CommandOutput::error(message);
         }
-        let working = work(driver_within(settings, &outer), task, &outer);
+        let context = outer.for_sub_agent(AgentState::within(&outer, settings));
+        let working = work(&context, task, &outer);
         let ended = outer.run_or_park(working).await;
         ended.unwrap_or_else(|| CommandOutput::error("cancelled: the agent was stopped"))
     })
 }
 
-fn driver_within(mut settings: Settings, outer: &Context) -> Driver {
-    let outer_scope = outer.scope();
-    settings.rules.inherit(&outer_scope.rules);
-    let settings = Arc::new(settings);
-
-    // Where the journal does not have its call, it needs a conversation to think in.
-    let (ledger, agent) = if outer.is_recorded() {
-        (outer_scope.ledger.clone(), outer.node().cloned())
-    } else {
-        let writer = Writer::new(&Conversation::new());
-        (Arc::new(Ledger::for_run(writer)), None)
-    };
-    let meter = Meter::new(
-        settings.limits.clone(),
-        ledger.writer.conversation(),
-        agent.as_ref().map(|call| call.id.as_str()),
-        Some(outer_scope.meter.clone()),
-    );
-    let model = Model::new(&settings);
-    let mut scope = Scope::new(settings.rules.clone(), ledger, model.clone(), meter);
-    scope.agent = agent;
-    scope.clock = outer_scope.clock.clone();
-    scope.lineage = outer_scope.lineage.clone();
-    let context = Context::for_run(scope, outer.token().child_token(), Some(outer));
-    Driver::new(settings, model, context)
-}
-
-async fn work(mut driver: Driver, task: String, outer: &Context) -> Result<CommandOutput, Hold> {
-    let settings = &driver.settings;
-    let conversation = outer.scope().conversation().id();
+async fn work(context: &Context, task: String, outer: &Context) -> Result<CommandOutput, Hold> {
+    let agent = context.agent();
+    let settings = &agent.settings;
+    let conversation = agent.run.conversation.id();
     let span = trace::run_span(
         settings.name.as_deref(),
         &*settings.clients[0],
         conversation,
     );
-    let ended = go_on(&mut driver, task, outer)
-        .instrument(span.clone())
-        .await;
-    trace::record_usage(&span, driver.scope().meter.spent().total);
+    let ended = go_on(context, task, outer).instrument(span.clone()).await;
+    trace::record_usage(&span, agent.meter().spent().total);
 
     let failure = match ended {
         Ok(Ok((Stop::Finished, answer))) => return Ok(CommandOutput::success(answer)),
@@ -122,7 +94,7 @@ async fn work(mut driver: Driver, task: String, outer: &Context) -> Result<Comma
         )),
         Ok(Err(hold)) => return Err(hold),
         // Nothing more can be recorded, so its work is left as it is for the next run.
-        Err(_) if driver.scope().ledger.writer.check().is_err() => return Err(Hold::Stopped),
+        Err(_) if agent.writer.check().is_err() => return Err(Hold::Stopped),
         Err(error) => {
             trace::record_error(&span, &error);
             if error.kind() == ErrorKind::Command {
@@ -138,28 +110,29 @@ async fn work(mut driver: Driver, task: String, outer: &Context) -> Result<Comma
 
 /// Runs the agent from its last entry. Gives how it stopped and its text, unless it is held.
 async fn go_on(
-    driver: &mut Driver,
+    context: &Context,
     task: String,
     outer: &Context,
 ) -> Result<Result<(Stop, String), Hold>, Error> {
-    driver.check_setup()?;
-    if driver.scope().thread(|thread| thread.is_empty()) {
-        driver.scope().add(Entry::Prompt {
+    let agent = context.agent();
+    agent.check_setup()?;
+    if agent.thread(|thread| thread.is_empty()) {
+        agent.add(Entry::Prompt {
             message: Message::user(task),
             key: None,
             run: None,
         })?;
     }
-    if driver.scope().thread(|thread| thread.ending.is_none()) {
-        let ending = driver.drive(|| true).await?;
+    if agent.thread(|thread| thread.ending.is_none()) {
+        let ending = MainLoop::new(context.clone()).drive(|| true).await?;
         match ending.stop {
             Stop::Waiting => return Ok(Err(Hold::Waits)),
             Stop::Cancelled => return Ok(Err(Hold::Stopped)),
             Stop::Stopped if outer.is_stopping() => return Ok(Err(Hold::Stopped)),
-            _ => driver.scope().add(Entry::RunEnded(Box::new(ending)))?,
+            _ => agent.add(Entry::RunEnded(Box::new(ending)))?,
         }
     }
-    Ok(driver.scope().thread(|thread| {
+    Ok(agent.thread(|thread| {
         let (stop, text) = thread.ending.clone().ok_or(Hold::Stopped)?;
         let last_reply = thread.last_reply.as_ref();
         let last_text = || last_reply.map(|reply| reply.message().text().into_owned());

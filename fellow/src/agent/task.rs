@@ -11,10 +11,10 @@ use futures_util::{FutureExt, future::BoxFuture};
 use tokio::task::AbortHandle;
 use tracing::{Instrument, instrument::WithSubscriber};
 
-use super::{control::Control, engine, options::RunOptions};
+use super::{engine, options::RunOptions};
 use crate::{
+    call::RunState,
     client::Usage,
-    conversation::Conversation,
     error::{Error, ErrorKind},
     event::Feed,
     host_code::panic_message,
@@ -24,16 +24,12 @@ use crate::{
 /// The run as a future that gives its end to the feed, however it ends.
 pub(super) fn feeding(
     options: RunOptions,
-    control: Arc<Control>,
+    run: Arc<RunState>,
     feed: Arc<Feed>,
 ) -> BoxFuture<'static, ()> {
-    let end = End {
-        conversation: options.conversation.clone(),
-        control,
-        feed,
-    };
+    let end = End { run, feed };
     let running = async move {
-        let run = engine::run(options, &end.control, Some(end.feed.clone()));
+        let run = engine::run(options, &end.run);
         match AssertUnwindSafe(run).catch_unwind().await {
             Ok(ended) => end.feed.end(ended),
             Err(panic) => end.fail(format!("the run panicked: {}", panic_message(&*panic))),
@@ -43,15 +39,14 @@ pub(super) fn feeding(
 }
 
 struct End {
-    conversation: Conversation,
-    control: Arc<Control>,
+    run: Arc<RunState>,
     feed: Arc<Feed>,
 }
 
 impl End {
     fn fail(&self, message: String) {
-        let conversation = self.conversation.clone();
-        let unrecorded = self.control.close_steering();
+        let conversation = self.run.conversation.clone();
+        let unrecorded = self.run.close_steering();
         let error = Error::new(ErrorKind::Cancelled, message);
         self.feed.end(Err(error.left_by(
             conversation,

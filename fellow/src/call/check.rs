@@ -1,18 +1,13 @@
-//! The stages that decide whether a call is valid, and what the policies say of it.
+//! Finds out whether a call is valid, and what the policies say of it.
 
-use super::{
-    context::Context,
-    edit,
-    ticket::{Exit, Ticket},
-    worker,
-};
+use super::{blocking, context::Context, edit, likeness::are_alike};
 use crate::{
     command::{
         Command, Purpose, Refusal,
         policy::{Decision, Invocation},
     },
     host_code::host_code,
-    journal::Wait,
+    journal::{Approved, CallNode, CallState, Stage, Unsettled},
     output::{CommandError, CommandOutput, Failure},
 };
 
@@ -27,79 +22,118 @@ pub(super) struct Checked {
     pub(super) is_edited: bool,
     /// Whether those get a default that the approver was not shown.
     pub(super) has_unseen_default: bool,
-    pub(super) repeats_unknown_outcome: bool,
+    /// The earlier calls with the same command and arguments whose outcome is unknown.
+    pub(super) twins: Vec<Unsettled>,
     /// Why the approval that it has does not count.
     pub(super) problem: Option<String>,
 }
 
-pub(super) fn look_up(ticket: &Ticket) -> Result<Command, CommandOutput> {
-    let registry = &ticket.context.scope().rules.registry;
-    let command = registry.look_up(ticket.node.call().intended_name());
-    command.cloned().map_err(CommandOutput::error)
+/// What the journal says of a call's arguments.
+#[derive(Default)]
+pub(super) struct Written {
+    /// What stands in place of the caller's arguments.
+    standing: Option<String>,
+    /// An approval with other arguments, which nothing has checked yet.
+    new_edit: Option<Approved>,
+    was_edited: bool,
+    has_started: bool,
 }
 
-/// The inner error says what is wrong with arguments that an approver has just given.
-pub(super) async fn arguments_and_policies(
-    ticket: &Ticket,
-    command: &Command,
-) -> Result<Result<Checked, String>, Exit> {
-    let progress = &ticket.progress;
-    let started_with = progress
-        .start
-        .as_ref()
-        .and_then(|start| start.arguments.as_ref());
-    let standing = started_with.or(progress.edited.as_ref());
-    let standing = standing.map_or(ticket.node.call().raw_arguments(), String::as_str);
-    let new_edit = match &progress.wait {
-        Some(Wait::Approved {
-            shown,
-            arguments: Some(edited),
-        }) if progress.start.is_none() => Some(edit::without_shown_defaults(
-            edited,
-            shown.arguments(),
-            standing,
-        )),
-        _ => None,
-    };
-
-    let accepted = match &new_edit {
-        Some(edited) => match command.reader().read(edited) {
-            Ok(accepted) => accepted,
-            Err(refusal) => return Ok(Err(refusal.message(command.name()))),
-        },
-        None if progress.lost_arguments => return Err(refused(command, &Refusal::cut_off()).into()),
-        None => {
-            let read = command.reader().read(standing);
-            read.map_err(|refusal| refused(command, &refusal))?
+impl Written {
+    pub(super) fn of(call: &CallState) -> Self {
+        let start = call.start.as_ref();
+        let started_with = start.and_then(|start| start.arguments.as_ref());
+        let new_edit = match &call.stage {
+            Stage::Approved(approval) if approval.arguments.is_some() && start.is_none() => {
+                Some(approval.clone())
+            }
+            _ => None,
+        };
+        Self {
+            standing: started_with.or(call.edited.as_ref()).cloned(),
+            new_edit,
+            was_edited: call.edited.is_some(),
+            has_started: start.is_some(),
         }
+    }
+}
+
+/// Fails with the result of a call that must not run.
+pub(super) async fn check(
+    node: &CallNode,
+    command: Option<&Command>,
+    written: Written,
+    context: &Context,
+) -> Result<Checked, CommandOutput> {
+    let rules = context.rules();
+    let Some(command) = command else {
+        return Err(CommandOutput::error(
+            rules.registry.unknown(node.call().intended_name()),
+        ));
     };
-    let context = &ticket.context;
-    let needs = command.check_needs(&context.scope().rules.states);
+    let mut checked = read_arguments(node, command, &written)?;
+    let needs = command.check_needs(&rules.states);
     needs.map_err(|error| CommandOutput::error(error.message()))?;
     check_effects(command, context)?;
+    if command.is_hosts() && rules.registry.policies_for(command.name()).next().is_some() {
+        Box::pin(consult(&mut checked, context)).await?;
+    }
+    if !written.has_started {
+        refuse_twin(&checked.invocation, context)?;
+        checked.twins = unsettled_twins(&checked.invocation, context);
+    }
+    Ok(checked)
+}
 
-    let invocation = Invocation::accepted(command, accepted);
-    let has_unseen_default = match &progress.wait {
-        Some(Wait::Approved { shown, .. }) if new_edit.is_some() => {
-            edit::has_unseen_default(&invocation, shown.arguments(), standing)
-        }
-        _ => false,
-    };
-    let mut checked = Checked {
+/// Arguments of an approver's that are invalid give way to those that were shown.
+fn read_arguments(
+    node: &CallNode,
+    command: &Command,
+    written: &Written,
+) -> Result<Checked, CommandOutput> {
+    let standing = written.standing.as_deref();
+    let standing = standing.unwrap_or(node.call().raw_arguments());
+    let checked = |invocation| Checked {
         invocation,
-        has_unseen_default,
         questions: Vec::new(),
         is_for_background: false,
-        is_edited: new_edit.is_some() || progress.edited.is_some(),
-        repeats_unknown_outcome: false,
+        is_edited: written.was_edited,
+        has_unseen_default: false,
+        twins: Vec::new(),
         problem: None,
     };
-    let mut policies = context.scope().rules.registry.policies_for(command.name());
-    if command.is_hosts() && policies.next().is_some() {
-        let consulting = Box::pin(consult(&mut checked, context));
-        ticket.unless_cancelled(consulting).await??;
+    let mut problem = None;
+    if let Some(Approved {
+        shown,
+        arguments: Some(edited),
+    }) = &written.new_edit
+    {
+        let edited = edit::without_shown_defaults(edited, shown.arguments(), standing);
+        match command.reader().read(&edited) {
+            Ok(accepted) => {
+                let invocation = Invocation::accepted(command, accepted);
+                return Ok(Checked {
+                    is_edited: true,
+                    has_unseen_default: edit::has_unseen_default(
+                        &invocation,
+                        shown.arguments(),
+                        standing,
+                    ),
+                    ..checked(invocation)
+                });
+            }
+            Err(refusal) => problem = Some(refusal.message(command.name())),
+        }
     }
-    Ok(Ok(checked))
+    if node.lost_arguments {
+        return Err(refused(command, &Refusal::cut_off()));
+    }
+    let read = command.reader().read(standing);
+    let accepted = read.map_err(|refusal| refused(command, &refusal))?;
+    Ok(Checked {
+        problem,
+        ..checked(Invocation::accepted(command, accepted))
+    })
 }
 
 fn refused(command: &Command, refusal: &Refusal) -> CommandOutput {
@@ -119,13 +153,13 @@ fn check_effects(command: &Command, context: &Context) -> Result<(), CommandOutp
     if command.is_read_only() {
         return Ok(());
     }
-    if context.frame.is_read_only {
+    if context.is_read_only() {
         let name = command.name();
         return Err(CommandOutput::error(format!(
             "not run: a read-only command cannot call `{name}`, which has side effects"
         )));
     }
-    match worker::any_straggler(context) {
+    match blocking::any_straggler(context) {
         Some(straggler) => Err(CommandOutput::error(format!(
             "not run: {straggler} is still running"
         ))),
@@ -135,15 +169,14 @@ fn check_effects(command: &Command, context: &Context) -> Result<(), CommandOutp
 
 /// Runs a call's policies. It fails with the first denial, and else notes what they want asked.
 async fn consult(checked: &mut Checked, context: &Context) -> Result<(), CommandOutput> {
-    let scope = context.scope();
     let call = &checked.invocation;
-    let policies: Vec<_> = scope.rules.registry.policies_for(call.name()).collect();
+    let policies: Vec<_> = context.rules().registry.policies_for(call.name()).collect();
     let mut must_wait_here = false;
     for policy in policies {
         let decision = tokio::select! {
             biased;
             decision = host_code(async { policy.check(call, context).await }) => decision,
-            () = scope.clock.sleep(context.timeout_of(call.command())) => {
+            () = context.time_is_up_for(call.command()) => {
                 return Err(CommandOutput::denied("a policy timed out"));
             }
         };
@@ -170,4 +203,48 @@ fn failed_policy(error: CommandError) -> CommandOutput {
     let mut output = CommandOutput::from(CommandError { message, ..error });
     output.failure = Some(Failure::Denied);
     output
+}
+
+/// Refuses a call that repeats one which waits in the background.
+fn refuse_twin(call: &Invocation, context: &Context) -> Result<(), CommandOutput> {
+    let shown = context.recorded(|own, facts| {
+        let others = facts.calls.background().filter(|_| !own.in_background);
+        let alike = others.filter(|other| other.node.call().intended_name() == call.name());
+        let shown = alike.filter_map(|other| other.stage.shown().cloned());
+        shown.collect::<Vec<_>>()
+    });
+    let mut shown = shown.iter().flatten();
+    if !shown.any(|other| are_alike(other.arguments(), call.arguments())) {
+        return Ok(());
+    }
+    Err(CommandOutput::error(
+        "not run: the same call already waits for a person's approval. You will be told its result.",
+    ))
+}
+
+fn unsettled_twins(call: &Invocation, context: &Context) -> Vec<Unsettled> {
+    let command = call.command();
+    if command.is_read_only() || command.is_idempotent() && !command.is_resumable() {
+        return Vec::new();
+    }
+    let same_name = context.recorded(|own, facts| {
+        let others = facts
+            .calls
+            .unsettled()
+            .filter(|other| other.node.id != own.node.id);
+        let same_name = others.filter(|other| other.node.call().intended_name() == call.name());
+        same_name.cloned().collect::<Vec<_>>()
+    });
+    let mut twins = same_name.unwrap_or_default();
+    twins.retain(|other| {
+        let is_alike = |read| {
+            are_alike(
+                Invocation::accepted(command, read).arguments(),
+                call.arguments(),
+            )
+        };
+        !context.run().is_under_way(&other.node)
+            && command.reader().read(other.arguments()).is_ok_and(is_alike)
+    });
+    twins
 }

@@ -1,90 +1,68 @@
-//! The stage at which a call waits for a person, or for the host's result.
+//! Whether a call has the consent that it needs, and what to ask a person if it has not.
 
 use super::{
     check::Checked,
-    context::Hold,
     edit,
-    likeness::are_alike,
-    ticket::{Exit, Ticket},
+    findings::{Asking, Findings},
 };
-use crate::{
-    command::policy::{Approval, Invocation},
-    host_code::host_code,
-    journal::{Entry, PendingCall, Question, Wait, WaitingFor},
-    output::CommandOutput,
-};
+use crate::journal::{Approved, CallState, Question, Stage, Unsettled};
 
-pub(super) enum Consent {
-    Given,
-    /// The approver has changed the arguments, so they must be checked again.
-    ForOtherArguments,
-}
-
-/// Ends or holds a call as the host has said, or has yet to say.
-pub(super) fn follow_the_host(ticket: &Ticket) -> Result<(), Exit> {
-    let scope = ticket.context.scope();
-    match &ticket.progress.wait {
-        None | Some(Wait::Approved { .. }) => Ok(()),
-        Some(Wait::Denied { reason }) => Err(CommandOutput::denied(reason).into()),
-        Some(Wait::Supplied(result)) => Err(CommandOutput::from_host(result).into()),
-        Some(Wait::Asked(pending)) if pending.waiting_for() == WaitingFor::Result => {
-            match scope.ledger.answers.get(pending.id()) {
-                Some(result) => Err(CommandOutput::from_host(result).into()),
-                None => Err(Hold::Waits.into()),
-            }
-        }
-        Some(Wait::Asked(_)) if scope.rules.approver.is_none() => Err(Hold::Waits.into()),
-        Some(Wait::Asked(_)) => Ok(()),
+/// The question that must be answered before the call, as it now stands, may run.
+pub(super) fn missing(
+    call: &CallState,
+    checked: &Checked,
+    unknown: &[&Unsettled],
+    findings: &Findings,
+) -> Option<Question> {
+    if findings.asking == Asking::Approved {
+        return None;
     }
-}
-
-/// Refuses a call that repeats one which waits in the background.
-pub(super) fn refuse_twin(ticket: &Ticket, call: &Invocation) -> Result<(), CommandOutput> {
-    let shown = ticket.context.recorded(|_, facts| {
-        let others = facts
-            .calls
-            .background()
-            .filter(|other| other.node.id != ticket.node.id);
-        let alike = others.filter(|other| other.node.call().intended_name() == call.name());
-        let shown = alike.filter_map(|other| match &other.progress.wait {
-            Some(Wait::Asked(shown) | Wait::Approved { shown, .. }) => Some(shown.clone()),
-            _ => None,
-        });
-        shown.collect::<Vec<_>>()
-    });
-    let mut shown = shown.iter().flatten();
-    let has_twin = shown.any(|other| are_alike(other.arguments(), call.arguments()));
-    if ticket.progress.in_background || !has_twin {
-        return Ok(());
+    let invocation = &checked.invocation;
+    let mut questions = checked.questions.clone();
+    questions.extend(unknown.iter().map(|earlier| {
+        format!(
+            "An earlier call to `{}` with the same arguments ({}) was cut short. Its outcome is \
+             unknown, so it may have taken effect. Run it again?",
+            invocation.name(),
+            earlier.node.id
+        )
+    }));
+    let problem = match &call.stage {
+        _ if checked.problem.is_some() => checked.problem.clone(),
+        Stage::Approved(approval) => Some(objection(approval, checked, &questions)?.to_owned()),
+        Stage::Asked(_) => None,
+        _ if questions.is_empty() => return None,
+        _ => None,
+    };
+    let reason = match call.stage.shown() {
+        // A call that was asked about is not let through only because no policy asks any more.
+        Some(shown) if questions.is_empty() => shown.reason().to_owned(),
+        _ => questions.join("\n"),
+    };
+    let is_the_root_models = findings.can_wait && call.node.parent.is_none();
+    let mut question = Question {
+        id: call.node.id.clone(),
+        arguments: invocation.arguments().to_string(),
+        reason,
+        edited: None,
+        problem,
+        repeats_unknown_outcome: !unknown.is_empty(),
+        in_background: call.in_background || checked.is_for_background && is_the_root_models,
+    };
+    if checked.is_edited {
+        question.edited = Some(invocation.json().to_owned());
     }
-    Err(CommandOutput::error(
-        "not run: the same call already waits for a person's approval. You will be told its result.",
-    ))
-}
-
-/// Goes on only with the consent that this call, as it now stands, needs.
-pub(super) async fn obtain(ticket: &mut Ticket, checked: &Checked) -> Result<Consent, Exit> {
-    let mut problem = checked.problem.clone();
-    match &ticket.progress.wait {
-        Some(Wait::Approved { shown, arguments }) if problem.is_none() => {
-            problem = objection(shown, arguments.is_some(), checked).map(str::to_owned);
-            if problem.is_none() {
-                return Ok(Consent::Given);
-            }
-        }
-        None if checked.questions.is_empty() => return Ok(Consent::Given),
-        _ => {}
-    }
-    Box::pin(ask(ticket, checked, problem)).await
+    Some(question)
 }
 
 /// Why an approval of the call that was shown does not cover the call as it now stands.
-fn objection(shown: &PendingCall, is_edited: bool, now: &Checked) -> Option<&'static str> {
+fn objection(approval: &Approved, now: &Checked, questions: &[String]) -> Option<&'static str> {
+    let shown = &approval.shown;
     let arguments = now.invocation.arguments();
-    if now.has_unseen_default || !is_edited && shown.arguments() != arguments {
+    if now.has_unseen_default || approval.arguments.is_none() && shown.arguments() != arguments {
         return Some("its arguments or their defaults have changed since it was approved");
     }
-    // A question that quotes the arguments is the same question when it quotes the approver's own.
+    // If a manager changes 500 to 50, the question "Pay 500?" becomes "Pay 50?", which is answered.
     let requoted = edit::requote(shown.reason(), shown.arguments(), arguments);
     let was_asked = |question: &String| {
         let lines = format!("\n{question}\n");
@@ -93,150 +71,8 @@ fn objection(shown: &PendingCall, is_edited: bool, now: &Checked) -> Option<&'st
             .iter()
             .any(|asked| format!("\n{asked}\n").contains(&lines))
     };
-    if !now.questions.iter().all(was_asked) {
+    if !questions.iter().all(was_asked) {
         return Some("there is a question that the approval did not answer");
     }
     None
-}
-
-async fn ask(
-    ticket: &mut Ticket,
-    checked: &Checked,
-    problem: Option<String>,
-) -> Result<Consent, Exit> {
-    let context = ticket.context.clone();
-    let can_wait = context.frame.can_wait;
-    let has_approver = context.scope().rules.approver.is_some();
-    if !can_wait && !has_approver {
-        return Err(nobody_to_ask(ticket).into());
-    }
-    let is_the_root_models = can_wait && ticket.node.parent.is_none();
-    let in_background =
-        ticket.progress.in_background || checked.is_for_background && is_the_root_models;
-    let question = Question {
-        problem,
-        in_background,
-        ..question_about(ticket, checked)
-    };
-    let shown = record_question(ticket, &question)?;
-    if in_background || !has_approver {
-        return Err(Hold::Waits.into());
-    }
-
-    ticket.flush().await?;
-    ticket.wait_for_reader().await?;
-    let (answer, by) = ask_approver(ticket, shown.clone()).await?.split();
-    let id = ticket.id();
-    let arguments = match answer {
-        Approval::Approve => None,
-        Approval::WithArguments(arguments) => Some(arguments),
-        Approval::Deny(reason) => {
-            let denial = CommandOutput::denied(&reason);
-            context.record(|| Entry::ApprovalDenied { id, reason, by })?;
-            return Err(denial.into());
-        }
-        _ if can_wait => return Err(Hold::Waits.into()),
-        _ => return Err(nobody_to_ask(ticket).into()),
-    };
-    context.record(|| Entry::ApprovalGiven {
-        id,
-        by,
-        arguments: arguments.clone(),
-    })?;
-    let consent = match arguments {
-        None => Consent::Given,
-        Some(_) => Consent::ForOtherArguments,
-    };
-    ticket.progress.edited = question.edited;
-    ticket.progress.wait = Some(Wait::Approved { shown, arguments });
-    Ok(consent)
-}
-
-pub(super) fn question_about(ticket: &Ticket, checked: &Checked) -> Question {
-    let call = &checked.invocation;
-    let mut question = Question {
-        id: ticket.id(),
-        arguments: call.arguments().to_string(),
-        reason: checked.questions.join("\n"),
-        repeats_unknown_outcome: checked.repeats_unknown_outcome,
-        ..Question::default()
-    };
-    if checked.is_edited {
-        question.edited = Some(call.json().to_owned());
-    }
-    // A call that was asked about is not let through only because no policy asks any more.
-    if let Some(Wait::Asked(shown) | Wait::Approved { shown, .. }) = &ticket.progress.wait
-        && checked.questions.is_empty()
-    {
-        question.reason = shown.reason().to_owned();
-    }
-    question
-}
-
-/// Records the question, unless the call already waits with the same one.
-pub(super) fn record_question(ticket: &Ticket, question: &Question) -> Result<PendingCall, Hold> {
-    let new = PendingCall::new(&ticket.node, question, WaitingFor::Approval, 0);
-    if let Some(open) = ticket.progress.pending()
-        && open.arguments() == new.arguments()
-        && open.reason() == new.reason()
-    {
-        return Ok(open.clone());
-    }
-    let context = &ticket.context;
-    context.record(|| Entry::ApprovalAsked(Box::new(question.clone())))?;
-    let recorded = context.recorded(|state, _| state.progress.pending().cloned());
-    Ok(recorded.flatten().unwrap_or(new))
-}
-
-/// Asks the approver, with every timeout stopped.
-async fn ask_approver(ticket: &Ticket, call: PendingCall) -> Result<Approval, Hold> {
-    let scope = ticket.context.scope();
-    let Some(approver) = &scope.rules.approver else {
-        return Ok(Approval::Later);
-    };
-    let asking = scope.clock.paused(async {
-        let mut _turn = None;
-        if scope.ledger.keeps_calls {
-            _turn = Some(scope.ledger.approvers_turn.lock().await);
-        }
-        host_code(async { approver(call).await }).await
-    });
-    tokio::select! {
-        biased;
-        answer = ticket.unless_cancelled(asking) => {
-            Ok(answer?.unwrap_or_else(|panic| Approval::deny(format!("the approver panicked: {panic}"))))
-        }
-        () = scope.ledger.stop.cancelled(), if ticket.context.frame.can_wait => Err(Hold::Stopped),
-    }
-}
-
-fn nobody_to_ask(ticket: &Ticket) -> CommandOutput {
-    let name = ticket.node.call().name();
-    let hint = why_it_cannot_wait(ticket);
-    CommandOutput::denied(&format!(
-        "`{name}` needs approval, and nobody can be asked here{hint}"
-    ))
-}
-
-fn why_it_cannot_wait(ticket: &Ticket) -> &'static str {
-    if !ticket.context.is_recorded() {
-        return "";
-    }
-    ". A nested call can wait only if every command above it is `resumable` or a sub-agent"
-}
-
-/// Leaves a call that has no handler to the host.
-pub(super) fn ask_for_result(ticket: &Ticket, call: &Invocation) -> Exit {
-    if !ticket.context.frame.can_wait {
-        let name = call.name();
-        let hint = why_it_cannot_wait(ticket);
-        return Exit::Result(CommandOutput::error(format!(
-            "not run: `{name}` is answered by the host, so only a run that can wait may call it{hint}"
-        )));
-    }
-    let asked = ticket.context.record(|| Entry::ResultAsked {
-        id: ticket.id(),
-        arguments: call.arguments().to_string(),
-    });
-    Exit::Held(asked.err().unwrap_or(Hold::Waits))
 }

@@ -1,24 +1,28 @@
 //! Runs a handler under its timeout, and survives whatever it does.
 
-use std::{any::Any, future::pending, pin::pin, time::Duration};
+use std::{future::pending, pin::pin, time::Duration};
 
 use futures_util::FutureExt;
 use tokio::time::timeout;
 
 use super::{
-    context::{Context, Hold, Nest},
-    worker,
+    blocking,
+    context::Context,
+    findings::Attempt,
+    frame::Handling,
+    nest::{Hold, Nest},
 };
 use crate::{
-    command::{Command, Work},
+    command::{Command, Work, policy::Invocation},
     host_code::{catch_panic, host_code},
+    journal::INTERRUPTED,
     output::{CommandOutput, Failure, IntoOutput},
 };
 
 /// How long a cancelled handler has to hand in a result, which then is not lost.
 const GRACE: Duration = Duration::from_millis(200);
 
-pub(super) enum Ran {
+enum Ran {
     Returned(CommandOutput),
     /// With what to say of it.
     TimedOut(String),
@@ -27,19 +31,59 @@ pub(super) enum Ran {
     Parked(Hold),
 }
 
-pub(super) async fn execute(
-    command: &Command,
-    input: Box<dyn Any + Send>,
-    context: &Context,
-) -> Ran {
+/// Runs the handler of the call that `context` belongs to. It fails if the call is left without a
+/// result, for a later run to take up.
+pub(super) async fn execute(call: Invocation, context: &Context) -> Result<Attempt, Hold> {
+    let command = call.command().clone();
+    let ran = run_handler(&command, call, &context.for_handler(&command)).await;
+    let has_returned = matches!(ran, Ran::Returned(_));
+    let can_run_again = command.promise().is_some();
+    let is_left_to_the_next_run = can_run_again || command.0.reconcile.is_some();
+    let output = match ran {
+        Ran::Returned(mut output) => {
+            if std::mem::take(&mut output.may_have_taken_effect) && !can_run_again {
+                output.failure = Some(Failure::Unknown);
+            }
+            output
+        }
+        Ran::Parked(Hold::Waits) => return Err(Hold::Waits),
+        Ran::TimedOut(text) if can_run_again => CommandOutput::error(text),
+        Ran::TimedOut(text) => CommandOutput::failed(Failure::Unknown, text),
+        Ran::Cancelled(_) if command.is_resumable() || has_started_calls(context) => {
+            return Err(Hold::Interrupted);
+        }
+        Ran::Cancelled(Some(output)) if !output.is_error() => output,
+        // A handler that gives up because it was cancelled may have done part of its work.
+        Ran::Cancelled(Some(mut output)) if !is_left_to_the_next_run => {
+            output.failure = Some(Failure::Unknown);
+            output.map_text(|text| format!("{text}\n({INTERRUPTED})"))
+        }
+        Ran::Parked(_) | Ran::Cancelled(_) => return Err(Hold::Interrupted),
+    };
+    Ok(Attempt::Ended {
+        output,
+        has_returned,
+    })
+}
+
+/// Whether a call that the handler made has started, and has no result.
+fn has_started_calls(context: &Context) -> bool {
+    let found = context.recorded(|call, facts| {
+        let open = facts.calls.open_below(call);
+        open.iter().any(|call| call.start.is_some())
+    });
+    found.unwrap_or(false)
+}
+
+async fn run_handler(command: &Command, call: Invocation, context: &Context) -> Ran {
     let name = command.name();
-    let (Some(handler), Some(handling)) = (&command.0.handler, &context.frame.handler) else {
+    let (Some(handler), Some(handling)) = (&command.0.handler, context.handling()) else {
         return Ran::Returned(CommandOutput::error(format!("`{name}` has no handler")));
     };
     let nest = &handling.nest;
     let _close = CloseOnDrop(nest);
     let cancel_unless_returned = context.token().drop_guard_ref();
-    let ran = match catch_panic(|| handler(input, context.clone())) {
+    let ran = match catch_panic(|| handler(call.into_input(), context.clone())) {
         Ok(work) => supervise(work, command, nest, context).await,
         Err(panic) => Ran::Returned(panicked(name, &panic)),
     };
@@ -51,7 +95,7 @@ pub(super) async fn execute(
         tokio::select! {
             () = nest.idle() => {}
             () = context.cancelled() => {}
-            () = context.scope().clock.sleep(context.timeout_of(command)) => {}
+            () = context.time_is_up_for(command) => {}
         }
     }
     if !nest.is_idle() {
@@ -59,17 +103,16 @@ pub(super) async fn execute(
         let _ = timeout(GRACE, nest.idle()).await;
     }
     if has_returned {
-        report_calls_left_behind(command, context);
+        report_calls_left_behind(handling, context);
         cancel_unless_returned.disarm();
     }
     ran
 }
 
-fn report_calls_left_behind(command: &Command, context: &Context) {
-    let handler = context.frame.handler.as_ref();
-    if let Some(listener) = &context.scope().rules.on_call_left_behind
-        && let Some(replay) = handler.and_then(|handler| handler.replay.as_ref())
-        && command.is_resumable()
+fn report_calls_left_behind(handling: &Handling, context: &Context) {
+    if let Some(listener) = &context.rules().on_call_left_behind
+        && let Some(replay) = &handling.replay
+        && handling.command.is_resumable()
     {
         for node in replay.unclaimed_calls() {
             listener(node.call());
@@ -83,7 +126,7 @@ async fn supervise(work: Work, command: &Command, nest: &Nest, context: &Context
     let mut handling = pin!(async {
         let handled = match work {
             Work::Async(future) => host_code(future).await,
-            Work::Blocking(work) => worker::run(work, context).await,
+            Work::Blocking(work) => blocking::run(work, context).await,
         };
         let mut output = match handled {
             Ok(result) => result.into_output(),
@@ -97,10 +140,10 @@ async fn supervise(work: Work, command: &Command, nest: &Nest, context: &Context
     });
     let limit = context.timeout_of(command);
     let stopped = async {
-        if !context.frame.can_wait {
+        if !context.can_wait() {
             return pending().await;
         }
-        context.scope().ledger.stop.cancelled().await;
+        context.run().stop.cancelled().await;
         nest.idle().await;
     };
 
@@ -117,7 +160,7 @@ async fn supervise(work: Work, command: &Command, nest: &Nest, context: &Context
             () = nest.idle(), if command.is_resumable() => Ran::Parked(Hold::Stopped),
         },
         () = stopped => Ran::Parked(Hold::Stopped),
-        () = context.scope().clock.sleep(limit) => {
+        () = context.time_is_up_for(command) => {
             // A handler that ends at once when it is cancelled can tell how far it came.
             context.token().cancel();
             let last = if is_blocking { None } else { handling.now_or_never() };

@@ -1,29 +1,42 @@
-//! The one path of every call, whoever makes it:
+//! The one path of every call, whoever makes it, and the context in which a call runs.
 //!
-//! look up, parse and repair, validate, policies, wait, record the start, run, map, record the result.
+//! [`next`](next::next) says what a call's next step is, and [`ActiveCall`] carries it out.
+//! Commands, calls and agents refer to each other: a command may be an agent, and a call's context
+//! reaches the agent that made it.
 
+mod active_call;
+mod approver;
+mod blocking;
 mod check;
 mod clock;
 mod consent;
 mod context;
+mod context_builder;
 mod edit;
 mod execute;
-mod finish;
+mod findings;
+mod frame;
 mod likeness;
+mod memory;
+mod nest;
 mod nested;
+mod next;
 mod present;
-mod recover;
-mod stages;
-mod ticket;
+mod reconcile;
+mod replay;
+mod report;
+mod rules;
+mod run_state;
+mod side_question;
 mod withdraw;
-mod worker;
 
-#[cfg(feature = "mcp")]
-pub(crate) use clock::Clock;
-pub use context::{Context, ContextBuilder, Memory};
-pub(crate) use context::{
-    Hold, Host, Ledger, Limits, MAX_DEPTH, Meter, Rules, Scope, whole_answer,
-};
+pub(crate) use active_call::ActiveCall;
+pub use context::Context;
+pub use context_builder::ContextBuilder;
+pub(crate) use frame::MAX_DEPTH;
+pub use memory::Memory;
+pub(crate) use nest::Hold;
 pub(crate) use present::present;
-pub(crate) use stages::{ask_ahead, take};
+pub(crate) use rules::Rules;
+pub(crate) use run_state::RunState;
 pub(crate) use withdraw::report;

@@ -1,20 +1,16 @@
 //! The calls that a handler or the host's own code makes.
 
-use std::{
-    fmt,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
-
-use futures_util::future::BoxFuture;
+use std::sync::Arc;
 
 use super::{
-    context::{Context, Hold, MAX_DEPTH, Replay, Replayed},
-    stages::travel,
-    ticket::Ticket,
+    active_call::ActiveCall,
+    context::Context,
+    frame::{Handling, MAX_DEPTH},
+    nest::Hold,
+    replay::Replayed,
 };
 use crate::{
-    command::{Command, Registry},
-    journal::{CallNode, Caller},
+    journal::{CallNode, Entry, NamedCall},
     message::Call,
     output::{CommandOutput, Failure},
     text::excerpt,
@@ -22,179 +18,137 @@ use crate::{
 
 const MAX_QUOTED: usize = 1_000;
 
-impl Context {
-    /// Calls another command, under the same policies, and gives its whole result. `arguments` is
-    /// JSON, as text or as a `serde_json::Value`.
-    ///
-    /// In a run the call is recorded like a model's, and never starts twice. It can wait for an
-    /// approval if this command, and every one above it, is [resumable](Command::resumable).
-    /// Calls nest at most 8 deep, and a read-only command can call only read-only ones.
-    ///
-    /// ```
-    /// use fellow::{Context, command, serde_json::json};
-    ///
-    /// /// Refunds order 7, and tells the customer.
-    /// #[command(resumable)]
-    /// async fn settle(ctx: &Context) -> String {
-    ///     let refund = ctx.call("refund", json!({"order": 7})).await;
-    ///     ctx.call("mail", json!({"text": refund.text()})).await.text().to_owned()
-    /// }
-    /// ```
-    pub fn call<A: fmt::Display>(
-        &self,
-        name: &str,
-        arguments: A,
-    ) -> impl Future<Output = CommandOutput> + Send + use<A> {
-        self.call_as(Caller::Code, name, arguments.to_string())
+/// Who reads a call's result.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Audience {
+    Code,
+    /// A model that Fellow does not see, on whose behalf the host makes the call.
+    OutsideModel,
+}
+
+/// Makes a call from this context, and gives its result.
+pub(super) async fn make(call: Call, audience: Audience, from: Context) -> CommandOutput {
+    let handler = from.handling().filter(|handler| handler.owns_its_calls);
+    let counted = handler.and_then(|handler| handler.nest.enter());
+    let name = call.name();
+    if handler.is_some() && counted.is_none() && from.is_in_a_run() {
+        return CommandOutput::error(format!(
+            "not run: the call that made this call to `{name}` has ended"
+        ));
     }
-
-    /// [`call`](Self::call) for a sync handler. It blocks the thread, so in async code it is an error.
-    pub fn call_blocking(&self, name: &str, arguments: impl fmt::Display) -> CommandOutput {
-        let called = self.block_on("call", self.call(name, arguments.to_string()));
-        called.unwrap_or_else(|error| CommandOutput::error(error.to_string()))
+    let ended = match handler.filter(|_| counted.is_some()) {
+        Some(handler) => make_beneath(handler, &call, audience, &from).await,
+        None => make_anew(None, &call, audience, &from).await,
+    };
+    let hold = match ended {
+        Ok(output) => return output,
+        Err(hold) => hold,
+    };
+    // A handler that can run again is parked, and must not act on the lack of a result.
+    if let Some(counted) = counted
+        && from.replayed_handler().is_some()
+    {
+        counted.hold(hold).await;
     }
-
-    fn call_as(
-        &self,
-        caller: Caller,
-        name: &str,
-        json: String,
-    ) -> BoxFuture<'static, CommandOutput> {
-        let call = Call::new("", name, json);
-        let context = self.clone();
-        Box::pin(async move { context.make(call, caller).await })
-    }
-
-    async fn make(&self, call: Call, caller: Caller) -> CommandOutput {
-        let name = call.name().to_owned();
-        let handler = self.frame.handler.as_ref();
-        let counted = handler.and_then(|handler| handler.nest.enter());
-        let is_recorded = handler.is_some() && self.is_recorded();
-        if is_recorded && counted.is_none() {
-            return CommandOutput::error(format!(
-                "not run: the call that made this call to `{name}` has ended"
-            ));
-        }
-
-        let replay = handler.and_then(|handler| handler.replay.as_ref());
-        let replayed = match replay {
-            Some(replay) => replay.call(&call).await,
-            None => None,
-        };
-        let travelled = match replayed {
-            Some(Replayed::Result(output)) => return output,
-            Some(Replayed::Open(node)) => travel(Ticket::new(node, self, true), None).await,
-            Some(Replayed::Answer(_)) | None => {
-                let refusal = self.refusal_of(&call, replay).await;
-                let node = self.new_node(call, caller);
-                travel(Ticket::new(node, self, is_recorded), refusal).await
-            }
-        };
-        let hold = match travelled {
-            Ok(output) => return output,
-            Err(hold) => hold,
-        };
-        // A handler that can run again is parked, and must not act on the lack of a result.
-        if let Some(counted) = counted
-            && self.repeatable_handler().is_some()
-        {
-            counted.hold(hold).await;
-        }
-        match hold {
-            Hold::Interrupted => CommandOutput::failed(
-                Failure::Unknown,
-                format!("cancelled: `{name}` had started, and its outcome is unknown"),
-            ),
-            Hold::Stopped | Hold::Waits => {
-                CommandOutput::error(format!("cancelled: `{name}` was not run"))
-            }
-        }
-    }
-
-    /// Why a call that this handler has not made before must not run.
-    async fn refusal_of(&self, call: &Call, replay: Option<&Replay>) -> Option<CommandOutput> {
-        if self.depth() >= MAX_DEPTH {
-            return Some(CommandOutput::error(format!(
-                "not run: calls are nested more than {MAX_DEPTH} deep"
-            )));
-        }
-        let outer = &self.frame.handler.as_ref()?.command;
-        let name = call.intended_name();
-        let called = self.scope().rules.registry.get(name)?;
-        if !outer.is_resumable() || called.is_read_only() {
-            return None;
-        }
-        let earlier = replay?.left_behind(name).await?;
-        Some(differs(outer, earlier.call(), call))
-    }
-
-    fn new_node(&self, call: Call, caller: Caller) -> Arc<CallNode> {
-        self.scope().conversation().read(|facts| {
-            let mut id = self.next_id();
-            while facts.calls.is_used(&id) {
-                id = self.next_id();
-            }
-            Arc::new(CallNode::new(
-                call.with_id(id),
-                caller,
-                self.node(),
-                &facts.uid,
-            ))
-        })
-    }
-
-    fn next_id(&self) -> String {
-        let is_in_a_call = self.call_id() != self.scope().agent_id().unwrap_or_default();
-        if !is_in_a_call {
-            return format!("direct{}", self.scope().direct_calls.fetch_add(1, Relaxed));
-        }
-        let number = self.frame.calls_made.fetch_add(1, Relaxed) + 1;
-        match self.frame.handler {
-            Some(_) => format!("{}.{number}", self.call_id()),
-            None => format!("{}.check{number}", self.call_id()),
-        }
-    }
-
-    /// Runs `work` as a call of this handler, and parks the handler if that is held.
-    pub(crate) async fn run_or_park<T>(
-        &self,
-        work: impl Future<Output = Result<T, Hold>>,
-    ) -> Option<T> {
-        let counted = self.frame.handler.as_ref()?.nest.enter()?;
-        match work.await {
-            Ok(value) => Some(value),
-            Err(hold) => {
-                counted.hold(hold).await;
-                None
-            }
+    match hold {
+        Hold::Interrupted => CommandOutput::failed(
+            Failure::Unknown,
+            format!("cancelled: `{name}` had started, and its outcome is unknown"),
+        ),
+        Hold::Stopped | Hold::Waits => {
+            CommandOutput::error(format!("cancelled: `{name}` was not run"))
         }
     }
 }
 
-fn differs(outer: &Command, earlier: &Call, now: &Call) -> CommandOutput {
-    CommandOutput::error(format!(
+/// Makes a handler's call, unless an earlier pass of that handler has.
+async fn make_beneath(
+    handler: &Handling,
+    call: &Call,
+    audience: Audience,
+    from: &Context,
+) -> Result<CommandOutput, Hold> {
+    let replayed = match &handler.replay {
+        Some(replay) => replay.call(call).await,
+        None => None,
+    };
+    match replayed {
+        Some(Replayed::Result(output)) => Ok(output),
+        Some(Replayed::Open(node)) => ActiveCall::new(node, from).run().await,
+        Some(Replayed::Answer(_)) | None => make_anew(Some(handler), call, audience, from).await,
+    }
+}
+
+async fn make_anew(
+    handler: Option<&Handling>,
+    call: &Call,
+    audience: Audience,
+    from: &Context,
+) -> Result<CommandOutput, Hold> {
+    let refusal = refusal_of(call, handler, from).await;
+    from.check_may_begin()?;
+    let within = match handler {
+        Some(_) => from.clone(),
+        None => from.aside(),
+    };
+    let node = record_as_made(call, handler.is_some(), from, &within)?;
+    let mut call = ActiveCall::new(node, &within);
+    if audience == Audience::OutsideModel {
+        call.show_to_a_model();
+    }
+    if let Some(refusal) = refusal {
+        call.refuse(refusal);
+    }
+    call.run().await
+}
+
+fn record_as_made(
+    call: &Call,
+    is_beneath: bool,
+    from: &Context,
+    within: &Context,
+) -> Result<Arc<CallNode>, Hold> {
+    let parent = from.node().filter(|_| is_beneath).map(Arc::as_ref);
+    let mut writing = within.writer().lock();
+    let mut id = from.next_call_id();
+    while writing.facts().calls.is_used(&id) {
+        id = from.next_call_id();
+    }
+    let made = Entry::CallMade {
+        id: id.clone(),
+        parent: parent.map(|parent| parent.id.clone()),
+        call: Some(Box::new(NamedCall::of(call))),
+        aside: !is_beneath,
+    };
+    writing.add(parent, None, made).map_err(|_| Hold::Stopped)?;
+    let made = writing.facts().calls.open_by_id(&id);
+    made.map(|call| call.node.clone()).ok_or(Hold::Stopped)
+}
+
+/// Why a call that has not been made before must not run.
+async fn refusal_of(
+    call: &Call,
+    handler: Option<&Handling>,
+    from: &Context,
+) -> Option<CommandOutput> {
+    if from.depth() >= MAX_DEPTH {
+        return Some(CommandOutput::error(format!(
+            "not run: calls are nested more than {MAX_DEPTH} deep"
+        )));
+    }
+    let handler = handler?;
+    let name = call.intended_name();
+    let called = from.rules().registry.get(name)?;
+    if !handler.command.is_resumable() || called.is_read_only() {
+        return None;
+    }
+    let earlier = handler.replay.as_ref()?.left_behind(name).await?;
+    Some(CommandOutput::error(format!(
         "not run: `{}` is running again, and its call to `{}` differs from the recorded one, so the \
          effect could happen twice. Keep times and random ids out of the arguments.\nBefore: {}\nNow: {}",
-        outer.name(),
-        now.name(),
-        excerpt(earlier.raw_arguments(), MAX_QUOTED),
-        excerpt(now.raw_arguments(), MAX_QUOTED),
-    ))
-}
-
-impl Registry {
-    /// Runs one call with no model, through the same checks and policies as a model's.
-    ///
-    /// `arguments` is JSON, as text or as a `serde_json::Value`. It cannot fail or panic: every
-    /// failure is a result that starts `[ERROR]`. A policy's ask is a denial, unless the context
-    /// has an [approver](crate::ContextBuilder::approver).
-    pub fn call<A: fmt::Display>(
-        &self,
-        name: &str,
-        arguments: A,
-        context: &Context,
-    ) -> impl Future<Output = CommandOutput> + Send + use<A> {
-        let context = context.with_registry(self);
-        context.call_as(Caller::OutsideModel, name, arguments.to_string())
-    }
+        handler.command.name(),
+        call.name(),
+        excerpt(earlier.call().raw_arguments(), MAX_QUOTED),
+        excerpt(call.raw_arguments(), MAX_QUOTED),
+    )))
 }

@@ -14,7 +14,7 @@ pub(crate) async fn present(
     is_for_a_model: bool,
     context: &Context,
 ) -> CommandOutput {
-    let rules = &context.scope().rules;
+    let rules = context.rules();
     if !rules.hooks.is_empty() {
         output = Box::pin(through_hooks(name, output, context)).await;
     }
@@ -32,10 +32,10 @@ pub(crate) async fn present(
 }
 
 async fn through_hooks(name: &str, mut output: CommandOutput, context: &Context) -> CommandOutput {
-    let scope = context.scope();
+    let rules = context.rules();
     let was_unknown = output.is_outcome_unknown();
     let hooked = host_code(async {
-        for hook in &scope.rules.hooks {
+        for hook in &rules.hooks {
             output = hook.after_call(name, output, context).await;
             output = hook.map_output(name, output);
         }
@@ -44,7 +44,7 @@ async fn through_hooks(name: &str, mut output: CommandOutput, context: &Context)
     let hooked = tokio::select! {
         biased;
         hooked = hooked => hooked.ok(),
-        () = scope.clock.sleep(scope.rules.timeout) => None,
+        () = context.run().clock.sleep(rules.timeout) => None,
     };
     let mut output = hooked.unwrap_or_else(|| {
         CommandOutput::error("the result was withheld, since the host's filter failed")

@@ -1,15 +1,15 @@
 //! Ends the calls that are open below a call which ends, and reports what they have done.
 
-use std::{fmt::Write, sync::Arc};
+use std::fmt::Write;
 
 use super::{
     context::Context,
+    findings::Finding,
     present::present,
-    recover::{self, Finding},
-    ticket::Ticket,
+    reconcile::{did_not_happen, reconcile},
 };
 use crate::{
-    journal::{CallNode, CallProgress, CallState, Entry, Facts, Unsettled, Wait},
+    journal::{CallNode, CallState, Entry, Facts, Stage, Unsettled},
     output::CommandOutput,
     text::excerpt,
 };
@@ -18,41 +18,46 @@ const PARENT_ENDED: &str = "the call that made it has ended";
 const MAX_REPORTED_CALLS: usize = 50;
 const MAX_QUOTED: usize = 200;
 
-/// If the handler did not get to its own end, its result then says what its calls had done.
-pub(super) async fn end_nested_calls(ticket: &Ticket, output: CommandOutput) -> CommandOutput {
-    let context = &ticket.context;
-    let open = context.recorded(|state, facts| {
-        let open = facts.calls.open_below(state).into_iter();
-        open.map(|call| (call.node.clone(), call.progress.clone()))
-            .collect::<Vec<_>>()
+/// Gives the [report] of what the calls below this one have done.
+pub(super) async fn end_nested_calls(outer: &CallNode, context: &Context) -> String {
+    let open = context.recorded(|call, facts| {
+        let open = facts.calls.open_below(call).into_iter();
+        open.map(|below| below.node.clone()).collect::<Vec<_>>()
     });
-    for (node, progress) in open.unwrap_or_default() {
-        let within = context_of(&node, ticket);
-        if let Some(found) = known_result(&node, progress, &within).await {
+    for node in open.unwrap_or_default() {
+        let within = context_of(&node, outer, context);
+        if let Some(found) = known_result(&node, &within).await {
             let found = present(node.call().name(), found, false, &within).await;
-            end_call(context, Entry::finished(&node.id, found));
+            // This fails if the call's own task has just recorded its result.
+            let _ =
+                context
+                    .writer()
+                    .lock()
+                    .add(Some(&node), None, Entry::finished(&node.id, found));
         }
     }
 
     let report = report(context);
-    let rest = context.recorded(|state, facts| facts.calls.withdraw_below(state, PARENT_ENDED));
+    let mut writing = context.writer().lock();
+    let calls = &writing.facts().calls;
+    let rest = calls
+        .open(outer.index)
+        .map(|call| calls.withdraw_below(call, PARENT_ENDED));
     for entry in rest.unwrap_or_default() {
-        end_call(context, entry);
+        // This fails if the run has ended, and then so does the result of the outer call.
+        let _ = writing.add(None, None, entry);
     }
-    if ticket.has_returned || !output.is_error() {
-        return output;
-    }
-    output.map_text(|text| text + &report)
+    report
 }
 
-/// A context with the commands, state and hooks of the agent that made this call below the ticket's.
-fn context_of(call: &CallNode, ticket: &Ticket) -> Context {
+/// A context with the commands, state and hooks of the agent that made this call below `outer`.
+fn context_of(call: &CallNode, outer: &CallNode, context: &Context) -> Context {
     let between = call.ancestors();
-    let between = between.take_while(|above| above.id != ticket.node.id);
-    let chain: Vec<_> = between.chain([&*ticket.node]).collect();
-    let mut context = ticket.context.clone();
+    let between = between.take_while(|above| above.index != outer.index);
+    let chain: Vec<_> = between.chain([outer]).collect();
+    let mut context = context.clone();
     for above in chain.into_iter().rev() {
-        let registry = &context.scope().rules.registry;
+        let registry = &context.rules().registry;
         let command = registry.get(above.call().intended_name());
         if let Some(agent) = command.and_then(|command| command.sub_agent()) {
             context = context.within_agent(&agent.rules);
@@ -62,36 +67,25 @@ fn context_of(call: &CallNode, ticket: &Ticket) -> Context {
 }
 
 /// The result of an open call, if the host has given it or its command can find it out.
-async fn known_result(
-    node: &Arc<CallNode>,
-    progress: CallProgress,
-    context: &Context,
-) -> Option<CommandOutput> {
-    if let Some(Wait::Supplied(result)) = &progress.wait {
-        return Some(CommandOutput::from_host(result));
+async fn known_result(node: &CallNode, context: &Context) -> Option<CommandOutput> {
+    let (supplied, started) = context.writer().read(|facts| {
+        let call = facts.calls.open(node.index)?;
+        let supplied = match &call.stage {
+            Stage::Supplied(result) => Some(CommandOutput::from_host(result)),
+            _ => None,
+        };
+        let start = call.start.clone().filter(|start| start.promise.is_none());
+        let node = call.node.clone();
+        Some((supplied, start.map(|start| Unsettled { node, start })))
+    })?;
+    if supplied.is_some() {
+        return supplied;
     }
-    let call = Unsettled {
-        node: node.clone(),
-        start: progress.start?,
-    };
-    if call.start.promise.is_some() {
-        return None;
-    }
-    let registry = &context.scope().rules.registry;
-    let command = registry.get(node.call().intended_name())?;
-    match recover::reconcile(&call, command, context).await.ok()? {
+    let command = context.rules().registry.get(node.call().intended_name())?;
+    match reconcile(&started?, command, context).await {
         Finding::Happened(found) => Some(found),
-        Finding::DidNotHappen => Some(recover::did_not_happen()),
-        Finding::Unknown => None,
-    }
-}
-
-/// Records the result of a nested call, unless its own task has just done so.
-fn end_call(context: &Context, entry: Entry) {
-    if let Entry::CallFinished { message, .. } = &entry {
-        let id = message.call_id().map(str::to_owned);
-        let writer = &context.scope().ledger.writer;
-        let _ = writer.add_within(id.as_deref(), None, entry);
+        Finding::DidNotHappen => Some(did_not_happen()),
+        Finding::Unknown | Finding::Cancelled => None,
     }
 }
 
@@ -106,7 +100,7 @@ fn report_of_calls_below(state: &CallState, facts: &Facts) -> String {
         return String::new();
     }
     // If there are too many, those with side effects matter most.
-    calls.sort_by_key(|(_, call)| call.progress.start.is_none());
+    calls.sort_by_key(|(_, call)| call.start.is_none());
     let left_out = calls.len().saturating_sub(MAX_REPORTED_CALLS);
     calls.truncate(MAX_REPORTED_CALLS);
     calls.sort_by_key(|(order, _)| *order);
@@ -115,9 +109,9 @@ fn report_of_calls_below(state: &CallState, facts: &Facts) -> String {
     for (_, state) in calls {
         let call = state.node.call();
         let arguments = excerpt(call.arguments(), MAX_QUOTED);
-        let result = match &state.result {
+        let result = match state.result() {
             Some(result) => result.value.to_output(),
-            None => state.progress.excuse(PARENT_ENDED),
+            None => state.excuse(PARENT_ENDED),
         };
         let result = excerpt(result.text(), MAX_QUOTED);
         let _ = write!(report, "\n- {} {arguments}: {result}", call.name());
@@ -132,7 +126,7 @@ fn report_of_calls_below(state: &CallState, facts: &Facts) -> String {
 fn made_below<'a>(state: &'a CallState, facts: &'a Facts) -> Vec<&'a CallState> {
     let mut made = Vec::new();
     for child in facts.calls.children(state) {
-        if child.progress.is_made {
+        if child.is_made() {
             made.push(child);
             made.extend(made_below(child, facts));
         }

@@ -14,8 +14,10 @@ use super::{
     search::Index,
 };
 use crate::{
+    call::Context,
     client::CommandSpec,
     error::Error,
+    output::CommandOutput,
     text::{excerpt, nearest_first},
 };
 
@@ -171,6 +173,20 @@ impl Registry {
         }
     }
 
+    /// Runs one call with no model, through the same checks and policies as a model's.
+    ///
+    /// `arguments` is JSON, as text or as a `serde_json::Value`. It cannot fail or panic: every
+    /// failure is a result that starts `[ERROR]`. A policy's ask is a denial, unless the context
+    /// has an [approver](crate::ContextBuilder::approver).
+    pub fn call<A: fmt::Display>(
+        &self,
+        name: &str,
+        arguments: A,
+        context: &Context,
+    ) -> impl Future<Output = CommandOutput> + Send + use<A> {
+        context.call_in(self, name, arguments.to_string())
+    }
+
     /// The policies that a call to this command must pass, in the order in which they run.
     pub fn policies_for(&self, name: &str) -> impl Iterator<Item = &dyn Policy> + use<'_> {
         let own = match self.get(name) {
@@ -249,26 +265,29 @@ impl Registry {
     }
 
     pub(crate) fn look_up(&self, name: &str) -> Result<&Command, String> {
-        self.get(name).ok_or_else(|| {
-            let names = nearest_first(name, self.iter().map(Command::name));
-            if self.has(Purpose::Finder) {
-                return format!(
-                    "unknown command `{}`. The nearest names are: {}. Do not ask the user which: \
+        self.get(name).ok_or_else(|| self.unknown(name))
+    }
+
+    /// What to say of a name that no command has.
+    pub(crate) fn unknown(&self, name: &str) -> String {
+        let names = nearest_first(name, self.iter().map(Command::name));
+        if self.has(Purpose::Finder) {
+            return format!(
+                "unknown command `{}`. The nearest names are: {}. Do not ask the user which: \
                      your next reply is a call of find_commands, with words for what you want to do.",
-                    excerpt(name, 100),
-                    names[..names.len().min(MAX_SUGGESTED_ON_DEMAND)].join(", ")
-                );
+                excerpt(name, 100),
+                names[..names.len().min(MAX_SUGGESTED_ON_DEMAND)].join(", ")
+            );
+        }
+        let (listed, others) = names.split_at(names.len().min(MAX_SUGGESTED));
+        let known = match (listed.join(", "), others.len()) {
+            (listed, _) if listed.is_empty() => "There are no commands.".to_owned(),
+            (listed, 0) => format!("The commands, nearest first, are: {listed}."),
+            (listed, more) => {
+                format!("The commands, nearest first, are: {listed}, and {more} more.")
             }
-            let (listed, others) = names.split_at(names.len().min(MAX_SUGGESTED));
-            let known = match (listed.join(", "), others.len()) {
-                (listed, _) if listed.is_empty() => "There are no commands.".to_owned(),
-                (listed, 0) => format!("The commands, nearest first, are: {listed}."),
-                (listed, more) => {
-                    format!("The commands, nearest first, are: {listed}, and {more} more.")
-                }
-            };
-            format!("unknown command `{}`. {known}", excerpt(name, 100))
-        })
+        };
+        format!("unknown command `{}`. {known}", excerpt(name, 100))
     }
 
     /// What every request says about the commands.

@@ -22,7 +22,7 @@ impl Conversation {
     /// theirs, so decide a pending call in only one of the two.
     pub async fn copy_to(&self, store: impl Store, id: impl Into<String>) -> Result<Self, Error> {
         let id = id.into();
-        let session = Session::open(self).await?;
+        let session = Session::open(self, self.writer()).await?;
         let copied = self.copy(&store, &id).await;
         session.close(copied).await?;
         Self::open(store, id).await
@@ -146,8 +146,8 @@ fn end_open_calls(fork: &mut Journal) -> Result<(), Error> {
         .chain(facts.unfinished(&facts.root))
     {
         entries.extend(facts.calls.withdraw_below(state, LEFT_BEHIND));
-        let output = match state.progress.start {
-            Some(_) => state.progress.excuse(LEFT_BEHIND),
+        let output = match state.start {
+            Some(_) => state.excuse(LEFT_BEHIND),
             None => CommandOutput::error(format!("not run here: {LEFT_BEHIND}")),
         };
         entries.push(Entry::finished(&state.node.id, output));

@@ -58,7 +58,7 @@ impl Conversation {
     /// A call that had no effect runs on resume if its turn is still open.
     pub async fn settle(&self, call_id: &str, result: Option<&str>) -> Result<(), Error> {
         let message = result.map(|text| CommandOutput::new(text).into_message(call_id));
-        let session = Session::open_same(self).await?;
+        let session = Session::open_same(self, self.writer()).await?;
         let settling = session.finish_with(|facts| {
             if !facts.calls.unsettled.contains_key(call_id) {
                 return Err(not_pending(format!(
@@ -177,7 +177,7 @@ enum Verdict {
 
 impl Request {
     fn new(conversation: &Conversation, id: &str, verdict: Verdict) -> Self {
-        let shown = conversation.read(|facts| facts.calls.open(id)?.progress.pending().cloned());
+        let shown = conversation.read(|facts| facts.calls.open_by_id(id)?.pending().cloned());
         Self {
             conversation: conversation.clone(),
             id: id.to_owned(),
@@ -189,10 +189,10 @@ impl Request {
     }
 
     async fn record(self) -> Result<(), Error> {
-        let session = Session::open_same(&self.conversation).await?;
+        let session = Session::open_same(&self.conversation, self.conversation.writer()).await?;
         let recording = session.finish_with(|facts| {
-            let state = facts.calls.open(&self.id);
-            self.check(state.and_then(|state| state.progress.pending()))?;
+            let state = facts.calls.open_by_id(&self.id);
+            self.check(state.and_then(|state| state.pending()))?;
             Ok(vec![self.into_entry()])
         });
         recording.await

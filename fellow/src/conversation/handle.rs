@@ -17,10 +17,11 @@ use tokio::{
 use crate::{
     client::Usage,
     error::Error,
-    journal::{DecisionRecord, Facts, Journal, PendingCall, SideEffect, import},
+    journal::{
+        DecisionRecord, Facts, Journal, PendingCall, SharedJournal, SideEffect, Writer, import,
+    },
     message::Message,
     store::Store,
-    sync::lock,
 };
 
 /// Everything that has been said and done in a chat with an agent, in memory or in a [`Store`].
@@ -43,13 +44,12 @@ use crate::{
 pub struct Conversation(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
-    journal: Mutex<Journal>,
+    journal: Arc<SharedJournal>,
     stored_as: Option<(Arc<dyn Store>, String)>,
     /// Whether a session is open through this handle.
     pub(super) held: AtomicBool,
     /// The release of the lease of a session that was dropped.
     pub(super) releasing: Mutex<Option<JoinHandle<()>>>,
-    changed: Arc<Notify>,
 }
 
 impl Conversation {
@@ -70,21 +70,22 @@ impl Conversation {
     pub async fn open(store: impl Store, id: impl Into<String>) -> Result<Self, Error> {
         let id = id.into();
         let journal = Journal::load(&id, store.read(&id, 0).await?)?;
-        Ok(Self::with(journal, Some((Arc::new(store), id))))
+        Ok(Self::with(
+            SharedJournal::in_a_store(journal),
+            Some((Arc::new(store), id)),
+        ))
     }
 
-    pub(super) fn in_memory(mut journal: Journal) -> Self {
-        journal.stored = journal.entries.len();
-        Self::with(journal, None)
+    pub(super) fn in_memory(journal: Journal) -> Self {
+        Self::with(SharedJournal::in_memory(journal), None)
     }
 
-    fn with(journal: Journal, stored_as: Option<(Arc<dyn Store>, String)>) -> Self {
+    fn with(journal: Arc<SharedJournal>, stored_as: Option<(Arc<dyn Store>, String)>) -> Self {
         Self(Arc::new(Shared {
-            journal: Mutex::new(journal),
+            journal,
             stored_as,
             held: AtomicBool::new(false),
             releasing: Mutex::default(),
-            changed: Arc::default(),
         }))
     }
 
@@ -132,7 +133,7 @@ impl Conversation {
         self.read(|facts| {
             let mut unknown = Vec::new();
             for call in facts.calls.unsettled() {
-                let is_under_way = is_running && facts.calls.open(&call.node.id).is_some();
+                let is_under_way = is_running && facts.calls.open(call.node.index).is_some();
                 if !is_under_way {
                     unknown.push(call.to_effect());
                 }
@@ -184,17 +185,22 @@ impl Conversation {
     }
 
     pub(crate) fn journal(&self) -> MutexGuard<'_, Journal> {
-        lock(&self.0.journal)
+        self.0.journal.lock()
+    }
+
+    /// A writer for one session.
+    pub(crate) fn writer(&self) -> Arc<Writer> {
+        Writer::new(self.0.journal.clone())
     }
 
     /// Notified whenever more entries have been stored through this handle.
     pub(crate) fn changed(&self) -> &Notify {
-        &self.0.changed
+        &self.0.journal.changed
     }
 
     /// Completes when [`Self::changed`] is next notified.
     pub(crate) fn next_change(&self) -> OwnedNotified {
-        self.0.changed.clone().notified_owned()
+        self.0.journal.changed.clone().notified_owned()
     }
 }
 

@@ -5,10 +5,8 @@ mod deciding;
 mod handle;
 mod prompt;
 mod session;
-mod writer;
 
 pub use deciding::{Approve, Deny};
 pub use handle::Conversation;
 pub(crate) use prompt::{NEW_PROMPT, check_prompt};
 pub(crate) use session::Session;
-pub(crate) use writer::Writer;

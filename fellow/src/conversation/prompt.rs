@@ -96,21 +96,8 @@ impl Conversation {
         &self,
         entries: impl FnOnce(&Facts) -> Result<Vec<Entry>, Error>,
     ) -> Result<(), Error> {
-        Session::open(self).await?.finish_with(entries).await
-    }
-}
-
-impl Session {
-    /// Stores the entries that follow from the facts as they now stand, and lets go.
-    pub(super) async fn finish_with(
-        self,
-        entries: impl FnOnce(&Facts) -> Result<Vec<Entry>, Error>,
-    ) -> Result<(), Error> {
-        let committed = match self.writer().conversation().read(entries) {
-            Ok(entries) => self.commit(entries).await,
-            Err(error) => Err(error),
-        };
-        self.close(committed).await
+        let session = Session::open(self, self.writer()).await?;
+        session.finish_with(entries).await
     }
 }
 
@@ -137,17 +124,17 @@ impl Facts {
         let mut entries = Vec::new();
         for state in self.unfinished(&self.root) {
             let open = self.calls.open_below(state).into_iter().chain([state]);
-            for pending in open.filter_map(|open| open.progress.pending()) {
+            for pending in open.filter_map(|open| open.pending()) {
                 entries.push(Entry::ApprovalDenied {
                     id: pending.id().to_owned(),
                     reason: NEW_PROMPT.to_owned(),
                     by: None,
                 });
             }
-            let has_begun = state.progress.start.is_some() || !state.children.is_empty();
-            let is_decided = self.calls.has_go_ahead(state) || state.progress.is_denied();
+            let has_begun = state.start.is_some() || !state.children.is_empty();
+            let is_decided = self.calls.has_go_ahead(state) || state.is_denied();
             if !has_begun && !is_decided {
-                let output = state.progress.excuse(NEW_PROMPT);
+                let output = state.excuse(NEW_PROMPT);
                 entries.push(Entry::finished(&state.node.id, output));
             }
         }

@@ -2,29 +2,33 @@
 
 use std::{
     pin::Pin,
-    sync::atomic::Ordering,
+    sync::{Arc, atomic::Ordering},
     task::{Context, Waker},
 };
 
 use futures_util::future::join;
 
-use super::{handle::Conversation, writer::Writer};
+use super::handle::Conversation;
 use crate::{
     error::{Error, ErrorKind},
-    journal::{Entry, Journal, Label},
+    journal::{Chore, Entry, Facts, Journal, Label, Writer},
     store::Lease,
-    sync::{lock, until},
+    sync::lock,
 };
 
 pub(crate) struct Session {
-    writer: Writer,
+    conversation: Conversation,
+    writer: Arc<Writer>,
     lease: Option<Box<dyn Lease>>,
 }
 
 impl Session {
     /// Takes the conversation, and catches up with what others have written to it.
-    pub(crate) async fn open(conversation: &Conversation) -> Result<Self, Error> {
-        let session = Self::acquire(conversation).await?;
+    pub(crate) async fn open(
+        conversation: &Conversation,
+        writer: Arc<Writer>,
+    ) -> Result<Self, Error> {
+        let session = Self::acquire(conversation, writer).await?;
         if !session.catch_up().await? {
             let stored = session.load().await?;
             session.replace_journal(stored);
@@ -34,8 +38,11 @@ impl Session {
 
     /// Like [`Self::open`], but fails if another conversation has taken this one's id since the
     /// handle was opened.
-    pub(crate) async fn open_same(conversation: &Conversation) -> Result<Self, Error> {
-        let session = Self::acquire(conversation).await?;
+    pub(crate) async fn open_same(
+        conversation: &Conversation,
+        writer: Arc<Writer>,
+    ) -> Result<Self, Error> {
+        let session = Self::acquire(conversation, writer).await?;
         let stored = session.load().await?;
         let is_replaced = stored.as_ref().is_some_and(|stored| {
             let known = conversation.journal();
@@ -52,14 +59,15 @@ impl Session {
         Ok(session)
     }
 
-    async fn acquire(conversation: &Conversation) -> Result<Self, Error> {
+    async fn acquire(conversation: &Conversation, writer: Arc<Writer>) -> Result<Self, Error> {
         let shared = &conversation.0;
         if shared.held.swap(true, Ordering::AcqRel) {
             let message = "the conversation is busy with another run";
             return Err(Error::new(ErrorKind::Busy, message));
         }
         let mut session = Self {
-            writer: Writer::new(conversation),
+            conversation: conversation.clone(),
+            writer,
             lease: None,
         };
         let Some((store, id)) = conversation.stored_as() else {
@@ -76,17 +84,17 @@ impl Session {
 
     /// False if the handle and the store have parted ways.
     async fn catch_up(&self) -> Result<bool, Error> {
-        let Some((store, id)) = self.conversation().stored_as() else {
+        let Some((store, id)) = self.conversation.stored_as() else {
             return Ok(true);
         };
-        let overlap = self.conversation().journal().overlap();
+        let overlap = self.conversation.journal().overlap();
         let lines = store.read(id, overlap as u64).await?;
-        self.conversation().journal().catch_up(id, lines)
+        self.conversation.journal().catch_up(id, lines)
     }
 
     /// The journal as the store has it, if there is a store.
     async fn load(&self) -> Result<Option<Journal>, Error> {
-        match self.conversation().stored_as() {
+        match self.conversation.stored_as() {
             Some((store, id)) => Journal::load(id, store.read(id, 0).await?).map(Some),
             None => Ok(None),
         }
@@ -94,21 +102,25 @@ impl Session {
 
     fn replace_journal(&self, stored: Option<Journal>) {
         if let Some(stored) = stored {
-            *self.conversation().journal() = stored;
+            *self.conversation.journal() = stored;
         }
     }
 
-    fn conversation(&self) -> &Conversation {
-        self.writer.conversation()
-    }
-
-    pub(crate) fn writer(&self) -> &Writer {
-        &self.writer
+    /// Stores the entries that follow from the facts as they now stand, and lets go.
+    pub(super) async fn finish_with(
+        self,
+        entries: impl FnOnce(&Facts) -> Result<Vec<Entry>, Error>,
+    ) -> Result<(), Error> {
+        let committed = match self.conversation.read(entries) {
+            Ok(entries) => self.commit(entries).await,
+            Err(error) => Err(error),
+        };
+        self.close(committed).await
     }
 
     /// Adds and stores entries, which count only if they could be written.
     pub(crate) async fn commit(&self, entries: Vec<Entry>) -> Result<(), Error> {
-        let length = self.conversation().journal().entries.len();
+        let length = self.conversation.journal().entries.len();
         let added = entries
             .into_iter()
             .try_for_each(|entry| self.writer.add(None, entry));
@@ -117,7 +129,7 @@ impl Session {
             Err(misplaced) => Err(misplaced),
         };
         if written.is_err() {
-            self.conversation().journal().truncate(length);
+            self.conversation.journal().truncate(length);
         }
         written
     }
@@ -137,32 +149,19 @@ impl Session {
     }
 
     async fn store_until_closed(&self) {
-        while let Some(needs_sync) = until(self.writer.has_work(), || self.next_work()).await {
+        loop {
+            let chore = self.writer.next_chore().await;
+            if chore == Chore::Stop {
+                return;
+            }
             let mut stored = self.write().await;
-            if needs_sync && stored.is_ok() {
+            if chore == Chore::WriteAndSync && stored.is_ok() {
                 stored = self.sync().await;
             }
             if let Err(error) = stored {
-                self.writer.state().failure.get_or_insert(error);
-                self.conversation().changed().notify_waiters();
-                return;
+                return self.writer.note_failure(error);
             }
         }
-    }
-
-    /// `None` while there is nothing to do; else whether to sync too, unless the work is over.
-    fn next_work(&self) -> Option<Option<bool>> {
-        let state = self.writer.state();
-        if state.is_closed {
-            return Some(None);
-        }
-        let needs_sync = state.to_sync > state.synced;
-        let journal = self.conversation().journal();
-        let needs_write = journal.stored < journal.entries.len() && journal.entries.len() > 1;
-        if !needs_sync && !needs_write {
-            return None;
-        }
-        Some(Some(needs_sync))
     }
 
     /// Writes the entries that are only in memory.
@@ -171,7 +170,7 @@ impl Session {
             return Ok(());
         };
         let (start, lines, label) = {
-            let journal = self.conversation().journal();
+            let journal = self.conversation.journal();
             let unstored = journal.entries[journal.stored..].iter();
             let lines: Result<Vec<_>, _> = unstored.map(|(record, _)| record.to_line()).collect();
             (journal.stored, lines?, Label::of(&journal.facts))
@@ -182,8 +181,8 @@ impl Session {
             return Ok(());
         }
         lease.append_labelled(start as u64, lines, &label).await?;
-        self.conversation().journal().stored = end;
-        self.conversation().changed().notify_waiters();
+        self.conversation.journal().stored = end;
+        self.conversation.changed().notify_waiters();
         Ok(())
     }
 
@@ -191,10 +190,9 @@ impl Session {
         let Some(lease) = &self.lease else {
             return Ok(());
         };
-        let stored = self.conversation().journal().stored;
+        let stored = self.conversation.journal().stored;
         lease.sync().await?;
-        self.writer.state().synced = stored;
-        self.conversation().changed().notify_waiters();
+        self.writer.note_synced(stored);
         Ok(())
     }
 
@@ -213,10 +211,7 @@ impl Session {
         if let Some(lease) = self.lease.take() {
             lease.release().await;
         }
-        let failure = self.writer.state().failure.take();
-        if let Some(failure) = failure {
-            return Err(failure);
-        }
+        self.writer.check()?;
         let value = work?;
         saved.map(|()| value)
     }
@@ -235,7 +230,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.writer.close();
         let lease = self.lease.take();
-        let shared = &self.conversation().0;
+        let shared = &self.conversation.0;
         // The next session waits for the release, so that it does not find this one in its way.
         if let Some(lease) = lease
             && let Ok(runtime) = tokio::runtime::Handle::try_current()

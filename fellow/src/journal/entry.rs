@@ -9,7 +9,7 @@ use super::{effect::SideEffect, stop::Stop};
 use crate::{
     client::{ModelSettings, Reply, Usage},
     error::{ErrorKind, RefusedInput},
-    message::Message,
+    message::{Call, Message},
     output::{Cause, CommandOutput, Failure},
 };
 
@@ -103,6 +103,9 @@ pub(crate) enum Entry {
         /// Set unless a reply has the very call.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         call: Option<Box<NamedCall>>,
+        /// Whether the host's own code made it, outside any handler.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        aside: bool,
     },
     CallStarted {
         id: String,
@@ -234,6 +237,15 @@ pub(crate) struct Ending {
 pub(crate) struct NamedCall {
     pub(crate) name: String,
     pub(crate) arguments: String,
+}
+
+impl NamedCall {
+    pub(crate) fn of(call: &Call) -> Self {
+        Self {
+            name: call.intended_name().to_owned(),
+            arguments: call.raw_arguments().to_owned(),
+        }
+    }
 }
 
 /// How a handler with side effects began.

@@ -1,15 +1,16 @@
 //! What follows from a journal.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
 };
 
 use super::{
-    calls::{CallState, Calls, Unsettled},
+    call_state::CallState,
+    calls::{Calls, Unsettled},
     decision::DecisionRecord,
     effect::SideEffect,
-    node::full_id,
+    node::{CallNode, full_id},
     pending::PendingCall,
     record::Time,
     thread::Thread,
@@ -25,8 +26,6 @@ pub(crate) struct Facts {
     pub(crate) uid: Arc<str>,
     pub(crate) version: u64,
     pub(crate) root: Thread,
-    /// The threads of the sub-agents at work, by the id of their call.
-    pub(crate) agents: HashMap<String, Thread>,
     pub(crate) calls: Calls,
     pub(crate) decisions: Vec<DecisionRecord>,
     /// Outcomes that the host has settled, and that the model has yet to hear of.
@@ -44,17 +43,19 @@ pub(crate) struct Facts {
 
 impl Facts {
     /// The thread of the sub-agent that serves this call, or else the root agent's.
-    pub(crate) fn thread(&self, agent: Option<&str>) -> &Thread {
-        match agent {
-            Some(id) => self.agents.get(id).unwrap_or(&self.blank),
-            None => &self.root,
-        }
+    pub(crate) fn thread(&self, agent: Option<&CallNode>) -> &Thread {
+        let Some(agent) = agent else {
+            return &self.root;
+        };
+        let call = self.calls.get(agent.index);
+        let thread = call.and_then(|call| call.thread.as_deref());
+        thread.unwrap_or(&self.blank)
     }
 
     /// The calls of this thread's open turn that have no result.
     pub(crate) fn unfinished<'a>(&'a self, of: &'a Thread) -> impl Iterator<Item = &'a CallState> {
-        let ids = of.turn().into_iter().flat_map(|turn| turn.unfinished());
-        ids.filter_map(|id| self.calls.get(id))
+        let indexes = of.turn().into_iter().flat_map(|turn| turn.unfinished());
+        indexes.filter_map(|index| self.calls.get(index))
     }
 
     /// Every call without a result: those in the background, and then the others in order.
@@ -69,21 +70,19 @@ impl Facts {
 
     pub(crate) fn pending(&self) -> Vec<PendingCall> {
         let open = self.open_calls().into_iter();
-        open.filter_map(|state| state.progress.pending().cloned())
-            .collect()
+        open.filter_map(|state| state.pending().cloned()).collect()
     }
 
     /// The view, and then the turn that is under way, with a stand-in for each missing result.
-    pub(crate) fn messages(&self, agent: Option<&str>) -> Vec<Message> {
+    pub(crate) fn messages(&self, agent: Option<&CallNode>) -> Vec<Message> {
         let thread = self.thread(agent);
         let mut messages = thread.view.messages().to_vec();
         if let Some(turn) = thread.turn() {
             messages.push(turn.reply.clone());
-            for ((id, result), call) in turn.results().zip(turn.reply.calls()) {
+            for ((index, result), call) in turn.results().zip(turn.reply.calls()) {
                 let stand_in = || {
                     let why = "the conversation had not got past this call";
-                    let progress = &self.calls.get(id)?.progress;
-                    Some(progress.excuse(why).into_message(call.id()))
+                    Some(self.calls.get(index)?.excuse(why).into_message(call.id()))
                 };
                 messages.extend(result.cloned().or_else(stand_in));
             }
@@ -104,22 +103,17 @@ impl Facts {
     }
 
     /// A model's message as it can enter the journal: every call has an id of its own.
-    pub(crate) fn admit(&self, agent: Option<&str>, message: Message) -> Message {
-        let mut fresh = foldhash::HashSet::default();
-        let mut claim = |id: &str| {
-            let in_conversation = full_id(agent, id);
-            is_legal_id(id)
-                && !self.calls.is_used(&in_conversation)
-                && fresh.insert(in_conversation)
-        };
+    pub(crate) fn admit(&self, agent: Option<&CallNode>, message: Message) -> Message {
+        if self.has_fresh_ids(agent, &message) {
+            return message.into_assistant();
+        }
+        let mut taken = HashSet::new();
+        let mut claim = |id: &str| self.is_fresh_id(agent, id) && taken.insert(id.to_owned());
         let is_usable: Vec<bool> = message
             .calls()
             .iter()
             .map(|call| claim(call.id()))
             .collect();
-        if !is_usable.contains(&false) {
-            return message.into_assistant();
-        }
         // Nine letters and digits is the one form that every provider takes.
         let numbers = self.thread(agent).calls_made + 1..;
         let mut invented = numbers.map(|number| format!("call{number:05}"));
@@ -133,8 +127,19 @@ impl Facts {
         }
         message.with_calls(calls).into_assistant()
     }
-}
 
-pub(crate) fn is_legal_id(id: &str) -> bool {
-    !id.trim().is_empty() && id.len() <= MAX_CALL_ID_LENGTH
+    /// Whether each call of this reply has an id that is legal, and that no other call has.
+    pub(super) fn has_fresh_ids(&self, agent: Option<&CallNode>, reply: &Message) -> bool {
+        if let [call] = reply.calls() {
+            return self.is_fresh_id(agent, call.id());
+        }
+        let mut taken = foldhash::HashSet::default();
+        let mut ids = reply.calls().iter().map(|call| call.id());
+        ids.all(|id| self.is_fresh_id(agent, id) && taken.insert(id))
+    }
+
+    fn is_fresh_id(&self, agent: Option<&CallNode>, id: &str) -> bool {
+        let is_legal = !id.trim().is_empty() && id.len() <= MAX_CALL_ID_LENGTH;
+        is_legal && !self.calls.is_used(&full_id(agent, id))
+    }
 }

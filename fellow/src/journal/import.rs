@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::{
-    calls::INTERRUPTED,
+    call_state::INTERRUPTED,
     entry::{Entry, Start},
     log::Journal,
     record::failure_in_text,

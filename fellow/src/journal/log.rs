@@ -4,7 +4,8 @@ use super::{
     entry::Entry,
     facts::Facts,
     fold::{Misplaced, Subject},
-    record::{FORMAT_VERSION, Record, new_uid},
+    node::CallNode,
+    record::{FORMAT_VERSION, Record, Time, new_uid},
 };
 use crate::error::{Error, ErrorKind};
 
@@ -18,11 +19,13 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub(crate) fn new() -> Self {
-        let header = Entry::Conversation {
-            version: FORMAT_VERSION,
-            uid: new_uid(),
-        };
-        Self::of([Record::new(None, header)])
+        Self::with_uid(new_uid())
+    }
+
+    pub(crate) fn with_uid(uid: String) -> Self {
+        let version = FORMAT_VERSION;
+        let header = Entry::Conversation { version, uid };
+        Self::of([Record::new(None, header, Time::now())])
     }
 
     /// The journal of the first records of another.
@@ -47,17 +50,20 @@ impl Journal {
     }
 
     /// Adds an entry that was made in this process, to the thread of this sub-agent or the root's.
-    pub(crate) fn add(&mut self, agent: Option<&str>, entry: Entry) -> Result<(), Error> {
+    pub(crate) fn add(&mut self, agent: Option<&CallNode>, entry: Entry) -> Result<(), Error> {
         let misplaced = |problem| {
             let message = format!("an entry does not fit the conversation: {problem}");
             Error::new(ErrorKind::Unreadable, message)
         };
+        let time = Time::now();
         if self.facts.version < FORMAT_VERSION {
             let version = FORMAT_VERSION;
-            let marker = Record::new(None, Entry::Format { version });
+            let marker = Record::new(None, Entry::Format { version }, time);
             self.push(marker).map_err(misplaced)?;
         }
-        self.push(Record::new(agent, entry)).map_err(misplaced)
+        let agent = agent.map(|agent| agent.id.as_str());
+        self.push(Record::new(agent, entry, time))
+            .map_err(misplaced)
     }
 
     fn push(&mut self, record: Record) -> Result<(), Misplaced> {

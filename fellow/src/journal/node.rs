@@ -1,15 +1,25 @@
 //! A call, and its place in the tree of calls.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
-use crate::message::{Call, Message};
+use crate::{
+    client::Reply,
+    message::{Call, Message},
+};
+
+/// A call's place among all the calls of its journal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct CallIndex(pub(super) usize);
 
 pub(crate) struct CallNode {
+    pub(crate) index: CallIndex,
     /// Unique in the conversation. A nested call's id extends its parent's.
     pub(crate) id: String,
     /// The call whose handler or sub-agent made this one.
     pub(crate) parent: Option<Arc<CallNode>>,
     pub(crate) caller: Caller,
+    /// Whether the token limit fell between its name and its arguments.
+    pub(crate) lost_arguments: bool,
     /// The conversation's uid when the call was made.
     uid: Arc<str>,
     source: Source,
@@ -19,10 +29,8 @@ pub(crate) struct CallNode {
 pub(crate) enum Caller {
     /// A model, as the call at this place in its reply.
     Model(usize),
-    /// A handler or the host's own code, which reads the whole result.
+    /// A handler, or the host's own code.
     Code,
-    /// The host, on behalf of a model that Fellow does not see.
-    OutsideModel,
 }
 
 enum Source {
@@ -32,32 +40,39 @@ enum Source {
 }
 
 impl CallNode {
-    /// The call at `index` in the reply of the root agent, or of the sub-agent that serves `agent`.
+    /// The call at `place` in the reply of the root agent, or of the sub-agent that serves `agent`.
     pub(super) fn of_reply(
-        reply: &Message,
-        index: usize,
+        index: CallIndex,
+        reply: &Reply,
+        place: usize,
         agent: Option<&Arc<Self>>,
         uid: &Arc<str>,
     ) -> Self {
+        let message = reply.message();
         Self {
-            id: full_id(agent.map(|agent| &*agent.id), reply.calls()[index].id()),
+            index,
+            id: full_id(agent.map(Arc::as_ref), message.calls()[place].id()).into_owned(),
             parent: agent.cloned(),
-            caller: Caller::Model(index),
+            caller: Caller::Model(place),
+            lost_arguments: reply.lost_arguments_of(place),
             uid: uid.clone(),
-            source: Source::Reply(reply.clone(), index),
+            source: Source::Reply(message.clone(), place),
         }
     }
 
-    pub(crate) fn new(
+    /// A call that is in no reply.
+    pub(super) fn of_code(
+        index: CallIndex,
         call: Call,
-        caller: Caller,
-        parent: Option<&Arc<Self>>,
+        parent: Option<Arc<Self>>,
         uid: &Arc<str>,
     ) -> Self {
         Self {
+            index,
             id: call.id().to_owned(),
-            parent: parent.cloned(),
-            caller,
+            parent,
+            caller: Caller::Code,
+            lost_arguments: false,
             uid: uid.clone(),
             source: Source::Own(call),
         }
@@ -66,7 +81,11 @@ impl CallNode {
     /// Another call in this one's place.
     pub(crate) fn standing_for(&self, name: &str, arguments: &str) -> Self {
         let call = Call::new(&self.id, name, arguments);
-        Self::new(call, self.caller, self.parent.as_ref(), &self.uid)
+        Self {
+            caller: self.caller,
+            lost_arguments: self.lost_arguments,
+            ..Self::of_code(self.index, call, self.parent.clone(), &self.uid)
+        }
     }
 
     pub(crate) fn call(&self) -> &Call {
@@ -78,6 +97,11 @@ impl CallNode {
 
     pub(crate) fn is_in_a_reply(&self) -> bool {
         matches!(self.source, Source::Reply(..))
+    }
+
+    /// Whether the host's own code made this call, or the outermost one above it.
+    pub(crate) fn is_outside_a_models_call(&self) -> bool {
+        self.ancestors().last().unwrap_or(self).caller == Caller::Code
     }
 
     pub(crate) fn idempotency_key(&self) -> String {
@@ -99,9 +123,9 @@ impl CallNode {
 }
 
 /// The id in the conversation of a call that a model made under `id`.
-pub(super) fn full_id(agent: Option<&str>, id: &str) -> String {
+pub(super) fn full_id<'a>(agent: Option<&CallNode>, id: &'a str) -> Cow<'a, str> {
     match agent {
-        Some(agent) => format!("{agent}/{id}"),
-        None => id.to_owned(),
+        Some(agent) => format!("{}/{id}", agent.id).into(),
+        None => id.into(),
     }
 }

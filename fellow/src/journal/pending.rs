@@ -77,6 +77,12 @@ impl PendingCall {
         }))
     }
 
+    /// Whether it shows the same arguments and the same questions.
+    pub(crate) fn asks(&self, question: &Question) -> bool {
+        let arguments = serde_json::from_str::<Value>(&question.arguments).unwrap_or_default();
+        self.reason() == question.reason && *self.arguments() == arguments
+    }
+
     /// The id by which to approve, deny or answer the call.
     pub fn id(&self) -> &str {
         &self.0.id

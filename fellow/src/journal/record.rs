@@ -33,7 +33,7 @@ pub(crate) struct Record {
 pub(crate) struct Time(u64);
 
 impl Time {
-    fn now() -> Self {
+    pub(crate) fn now() -> Self {
         let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self(since.as_micros().try_into().unwrap_or(u64::MAX))
     }
@@ -44,11 +44,11 @@ impl Time {
 }
 
 impl Record {
-    pub(super) fn new(agent: Option<&str>, entry: Entry) -> Self {
+    pub(super) fn new(agent: Option<&str>, entry: Entry, time: Time) -> Self {
         Self {
             entry,
             agent: agent.map(str::to_owned),
-            time: Some(Time::now()),
+            time: Some(time),
         }
     }
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     entry::{NoticeCause, Overrides},
+    node::CallIndex,
     repeats::Repeats,
     spending::Spending,
     stop::Stop,
@@ -63,8 +64,7 @@ pub(crate) enum Phase {
 /// A reply with calls, and their results so far.
 pub(crate) struct Turn {
     pub(crate) reply: Message,
-    /// The calls' ids in the conversation.
-    ids: Vec<String>,
+    calls: Vec<CallIndex>,
     results: Vec<Option<Message>>,
     /// The first call without a result.
     next: usize,
@@ -90,17 +90,19 @@ enum Queued {
 }
 
 impl Turn {
-    /// The ids of the calls that have no result, in the model's order.
-    pub(crate) fn unfinished(&self) -> impl Iterator<Item = &str> {
-        let rest = self.ids.iter().zip(&self.results).skip(self.next);
+    /// The calls that have no result, in the model's order.
+    pub(crate) fn unfinished(&self) -> impl Iterator<Item = CallIndex> {
+        let rest = self.calls[self.next..]
+            .iter()
+            .zip(&self.results[self.next..]);
         rest.filter(|(_, result)| result.is_none())
-            .map(|(id, _)| id.as_str())
+            .map(|(index, _)| *index)
     }
 
-    /// Each call's id in the conversation, and its result if it has one.
-    pub(crate) fn results(&self) -> impl Iterator<Item = (&str, Option<&Message>)> {
-        let ids = self.ids.iter().map(String::as_str);
-        ids.zip(self.results.iter().map(Option::as_ref))
+    /// Each call, and its result if it has one.
+    pub(crate) fn results(&self) -> impl Iterator<Item = (CallIndex, Option<&Message>)> {
+        let calls = self.calls.iter().copied();
+        calls.zip(self.results.iter().map(Option::as_ref))
     }
 }
 
@@ -187,8 +189,8 @@ impl Thread {
         };
     }
 
-    /// Takes in a reply, whose calls have these ids in the conversation.
-    pub(super) fn reply(&mut self, reply: &Reply, ids: Vec<String>) {
+    /// Takes in a reply, whose calls have these indexes.
+    pub(super) fn reply(&mut self, reply: &Reply, calls: Vec<CallIndex>) {
         let message = reply.message();
         if reply.usage().input_tokens() > 0 {
             self.measured = Some((reply.usage().input_tokens(), self.view.size()));
@@ -200,9 +202,9 @@ impl Thread {
         self.has_additions = false;
         self.faults.gave_up = false;
         self.faults.rejected_replies = 0;
-        self.calls_made += ids.len();
+        self.calls_made += calls.len();
 
-        if ids.is_empty() {
+        if calls.is_empty() {
             self.phase = Phase::Answered;
             // Providers refuse a message with nothing in it.
             let goes_on = reply.finish() == Finish::Paused && message.has_opaque();
@@ -214,8 +216,8 @@ impl Thread {
         self.faults.unusable_replies = 0;
         self.phase = Phase::Calling(Turn {
             reply: message.clone(),
-            results: vec![None; ids.len()],
-            ids,
+            results: vec![None; calls.len()],
+            calls,
             next: 0,
             has_surprise: false,
         });

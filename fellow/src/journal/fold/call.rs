@@ -5,13 +5,15 @@ use std::sync::Arc;
 use super::subject::{Detail, Misplaced, Subject};
 use crate::{
     journal::{
-        calls::{CallProgress, CallState, CommandResult, Recorded, Unsettled, Wait},
+        call_state::CallState,
+        calls::Unsettled,
         decision::{self, DecisionRecord},
         entry::{Entry, NamedCall, Question},
         facts::Facts,
         node::{CallNode, Caller},
         pending::{PendingCall, WaitingFor},
         record::Record,
+        stage::{Approved, CommandResult, Recorded, Stage},
     },
     message::{Call, Message, Role},
     text::excerpt,
@@ -33,16 +35,26 @@ impl Facts {
         position: usize,
     ) -> Result<Subject, Misplaced> {
         let id = call_id(&record.entry)?;
-        if let Entry::CallMade { parent, call, .. } = &record.entry {
-            self.make_call(id, parent.as_deref(), call.as_deref())?;
+        if let Entry::CallMade {
+            parent,
+            call,
+            aside,
+            ..
+        } = &record.entry
+        {
+            if parent.is_some() || *aside {
+                self.make_call_of_code(id, parent.as_deref(), call.as_deref())?;
+            } else {
+                self.make_call_of_model(id, call.as_deref())?;
+            }
         }
-        let state = self.calls.states.get_mut(id).ok_or(NO_SUCH_CALL)?;
-        if state.result.is_some() {
-            return Err(NO_SUCH_CALL);
-        }
+        let state = self.open_call_mut(id)?;
+        let is_first = !state.is_made();
         let detail = change_call(state, record, position)?;
+        if !state.is_made() {
+            state.stage = Stage::Made;
+        }
         let node = state.node.clone();
-        let is_first = !std::mem::replace(&mut state.progress.is_made, true);
 
         // Format 1 does not record the end of a run that waits.
         self.is_unfinished = self.version > 1 || !matches!(detail, Some(Detail::Pending(_)));
@@ -77,33 +89,46 @@ impl Facts {
         })
     }
 
-    fn make_call(
+    fn open_call_mut(&mut self, id: &str) -> Result<&mut CallState, Misplaced> {
+        let index = self.calls.index_of(id).ok_or(NO_SUCH_CALL)?;
+        let call = self.calls.get_mut(index);
+        call.filter(|call| call.result().is_none())
+            .ok_or(NO_SUCH_CALL)
+    }
+
+    /// `meant` is the call that the model's own stands for, if it went through the dispatcher.
+    fn make_call_of_model(&mut self, id: &str, meant: Option<&NamedCall>) -> Result<(), Misplaced> {
+        let state = self.open_call_mut(id)?;
+        if state.is_made() {
+            return Err("its call has been made before");
+        }
+        if let Some(call) = meant {
+            state.node = Arc::new(state.node.standing_for(&call.name, &call.arguments));
+        }
+        Ok(())
+    }
+
+    fn make_call_of_code(
         &mut self,
         id: &str,
         parent: Option<&str>,
         call: Option<&NamedCall>,
     ) -> Result<(), Misplaced> {
-        let Some(parent) = parent else {
-            let state = self.calls.states.get_mut(id).ok_or(NO_SUCH_CALL)?;
-            if state.progress.is_made {
-                return Err("its call has been made before");
-            }
-            if let Some(call) = call {
-                state.node = Arc::new(state.node.standing_for(&call.name, &call.arguments));
-            }
-            return Ok(());
+        let parent = match parent {
+            Some(parent) => Some(self.open_call_mut(parent)?.node.clone()),
+            None => None,
         };
-        let parent = &self.calls.open(parent).ok_or(NO_SUCH_CALL)?.node;
         let call = call.ok_or("a nested call has a name and arguments")?;
         if self.calls.is_used(id) {
             return Err("a call's id is used twice");
         }
-        if parent.ancestors().count() >= MAX_NESTING {
+        if parent.iter().flat_map(|parent| parent.ancestors()).count() >= MAX_NESTING {
             return Err("its call is nested too deep");
         }
         let call = Call::new(id, &call.name, &call.arguments);
-        let node = CallNode::new(call, Caller::Code, Some(parent), &self.uid);
-        self.calls.insert(Arc::new(node), CallProgress::default());
+        let index = self.calls.reserve(id);
+        self.calls
+            .insert(CallNode::of_code(index, call, parent, &self.uid));
         Ok(())
     }
 
@@ -112,38 +137,34 @@ impl Facts {
         let (Caller::Model(place), None) = (node.caller, &node.parent) else {
             return;
         };
-        let Some(state) = self.calls.states.get_mut(&node.id) else {
+        let Some(state) = self.calls.get_mut(node.index) else {
             return;
         };
-        let progress = &mut state.progress;
-        if std::mem::replace(&mut progress.in_background, true) {
+        if std::mem::replace(&mut state.in_background, true) {
             return;
         }
-        progress
+        state
             .made_under
             .get_or_insert_with(|| self.root.overrides.clone());
-        self.calls.background.push(node.id.clone());
+        self.calls.background.push(node.index);
         let stand_in = Message::result(&node.id, WAITS_IN_BACKGROUND).written_by_fellow();
         self.root.take_result(place, stand_in, true);
     }
 
     fn finish_call(&mut self, node: &CallNode, result: Recorded<CommandResult>) {
-        let Some(state) = self.calls.get(&node.id) else {
+        let Some(state) = self.calls.get(node.index) else {
             return;
         };
-        let in_background = state.progress.in_background;
+        let in_background = state.in_background;
         let was_edited = !state.all_edits().is_empty();
         let message = result.value.message.clone();
-        for forgotten in self.calls.finish(&node.id, result) {
-            self.agents.remove(&forgotten);
-        }
-        self.agents.remove(&node.id);
+        self.calls.finish(node.index, result);
 
         if in_background {
-            self.calls.background.retain(|id| *id != node.id);
+            self.calls.background.retain(|index| *index != node.index);
             self.root.tell(late_result(node.call(), &message));
         } else if let Caller::Model(place) = node.caller {
-            let agent = node.parent.as_ref().map(|agent| &*agent.id);
+            let agent = node.parent.as_deref();
             self.thread_mut(agent)
                 .take_result(place, message, was_edited);
         }
@@ -177,33 +198,31 @@ fn change_call(
     position: usize,
 ) -> Result<Option<Detail>, Misplaced> {
     match &record.entry {
-        Entry::CallStarted { start, .. } => state.progress.start = Some(start.clone()),
-        Entry::CallNotStarted { .. } => state.progress.start = None,
+        Entry::CallStarted { start, .. } => {
+            state.start = Some(start.clone());
+            state.stage = Stage::Started(state.stage.approval().cloned());
+        }
+        Entry::CallNotStarted { .. } => state.take_back_start(),
         Entry::ApprovalAsked(question) => {
-            state.progress.edited.clone_from(&question.edited);
+            state.edited.clone_from(&question.edited);
             return Ok(Some(ask(state, question, WaitingFor::Approval)));
         }
         Entry::ResultAsked { arguments, .. } => {
-            if let Some(Wait::Approved {
-                arguments: Some(edited),
-                ..
-            }) = &state.progress.wait
-            {
-                state.progress.edited = Some(edited.clone());
+            let approval = state.stage.approval();
+            if let Some(edited) = approval.and_then(|approval| approval.arguments.clone()) {
+                state.edited = Some(edited);
             }
             let question = Question {
                 arguments: arguments.clone(),
-                in_background: state.progress.in_background,
+                in_background: state.in_background,
                 ..Question::default()
             };
             return Ok(Some(ask(state, &question, WaitingFor::Result)));
         }
         Entry::ApprovalGiven { .. } | Entry::ApprovalDenied { .. } => {
-            return decide(&mut state.progress, record).map(Some);
+            return decide(state, record).map(Some);
         }
-        Entry::ResultSupplied { message } => {
-            state.progress.wait = Some(Wait::Supplied(message.clone()));
-        }
+        Entry::ResultSupplied { message } => state.stage = Stage::Supplied(message.clone()),
         Entry::SideAnswer { question, text, .. } => {
             let value = text.clone();
             let answer = (question.clone(), Recorded { value, position });
@@ -215,18 +234,14 @@ fn change_call(
 }
 
 fn ask(state: &mut CallState, question: &Question, waiting_for: WaitingFor) -> Detail {
-    let revision = match state.revision {
-        None => 0,
-        Some(last) => last.saturating_add(1),
-    };
-    state.revision = Some(revision);
-    let pending = PendingCall::new(&state.node, question, waiting_for, revision);
-    state.progress.wait = Some(Wait::Asked(pending.clone()));
+    let pending = PendingCall::new(&state.node, question, waiting_for, state.questions);
+    state.questions = state.questions.saturating_add(1);
+    state.stage = Stage::Asked(pending.clone());
     Detail::Pending(pending)
 }
 
-fn decide(progress: &mut CallProgress, record: &Record) -> Result<Detail, Misplaced> {
-    let shown = progress.pending().ok_or("nobody asked for it")?.clone();
+fn decide(state: &mut CallState, record: &Record) -> Result<Detail, Misplaced> {
+    let shown = state.pending().ok_or("nobody asked for it")?.clone();
     let mut decision = decision::Details {
         call: shown.clone(),
         approved: false,
@@ -236,20 +251,19 @@ fn decide(progress: &mut CallProgress, record: &Record) -> Result<Detail, Mispla
         denial_reason: None,
     };
     match &record.entry {
-        Entry::ApprovalGiven { by, arguments, .. } if progress.waits_for(WaitingFor::Approval) => {
+        Entry::ApprovalGiven { by, arguments, .. } if state.waits_for(WaitingFor::Approval) => {
             decision.approved = true;
             decision.by.clone_from(by);
             decision.edited_arguments = arguments
                 .as_ref()
                 .map(|text| serde_json::from_str(text).unwrap_or_else(|_| text.as_str().into()));
             let arguments = arguments.clone();
-            progress.wait = Some(Wait::Approved { shown, arguments });
+            state.stage = Stage::Approved(Approved { shown, arguments });
         }
         Entry::ApprovalDenied { reason, by, .. } => {
             decision.by.clone_from(by);
             decision.denial_reason = Some(reason.clone());
-            let reason = reason.clone();
-            progress.wait = Some(Wait::Denied { reason });
+            state.stage = Stage::Denied(reason.clone());
         }
         _ => return Err("nobody asked for it"),
     }

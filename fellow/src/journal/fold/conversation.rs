@@ -5,12 +5,13 @@ use std::{fmt::Write, sync::Arc};
 use super::subject::{Misplaced, Subject};
 use crate::{
     journal::{
-        calls::{Unsettled, Wait},
+        calls::Unsettled,
         effect::SideEffect,
         entry::{Entry, Start},
         facts::Facts,
-        node::{CallNode, Caller},
+        node::CallNode,
         record::Record,
+        stage::Stage,
     },
     message::{Call, Message},
     text::excerpt,
@@ -52,11 +53,11 @@ impl Facts {
     fn supply_outcome(&mut self, id: &str, result: Option<&Message>) -> Result<(), Misplaced> {
         let unsettled = self.calls.unsettled.shift_remove(id);
         let unsettled = unsettled.ok_or("it names no call whose outcome is unknown")?;
-        match self.calls.states.get_mut(id) {
-            Some(state) if state.result.is_none() => {
-                state.progress.start = None;
+        match self.calls.get_mut(unsettled.node.index) {
+            Some(call) if call.result().is_none() => {
+                call.take_back_start();
                 if let Some(result) = result {
-                    state.progress.wait = Some(Wait::Supplied(result.clone()));
+                    call.stage = Stage::Supplied(result.clone());
                 }
                 self.is_unfinished = true;
             }
@@ -74,14 +75,14 @@ impl Facts {
             return Err("a call before it has no result");
         }
         for effect in effects {
-            self.calls.ids.insert(effect.id.clone());
+            let index = self.calls.reserve(&effect.id);
             if effect.result.is_some() {
                 self.calls.unsettled.shift_remove(&effect.id);
                 continue;
             }
             let call = Call::new(&effect.id, &effect.name, &effect.arguments);
             let unsettled = Unsettled {
-                node: Arc::new(CallNode::new(call, Caller::Code, None, &self.uid)),
+                node: Arc::new(CallNode::of_code(index, call, None, &self.uid)),
                 start: Start {
                     key: Some(effect.key.clone()),
                     ..Start::default()

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
-
 use super::subject::{Detail, Misplaced, Subject};
 use crate::{
     client::{Reply, Usage},
     journal::{
-        calls::CallProgress,
+        call_state::Overtaken,
         entry::{Ending, Entry, NoticeCause},
-        facts::{Facts, is_legal_id},
-        node::CallNode,
+        facts::Facts,
+        node::{CallNode, full_id},
         record::Record,
         stop::Stop,
         thread::Thread,
@@ -23,32 +21,33 @@ const NO_SUCH_MESSAGE: Misplaced = "it names a message that is not there";
 
 impl Facts {
     pub(super) fn apply_to_thread(&mut self, record: &Record) -> Result<Subject, Misplaced> {
-        let id = record.agent.as_deref();
         let mut subject = Subject::default();
-        if let Some(id) = id {
-            let agent = self.calls.open(id).ok_or("its sub-agent is not at work")?;
-            subject.call = Some(agent.node.clone());
-            subject.is_first = !self.agents.contains_key(id);
+        if let Some(id) = &record.agent {
+            let call = self.calls.open_by_id(id);
+            let call = call.ok_or("its sub-agent is not at work")?;
+            subject.call = Some(call.node.clone());
+            subject.is_first = call.thread.is_none();
         }
+        let agent = subject.call.as_deref();
         let needs_results = matches!(
             record.entry,
             Entry::Reply(_) | Entry::Summary { .. } | Entry::Added { .. }
         );
-        if needs_results && self.thread(id).turn().is_some() {
+        if needs_results && self.thread(agent).turn().is_some() {
             return Err("a call before it has no result");
         }
 
-        let agent = subject.call.as_ref();
         match &record.entry {
             Entry::Prompt { message, key, run } => {
                 check_prompt(message)?;
-                if message.role() == Role::User && id.is_none() {
+                if message.role() == Role::User && agent.is_none() {
                     self.overtake_open_calls();
                 }
                 self.prompt_keys.extend(key.clone());
-                self.thread_mut(id).prompt(message.clone(), run.as_deref());
+                self.thread_mut(agent)
+                    .prompt(message.clone(), run.as_deref());
             }
-            Entry::Reply(reply) => self.reply(reply, agent)?,
+            Entry::Reply(reply) => self.reply(reply, subject.call.as_ref())?,
             Entry::Usage { usage, model, cost } => {
                 self.spend(agent, *usage, model.as_deref(), *cost);
             }
@@ -56,31 +55,35 @@ impl Facts {
                 if *cause == NoticeCause::SettledOutcome && !self.settled.is_empty() {
                     self.settled.remove(0);
                 }
-                self.thread_mut(id).notice(*cause, text);
+                self.thread_mut(agent).notice(*cause, text);
             }
             Entry::Note { key, value, call } => {
-                self.thread_mut(id).set_note(key, value);
-                if let Some(state) = call.as_ref().and_then(|id| self.calls.states.get_mut(id)) {
+                self.thread_mut(agent).set_note(key, value);
+                let index = call.as_ref().and_then(|id| self.calls.index_of(id));
+                if let Some(state) = index.and_then(|index| self.calls.get_mut(index)) {
                     state.observations.writes.push((key.clone(), value.clone()));
                 }
             }
             Entry::NoteRead { call, key } => {
-                let value = self.thread(id).read_note(key.as_deref());
-                let state = self.calls.states.get_mut(call).ok_or("it names no call")?;
+                let value = self.thread(agent).read_note(key.as_deref());
+                let index = self.calls.index_of(call);
+                let state = index.and_then(|index| self.calls.get_mut(index));
+                let state = state.ok_or("it names no call")?;
                 state.observations.reads.push((key.clone(), value));
             }
-            Entry::RunEnded(ending) => subject.detail = Some(Box::new(self.end_run(id, ending))),
-            entry => change_thread(self.thread_mut(id), entry)?,
+            Entry::RunEnded(ending) => subject.detail = Some(Box::new(self.end_run(agent, ending))),
+            entry => change_thread(self.thread_mut(agent), entry)?,
         }
-        if id.is_none() {
+        if agent.is_none() {
             self.note_progress(&record.entry);
         }
         Ok(subject)
     }
 
-    pub(super) fn thread_mut(&mut self, agent: Option<&str>) -> &mut Thread {
-        match agent {
-            Some(id) => self.agents.entry(id.to_owned()).or_default(),
+    /// The thread of the sub-agent that serves this open call, or else the root agent's.
+    pub(super) fn thread_mut(&mut self, agent: Option<&CallNode>) -> &mut Thread {
+        match agent.and_then(|agent| self.calls.get_mut(agent.index)) {
+            Some(call) => call.thread.get_or_insert_default(),
             None => &mut self.root,
         }
     }
@@ -107,21 +110,28 @@ impl Facts {
     }
 
     fn overtake_open_calls(&mut self) {
-        for id in &self.calls.background {
-            if let Some(state) = self.calls.states.get_mut(id) {
-                state.progress.is_overtaken |= state.progress.start.is_some();
+        for index in self.calls.background.clone() {
+            if let Some(call) = self.calls.get_mut(index)
+                && call.start.is_some()
+            {
+                call.overtaken = Overtaken::Yes;
             }
         }
-        let ids = self.root.turn().into_iter();
-        for id in ids.flat_map(|turn| turn.unfinished()) {
-            let call = self.calls.get(id);
+        for index in self
+            .root
+            .turn()
+            .into_iter()
+            .flat_map(|turn| turn.unfinished())
+        {
+            let call = self.calls.get(index);
             let has_go_ahead = call.is_some_and(|call| self.calls.has_go_ahead(call));
-            if let Some(state) = self.calls.states.get_mut(id) {
-                let progress = &mut state.progress;
-                progress.outlasts_the_prompt = has_go_ahead;
-                progress.is_overtaken = true;
-                progress
-                    .made_under
+            if let Some(call) = self.calls.get_mut(index) {
+                call.overtaken = if has_go_ahead {
+                    Overtaken::ButWanted
+                } else {
+                    Overtaken::Yes
+                };
+                call.made_under
                     .get_or_insert_with(|| self.root.overrides.clone());
             }
         }
@@ -129,53 +139,44 @@ impl Facts {
 
     fn reply(&mut self, reply: &Reply, agent: Option<&Arc<CallNode>>) -> Result<(), Misplaced> {
         let message = reply.message();
+        let serves = agent.map(Arc::as_ref);
         if message.role() != Role::Assistant {
             return Err("a reply is an assistant message");
         }
-        if !message.calls().iter().all(|call| is_legal_id(call.id())) {
-            return Err("a call's id is blank or too long");
+        if !self.has_fresh_ids(serves, message) {
+            return Err("a call's id is used twice, blank or too long");
         }
-        let nodes: Vec<_> = (0..message.calls().len())
-            .map(|index| Arc::new(CallNode::of_reply(message, index, agent, &self.uid)))
-            .collect();
-        let mut fresh = HashSet::default();
-        let mut ids = nodes.iter().map(|node| node.id.as_str());
-        if !ids.all(|id| !self.calls.is_used(id) && fresh.insert(id)) {
-            return Err("a call's id is used twice");
+        let mut calls = Vec::with_capacity(message.calls().len());
+        for (place, call) in message.calls().iter().enumerate() {
+            let index = self.calls.reserve(&full_id(serves, call.id()));
+            self.calls
+                .insert(CallNode::of_reply(index, reply, place, agent, &self.uid));
+            calls.push(index);
         }
-
-        let ids = nodes.iter().map(|node| node.id.clone()).collect();
-        self.thread_mut(agent.map(|agent| &*agent.id))
-            .reply(reply, ids);
-        self.spend(agent, reply.usage(), reply.model(), reply.cost());
-        for (index, node) in nodes.into_iter().enumerate() {
-            let progress = CallProgress {
-                lost_arguments: reply.lost_arguments_of(index),
-                ..CallProgress::default()
-            };
-            self.calls.insert(node, progress);
-        }
+        self.thread_mut(serves).reply(reply, calls);
+        self.spend(serves, reply.usage(), reply.model(), reply.cost());
         Ok(())
     }
 
     /// Counts a request for the agent that made it, and for every agent above.
     fn spend(
         &mut self,
-        agent: Option<&Arc<CallNode>>,
+        agent: Option<&CallNode>,
         usage: Usage,
         model: Option<&str>,
         cost: Option<f64>,
     ) {
         self.root.spending.add(usage, model, cost);
         let Some(agent) = agent else { return };
-        for node in agent.ancestors().chain([&**agent]) {
-            if let Some(thread) = self.agents.get_mut(&node.id) {
+        for node in agent.ancestors().chain([agent]) {
+            let call = self.calls.get_mut(node.index);
+            if let Some(thread) = call.and_then(|call| call.thread.as_mut()) {
                 thread.spending.add(usage, model, cost);
             }
         }
     }
 
-    fn end_run(&mut self, agent: Option<&str>, ending: &Ending) -> Detail {
+    fn end_run(&mut self, agent: Option<&CallNode>, ending: &Ending) -> Detail {
         let pending = match agent {
             Some(_) => Vec::new(),
             None => self.pending(),

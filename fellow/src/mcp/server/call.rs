@@ -7,13 +7,13 @@ use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
 };
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 use tracing::Instrument;
 
 use super::caller::Sender;
 use crate::{
     Progress,
-    call::{Clock, Context},
+    call::Context,
     command::{Registry, policy::Approval},
     journal::PendingCall,
     message::arguments::parse_arguments,
@@ -61,25 +61,20 @@ impl RunningCall {
         can_ask: bool,
     ) -> Self {
         let (asker, questions) = mpsc::unbounded_channel();
-        let mut scope = context.scope().clone();
-        // A question stops the clock, and must not stop that of another call.
-        scope.clock = Arc::new(Clock::new());
-        if can_ask && scope.rules.approver.is_none() {
-            scope
-                .rules
-                .set_approver(move |call| seek_answer(call, asker.clone()));
+        let mut rules = context.rules().clone();
+        if can_ask && rules.approver.is_none() {
+            rules.set_approver(move |call| seek_answer(call, asker.clone()));
         }
         let (reporter, progress) = mpsc::channel(MAX_UNSENT_PROGRESS);
-        let hosts_listener = scope.rules.on_progress.take();
-        scope.rules.on_progress = Some(Arc::new(move |progress: &Progress| {
+        let hosts_listener = rules.on_progress.take();
+        rules.on_progress = Some(Arc::new(move |progress: &Progress| {
             // A client that is this far behind does without.
             let _ = reporter.try_send(progress.clone());
             if let Some(listener) = &hosts_listener {
                 listener(progress);
             }
         }));
-        let token = CancellationToken::new();
-        let context = Context::for_run(scope, token.clone(), None);
+        let context = context.for_request(rules);
         let calling = registry.call(&request.name, request.arguments.clone(), &context);
         let task = tokio::spawn(calling.in_current_span());
         Self {
@@ -87,7 +82,7 @@ impl RunningCall {
             task,
             questions,
             progress,
-            _cancel: token.drop_guard(),
+            _cancel: context.token().clone().drop_guard(),
         }
     }
 

@@ -106,7 +106,7 @@ impl Server {
     /// Serves on stdin and stdout until stdin closes. Nothing else may write to stdout meanwhile.
     pub async fn stdio(self) -> Result<(), Error> {
         let context = self.context.clone().build();
-        let states = &context.scope().rules.states;
+        let states = &context.rules().states;
         self.registry
             .iter()
             .try_for_each(|command| command.check_needs(states))?;

@@ -1,18 +1,20 @@
-//! Gives a sync handler a thread, and keeps track of those that outlive their call.
+//! Gives a sync handler a thread, lets it wait for what is async, and keeps track of those that
+//! outlive their call.
 
 use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::{Arc, Mutex, Weak},
 };
 
 use tokio::{
-    runtime::Handle,
+    runtime::{self, Handle},
     sync::{Semaphore, oneshot},
 };
 
 use super::context::Context;
 use crate::{
-    host_code::panic_message,
+    error::Error,
+    host_code::{must_not_block, panic_message},
     output::{CommandError, CommandOutput},
     sync::lock,
 };
@@ -36,7 +38,8 @@ type Handled = Result<CommandOutput, CommandError>;
 
 /// The name of a command that still runs in this context's conversation, past its call's end.
 pub(super) fn any_straggler(context: &Context) -> Option<String> {
-    find_straggler(|straggler| straggler.conversation == context.scope().lineage)
+    let uid = context.run().uid();
+    find_straggler(|straggler| straggler.conversation == uid)
 }
 
 /// A copy of a conversation has the same key for the call, so it gets the same answer.
@@ -110,11 +113,42 @@ impl Drop for Watch<'_> {
             return;
         }
         let command = self.context.node().map_or("", |node| node.call().name());
-        lock(&STRAGGLERS).push(Straggler {
-            conversation: self.context.scope().lineage.clone(),
+        let straggler = Straggler {
+            conversation: self.context.run().uid(),
             idempotency_key: self.context.idempotency_key(),
             command: command.to_owned(),
             running: self.running.clone(),
-        });
+        };
+        lock(&STRAGGLERS).push(straggler);
     }
+}
+
+/// Blocks this thread on the future of the async method `method`.
+pub(super) fn block_on<T: Send>(
+    context: &Context,
+    method: &str,
+    future: impl Future<Output = T> + Send,
+) -> Result<T, Error> {
+    let would_hang = || {
+        Error::setup(format!(
+            "`{method}_blocking` is for a sync handler: in async code, use `{method}(..).await`, \
+             and for a policy implement the async `Policy` trait"
+        ))
+    };
+    if must_not_block() {
+        return Err(would_hang());
+    }
+    if let Some(runtime) = context.runtime() {
+        // Tokio has no way to ask whether a thread may block. It panics on one that may not.
+        let blocking = AssertUnwindSafe(|| runtime.block_on(future));
+        return catch_unwind(blocking).map_err(|_| would_hang());
+    }
+    // A unit test calls the fn directly, perhaps on a runtime's thread, where nothing may block.
+    let on_own_runtime = || {
+        let own = runtime::Builder::new_current_thread().enable_all().build();
+        own.map(|own| own.block_on(future))
+    };
+    std::thread::scope(|scope| scope.spawn(on_own_runtime).join())
+        .unwrap_or_else(|panic| resume_unwind(panic))
+        .map_err(|error| Error::setup("cannot start a runtime").with_source(error))
 }

@@ -2,22 +2,13 @@
 
 use std::{fmt, sync::Arc};
 
-use async_trait::async_trait;
-use tokio_util::sync::CancellationToken;
-
-use super::{
-    frame::Context,
-    ledger::Ledger,
-    meter::{Limits, Meter},
-    rules::Rules,
-    scope::{Host, Scope, whole_answer},
-};
+use super::{context::Context, rules::Rules, run_state::RunState};
 use crate::{
-    client::{Client, Request},
+    agent::{AgentState, Settings},
+    client::Client,
     command::{Hook, Registry, policy::Approval},
     config::Config,
     conversation::Conversation,
-    error::Error,
     event::Progress,
     journal::PendingCall,
     message::Message,
@@ -37,32 +28,14 @@ use crate::{
 #[must_use]
 pub struct ContextBuilder {
     rules: Rules,
-    host: Standalone,
-    messages: Vec<Message>,
-}
-
-#[derive(Clone, Default)]
-struct Standalone {
     client: Option<Arc<dyn Client>>,
-}
-
-impl Context {
-    /// Starts a context for a unit test, or for calls without an agent.
-    pub fn builder() -> ContextBuilder {
-        ContextBuilder::default()
-    }
-}
-
-impl Default for Context {
-    fn default() -> Self {
-        Self::builder().build()
-    }
+    messages: Vec<Message>,
 }
 
 impl ContextBuilder {
     /// Sets the model that answers [`Context::ask`]. Without an agent, a request is tried once.
     pub fn client(mut self, client: impl Client) -> Self {
-        self.host.client = Some(Arc::new(client));
+        self.client = Some(Arc::new(client));
         self
     }
 
@@ -141,26 +114,10 @@ impl ContextBuilder {
     /// The context, with a conversation of its own in memory.
     pub fn build(self) -> Context {
         let conversation = Conversation::from_messages(self.messages);
-        let ledger = Arc::new(Ledger::outside_a_run(&conversation));
-        let meter = Meter::new(Limits::default(), &conversation, None, None);
-        let scope = Scope::new(self.rules, ledger, Arc::new(self.host), meter);
-        Context::for_run(scope, CancellationToken::new(), None)
-    }
-}
-
-#[async_trait]
-impl Host for Standalone {
-    fn client(&self) -> Option<Arc<dyn Client>> {
-        self.client.clone()
-    }
-
-    async fn ask(&self, question: Message, _: &Scope) -> Result<String, Error> {
-        let missing =
-            || Error::setup("there is no model to ask: this context was built without a client");
-        let client = self.client.as_ref().ok_or_else(missing)?;
-        let question = [question];
-        let reply = client.complete(Request::new(&question).one_off()).await?;
-        whole_answer(&reply)
+        let run = RunState::outside_a_run(&conversation, Arc::new(1.into()));
+        let mut settings = Settings::new(self.client.into_iter().collect(), self.rules);
+        settings.max_retries = 0;
+        Context::for_host(AgentState::of_run(Arc::new(settings), Arc::new(run)))
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) enum Hold {
 }
 
 #[derive(Default)]
-pub(in crate::call) struct Nest {
+pub(super) struct Nest {
     counts: Mutex<Counts>,
     changed: Notify,
 }
@@ -32,7 +32,7 @@ struct Counts {
 }
 
 /// Counts one call, for as long as it lives.
-pub(in crate::call) struct Counted<'a> {
+pub(super) struct Counted<'a> {
     nest: &'a Nest,
     hold: Option<Hold>,
 }
@@ -49,7 +49,7 @@ impl Counts {
 
 impl Nest {
     /// Counts a call as running, unless the handler has ended.
-    pub(in crate::call) fn enter(&self) -> Option<Counted<'_>> {
+    pub(super) fn enter(&self) -> Option<Counted<'_>> {
         let mut counts = lock(&self.counts);
         if counts.is_closed {
             return None;
@@ -61,13 +61,13 @@ impl Nest {
         })
     }
 
-    pub(in crate::call) fn close(&self) {
+    pub(super) fn close(&self) {
         lock(&self.counts).is_closed = true;
         self.changed.notify_waiters();
     }
 
     /// Completes when a call is held, and none is running.
-    pub(in crate::call) async fn held(&self) -> Hold {
+    pub(super) async fn held(&self) -> Hold {
         until(&self.changed, || {
             let counts = lock(&self.counts);
             match (counts.running, counts.stopped, counts.waiting) {
@@ -79,12 +79,12 @@ impl Nest {
         .await
     }
 
-    pub(in crate::call) fn is_idle(&self) -> bool {
+    pub(super) fn is_idle(&self) -> bool {
         lock(&self.counts).running == 0
     }
 
     /// Completes when no call is running.
-    pub(in crate::call) async fn idle(&self) {
+    pub(super) async fn idle(&self) {
         until(
             &self.changed,
             || if self.is_idle() { Some(()) } else { None },
@@ -96,7 +96,7 @@ impl Nest {
 impl Counted<'_> {
     /// Counts the call as held. Only a clone of the handler's context sees this complete, when the
     /// handler itself has been dropped.
-    pub(in crate::call) async fn hold(mut self, hold: Hold) {
+    pub(super) async fn hold(mut self, hold: Hold) {
         let nest = self.nest;
         {
             let mut counts = lock(&nest.counts);

@@ -19,14 +19,14 @@ use crate::{
 /// How long a handler's other branches have to make again what they made before.
 const CATCH_UP: Duration = Duration::from_secs(2);
 
-pub(in crate::call) struct Replay {
+pub(super) struct Replay {
     steps: Vec<Step>,
     state: Mutex<State>,
     changed: Notify,
 }
 
 /// Something that the handler asked for in an earlier pass.
-pub(in crate::call) enum Replayed {
+pub(super) enum Replayed {
     Result(CommandOutput),
     Answer(String),
     /// A call that has no result yet.
@@ -79,7 +79,7 @@ impl Identity {
 
 impl Replay {
     /// `None` if the journal has nothing of an earlier pass.
-    pub(in crate::call) fn of(call: &CallState, facts: &Facts) -> Option<Self> {
+    pub(super) fn of(call: &CallState, facts: &Facts) -> Option<Self> {
         let seen = &call.observations;
         let has_seen =
             !(seen.answers.is_empty() && seen.reads.is_empty() && seen.writes.is_empty());
@@ -87,7 +87,7 @@ impl Replay {
             return None;
         }
         let children = || facts.calls.children(call);
-        let results = children().filter_map(|child| child.result.as_ref());
+        let results = children().filter_map(|child| child.result());
         let mut positions: Vec<usize> = results.map(|result| result.position).collect();
         positions.extend(seen.answers.iter().map(|(_, answer)| answer.position));
         positions.sort_unstable();
@@ -104,7 +104,7 @@ impl Replay {
             steps.push(step);
         };
         for child in children() {
-            let result = child.result.as_ref();
+            let result = child.result();
             let step = Step {
                 call: Some(child.node.clone()),
                 given: result.map(|result| Given::Result(result.value.to_output())),
@@ -134,7 +134,7 @@ impl Replay {
     }
 
     /// What became of this call in an earlier pass, if it was made then.
-    pub(in crate::call) async fn call(&self, call: &Call) -> Option<Replayed> {
+    pub(super) async fn call(&self, call: &Call) -> Option<Replayed> {
         self.claim(Identity::of(call)).await
     }
 
@@ -166,7 +166,7 @@ impl Replay {
     }
 
     /// A recorded call to this command that the handler does not make again, even after a wait.
-    pub(in crate::call) async fn left_behind(&self, name: &str) -> Option<Arc<CallNode>> {
+    pub(super) async fn left_behind(&self, name: &str) -> Option<Arc<CallNode>> {
         let find = || {
             let state = lock(&self.state);
             let same_name = state.unclaimed.iter().filter(
@@ -184,7 +184,7 @@ impl Replay {
     }
 
     /// The recorded calls that have not been made again.
-    pub(in crate::call) fn unclaimed_calls(&self) -> Vec<Arc<CallNode>> {
+    pub(super) fn unclaimed_calls(&self) -> Vec<Arc<CallNode>> {
         let mut steps: Vec<usize> = lock(&self.state)
             .unclaimed
             .values()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::frame::Context;
+use super::context::Context;
 use crate::{
     error::Error,
     journal::Entry,
@@ -24,14 +24,7 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Debug, Clone, Copy)]
-pub struct Memory<'a>(&'a Context);
-
-impl Context {
-    /// Notes that are kept with the conversation.
-    pub fn memory(&self) -> Memory<'_> {
-        Memory(self)
-    }
-}
+pub struct Memory<'a>(pub(super) &'a Context);
 
 impl Memory<'_> {
     /// The value under this key. It is an error if there is one of another type.
@@ -72,40 +65,32 @@ impl Memory<'_> {
 
     fn read(&self, key: Option<&str>) -> Arc<Value> {
         let context = self.0;
-        let scope = context.scope();
-        let Some(handler) = context.repeatable_handler() else {
-            return scope.thread(|thread| thread.read_note(key));
+        let agent = context.agent();
+        let Some(handler) = context.replayed_handler() else {
+            return agent.thread(|thread| thread.read_note(key));
         };
         if let Some(value) = handler.replay.as_ref().and_then(|replay| replay.read(key)) {
             return value;
         }
-        let call = context.call_id();
         let entry = Entry::NoteRead {
-            call: call.to_owned(),
+            call: context.call_id().to_owned(),
             key: key.map(str::to_owned),
         };
-        // The value is taken from the record, since another call may have changed the note since.
-        let added = scope
-            .ledger
-            .writer
-            .add_within(Some(call), scope.agent_id(), entry);
-        let recorded = added.ok().and_then(|()| {
-            context.recorded(|state, _| {
-                let mut reads = state.observations.reads.iter();
-                Some(reads.rfind(|(read, _)| read.as_deref() == key)?.1.clone())
-            })?
-        });
-        recorded.unwrap_or_else(|| scope.thread(|thread| thread.read_note(key)))
+        // Under one lock, so that the value is the one that a second pass is given.
+        let mut writing = context.writer().lock();
+        // If the call has ended, there is no second pass.
+        let _ = writing.add(context.node().map(Arc::as_ref), agent.serves(), entry);
+        writing.facts().thread(agent.serves()).read_note(key)
     }
 
     fn write(&self, key: String, value: Value) -> Result<(), Error> {
         let context = self.0;
-        let handler = context.repeatable_handler();
+        let handler = context.replayed_handler();
         let replay = handler.and_then(|handler| handler.replay.as_ref());
         if replay.is_some_and(|replay| replay.has_written(&key, &value)) {
             return Ok(());
         }
         let call = handler.map(|_| context.call_id().to_owned());
-        context.scope().add(Entry::Note { key, value, call })
+        context.agent().add(Entry::Note { key, value, call })
     }
 }

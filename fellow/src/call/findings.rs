@@ -1,0 +1,66 @@
+//! What a run has learned about a call, beyond what the journal says of it.
+
+use super::check::Checked;
+use crate::{journal::Unsettled, message::Message, output::CommandOutput};
+
+/// None of this outlasts the run, so the next run finds it out again.
+#[derive(Default)]
+pub(super) struct Findings {
+    /// Whether the call can be left to a later run.
+    pub(super) can_wait: bool,
+    pub(super) has_approver: bool,
+    /// The result that the host has given this run for the call.
+    pub(super) answer: Option<Message>,
+    /// Why the call must not run: its command, its arguments, a policy or its place.
+    pub(super) refusal: Option<CommandOutput>,
+    /// Set once its arguments have been read, and no policy denies it.
+    pub(super) checked: Option<Checked>,
+    pub(super) asking: Asking,
+    /// How often the approver has changed the arguments.
+    pub(super) edits: usize,
+    pub(super) attempt: Attempt,
+    /// What `reconcile` says of this call's own start.
+    pub(super) own: Option<Finding>,
+    /// What it says of each of [`Checked::twins`], in order.
+    pub(super) earlier: Vec<(Unsettled, Finding)>,
+    /// Whether a start was taken back, since it was found to have had no effect.
+    pub(super) is_rerun: bool,
+    /// The earlier call's idempotency key that such a start had.
+    pub(super) inherited_key: Option<String>,
+}
+
+/// How far this run has come with the question about a call.
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Asking {
+    #[default]
+    NotYet,
+    /// The question is in the journal.
+    Recorded,
+    /// The approver has left it for later.
+    Deferred,
+    /// The approver has approved the call as it was checked.
+    Approved,
+}
+
+/// How far this run has come with a call's handler.
+#[derive(Default)]
+pub(super) enum Attempt {
+    #[default]
+    NotYet,
+    /// The start is durable.
+    Ready,
+    Ended {
+        output: CommandOutput,
+        /// False if it timed out, or was cancelled.
+        has_returned: bool,
+    },
+}
+
+/// What `reconcile` has found out about a call.
+pub(super) enum Finding {
+    Happened(CommandOutput),
+    DidNotHappen,
+    Unknown,
+    /// The run was cancelled first.
+    Cancelled,
+}

@@ -1,0 +1,163 @@
+//! What all the agents and calls of one run share, and through which its host reaches it.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, atomic::AtomicU64},
+};
+
+use tokio_util::sync::CancellationToken;
+
+use super::clock::Clock;
+use crate::{
+    conversation::{Conversation, check_prompt},
+    error::Error,
+    event::Feed,
+    journal::{CallNode, Entry, Writer},
+    message::Message,
+    sync::lock,
+};
+
+pub(crate) struct RunState {
+    pub(crate) conversation: Conversation,
+    pub(crate) writer: Arc<Writer>,
+    /// `None` if nobody can read the run's events, which then are not made.
+    pub(crate) feed: Option<Arc<Feed>>,
+    /// Cancelled when the run is to end now.
+    pub(crate) cancel: CancellationToken,
+    /// Cancelled when the run is to end after the calls under way.
+    pub(crate) stop: CancellationToken,
+    pub(crate) clock: Clock,
+    /// The host's results for pending calls, which only memory has.
+    pub(crate) answers: HashMap<String, Message>,
+    /// A person is asked one thing at a time. Outside a run, calls know nothing of each other.
+    pub(super) approvers_turn: Option<tokio::sync::Mutex<()>>,
+    /// Numbers the calls that are made from outside any call.
+    pub(super) direct_calls: Arc<AtomicU64>,
+    live: Mutex<Live>,
+}
+
+#[derive(Default)]
+struct Live {
+    steering: Steering,
+    /// The calls with side effects whose handlers are running.
+    under_way: Vec<Arc<CallNode>>,
+}
+
+enum Steering {
+    /// The run does not hold its conversation yet.
+    Early(Vec<Message>),
+    Open,
+    Closed,
+}
+
+impl Default for Steering {
+    fn default() -> Self {
+        Self::Early(Vec::new())
+    }
+}
+
+impl RunState {
+    pub(crate) fn new(
+        conversation: &Conversation,
+        feed: Option<Arc<Feed>>,
+        answers: HashMap<String, Message>,
+    ) -> Self {
+        // A conversation has many runs, and a number must not come up in two of them.
+        let first_direct_call = fastrand::u64(..1 << 62);
+        Self {
+            feed,
+            answers,
+            approvers_turn: Some(tokio::sync::Mutex::new(())),
+            ..Self::outside_a_run(conversation, Arc::new(first_direct_call.into()))
+        }
+    }
+
+    /// The state for calls that the host makes without an agent.
+    pub(super) fn outside_a_run(conversation: &Conversation, direct_calls: Arc<AtomicU64>) -> Self {
+        Self {
+            conversation: conversation.clone(),
+            writer: conversation.writer(),
+            feed: None,
+            cancel: CancellationToken::new(),
+            stop: CancellationToken::new(),
+            clock: Clock::new(),
+            answers: HashMap::new(),
+            approvers_turn: None,
+            direct_calls,
+            live: Mutex::default(),
+        }
+    }
+
+    /// The uid of the conversation.
+    pub(super) fn uid(&self) -> Arc<str> {
+        self.conversation.read(|facts| facts.uid.clone())
+    }
+
+    /// Gives the message back if it cannot be recorded.
+    pub(crate) fn steer(&self, message: Message) -> Option<Message> {
+        if check_prompt(&message).is_err() {
+            return Some(message);
+        }
+        let is_taken = match &mut lock(&self.live).steering {
+            Steering::Early(early) => {
+                early.push(message.clone());
+                true
+            }
+            Steering::Open => self.record_steering(message.clone()).is_ok(),
+            Steering::Closed => false,
+        };
+        if is_taken { None } else { Some(message) }
+    }
+
+    fn record_steering(&self, message: Message) -> Result<(), Error> {
+        self.writer.check()?;
+        self.writer.add(None, Entry::Steering { message })
+    }
+
+    pub(crate) fn open_steering(&self) -> Result<(), Error> {
+        let mut live = lock(&self.live);
+        if let Steering::Early(early) = std::mem::replace(&mut live.steering, Steering::Open) {
+            for message in early {
+                self.record_steering(message)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes no more messages, unless the model has yet to read one. Says whether it has closed.
+    pub(crate) fn close_steering_if_all_read(&self) -> bool {
+        let mut live = lock(&self.live);
+        let has_unread = match &live.steering {
+            Steering::Early(early) => !early.is_empty(),
+            Steering::Open => self
+                .writer
+                .read(|facts| !facts.root.unread_steering.is_empty()),
+            Steering::Closed => false,
+        };
+        if !has_unread {
+            live.steering = Steering::Closed;
+        }
+        !has_unread
+    }
+
+    /// Takes no more messages, and gives those that were never recorded.
+    pub(crate) fn close_steering(&self) -> Vec<Message> {
+        match std::mem::replace(&mut lock(&self.live).steering, Steering::Closed) {
+            Steering::Early(early) => early,
+            Steering::Open | Steering::Closed => Vec::new(),
+        }
+    }
+
+    pub(super) fn set_under_way(&self, call: &Arc<CallNode>, is_under_way: bool) {
+        let under_way = &mut lock(&self.live).under_way;
+        under_way.retain(|other| !Arc::ptr_eq(other, call));
+        if is_under_way {
+            under_way.push(call.clone());
+        }
+    }
+
+    pub(super) fn is_under_way(&self, call: &Arc<CallNode>) -> bool {
+        let under_way = &lock(&self.live).under_way;
+        under_way.iter().any(|other| Arc::ptr_eq(other, call))
+    }
+}
