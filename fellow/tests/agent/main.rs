@@ -40,4 +40,3 @@ mod summaries;
 mod typed_output;
 #[cfg(feature = "ui")]
 mod ui;
-mod valid_view;

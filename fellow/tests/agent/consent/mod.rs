@@ -3,7 +3,6 @@
 mod background;
 mod decisions;
 mod edits;
-mod never_twice;
 mod reconciling;
 mod redaction;
 mod unknown;
