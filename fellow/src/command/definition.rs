@@ -71,6 +71,8 @@ pub(crate) struct Definition {
     pub(crate) former_names: Vec<String>,
     pub(crate) timeout: Option<Duration>,
     purpose: Purpose,
+    /// The name that it would have had. The policies for that name guard it too.
+    pub(super) denied_name: Option<String>,
     sub_agent: Option<Arc<SubAgent>>,
 }
 
@@ -233,6 +235,7 @@ impl Command {
             distinct_by: Vec::new(),
             former_names: Vec::new(),
             purpose: Purpose::Listed,
+            denied_name: None,
             sub_agent: None,
         }))
     }
@@ -400,6 +403,12 @@ impl Command {
         } else {
             None
         }
+    }
+
+    /// Notes that it was renamed because this name is taken or is not legal.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn denied_the_name(self, name: String) -> Self {
+        self.edit(|definition| definition.denied_name = Some(name))
     }
 
     pub(crate) fn with_purpose(self, purpose: Purpose) -> Self {

@@ -1,7 +1,7 @@
 //! A set of commands, with the policies that guard them.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     fmt,
     sync::{Arc, OnceLock},
 };
@@ -50,9 +50,32 @@ struct Contents {
     commands: IndexMap<String, Command>,
     /// The policies for commands that have not been added yet.
     early_policies: IndexMap<String, Vec<Arc<dyn Policy>>>,
+    /// For a name, the commands that were denied it, and that its policies guard too.
+    namesakes: HashMap<String, HashSet<String>>,
     general_policies: Vec<Arc<dyn Policy>>,
     specs: OnceLock<Vec<CommandSpec>>,
     index: OnceLock<Arc<Index>>,
+}
+
+impl Contents {
+    fn own_policies(&self, name: &str) -> Option<&Vec<Arc<dyn Policy>>> {
+        match self.commands.get(name) {
+            Some(command) => Some(&command.0.policies),
+            None => self.early_policies.get(name),
+        }
+    }
+
+    fn guard_namesakes(&mut self, name: &str) {
+        let Some(namesakes) = self.namesakes.get(name) else {
+            return;
+        };
+        let policies = self.own_policies(name).cloned().unwrap_or_default();
+        for namesake in namesakes {
+            if let Some(command) = self.commands.get_mut(namesake) {
+                add_missing(&mut Arc::make_mut(&mut command.0).policies, &policies);
+            }
+        }
+    }
 }
 
 impl Registry {
@@ -89,7 +112,14 @@ impl Registry {
             add_missing(&mut policies, &command.0.policies);
             command.edit(|definition| definition.policies = policies)
         };
-        contents.commands.insert(name, command);
+        let denied_name = command.0.denied_name.clone();
+        contents.commands.insert(name.clone(), command);
+        contents.guard_namesakes(&name);
+        if let Some(denied) = denied_name {
+            let namesakes = contents.namesakes.entry(denied.clone()).or_default();
+            namesakes.insert(name);
+            contents.guard_namesakes(&denied);
+        }
         self
     }
 
@@ -111,10 +141,15 @@ impl Registry {
         let contents = self.edit();
         let commands = std::mem::take(&mut contents.commands);
         let early_policies = std::mem::take(&mut contents.early_policies);
+        contents.namesakes.clear();
         for (name, policies) in early_policies {
             self.change_policies(format!("{prefix}_{name}"), |own| *own = policies);
         }
         for (name, command) in commands {
+            let command = command.edit(|definition| {
+                let denied = definition.denied_name.take();
+                definition.denied_name = denied.map(|denied| format!("{prefix}_{denied}"));
+            });
             self.add(command.renamed(format!("{prefix}_{name}")));
         }
         self
@@ -152,7 +187,7 @@ impl Registry {
     }
 
     /// Adds a policy for the command of this name. It stays with the command, in whichever registry
-    /// that is put.
+    /// that is put. It also guards an MCP tool that was renamed because it could not have this name.
     pub fn policy_for(&mut self, name: impl Into<String>, policy: impl Policy) -> &mut Self {
         self.change_policies(name.into(), |own| own.push(Arc::new(policy)));
         self
@@ -169,8 +204,9 @@ impl Registry {
         let contents = self.edit();
         match contents.commands.get_mut(&name) {
             Some(command) => change(&mut Arc::make_mut(&mut command.0).policies),
-            None => change(contents.early_policies.entry(name).or_default()),
+            None => change(contents.early_policies.entry(name.clone()).or_default()),
         }
+        contents.guard_namesakes(&name);
     }
 
     /// Runs one call with no model, through the same checks and policies as a model's.
@@ -189,11 +225,7 @@ impl Registry {
 
     /// The policies that a call to this command must pass, in the order in which they run.
     pub fn policies_for(&self, name: &str) -> impl Iterator<Item = &dyn Policy> + use<'_> {
-        let own = match self.get(name) {
-            Some(command) => Some(&command.0.policies),
-            None => self.0.early_policies.get(name),
-        };
-        let own = own.into_iter().flatten();
+        let own = self.0.own_policies(name).into_iter().flatten();
         own.chain(&self.0.general_policies).map(Arc::as_ref)
     }
 
@@ -320,6 +352,7 @@ impl Registry {
         self.0
             .early_policies
             .keys()
+            .filter(|name| !self.0.namesakes.contains_key(*name))
             .try_for_each(|name| match self.look_up(name) {
                 Ok(_) => Ok(()),
                 Err(unknown) => Err(Error::setup(format!("a policy is set for an {unknown}"))),

@@ -1,14 +1,16 @@
 //! What the host learns on connecting: tools that were left out or renamed, and instructions.
 
 use fellow::{
-    Command, Registry,
+    Agent, Command, Registry,
     mcp::{Remote, Tools},
+    policy::RequireUserConfirmation,
+    testing::ScriptedClient,
 };
 use serde_json::json;
 
 use crate::{
-    Site,
-    mock::{Mock, tool},
+    Site, call,
+    mock::{Mock, saying, tool},
     names,
     shop::Ledger,
 };
@@ -93,6 +95,39 @@ async fn each_tool_that_is_renamed_is_named_with_the_reason() {
              ASCII letters, digits, `_` or `-`",
         ]
     );
+}
+
+#[tokio::test]
+async fn a_policy_for_a_name_guards_the_tool_that_could_not_have_it() {
+    fn guarded(mut registry: Registry, name: &str) -> Registry {
+        registry.policy_for(name, RequireUserConfirmation::default());
+        registry
+    }
+    fn merged(mut first: Registry, second: Registry) -> Registry {
+        first.merge(second);
+        first
+    }
+    for name in ["pay", "a.b"] {
+        let mock = Mock::of([tool(name)]).await;
+        let remote = mock.remote().connect(&local("pay")).await.unwrap();
+        let given = names(&remote)[0].to_owned();
+        let both = merged(local("pay"), remote.clone());
+        let prefixed = guarded(both.clone().prefixed("x"), &format!("x_{name}"));
+        for (registry, given) in [
+            (guarded(both.clone(), name), &given),
+            (guarded(remote.clone(), name), &given),
+            (merged(guarded(local("pay"), name), remote.clone()), &given),
+            (merged(remote.clone(), guarded(local("pay"), name)), &given),
+            (guarded(both, name).subset([&given]).unwrap(), &given),
+            (prefixed, &format!("x_{given}")),
+        ] {
+            let output = call(&registry, given, saying("paid")).await;
+            assert!(output.is_denied(), "{registry:?}: {output}");
+            let agent = Agent::builder(ScriptedClient::new()).commands(registry.clone());
+            agent.build().unwrap();
+        }
+        assert!(mock.received("tools/call").is_empty());
+    }
 }
 
 #[tokio::test]

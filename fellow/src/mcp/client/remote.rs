@@ -340,7 +340,7 @@ impl Remote {
     }
 
     fn command(&self, named: Named, connection: Arc<Connection>) -> Command {
-        let Named { name, tool, .. } = named;
+        let Named { name, wanted, tool } = named;
         let description = tool
             .description
             .map(String::from)
@@ -356,6 +356,9 @@ impl Remote {
             let tool = tool.name.clone();
             async move { connection.call(tool, arguments, &ctx).await }
         });
+        if command.name() != wanted {
+            command = command.denied_the_name(wanted);
+        }
         if self.repeatable {
             command = command.repeatable();
         }
