@@ -65,7 +65,7 @@ pub(crate) struct Definition {
     pub(crate) override_policy: Option<Arc<dyn Policy>>,
     effect: Effect,
     is_resumable: bool,
-    is_repeatable: bool,
+    pub(crate) is_repeatable: bool,
     /// The fields that tell one effect of this command from another.
     pub(crate) distinct_by: Vec<String>,
     pub(crate) former_names: Vec<String>,
