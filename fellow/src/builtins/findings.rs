@@ -71,6 +71,8 @@ fn describe((why, paths): (&Omission, &Paths)) -> String {
         Omission::Special => "not regular files",
         Omission::Protected => "protected",
         Omission::Blacklisted => "blacklisted",
+        Omission::Secret => "hidden secrets (only the rest of each file was searched)",
+        Omission::Encoding => "not UTF-8 (only ASCII text can be found there)",
     };
     let more = match paths.count - paths.first.len() {
         0 => String::new(),

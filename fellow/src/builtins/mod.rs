@@ -16,10 +16,12 @@
 //!
 //! `delete_file` and the commands that run a program ask for approval, until
 //! [`Registry::clear_policies_for`] says otherwise. [`Registry::add`] overrides a command by name.
+//! The override keeps that question and the checks on its paths, and can call what it replaced.
 //!
 //! No path leads out of the folder, or into a [protected](Workspace::protect) part of it. A program
 //! that is run is confined less: on Linux its writes are [limited](Workspace::writable), but it can
-//! read whatever the host can, use the network, and write to the protected parts.
+//! read whatever the host can and use the network. What it prints of a protected file is hidden, and
+//! if it changes one, the host is told through [`Context::log`](crate::Context::log).
 
 #[cfg(feature = "code")]
 mod code;
@@ -27,6 +29,7 @@ mod edit;
 mod findings;
 mod folder;
 mod list;
+mod overrides;
 mod page;
 mod process;
 mod search;
@@ -38,11 +41,13 @@ mod workspace;
 
 use std::path::Path;
 
+#[cfg(feature = "yaml")]
+pub(crate) use overrides::PATH_POLICY;
 pub use workspace::Workspace;
 #[cfg(feature = "cli")]
 pub(crate) use {
-    folder::Tracked,
-    process::{has_shell_syntax, quote},
+    folder::{Tracked, escaped},
+    process::{CHANGE_WARNING, has_shell_syntax, quote},
 };
 
 use crate::{Error, Registry};

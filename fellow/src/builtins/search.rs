@@ -2,6 +2,7 @@
 
 use std::{
     io, iter,
+    path::Path,
     sync::{
         Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -9,10 +10,10 @@ use std::{
     thread,
 };
 
-use globset::{GlobBuilder, GlobMatcher};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{
     findings::Findings,
@@ -51,7 +52,10 @@ pub(super) fn search_files(
     ctx: &Context,
     folder: State<Folder>,
 ) -> Result<String, CommandError> {
-    let matcher = args.matcher()?;
+    let query = Query {
+        matcher: args.matcher()?,
+        is_ascii: args.search.is_ascii(),
+    };
     let start = folder.place("directory", &args.directory, ctx)?;
     let filter = args.filter()?;
     let entries = start
@@ -65,13 +69,13 @@ pub(super) fn search_files(
         });
 
     let mut findings = Findings::default();
-    for found in search_in_order(entries, &matcher, &start) {
+    for found in search_in_order(entries, &query, &start) {
         if findings.bytes() > page::room(ctx) {
             break;
         }
-        match found {
-            Found::Lines(lines) => lines.into_iter().for_each(|line| findings.add(line)),
-            Found::LeftOut(entry, why) => findings.leave_out(&entry, why),
+        found.lines.into_iter().for_each(|line| findings.add(line));
+        if let Some((entry, why)) = found.left_out {
+            findings.leave_out(&entry, why);
         }
     }
     if ctx.is_cancelled() {
@@ -97,57 +101,76 @@ impl SearchFilesInput {
             .map_err(|error| format!("the regex is not valid: {error}"))
     }
 
-    fn filter(&self) -> Result<Filter, globset::Error> {
+    fn filter(&self) -> Result<Filter, ignore::Error> {
         let extension = self.extension.as_deref().unwrap_or_default();
         let ending = match extension.trim_start_matches(['*', '.']) {
             "" => None,
             extension => Some(format!(".{}", extension.to_lowercase())),
         };
-        let glob = match self
-            .glob
-            .as_deref()
-            .unwrap_or_default()
-            .trim_start_matches("./")
-        {
+        let written = self.glob.as_deref().unwrap_or_default();
+        let pattern = written.strip_prefix('!').unwrap_or(written);
+        let glob = match pattern.trim_start_matches("./") {
             "" => None,
-            glob => {
-                let mut glob = GlobBuilder::new(glob);
-                glob.literal_separator(true).case_insensitive(true);
-                Some(glob.build()?.compile_matcher())
+            pattern => {
+                let mut glob = GitignoreBuilder::new(".");
+                glob.allow_unclosed_class(false).case_insensitive(true)?;
+                // A `#` at the start would make the line a comment.
+                glob.add_line(None, &pattern.replace('#', "\\#"))?;
+                Some(glob.build()?)
             }
         };
-        Ok(Filter { ending, glob })
+        Ok(Filter {
+            ending,
+            glob,
+            is_glob_negated: pattern != written,
+        })
     }
+}
+
+#[derive(Clone)]
+struct Query {
+    matcher: RegexMatcher,
+    is_ascii: bool,
 }
 
 struct Filter {
     ending: Option<String>,
-    glob: Option<GlobMatcher>,
+    glob: Option<Gitignore>,
+    is_glob_negated: bool,
 }
 
 impl Filter {
     fn admits(&self, file: &Place<'_>, start: &Place<'_>) -> bool {
-        let name = file.name();
-        let has_ending = |ending: &String| name.to_lowercase().ends_with(ending);
-        let fits = |glob: &GlobMatcher| {
-            glob.is_match(&*name)
-                || glob.is_match(file.path_from(start))
-                || glob.is_match(file.path_from_root())
+        let has_ending = |ending: &String| file.name().to_lowercase().ends_with(ending);
+        let fits = |glob: &Gitignore| {
+            let is_match = |path: &Path| glob.matched_path_or_any_parents(path, false).is_ignore();
+            let is_named = is_match(file.path_from(start)) || is_match(file.path_from_root());
+            is_named != self.is_glob_negated
         };
         self.ending.as_ref().is_none_or(has_ending) && self.glob.as_ref().is_none_or(fits)
     }
 }
 
-enum Found<'a> {
-    Lines(Vec<String>),
-    LeftOut(Entry<'a>, Omission),
+struct Found<'a> {
+    lines: Vec<String>,
+    /// The entry, if all or a part of it was not searched.
+    left_out: Option<(Entry<'a>, Omission)>,
+}
+
+impl<'a> Found<'a> {
+    fn left_out(entry: Entry<'a>, why: Omission) -> Self {
+        Self {
+            lines: Vec::new(),
+            left_out: Some((entry, why)),
+        }
+    }
 }
 
 /// The threads take files in order, and finish each that they take. So when they stop at a full
 /// page, what they have is the true start of the results, the same each time.
 fn search_in_order<'a>(
     entries: impl Iterator<Item = Result<Entry<'a>, PathError>> + Send,
-    matcher: &RegexMatcher,
+    query: &Query,
     start: &Place<'a>,
 ) -> impl Iterator<Item = Found<'a>> {
     let entries = Mutex::new(entries.enumerate());
@@ -163,7 +186,7 @@ fn search_in_order<'a>(
     };
     let work = || {
         // Threads that share a regex contend for its cache.
-        let matcher = matcher.clone();
+        let query = query.clone();
         let mut searcher = SearcherBuilder::new()
             .bom_sniffing(false)
             .heap_limit(Some(MAX_LINE_BYTES))
@@ -171,14 +194,15 @@ fn search_in_order<'a>(
         let mut results = Vec::new();
         for (position, entry) in iter::from_fn(next_batch).flatten() {
             let found = entry
-                .and_then(|entry| search_entry(entry, start, &mut searcher, &matcher))
-                .unwrap_or_else(|error| Found::Lines(vec![error.as_note()]));
-            if let Found::Lines(lines) = &found {
-                if lines.is_empty() {
-                    continue;
-                }
-                found_bytes.fetch_add(lines.iter().map(String::len).sum(), Relaxed);
+                .and_then(|entry| search_entry(entry, start, &mut searcher, &query))
+                .unwrap_or_else(|error| Found {
+                    lines: vec![error.as_note()],
+                    left_out: None,
+                });
+            if found.lines.is_empty() && found.left_out.is_none() {
+                continue;
             }
+            found_bytes.fetch_add(found.lines.iter().map(String::len).sum(), Relaxed);
             results.push((position, found));
         }
         results
@@ -203,24 +227,25 @@ fn search_entry<'a>(
     entry: Entry<'a>,
     start: &Place<'_>,
     searcher: &mut Searcher,
-    matcher: &RegexMatcher,
+    query: &Query,
 ) -> Result<Found<'a>, PathError> {
+    let matcher = &query.matcher;
     match entry.omission {
-        Some(why) => return Ok(Found::LeftOut(entry, why)),
-        None if entry.kind.is_symlink() => return Ok(Found::LeftOut(entry, Omission::Link)),
-        None if !entry.kind.is_file() => return Ok(Found::LeftOut(entry, Omission::Special)),
+        Some(why) => return Ok(Found::left_out(entry, why)),
+        None if entry.kind.is_symlink() => return Ok(Found::left_out(entry, Omission::Link)),
+        None if !entry.kind.is_file() => return Ok(Found::left_out(entry, Omission::Special)),
         None => {}
     }
     let place = &entry.place;
     let content = match place.open() {
         Err(error) if error.is_protected() => {
-            return Ok(Found::LeftOut(entry, Omission::Protected));
+            return Ok(Found::left_out(entry, Omission::Protected));
         }
         opened => opened?,
     };
     let is_named = place.path_from_root() == start.path_from_root();
     if content.is_binary && !is_named {
-        return Ok(Found::LeftOut(entry, Omission::Binary));
+        return Ok(Found::left_out(entry, Omission::Binary));
     }
     let mut matches = Matches {
         place,
@@ -229,13 +254,21 @@ fn search_entry<'a>(
         room: page::room(place.context()),
     };
     // Whether a line matches must not depend on a secret, or searches could spell it out.
-    let text = place
-        .secrets()
-        .hide_while_reading(content.text, MAX_LINE_BYTES);
-    if let Err(error) = searcher.search_reader(matcher, text, &mut matches) {
+    let secrets = place.secrets();
+    let mut text = secrets.hide_while_reading(content.text, MAX_LINE_BYTES);
+    text.checks_encoding = !query.is_ascii;
+    if let Err(error) = searcher.search_reader(matcher, &mut text, &mut matches) {
         matches.lines.push(place.error(error).as_note());
     }
-    Ok(Found::Lines(matches.lines))
+    let lines = matches.lines;
+    let left_out = if text.has_hidden {
+        Some((entry, Omission::Secret))
+    } else if text.has_invalid_bytes {
+        Some((entry, Omission::Encoding))
+    } else {
+        None
+    };
+    Ok(Found { lines, left_out })
 }
 
 /// One file's matching lines, up to the first that overfills a page.

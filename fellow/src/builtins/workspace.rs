@@ -4,6 +4,7 @@ use std::{
     ffi::OsString,
     fmt,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -11,6 +12,7 @@ use super::{
     edit,
     folder::{Folder, Rule},
     list,
+    overrides::WorkspacePaths,
     process::{self, AskUnlessAllowed, Runner},
     search,
     secrets::Secrets,
@@ -68,28 +70,60 @@ impl Workspace {
 
     /// Keeps a file or a folder from being read, written, listed or searched.
     ///
-    /// A bare name, such as `keys` or `*.sqlite`, counts at any depth and can be a glob. A path,
-    /// such as `config/keys` or `./data`, counts from the workspace. From the start, `.git`,
-    /// `.fellow`, `.venv`, `.env` files other than templates, and private keys are protected.
-    pub fn protect(mut self, name_or_path: impl AsRef<Path>) -> Self {
+    /// The pattern means what it would in a `.gitignore` at the top of the workspace, in any letter
+    /// case. So `*.sqlite` counts at any depth, and `data/*.csv` from the workspace. It can also be
+    /// an absolute path. From the start, `.git`, `.fellow`, `.venv`, private keys and the usual
+    /// files of credentials, such as `.env` and `.npmrc`, are protected.
+    ///
+    /// The keys and passwords in protected files are [hidden](Self::hide) wherever they turn up, and
+    /// so are the lines of those files in a program's output.
+    pub fn protect(mut self, pattern: impl AsRef<Path>) -> Self {
         self.protection
-            .push(Rule::Protect(name_or_path.as_ref().to_owned()));
+            .push(Rule::Protect(pattern.as_ref().to_owned()));
         self
     }
 
-    /// Takes an entry off the [protected](Self::protect) list, or makes an exception to the names
-    /// on it, as `.env.test` is to `.env.*`.
-    pub fn unprotect(mut self, name_or_path: impl AsRef<Path>) -> Self {
+    /// Makes an exception to what is [protected](Self::protect) so far, as `!` does in a
+    /// `.gitignore`. As there, nothing can be excepted within a folder that is protected as a whole.
+    pub fn unprotect(mut self, pattern: impl AsRef<Path>) -> Self {
         self.protection
-            .push(Rule::Unprotect(name_or_path.as_ref().to_owned()));
+            .push(Rule::Unprotect(pattern.as_ref().to_owned()));
         self
+    }
+
+    /// Keeps the file commands out of exactly this path, which holds no secret.
+    #[cfg(feature = "cli")]
+    pub(crate) fn reserve(mut self, path: PathBuf) -> Self {
+        self.protection.push(Rule::Reserve(path));
+        self
+    }
+
+    /// Hides what the files in this folder hold, as if they were protected. It can be anywhere.
+    #[cfg(feature = "cli")]
+    pub(crate) fn hide_files_in(mut self, folder: PathBuf) -> Self {
+        self.protection.push(Rule::HideFilesIn(folder));
+        self
+    }
+
+    /// Without a [`timeout`](Self::timeout), stops a program after this time even if its call asks for
+    /// more. The agent's own limit would otherwise end the call, and leave its outcome unknown.
+    #[cfg(feature = "cli")]
+    pub(crate) fn longest_asked_timeout(mut self, timeout: Duration) -> Self {
+        self.programs.longest_asked = Some(timeout);
+        self
+    }
+
+    /// The keys and passwords that the protected files hold now.
+    #[cfg(feature = "cli")]
+    pub(crate) fn protected_values(&self) -> Result<Vec<String>, Error> {
+        Ok(self.open()?.secrets().values_in_files().to_vec())
     }
 
     /// Shows this secret as `[hidden]`, before any text is cut or summarized, and keeps edits from
     /// changing it. One of fewer than six bytes is not hidden.
     ///
     /// The values of environment variables whose names end in a word such as `KEY`, `TOKEN` or
-    /// `PASSWORD` are hidden from the start.
+    /// `PASSWORD` are hidden from the start, unless the value is a plain word such as `postgres`.
     pub fn hide(mut self, secret: impl Into<String>) -> Self {
         self.secrets.push(secret.into());
         self
@@ -167,7 +201,7 @@ impl Workspace {
         let folder = self.open()?;
         let timeout = self
             .programs
-            .timeout
+            .longest()
             .map(|limit| limit.saturating_add(TIMEOUT_MARGIN));
         let allowed = self.programs.allowed.clone();
         let runner = State::new(Runner::new(folder.root(), self.programs)?);
@@ -224,13 +258,12 @@ fn reading() -> Registry {
     registry
 }
 
-fn working_on(folder: Folder, mut registry: Registry) -> Registry {
+fn working_on(folder: Folder, registry: Registry) -> Registry {
     let folder = State::new(folder);
-    let unbound = registry.clone();
-    registry.extend(
-        unbound
-            .iter()
-            .map(|command| command.clone().with_state(folder.clone())),
-    );
-    registry
+    let bind = |command: &Command| {
+        let paths = Arc::new(WorkspacePaths::new(folder.clone(), command.name()));
+        let command = command.clone().with_state(folder.clone());
+        command.edit(|definition| definition.override_policy = Some(paths))
+    };
+    registry.iter().map(bind).collect()
 }

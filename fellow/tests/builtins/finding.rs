@@ -186,6 +186,14 @@ async fn a_search_takes_a_regex_and_a_glob() {
         search("src", "^total", "deep/*").await,
         "src/deep/c.tsx:2: total\n"
     );
+    for (glob, found) in [
+        ("deep/", "src/deep/c.tsx:2: total\n"),
+        ("src/deep", "src/deep/c.tsx:2: total\n"),
+        ("/*.ts", "a.ts:2: total\n"),
+        ("!src", "a.ts:2: total\n"),
+    ] {
+        assert_eq!(search(".", "^total", glob).await, found, "{glob}");
+    }
     assert_error(&search(".", "(", "").await, "the regex is not valid");
     assert_error(&search(".", "a", "{").await, "glob");
 }

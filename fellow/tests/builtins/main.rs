@@ -9,8 +9,10 @@ mod finding;
 #[cfg(target_os = "linux")]
 mod landlock;
 mod left_out;
+mod overrides;
 #[cfg(target_os = "linux")]
 mod programs;
+mod protection;
 #[cfg(target_os = "linux")]
 mod python;
 mod reading;

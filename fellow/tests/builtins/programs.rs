@@ -155,7 +155,7 @@ async fn a_timeout_kills_the_group_and_keeps_the_output() {
     let result = scratch.call("run_command", shell(LINGERING)).await;
     assert_eq!(
         result,
-        "[ERROR] The program timed out after 4s, and was killed.\nstarted\n"
+        "[ERROR] The program timed out after 4s, and was killed. It may have taken effect, in part or in full: check before you run it again.\nstarted\n"
     );
     assert_grandchild_ends(&scratch).await;
 }

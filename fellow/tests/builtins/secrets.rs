@@ -201,7 +201,12 @@ async fn env_files_and_private_keys_are_protected_but_templates_are_not() {
         "a.pem",
         "deploy",
     ];
-    let open = [".env.example", ".env.local.sample", "app.env", "id_rsa.pub"];
+    let open = [
+        ".env.example",
+        ".env.local.sample",
+        "example.env",
+        "id_rsa.pub",
+    ];
     let scratch = Scratch::new();
     closed.iter().for_each(|name| scratch.write(name, key));
     open.iter().for_each(|name| scratch.write(name, "value"));
@@ -225,9 +230,48 @@ async fn env_files_and_private_keys_are_protected_but_templates_are_not() {
     });
     assert_eq!(scratch.on("view_file", "tls/server.key").await, key);
     assert_eq!(scratch.on("view_file", "a.pem").await, key);
-    assert_error(&scratch.on("view_file", "app.env").await, "is protected");
+    assert_error(
+        &scratch.on("view_file", "example.env").await,
+        "is protected",
+    );
     assert_error(
         &scratch.on("view_file", "api/.ENV.local").await,
         "is protected",
+    );
+}
+
+#[tokio::test]
+async fn a_plain_word_in_the_environment_is_no_secret() {
+    let with_passwords = |program| {
+        let mut command = std::process::Command::new(program);
+        command.env("POSTGRES_PASSWORD", "postgres");
+        command.env("MAIL_PASSWORD", "qkzmvabcdefghiju");
+        command
+    };
+    if is_own_process(with_passwords) {
+        let scratch = Scratch::new().with("a", "image: postgres\n");
+        assert_eq!(
+            scratch.search(".", "postgres").await,
+            "a:1: image: postgres\n"
+        );
+        scratch.write("b", "qkzmvabcdefghiju");
+        assert_eq!(scratch.on("view_file", "b").await, "[hidden]");
+    }
+}
+
+#[tokio::test]
+async fn a_search_names_the_files_of_which_it_could_not_search_a_part() {
+    let scratch = hiding()
+        .with("a", format!("PASS={SECRET}\n"))
+        .with("latin-1", b"caf\xe9\n")
+        .with("plain", "nothing\n");
+    let secrets = "[INFO] No matches found.\n\
+                   [INFO] Left out, as hidden secrets (only the rest of each file was searched): a\n";
+    assert_eq!(scratch.search(".", "hunter2").await, secrets);
+    assert_eq!(
+        scratch.search(".", "café").await,
+        format!(
+            "{secrets}[INFO] Left out, as not UTF-8 (only ASCII text can be found there): latin-1\n"
+        )
     );
 }

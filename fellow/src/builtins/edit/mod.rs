@@ -11,16 +11,18 @@ use serde::Deserialize;
 use change::{EditFileInput, ReplaceInFileInput};
 
 use super::{folder::Folder, seen};
-use crate::{CommandError, Context, PendingCall, Registry, State, command, commands};
+use crate::{Command, CommandError, Context, PendingCall, Registry, State, command, commands};
 
 pub(super) fn commands() -> Registry {
-    commands![
+    let commands = commands![
         create_file,
         edit_file,
         replace_in_file,
         move_file,
         delete_file
-    ]
+    ];
+    let for_one_file = |command: &Command| command.clone().distinct_by(["filepath"]);
+    commands.iter().map(for_one_file).collect()
 }
 
 /// The whole diff of a call to one of the two edits.

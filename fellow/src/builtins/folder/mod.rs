@@ -9,13 +9,15 @@ mod place;
 mod problem;
 mod protection;
 mod resolve;
+mod survey;
 mod walk;
 mod write;
 
-#[cfg(feature = "cli")]
-pub(crate) use ignored::Tracked;
 pub(super) use place::{Folder, Place};
 pub(super) use problem::{PathError, Problem};
 pub(super) use protection::Rule;
+pub(super) use survey::{Stamp, Survey};
 pub(super) use walk::{Entry, Omission};
 pub(super) use write::MAX_EDITED_BYTES;
+#[cfg(feature = "cli")]
+pub(crate) use {ignored::Tracked, protection::escaped};

@@ -4,7 +4,7 @@ use std::{
     borrow::Cow,
     fmt, io,
     path::{MAIN_SEPARATOR, Path, PathBuf},
-    sync::Mutex,
+    sync::{Arc, Mutex},
 };
 
 use cap_std::{ambient_authority, fs::Dir};
@@ -13,8 +13,9 @@ use super::{
     problem::{PathError, Problem},
     protection::{Protection, Rule},
     resolve::{check_new_part, resolve},
+    survey::Survey,
 };
-use crate::{Context, builtins::secrets::Secrets};
+use crate::{Context, builtins::secrets::Secrets, sync::lock};
 
 /// A blacklist on this field speaks of a file, whichever field leads to it.
 const FILE_FIELD: &str = "filepath";
@@ -25,7 +26,10 @@ pub(in crate::builtins) struct Folder {
     pub(super) root: PathBuf,
     pub(super) protection: Protection,
     pub(super) editing: Mutex<()>,
-    secrets: Secrets,
+    /// Those of the host and of the environment.
+    given_secrets: Secrets,
+    /// The latest survey, with all secrets as of then. There is none until one is needed.
+    surveyed: Mutex<Option<(Arc<Survey>, Arc<Secrets>)>>,
 }
 
 /// A path inside the folder, for one call. Nothing need be there.
@@ -49,7 +53,8 @@ impl Folder {
             protection: Protection::new(&root, rules)?,
             editing: Mutex::default(),
             root,
-            secrets,
+            given_secrets: secrets,
+            surveyed: Mutex::default(),
         })
     }
 
@@ -57,8 +62,24 @@ impl Folder {
         &self.root
     }
 
-    pub(in crate::builtins) fn secrets(&self) -> &Secrets {
-        &self.secrets
+    /// The secrets, with those that the protected files held at the latest survey.
+    pub(in crate::builtins) fn secrets(&self) -> Arc<Secrets> {
+        let known = lock(&self.surveyed)
+            .as_ref()
+            .map(|(_, known)| known.clone());
+        known.unwrap_or_else(|| self.survey().1)
+    }
+
+    /// Looks through the folder, and reads the protected files again if any has changed.
+    pub(in crate::builtins) fn survey(&self) -> (Arc<Survey>, Arc<Secrets>) {
+        let mut surveyed = lock(&self.surveyed);
+        let survey = Survey::of(&self.root, &self.protection);
+        surveyed.take_if(|(earlier, _)| **earlier != survey);
+        let read = || {
+            let secrets = self.given_secrets.with_files(&survey);
+            (Arc::new(survey), Arc::new(secrets))
+        };
+        surveyed.get_or_insert_with(read).clone()
     }
 
     /// Where the argument `filepath` leads, through any links.
@@ -77,8 +98,11 @@ impl Folder {
         given: &str,
         ctx: &'a Context,
     ) -> Result<Place<'a>, PathError> {
-        resolve(&self.root, Path::new(given))
-            .and_then(|path| self.admit(field, path, ctx))
+        let path = resolve(&self.root, Path::new(given)).map_err(|problem| problem.at(given))?;
+        if path != Path::new(given) && self.protection.covers_as_written(Path::new(given)) {
+            return Err(Problem::Protected.at(given));
+        }
+        self.admit(field, path, ctx)
             .map_err(|problem| problem.at(given))
     }
 
@@ -144,8 +168,8 @@ impl<'a> Place<'a> {
         self.ctx
     }
 
-    pub(in crate::builtins) fn secrets(&self) -> &'a Secrets {
-        &self.folder.secrets
+    pub(in crate::builtins) fn secrets(&self) -> Arc<Secrets> {
+        self.folder.secrets()
     }
 
     pub(in crate::builtins) fn error(&self, problem: impl Into<Problem>) -> PathError {

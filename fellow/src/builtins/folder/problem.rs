@@ -20,6 +20,8 @@ pub(in crate::builtins) struct PathError {
 pub(in crate::builtins) enum Problem {
     Outside,
     Home,
+    /// It holds what a shell would replace, or starts as a path of another system does.
+    Unexpanded,
     Protected,
     Blacklisted,
     Exists,
@@ -82,6 +84,10 @@ impl fmt::Display for PathError {
             Problem::Protected => f.write_str("is protected"),
             Problem::Home => f.write_str(
                 "starts with a home folder, which is outside the workspace: give a path from the workspace",
+            ),
+            Problem::Unexpanded => f.write_str(
+                "has a variable, a drive or a URL, which may lead outside the workspace and is not \
+                 filled in: give a path from the workspace",
             ),
             Problem::Blacklisted => f.write_str("is denied: it leads to a path in the blacklist"),
             Problem::Exists => f.write_str("already exists"),

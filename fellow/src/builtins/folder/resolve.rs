@@ -44,7 +44,7 @@ pub(super) fn resolve(root: &Path, given: &Path) -> Result<PathBuf, Problem> {
 }
 
 /// Refuses a resolved path whose first missing part is likely not meant as a new name: a shell's
-/// word for a home folder, or a name that is there in another Unicode form.
+/// word for a home folder or a variable, or a name that is there in another Unicode form.
 pub(super) fn check_new_part(root: &Path, path: &Path) -> Result<(), Problem> {
     let is_missing = |part: &&Path| root.join(part).symlink_metadata().is_err();
     let Some(first) = path.ancestors().take_while(is_missing).last() else {
@@ -53,8 +53,15 @@ pub(super) fn check_new_part(root: &Path, path: &Path) -> Result<(), Problem> {
     let name = first.file_name().unwrap_or_default();
     let parent = first.parent().unwrap_or(first);
     let starts_like_home = parent == "" && name.as_encoded_bytes().starts_with(b"~");
-    if starts_like_home && (name == "~" || first != path) {
+    let goes_on = first != path || name.as_encoded_bytes().contains(&b'\\');
+    if starts_like_home && (name == "~" || goes_on) {
         return Err(Problem::Home);
+    }
+    let mut new_names = path.iter().skip(parent.iter().count());
+    if parent == "" && goes_on && is_start_elsewhere(&name.to_string_lossy())
+        || new_names.any(|name| has_variable(&name.to_string_lossy()))
+    {
+        return Err(Problem::Unexpanded);
     }
     let normal = |name: &OsStr| name.to_string_lossy().nfkc().collect::<String>();
     let wanted = normal(name);
@@ -68,4 +75,28 @@ pub(super) fn check_new_part(root: &Path, path: &Path) -> Result<(), Problem> {
         Some(twin) => Err(Problem::LookAlike(parent.join(twin))),
         None => Ok(()),
     }
+}
+
+/// Whether a path that starts with this name would be absolute to a shell, to Windows or to a browser.
+fn is_start_elsewhere(name: &str) -> bool {
+    name.starts_with(['$', '%', '`', '\\']) || name.ends_with(':') || name.contains(":\\")
+}
+
+/// Whether a name holds `${x}` or `$(x)`, or is `$X` or `%X%`. Web frameworks have names such as `$id`.
+fn has_variable(name: &str) -> bool {
+    let is_in_capitals = |word: &str| {
+        word.starts_with(|first: char| first.is_ascii_uppercase())
+            && word
+                .chars()
+                .all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
+    };
+    let as_on_windows = name
+        .strip_prefix('%')
+        .and_then(|rest| rest.strip_suffix('%'));
+    name.contains("${")
+        || name.contains("$(")
+        || name
+            .strip_prefix('$')
+            .or(as_on_windows)
+            .is_some_and(is_in_capitals)
 }

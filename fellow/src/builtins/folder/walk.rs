@@ -32,6 +32,10 @@ pub(in crate::builtins) enum Omission {
     Special,
     Protected,
     Blacklisted,
+    /// Only the secrets in it are left out.
+    Secret,
+    /// Only its text beyond ASCII is left out.
+    Encoding,
 }
 
 struct Walk<'a> {
@@ -162,7 +166,7 @@ impl<'a> Walk<'a> {
 
     /// Judges an entry of the innermost level, and enters it if it is a folder to go through.
     fn visit(&mut self, place: &Place<'a>, is_dir: bool) -> Option<Omission> {
-        if place.folder.protection.covers_itself(&place.path) {
+        if place.folder.protection.covers_itself(&place.path, is_dir) {
             return Some(Omission::Protected);
         }
         if place.is_blacklisted("directory") {

@@ -115,7 +115,7 @@ impl<'a> Capture<'a> {
         if text.is_empty() {
             return;
         }
-        let text = self.secrets.hide(text);
+        let text = self.secrets.hide_in_output(text);
         let before = self.total;
         self.total = before.saturating_add(text.len());
         if self.streamed <= MAX_STREAMED_BYTES {

@@ -44,7 +44,7 @@ pub(super) fn writable_paths(root: &Path, added: &[PathBuf]) -> Result<Vec<PathB
 ///
 /// A `.git` file can name any folder, and a program can write that file. So it is believed only if
 /// what it names is outside the workspace's say: a worktree that points back, or a submodule.
-fn git_folder(root: &Path) -> Option<PathBuf> {
+pub(super) fn git_folder(root: &Path) -> Option<PathBuf> {
     let top = root.ancestors().find(|dir| dir.join(".git").exists())?;
     let marker = top.join(".git");
     let kind = marker.symlink_metadata().ok()?;

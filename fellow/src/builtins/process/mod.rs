@@ -14,6 +14,7 @@ mod launch;
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
 mod runner;
+mod watch;
 mod words;
 
 use serde::Deserialize;
@@ -22,13 +23,16 @@ pub(super) use allowed::AskUnlessAllowed;
 use launch::{PipInstallInput, RunCommandInput, RunPytestInput, RunPythonInput};
 pub(super) use runner::{Runner, Settings};
 #[cfg(feature = "cli")]
-pub(crate) use {allowed::has_shell_syntax, words::quote};
+pub(crate) use {allowed::has_shell_syntax, watch::CHANGE_WARNING, words::quote};
 
 use super::folder::Folder;
-use crate::{CommandError, Context, PendingCall, Registry, State, command, commands};
+use crate::{Command, CommandError, Context, PendingCall, Registry, State, command, commands};
 
+/// No field tells one program from another, since `sh deploy.sh` and `./deploy.sh` do the same.
 pub(super) fn commands() -> Registry {
-    commands![run_command, run_python, run_pytest, pip_install]
+    let mut registry = commands![run_command, run_python];
+    registry.extend([run_pytest::command(), pip_install::command()].map(Command::repeatable));
+    registry
 }
 
 /// The command line of a call to one of these commands.
@@ -64,7 +68,7 @@ async fn run_command(
     runner: State<Runner>,
 ) -> Result<String, CommandError> {
     let launch = args.launch(&folder, ctx)?;
-    runner.run(launch, folder.secrets(), ctx).await
+    runner.run(launch, folder, ctx).await
 }
 
 /// Runs a Python script, and gives its exit status and output.
@@ -76,7 +80,7 @@ async fn run_python(
     runner: State<Runner>,
 ) -> Result<String, CommandError> {
     let launch = args.launch(&runner.python(), &folder, ctx)?;
-    runner.run(launch, folder.secrets(), ctx).await
+    runner.run(launch, folder, ctx).await
 }
 
 /// Runs tests with pytest, and gives its exit status and output.
@@ -88,7 +92,7 @@ async fn run_pytest(
     runner: State<Runner>,
 ) -> Result<String, CommandError> {
     let launch = args.launch(&runner.python(), &folder, ctx)?;
-    runner.run(launch, folder.secrets(), ctx).await
+    runner.run(launch, folder, ctx).await
 }
 
 /// Installs a Python package with pip.
@@ -100,5 +104,5 @@ async fn pip_install(
     runner: State<Runner>,
 ) -> Result<String, CommandError> {
     let launch = args.launch(&runner.python())?;
-    runner.run(launch, folder.secrets(), ctx).await
+    runner.run(launch, folder, ctx).await
 }

@@ -16,10 +16,11 @@ use super::{
     environment::Environment,
     landlock,
     launch::Launch,
+    watch::Watch,
 };
 use crate::{
-    CommandError, Context, Error, ErrorKind,
-    builtins::{page::excerpt, secrets::Secrets},
+    CommandError, Context, Error, ErrorKind, State,
+    builtins::{folder::Folder, page::excerpt},
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -31,6 +32,10 @@ const VENV_PYTHON: &str = if cfg!(windows) {
 };
 const NO_LANDLOCK: &str =
     "this system has no Landlock, so programs can write wherever the host can";
+const PARTLY_READ: &str = "the workspace or its protected files are too large to be read in full, so a \
+    program's output may show a part of those files";
+const MAY_HAVE_ACTED: &str =
+    "It may have taken effect, in part or in full: check before you run it again.";
 
 #[derive(Debug, Clone, Default)]
 pub(in crate::builtins) struct Settings {
@@ -38,6 +43,8 @@ pub(in crate::builtins) struct Settings {
     pub(in crate::builtins) environment: Environment,
     pub(in crate::builtins) python: Option<PathBuf>,
     pub(in crate::builtins) timeout: Option<Duration>,
+    /// The most that a call can ask for where there is no `timeout`.
+    pub(in crate::builtins) longest_asked: Option<Duration>,
     pub(in crate::builtins) require_landlock: bool,
     pub(in crate::builtins) is_unconfined: bool,
     pub(in crate::builtins) allowed: Vec<Vec<String>>,
@@ -47,6 +54,7 @@ pub(in crate::builtins) struct Runner {
     root: PathBuf,
     settings: Settings,
     confinement: Confinement,
+    partly_read_warning: Once,
 }
 
 enum Confinement {
@@ -56,6 +64,10 @@ enum Confinement {
 }
 
 impl Settings {
+    pub(in crate::builtins) fn longest(&self) -> Option<Duration> {
+        self.timeout.or(self.longest_asked)
+    }
+
     pub(super) fn python(&self, root: &Path) -> PathBuf {
         let own = root.join(VENV_PYTHON);
         match &self.python {
@@ -85,6 +97,7 @@ impl Runner {
             root: root.to_owned(),
             settings,
             confinement,
+            partly_read_warning: Once::new(),
         })
     }
 
@@ -95,19 +108,27 @@ impl Runner {
     pub(super) async fn run(
         &self,
         launch: Launch,
-        secrets: &Secrets,
+        folder: State<Folder>,
         ctx: &Context,
     ) -> Result<String, CommandError> {
+        let watcher = ctx.clone();
+        let look_around = move || {
+            let (survey, secrets) = folder.survey();
+            (Watch::start(folder.root(), survey, watcher), secrets)
+        };
+        let (mut watch, secrets) = tokio::task::spawn_blocking(look_around).await?;
+        if secrets.is_partial() {
+            self.partly_read_warning
+                .call_once(|| warn(PARTLY_READ, ctx));
+        }
         let child = self
             .spawn(&launch, ctx)
             .map_err(|error| unstarted(&launch.program, error))?;
-        let limits = [launch.timeout, self.settings.timeout];
-        let limit = limits
-            .into_iter()
-            .flatten()
-            .min()
-            .unwrap_or(DEFAULT_TIMEOUT);
-        let mut capture = Capture::new(ctx, secrets);
+        let wanted = launch.timeout.or(self.settings.timeout);
+        let limit = wanted
+            .unwrap_or(DEFAULT_TIMEOUT)
+            .min(self.settings.longest().unwrap_or(Duration::MAX));
+        let mut capture = Capture::new(ctx, &secrets);
         let ending = child.finish(limit, &mut capture, ctx).await?;
         let output = capture.into_text();
 
@@ -117,7 +138,9 @@ impl Runner {
                 Some(code) => format!("Exit status {code}."),
                 None => format!("Ended by {status}."),
             },
-            Ending::TimedOut => format!("The program timed out after {limit:?}, and was killed."),
+            Ending::TimedOut => {
+                format!("The program timed out after {limit:?}, and was killed. {MAY_HAVE_ACTED}")
+            }
             Ending::Cancelled => "The program was killed before it had finished.".to_owned(),
         };
         if launch.timeout > Some(limit) && matches!(ending, Ending::TimedOut) {
@@ -130,12 +153,15 @@ impl Runner {
         {
             text = format!("{text} {advice}");
         }
-        text += if output.is_empty() {
-            " No output."
-        } else {
-            "\n"
-        };
-        text += &output;
+        if output.is_empty() {
+            text += " No output.";
+        }
+        if let Some(warning) = watch.report() {
+            text = format!("{text}\n{warning}");
+        }
+        if !output.is_empty() {
+            text = format!("{text}\n{output}");
+        }
         if is_success {
             Ok(format!("[OK] {text}"))
         } else {
@@ -156,14 +182,16 @@ impl Runner {
             .envs(self.settings.environment.variables());
         match &self.confinement {
             Confinement::WritesOnlyTo(paths) => landlock::confine(&mut command, paths)?,
-            Confinement::Missing { warning } => warning.call_once(|| {
-                tracing::warn!("{NO_LANDLOCK}");
-                ctx.log(NO_LANDLOCK);
-            }),
+            Confinement::Missing { warning } => warning.call_once(|| warn(NO_LANDLOCK, ctx)),
             Confinement::Off => {}
         }
         Child::spawn(command)
     }
+}
+
+fn warn(text: &str, ctx: &Context) {
+    tracing::warn!("{text}");
+    ctx.log(text);
 }
 
 fn unstarted(program: &Path, error: io::Error) -> CommandError {
