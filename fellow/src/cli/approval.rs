@@ -4,12 +4,8 @@ use std::{collections::HashSet, sync::Arc};
 
 use tokio::sync::Mutex;
 
-use super::system::keyboard;
-use crate::{
-    PendingCall,
-    builtins::{Workspace, has_shell_syntax, quote},
-    policy::Approval,
-};
+use super::{always, system::keyboard};
+use crate::{PendingCall, builtins::Workspace, policy::Approval};
 
 #[derive(Clone)]
 pub(super) struct Approver(Arc<Shared>);
@@ -40,11 +36,11 @@ impl Approver {
     }
 
     pub(super) async fn decide(self, call: PendingCall) -> Approval {
-        let mut always = self.0.always.lock().await;
-        let kind = kind_of(&call);
+        let mut allowed = self.0.always.lock().await;
+        let scope = always::scope_of(&call);
         // Whether to do again what may have been done is for a person to say, each time.
         let needs_person = call.repeats_unknown_outcome();
-        if !needs_person && (self.0.says_yes || always.contains(&kind)) {
+        if !needs_person && (self.0.says_yes || allowed.contains(&scope)) {
             return Approval::Approve;
         }
         if !keyboard::is_interactive() {
@@ -53,14 +49,14 @@ impl Approver {
         let choices = if needs_person {
             "[y/N, or say why not]".to_owned()
         } else {
-            format!("[y/N, a = always allow {kind} in this run, or say why not]")
+            format!("[y/N, a = always allow {scope} in this run, or say why not]")
         };
         let answer = keyboard::ask(format!("{} {choices}", self.question(&call))).await;
         match answer.to_lowercase().as_str() {
             "" | "n" | "no" => false.into(),
             "a" | "always" if needs_person => false.into(),
             "a" | "always" => {
-                always.insert(kind);
+                allowed.insert(scope);
                 Approval::Approve
             }
             yes if keyboard::is_yes(yes) => Approval::Approve,
@@ -84,37 +80,3 @@ impl Approver {
         }
     }
 }
-
-/// What an "always" to this call covers: the command, or for `run_command` the one program. A line
-/// with a shell's syntax, which could run anything, stands for itself alone.
-fn kind_of(call: &PendingCall) -> String {
-    let arguments = call.arguments();
-    let ("run_command", Some(program)) = (call.name(), arguments["program"].as_str()) else {
-        return call.name().to_owned();
-    };
-    let rest = arguments["args"].as_array().into_iter().flatten();
-    let mut words = vec![program];
-    words.extend(rest.filter_map(|word| word.as_str()));
-    let name = program.rsplit(['/', '\\']).next().unwrap_or(program);
-    let is_shell = SHELLS.contains(&name.trim_end_matches(".exe"));
-    if !is_shell && !words.iter().any(|word| has_shell_syntax(word)) {
-        words.truncate(1);
-    }
-    let line = words.into_iter().map(quote).collect::<Vec<_>>().join(" ");
-    match arguments["directory"].as_str() {
-        Some(directory) if name != program => format!("`{line}` in {}", quote(directory)),
-        _ => format!("`{line}`"),
-    }
-}
-
-const SHELLS: [&str; 9] = [
-    "sh",
-    "bash",
-    "dash",
-    "zsh",
-    "fish",
-    "env",
-    "cmd",
-    "powershell",
-    "pwsh",
-];

@@ -1,6 +1,9 @@
 //! The flags that override the config's keys. A run keeps them, so that going on has them too.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -61,6 +64,9 @@ pub(super) struct Flags {
     /// The most replies in this run
     #[arg(long, global = true, alias = "steps-limit", value_name = "N")]
     steps_limit: Option<NonZeroUsize>,
+    /// The most that this run may cost, with all its tasks
+    #[arg(long, global = true, alias = "max-cost", value_parser = dollars, value_name = "DOLLARS")]
+    pub(super) max_cost: Option<f64>,
     /// The folders of custom commands
     #[arg(long, global = true, num_args = 0.., value_name = "FOLDER")]
     custom_commands_paths: Option<Vec<PathBuf>>,
@@ -92,6 +98,34 @@ impl Flags {
         self
     }
 
+    /// With each relative path, which was typed in this folder of the project, counting from its root.
+    pub(super) fn with_paths_from(mut self, folder: &Path) -> Self {
+        let from_root = |path: &Path| {
+            if path.to_string_lossy().starts_with(['~', '$', '%']) {
+                path.to_owned()
+            } else {
+                folder.join(path)
+            }
+        };
+        if let Some(path) = &mut self.log_filepath {
+            *path = from_root(Path::new(path)).to_string_lossy().into_owned();
+        }
+        let lists = [
+            &mut self.custom_commands_paths,
+            &mut self.custom_clients_paths,
+            &mut self.custom_policies_paths,
+        ];
+        for path in lists
+            .into_iter()
+            .flatten()
+            .flatten()
+            .chain(&mut self.secrets_path)
+        {
+            *path = from_root(path);
+        }
+        self
+    }
+
     pub(super) fn apply_to(&self, config: &mut Config) {
         fn put<T: Clone>(key: &mut T, flag: &Option<T>) {
             if let Some(value) = flag {
@@ -99,6 +133,7 @@ impl Flags {
             }
         }
         config.steps_limit = self.steps_limit.or(config.steps_limit);
+        config.max_cost = self.max_cost.or(config.max_cost);
         put(&mut config.introduction_prompt, &self.introduction_prompt);
         put(&mut config.log.filepath, &self.log_filepath);
         put(&mut config.log.active, &self.log_active);
@@ -218,6 +253,7 @@ impl Flags {
             planning_prompt: self.planning_prompt.or(earlier.planning_prompt),
             commands: self.commands.or(earlier.commands),
             steps_limit: self.steps_limit.or(earlier.steps_limit),
+            max_cost: self.max_cost.or(earlier.max_cost),
             custom_commands_paths: self.custom_commands_paths.or(earlier.custom_commands_paths),
             custom_clients_paths: self.custom_clients_paths.or(earlier.custom_clients_paths),
             custom_policies_paths: self.custom_policies_paths.or(earlier.custom_policies_paths),
@@ -260,6 +296,13 @@ fn boolean(text: &str) -> Result<bool, &'static str> {
         "yes" | "true" | "t" | "1" => Ok(true),
         "no" | "false" | "f" | "0" | "n" | "off" => Ok(false),
         _ => Err("write yes, true, t or 1; or no, false, f or 0"),
+    }
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    match text.trim().trim_start_matches('$').parse::<f64>() {
+        Ok(dollars) if dollars >= 0.0 && dollars.is_finite() => Ok(dollars),
+        _ => Err("write a number of dollars, such as 2 or 0.50"),
     }
 }
 

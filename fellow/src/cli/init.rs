@@ -6,12 +6,18 @@ use std::{
 };
 
 use super::{
-    project::{CONFIG_FILE, Project, consent},
+    project::{CONFIG_FILE, Project, consent, user_config},
     system::files,
 };
 use crate::{Config, DEFAULT_MODEL, Error};
 
 const TEMPLATE: &str = include_str!("init.yml");
+const CLIENT: &str = "ai_client:
+  client: openai # or anthropic, gemini, ollama and more
+  config:
+    model: $MODEL";
+const USERS_CLIENT: &str =
+    "# The model is the one in your own config, unless you set `ai_client` here.";
 const NODE: &[&str] = &["package.json"];
 const PYTHON: &[&str] = &[
     "pyproject.toml",
@@ -56,7 +62,13 @@ const TOOLS: &[Tool] = &[
 
 /// Gives what the user is to be told.
 pub(super) fn init(project: &Project) -> Result<String, Error> {
-    let write = || files::write_new(&project.root.join(CONFIG_FILE), &config_text(&project.root));
+    let client = if user_config::names_a_model()? {
+        USERS_CLIENT
+    } else {
+        CLIENT
+    };
+    let text = config_text(&project.root, client);
+    let write = || files::write_new(&project.root.join(CONFIG_FILE), &text);
     let trust = if consent::trust_if_fresh(project, write)? {
         "This project is trusted, so `fellow` reads that file by itself. Try `fellow chat`."
     } else {
@@ -68,7 +80,7 @@ pub(super) fn init(project: &Project) -> Result<String, Error> {
     ))
 }
 
-fn config_text(root: &Path) -> String {
+fn config_text(root: &Path, client: &str) -> String {
     let tools: Vec<_> = TOOLS.iter().filter(|tool| is_used(tool, root)).collect();
     let caches = tools
         .iter()
@@ -81,6 +93,7 @@ fn config_text(root: &Path) -> String {
         .collect();
     let commands = Config::default().commands.0.into_keys();
     TEMPLATE
+        .replace("$CLIENT", client)
         .replace("$MODEL", DEFAULT_MODEL)
         .replace("$COMMANDS", &items(commands, "  "))
         .replace("$VARIABLES", &variables.join(", "))

@@ -1,9 +1,6 @@
 # Fellow's settings for this project. `fellow schema` describes every key.
 
-ai_client:
-  client: openai # or anthropic, gemini, ollama and more
-  config:
-    model: $MODEL
+$CLIENT
 
 # Adds the project's AGENTS.md, if it has one, to the instructions.
 agents_md: true

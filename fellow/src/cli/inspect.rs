@@ -132,7 +132,9 @@ pub(super) async fn call(
 pub(super) async fn serve(session: &Session<'_>) -> Result<Exit, Error> {
     let mut context = context(session);
     // A model is optional here: without one, only a command that asks it fails.
-    if let Ok(client) = session.client() {
+    if session.project.config.max_cost.is_some() {
+        terminal::note("Commands get no model, since `max_cost` can limit only a run.");
+    } else if let Ok(client) = session.client() {
         context = context.config(session.config_with(&*client)).client(client);
     }
     if session.args.yes {

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{
     exit::Exit,
     project::Project,
-    stored::PROJECT_JOURNALS,
+    stored::{PROJECT_JOURNALS, StoredRuns},
     system::terminal::{self, DIM, PLAIN},
 };
 use crate::{Error, text::excerpt};
@@ -72,6 +72,17 @@ pub(super) async fn list(project: &Project, is_json: bool) -> Result<Exit, Error
         terminal::note(&format!(
             "{PROJECT_JOURNALS} holds more, which `--task_id` opens in a trusted project: {}",
             others.join(", ")
+        ));
+    }
+    let in_subfolder: Vec<_> = StoredRuns::of(&project.started_in)
+        .all()
+        .iter()
+        .map(|(id, _)| id.to_string())
+        .collect();
+    if project.started_in != project.root && !in_subfolder.is_empty() {
+        terminal::note(&format!(
+            "These runs had only this folder as their workspace, and go on from here: {}",
+            in_subfolder.join(", ")
         ));
     }
     Ok(Exit::Finished)

@@ -1,9 +1,10 @@
 //! The `fellow` binary. This is no part of the API: only the binary, and the program that it
 //! generates for a project's custom code, call it.
 //!
-//! Imports point one way: from the subcommands (`run`, `inspect`, `init`, `list_runs`) to
-//! `session`, `custom`, `project`, `stored`, `args` and `system`.
+//! Imports point one way: from the subcommands (`run`, `inspect`, `init`, `list_runs`, `login`)
+//! to `session`, `custom`, `project`, `stored`, `tokens`, `args` and `system`.
 
+mod always;
 mod approval;
 mod args;
 mod custom;
@@ -12,6 +13,7 @@ mod flags;
 mod init;
 mod inspect;
 mod list_runs;
+mod login;
 #[cfg(feature = "local")]
 mod progress;
 mod project;
@@ -19,8 +21,9 @@ mod run;
 mod session;
 mod stored;
 mod system;
+mod tokens;
 
-use std::{path::Path, process::ExitCode};
+use std::process::ExitCode;
 
 use serde_json::json;
 
@@ -28,9 +31,9 @@ use crate::error::{Error, cause_chain};
 use args::{Action, Args};
 use custom::Extension;
 use exit::Exit;
-use project::{Kind, Project, secrets};
+use project::{Kind, Project, secrets_file};
 use session::Session;
-use system::{files::cannot, terminal};
+use system::terminal;
 
 const CONFIG_SCHEMA: &str = include_str!("../../config.schema.json");
 
@@ -62,8 +65,10 @@ fn dispatch(args: &Args, extension: Option<Extension>) -> Result<Exit, Error> {
     let project = &Project::open(args)?;
     let report = match &args.action {
         None => return session::enter(project, args, extension, run::task),
-        Some(Action::Chat) => return session::enter(project, args, extension, run::chat),
-        Some(Action::Mcp) => return session::enter(project, args, extension, inspect::serve),
+        Some(Action::Chat { .. }) => return session::enter(project, args, extension, run::chat),
+        Some(Action::Mcp { action: None }) => {
+            return session::enter(project, args, extension, inspect::serve);
+        }
         Some(Action::Commands { all }) => {
             let list = async |session: &Session<'_>| inspect::list(session, *all);
             return session::enter(project, args, extension, list);
@@ -73,22 +78,25 @@ fn dispatch(args: &Args, extension: Option<Extension>) -> Result<Exit, Error> {
             return session::enter(project, args, extension, call);
         }
         Some(Action::Runs) => {
-            let runtime =
-                tokio::runtime::Runtime::new().map_err(cannot("start", Path::new("a runtime")))?;
-            return runtime.block_on(list_runs::list(project, args.json));
+            return session::runtime()?.block_on(list_runs::list(project, args.json));
         }
+        Some(Action::Mcp {
+            action: Some(action),
+        }) => session::runtime()?.block_on(login::run(project, action))?,
         Some(Action::Init) => init::init(project)?,
         Some(Action::InitCommand { name }) => custom::scaffold(project, Kind::Command, name)?,
         Some(Action::InitPolicy { name }) => custom::scaffold(project, Kind::Policy, name)?,
         Some(Action::InitClient { name }) => custom::scaffold(project, Kind::Client, name)?,
-        Some(Action::AddSecret { key, value }) => secrets::add(project, key, value.as_deref())?,
-        Some(Action::RemoveSecret { key }) => secrets::remove(project, key)?,
-        Some(Action::ClearSecrets) => secrets::clear(project)?,
-        Some(Action::Trust { revoke: false }) => {
+        Some(Action::AddSecret { key, value, file }) => {
+            secrets_file::add(project, *file, key, value.as_deref())?
+        }
+        Some(Action::RemoveSecret { key, file }) => secrets_file::remove(project, *file, key)?,
+        Some(Action::ClearSecrets { file }) => secrets_file::clear(project, *file)?,
+        Some(Action::Trust { revoke: false, .. }) => {
             project.trust().grant(project.sensitive_paths())?;
             format!("[OK] {} is trusted.", project.root.display())
         }
-        Some(Action::Trust { revoke: true }) => {
+        Some(Action::Trust { revoke: true, .. }) => {
             project.trust().revoke()?;
             format!("[OK] {} is not trusted.", project.root.display())
         }

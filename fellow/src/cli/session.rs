@@ -2,6 +2,9 @@
 
 use std::{env, path::Path, process, sync::Arc, time::Duration};
 
+use tokio::runtime::Runtime;
+use url::{Position, Url};
+
 use super::{
     approval::Approver,
     args::{Action, Args},
@@ -12,15 +15,20 @@ use super::{
         files::{self, cannot},
         os,
         signals::Signals,
+        terminal,
     },
+    tokens::{self, TokenFiles},
 };
 use crate::{
-    Catalog, Client, CommandOutput, Config, Error, Registry, builtins::Workspace,
-    error::cause_chain, yaml::client,
+    Catalog, Client, Command, CommandOutput, Config, Error, Provider, Registry,
+    builtins::Workspace, error::cause_chain, mcp::OAuth, policy::RequireUserConfirmation,
+    yaml::client,
 };
 
 /// How long a command that ignores its cancellation may keep the process from ending.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+/// The most time that the model can ask for a program, unless the config sets `workspace.timeout`.
+const LONGEST_PROGRAM: Duration = Duration::from_secs(600);
 
 pub(super) struct Session<'a> {
     pub(super) args: &'a Args,
@@ -53,20 +61,20 @@ pub(super) fn enter(
 
     let redactor = Redactor::new(config, &secrets);
     let workspace = workspace(project, &secrets, &redactor)?;
+    let redactor = redactor.with(workspace.protected_values()?);
     let custom_names: Vec<_> = folders.names(Kind::Command).map(String::from).collect();
     let approver = Approver::new(args.yes, workspace.clone(), custom_names.clone());
-    let mut catalog = Catalog::from(workspace.commands()?);
+    let mut catalog = Catalog::from(workspace.commands()?).oauth(OAuth::new(TokenFiles));
     catalog.variables = secrets.variables();
     catalog.unbuilt_commands = custom_names;
     catalog.unbuilt_policies = folders.names(Kind::Policy).map(String::from).collect();
     #[cfg(feature = "local")]
     let catalog = catalog.client(client::LOCAL, super::progress::local_client);
 
-    let runtime =
-        tokio::runtime::Runtime::new().map_err(cannot("start", Path::new("a runtime")))?;
+    let runtime = runtime()?;
     // A chat watches each of its turns, so that its user can edit the project between them.
     let watch = match args.action {
-        Some(Action::Commands { .. } | Action::Chat) => None,
+        Some(Action::Commands { .. } | Action::Chat { .. }) => None,
         _ => project.trust().watch(project.sensitive_paths())?,
     };
     let exit = runtime.block_on(async {
@@ -83,12 +91,15 @@ pub(super) fn enter(
         let signals = Signals::listen().map_err(cannot("listen for", Path::new("Ctrl-C")))?;
         let interrupted = signals.interrupted();
         let Some(catalog) = interrupted
-            .run_until_cancelled(catalog.connect(config))
+            .run_until_cancelled(connect(catalog, config, args))
             .await
         else {
             return Ok(Exit::Interrupted);
         };
         let catalog = catalog?;
+        for notice in &catalog.notices {
+            terminal::note(&redactor.text(notice));
+        }
         let session = Session {
             enabled: config.registry(catalog.clone())?,
             folders: &folders,
@@ -104,7 +115,7 @@ pub(super) fn enter(
     });
     runtime.shutdown_timeout(SHUTDOWN_GRACE);
     watch.map(Watch::end).transpose()?;
-    exit.map_err(|error| without_secrets(error, &redactor))
+    exit.map_err(|error| redactor.error(error))
 }
 
 impl Session<'_> {
@@ -112,6 +123,15 @@ impl Session<'_> {
     pub(super) fn output_filter(&self) -> impl Fn(&str, CommandOutput) -> CommandOutput + use<> {
         let redactor = self.redactor.clone();
         move |_, output| output.map_text(|text| redactor.text(&text))
+    }
+
+    /// What the user has written, as the model may read it.
+    pub(super) fn without_secrets(&self, text: &str) -> String {
+        let shown = self.redactor.text(text);
+        if shown != text {
+            terminal::note("The task holds a known secret. The model reads [hidden] in its place.");
+        }
+        shown
     }
 
     /// The config's client, unless it would send a key where the project may not choose.
@@ -128,8 +148,8 @@ impl Session<'_> {
                 && !settings.contains_key("base_url")
             {
                 return Err(Error::setup(format!(
-                    "{} sets {url}, but the key is in the environment, and that file cannot choose \
-                     where such a key is sent: put both in the environment, or both in the file",
+                    "{} sets {url}, but the key is in the environment or among your own secrets, and that \
+                     file cannot choose where such a key is sent: put both in the same place",
                     config.secrets_path.display()
                 )));
             }
@@ -143,6 +163,33 @@ impl Session<'_> {
         client::build(config, &self.catalog)
     }
 
+    /// The provider and the model, with the server's host where that is not the provider's own.
+    pub(super) fn describe(&self, client: &dyn Client) -> String {
+        let keys = &self.project.config.ai_client;
+        let variables = &self.catalog.variables;
+        let in_config = keys
+            .config
+            .get("base_url")
+            .and_then(|url| variables.expand(url.as_str()?).ok());
+        let in_variable = || {
+            keys.client
+                .parse::<Provider>()
+                .ok()?
+                .url_from(|name| variables.get(name))
+        };
+        let url = in_config
+            .or_else(in_variable)
+            .and_then(|url| Url::parse(&url).ok());
+        let place =
+            url.map(|url| format!(" at {}", &url[Position::BeforeHost..Position::AfterPort]));
+        format!(
+            "{}:{}{}",
+            keys.client,
+            client.model(),
+            place.unwrap_or_default()
+        )
+    }
+
     /// The config as commands get it, which names the model even where that is the default one.
     pub(super) fn config_with(&self, client: &dyn Client) -> Config {
         let mut config = self.project.config.clone();
@@ -152,6 +199,33 @@ impl Session<'_> {
             .insert("model".to_owned(), client.model().into());
         config
     }
+}
+
+/// Starts the MCP servers. A tool asks as a program does, unless it is believed to be read-only.
+async fn connect(catalog: Catalog, config: &Config, args: &Args) -> Result<Catalog, Error> {
+    let lists_all = matches!(args.action, Some(Action::Commands { all: true }));
+    let mut others = Vec::from_iter(&config.mcp_servers);
+    others.retain(|(name, server)| {
+        lists_all && !server.disabled && !catalog.is_enabled(name, config)
+    });
+    let mut catalog = catalog.connect(config).await?;
+    for (name, server) in others {
+        if let Err(error) = catalog.add_server(name, server, config).await {
+            catalog.notices.push(error.to_string());
+        }
+    }
+    for tool in catalog.servers.values().flatten() {
+        if !catalog
+            .commands
+            .get(tool)
+            .is_some_and(Command::is_read_only)
+        {
+            catalog
+                .commands
+                .policy_for(tool, RequireUserConfirmation::default());
+        }
+    }
+    Ok(catalog)
 }
 
 fn require_consent(
@@ -185,16 +259,21 @@ fn workspace(
 ) -> Result<Workspace, Error> {
     let mut workspace = project
         .config
-        .workspace_with(&project.root, &secrets.variables())?;
+        .workspace_with(&project.root, &secrets.variables())?
+        .longest_asked_timeout(LONGEST_PROGRAM);
     let mut own_files = project.sensitive_paths();
     own_files.push(project.root.join(&project.config.secrets_path));
+    own_files.extend(files::config_folder());
     own_files.extend(files::data_folder());
     own_files.extend(files::cache_folder());
     for path in own_files {
         if !project.root.starts_with(&path) {
-            workspace = workspace.protect(path);
+            workspace = workspace.reserve(path);
         }
     }
+    let workspace = tokens::folder()
+        .into_iter()
+        .fold(workspace, Workspace::hide_files_in);
     Ok(redactor.known().iter().fold(workspace, Workspace::hide))
 }
 
@@ -212,18 +291,13 @@ fn hand_over(project: &Project, folders: &Folders, secrets: &Secrets) -> Result<
     let mut command = process::Command::new(&program);
     command
         .args(env::args_os().skip(1))
+        .current_dir(&project.started_in)
         .envs(secrets.variables().fallback);
     os::hand_over(&mut command)
         .map(|never| match never {})
         .map_err(cannot("run", &program))
 }
 
-fn without_secrets(error: Error, redactor: &Redactor) -> Error {
-    let message = cause_chain(&error);
-    let hidden = redactor.text(&message);
-    if hidden == message {
-        error
-    } else {
-        Error::new(error.kind(), hidden)
-    }
+pub(super) fn runtime() -> Result<Runtime, Error> {
+    Runtime::new().map_err(cannot("start", Path::new("a runtime")))
 }

@@ -39,6 +39,12 @@ pub(super) struct RunId {
 pub(super) struct Record {
     /// The latest one.
     pub(super) task: String,
+    /// The digest of what was piped in beside it.
+    pub(super) piped: Option<String>,
+    /// What the instructions say of the folder, the date and so on. It never changes within a run.
+    pub(super) first_surroundings: Option<String>,
+    /// What the model has been told of those since, if they have changed.
+    pub(super) latest_surroundings: Option<String>,
     /// Whether the task was only ever in the instructions, as in the first release.
     pub(super) is_task_unsaid: bool,
     /// The one that `--config` named.

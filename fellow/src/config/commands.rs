@@ -9,6 +9,10 @@ use serde::{
 };
 use serde_json::{Map, Value, json};
 
+/// The name of the policy that asks, and of the question that a built-in command comes with.
+#[cfg(feature = "yaml")]
+pub(crate) const ASKING_POLICY: &str = "require_user_confirmation";
+
 const DEFAULT_COMMANDS: [&str; 16] = [
     "view_file",
     "list_files",
@@ -35,15 +39,38 @@ pub(crate) struct CommandList(pub(crate) IndexMap<String, CommandEntry>);
 #[serde(
     default,
     deny_unknown_fields,
-    expecting = "a map with the keys `policies` and `on_demand`"
+    expecting = "a map with keys such as `policies` and `ask`"
 )]
 pub(crate) struct CommandEntry {
-    /// `None` keeps the policies that the command came with.
+    /// These come before the policies that the command came with. An empty list takes those away.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) policies: Option<Vec<PolicyEntry>>,
     /// `None` leaves it to the command's MCP server, if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) on_demand: Option<bool>,
+    /// Whether each call needs an approval. `None` leaves it as the command came.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) ask: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) repeatable: Option<bool>,
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "field_names"
+    )]
+    pub(crate) distinct_by: Option<Vec<String>>,
+}
+
+impl CommandEntry {
+    /// This entry, with the other's value for each key that it does not set.
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self {
+            policies: self.policies.or(other.policies),
+            on_demand: self.on_demand.or(other.on_demand),
+            ask: self.ask.or(other.ask),
+            repeatable: self.repeatable.or(other.repeatable),
+            distinct_by: self.distinct_by.or(other.distinct_by),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -82,6 +109,20 @@ pub(super) fn default_policies_unless_given<'de, D: Deserializer<'de>>(
     from: D,
 ) -> Result<Vec<PolicyEntry>, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_else(default_policies))
+}
+
+/// A list, or names with commas between them, as `#[command]` takes them.
+fn field_names<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a field's name, or a list of names")]
+    enum Written {
+        Text(String),
+        List(Vec<String>),
+    }
+    Ok(Option::deserialize(from)?.map(|written| match written {
+        Written::Text(text) => text.split(',').map(|name| name.trim().to_owned()).collect(),
+        Written::List(names) => names,
+    }))
 }
 
 impl Serialize for CommandList {
@@ -153,11 +194,11 @@ impl<'de> Visitor<'de> for Entries<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         while let Some((name, entry)) = entries.next_entry::<String, Option<CommandEntry>>()? {
             let listed = self.list.0.entry(name).or_default();
-            let entry = entry.unwrap_or_default();
-            listed.on_demand = entry.on_demand.or(listed.on_demand);
-            if let Some(policies) = entry.policies {
+            let mut entry = entry.unwrap_or_default();
+            if let Some(policies) = entry.policies.take() {
                 listed.policies.get_or_insert_default().extend(policies);
             }
+            *listed = entry.or(std::mem::take(listed));
         }
         Ok(())
     }

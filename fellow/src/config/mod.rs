@@ -3,6 +3,7 @@
 mod commands;
 mod origin;
 mod sections;
+mod server;
 
 use std::{collections::BTreeMap, fmt, num::NonZeroUsize, path::PathBuf};
 
@@ -10,15 +11,16 @@ use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 #[cfg(feature = "yaml")]
-pub(crate) use commands::default_policies;
+pub(crate) use commands::{ASKING_POLICY, CommandEntry, default_policies};
 pub(crate) use commands::{CommandList, PolicyEntry};
 pub(crate) use origin::Origin;
 #[cfg(feature = "yaml")]
 pub(crate) use origin::{Place, unknown_name};
-#[cfg(all(feature = "yaml", feature = "mcp"))]
-pub(crate) use sections::Transport;
+pub(crate) use sections::WorkspaceKeys;
 use sections::{AiClient, Log, MemoryFile, MetadataFile, Planning, Rates, default_if_null};
-pub(crate) use sections::{McpServer, WorkspaceKeys};
+pub(crate) use server::McpServer;
+#[cfg(all(feature = "yaml", feature = "mcp"))]
+pub(crate) use server::Transport;
 
 use crate::error::Error;
 
@@ -75,6 +77,8 @@ pub struct Config {
     #[serde(deserialize_with = "default_if_null")]
     pub(crate) planning: Planning,
     pub(crate) steps_limit: Option<NonZeroUsize>,
+    /// In dollars.
+    pub(crate) max_cost: Option<f64>,
     pub(crate) agents_md: bool,
     #[serde(deserialize_with = "default_if_null")]
     pub(crate) workspace: WorkspaceKeys,
@@ -157,6 +161,7 @@ impl Default for Config {
             default_policies: commands::default_policies(),
             planning: Planning::default(),
             steps_limit: None,
+            max_cost: None,
             agents_md: false,
             workspace: WorkspaceKeys::default(),
             custom_commands_paths: vec![".fellow/commands".into()],

@@ -19,6 +19,8 @@ const MAX_ALTERNATIVES: usize = 30;
 pub(crate) struct Origin {
     pub(crate) file: Option<String>,
     pub(crate) root: Arc<Place>,
+    /// That of the config which supplies the keys that this file does not have.
+    pub(crate) beneath: Option<Box<Origin>>,
 }
 
 /// A line, and what is nested under it, by key or by index.
@@ -34,6 +36,9 @@ impl Origin {
         let Some((last, parents)) = path.split_last() else {
             return;
         };
+        if let Some(beneath) = &mut self.beneath {
+            beneath.forget(path);
+        }
         let root = Arc::make_mut(&mut self.root);
         if let Some(parent) = parents
             .iter()
@@ -45,11 +50,22 @@ impl Origin {
 
     /// An error about the value at this path, with the line of the nearest key that the file has.
     pub(crate) fn mistake(&self, path: &[&str], problem: impl Display) -> Error {
-        let places = path.iter().scan(&*self.root, |at, key| {
+        let lines = self.lines_along(path);
+        match &self.beneath {
+            Some(beneath) if beneath.lines_along(path).len() > lines.len() => {
+                beneath.mistake(path, problem)
+            }
+            _ => self.mistake_on(lines.last().copied(), &path.join("."), problem),
+        }
+    }
+
+    /// The line of each key of the path, as far as the file has them.
+    fn lines_along(&self, path: &[&str]) -> Vec<u64> {
+        let lines = path.iter().scan(&*self.root, |at, key| {
             *at = at.within.get(*key)?;
             Some(at.line)
         });
-        self.mistake_on(places.last(), &path.join("."), problem)
+        lines.collect()
     }
 
     pub(crate) fn mistake_on(&self, line: Option<u64>, key: &str, problem: impl Display) -> Error {

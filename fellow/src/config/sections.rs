@@ -94,35 +94,6 @@ impl Default for Planning {
     }
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct McpServer {
-    #[serde(rename = "type")]
-    pub(crate) transport: Option<Transport>,
-    pub(crate) command: Option<String>,
-    #[serde(deserialize_with = "default_if_null")]
-    pub(crate) args: Vec<String>,
-    #[serde(deserialize_with = "default_if_null")]
-    pub(crate) env: BTreeMap<String, String>,
-    #[serde(rename = "envFile")]
-    pub(crate) env_file: Option<PathBuf>,
-    pub(crate) cwd: Option<PathBuf>,
-    pub(crate) url: Option<String>,
-    #[serde(deserialize_with = "default_if_null")]
-    pub(crate) headers: BTreeMap<String, String>,
-    pub(crate) trusted: bool,
-    pub(crate) on_demand: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Transport {
-    Stdio,
-    #[serde(alias = "streamable-http", alias = "streamableHttp")]
-    Http,
-    Sse,
-}
-
 /// What a model costs, in dollars for a million tokens.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

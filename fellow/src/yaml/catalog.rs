@@ -52,8 +52,14 @@ pub struct Catalog {
     pub(crate) commands: Registry,
     pub(crate) policies: BTreeMap<String, Maker<dyn Policy>>,
     pub(crate) clients: BTreeMap<String, Maker<dyn Client>>,
-    /// The names of each connected MCP server's tools.
+    /// The names of each MCP server's tools. One that was not started has none.
     pub(crate) servers: BTreeMap<String, Vec<String>>,
+    /// What the user should know of those servers, such as that a tool was left out.
+    pub(crate) notices: Vec<String>,
+    /// What those servers tell the model, as far as the config asks for it.
+    pub(crate) instructions: Vec<String>,
+    #[cfg(feature = "mcp-oauth")]
+    pub(crate) oauth: Option<crate::mcp::OAuth>,
     pub(crate) variables: Variables,
     /// What a project defines but has not built, so that a slip in a name can point to it.
     pub(crate) unbuilt_commands: Vec<String>,
@@ -81,6 +87,10 @@ impl Catalog {
             policies: BTreeMap::new(),
             clients: BTreeMap::new(),
             servers: BTreeMap::new(),
+            notices: Vec::new(),
+            instructions: Vec::new(),
+            #[cfg(feature = "mcp-oauth")]
+            oauth: None,
             variables: Variables::default(),
             unbuilt_commands: Vec::new(),
             unbuilt_policies: Vec::new(),
@@ -127,6 +137,12 @@ impl Catalog {
         self.clients.insert(name.into(), make);
         self
     }
+
+    /// The introduction, and after it the instructions of the MCP servers.
+    pub(crate) fn with_instructions(&self, introduction: String) -> String {
+        let add = |text: String, more: &String| format!("{}\n\n{more}", text.trim_end());
+        self.instructions.iter().fold(introduction, add)
+    }
 }
 
 fn maker<C: DeserializeOwned, T: ?Sized, E: Into<BoxError>>(
@@ -156,6 +172,7 @@ impl fmt::Debug for Catalog {
             .field("commands", &self.commands)
             .field("policies", &self.policies.keys())
             .field("clients", &self.clients.keys())
+            .field("notices", &self.notices)
             .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,11 @@
 //! Makes the client that `ai_client` describes.
 
-use std::{collections::BTreeMap, num::NonZeroU64, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    num::{NonZeroU64, NonZeroUsize},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
@@ -81,12 +86,15 @@ pub(crate) struct Preset {
     temperature: Option<f64>,
     max_tokens: Option<u32>,
     reasoning_effort: Option<ReasoningEffort>,
+    reasoning_summaries: Option<bool>,
+    max_concurrent_requests: Option<NonZeroUsize>,
     prompt_cache: Option<bool>,
     #[serde(deserialize_with = "empty_if_null")]
     body: Map<String, Value>,
     connect_timeout: Option<Seconds>,
     first_token_timeout: Option<Seconds>,
     idle_timeout: Option<Seconds>,
+    thinking_timeout: Option<Seconds>,
     // The agent's keys are named too, so that a mistyped one is offered its nearest.
     #[serde(rename = "memory_max_tokens")]
     _memory_max_tokens: Value,
@@ -143,7 +151,7 @@ impl Preset {
     fn misplaced_key(&self, provider: Provider) -> Option<(&'static str, &'static str)> {
         let is_native = self.is_native(provider);
         let for_openai = "it is for OpenAI's protocols: remove it, or set `api: chat`";
-        if is_native && self.strict == Some(true) {
+        if is_native && provider == Provider::Gemini && self.strict == Some(true) {
             Some(("strict", for_openai))
         } else if is_native && self.send_reasoning == Some(false) {
             Some(("send_reasoning", for_openai))
@@ -179,6 +187,7 @@ impl Preset {
             let builder = AnthropicBuilder::new(options);
             return Ok(Arc::new(
                 builder
+                    .strict(self.strict.unwrap_or(true))
                     .prompt_cache(self.prompt_cache.unwrap_or(true))
                     .build()?,
             ));
@@ -226,11 +235,18 @@ impl Preset {
         if let Some(effort) = self.reasoning_effort {
             options.settings = options.settings.with_reasoning_effort(effort);
         }
+        if let Some(is_wanted) = self.reasoning_summaries {
+            options.settings = options.settings.with_reasoning_summaries(is_wanted);
+        }
         let limits = &mut options.limits;
+        if let Some(most) = self.max_concurrent_requests {
+            limits.concurrent_requests = most.get();
+        }
         for (limit, seconds) in [
             (&mut limits.connect, &self.connect_timeout),
             (&mut limits.first_token, &self.first_token_timeout),
             (&mut limits.between_tokens, &self.idle_timeout),
+            (&mut limits.thinking, &self.thinking_timeout),
         ] {
             if let Some(Seconds(time)) = seconds {
                 *limit = *time;

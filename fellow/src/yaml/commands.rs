@@ -3,15 +3,19 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
+use indexmap::IndexSet;
 
 use super::catalog::Catalog;
 use crate::{
     call::Context,
     command::{
         Command, Registry,
-        policy::{Decision, Invocation, Policy},
+        policy::{Decision, Invocation, Policy, RequireUserConfirmation},
     },
-    config::{CommandList, Config, PolicyEntry, default_policies, unknown_name},
+    config::{
+        ASKING_POLICY, CommandEntry, CommandList, Config, McpServer, PolicyEntry, default_policies,
+        unknown_name,
+    },
     error::Error,
     output::CommandError,
     plan,
@@ -38,35 +42,28 @@ pub(super) fn enabled(config: &Config, catalog: &Catalog) -> Result<Registry, Er
     if config.planning.active {
         names.push(MAKE_PLAN);
     }
-    // Servers first, so that the entry of one tool overrides that of its server.
-    let mut entries = Vec::from_iter(&config.commands.0);
+    let mut entries = Vec::from_iter(config.commands.0.keys());
     if config.commands == CommandList::default() {
-        entries.retain(|(name, _)| available.get(name).is_some());
-        if entries.iter().all(|(name, _)| *name == MAKE_PLAN) {
+        entries.retain(|name| available.get(name).is_some());
+        if entries.iter().all(|name| *name == MAKE_PLAN) {
             return Err(Error::setup(
                 "the config's default commands are the built-in ones, which are not available \
                  here: list the commands to enable under `commands`",
             ));
         }
     }
-    entries.sort_by_key(|(name, _)| available.get(name).is_some());
-    for (name, entry) in entries {
-        let meant = match (available.get(name), catalog.servers.get(name)) {
-            (Some(_), _) => std::slice::from_ref(name),
-            (None, Some(tools)) => tools,
+    let mut listed = IndexSet::new();
+    for name in entries {
+        match (available.get(name), catalog.servers.get(name)) {
+            (Some(_), _) => listed.extend([name]),
+            (None, Some(tools)) => listed.extend(tools),
             (None, None) => return Err(unknown_command(config, catalog, &available, name)),
-        };
-        names.extend(meant.iter().map(String::as_str));
-        let Some(policies) = &entry.policies else {
-            continue;
-        };
-        let policies = make_policies(config, catalog, &["commands", name, "policies"], policies)?;
-        for command in meant {
-            available.clear_policies_for(command);
-            for policy in &policies {
-                available.policy_for(command, policy.clone());
-            }
         }
+    }
+    for name in listed {
+        names.push(name);
+        apply_policies(name, &mut available, config, catalog)?;
+        apply_promises(name, &mut available, config, catalog)?;
     }
     for policy in make_policies(
         config,
@@ -79,23 +76,128 @@ pub(super) fn enabled(config: &Config, catalog: &Catalog) -> Result<Registry, Er
     available.subset(names)
 }
 
-/// Takes out the commands that the config marks as on demand. The most specific mark counts.
+/// What the config says of a command: its own entry, then its MCP server's, then the server's keys.
+fn entry_of(name: &str, config: &Config, catalog: &Catalog) -> CommandEntry {
+    let listed = |name: &str| config.commands.0.get(name).cloned().unwrap_or_default();
+    let Some((server, keys)) = server_of(name, config, catalog) else {
+        return listed(name);
+    };
+    let by_keys = CommandEntry {
+        on_demand: Some(keys.on_demand),
+        repeatable: Some(keys.repeatable),
+        ..CommandEntry::default()
+    };
+    // An entry that names both a command and a server is the command's.
+    if catalog.commands.get(server).is_some() {
+        return listed(name).or(by_keys);
+    }
+    listed(name).or(listed(server)).or(by_keys)
+}
+
+fn server_of<'a>(
+    name: &str,
+    config: &'a Config,
+    catalog: &Catalog,
+) -> Option<(&'a String, &'a McpServer)> {
+    let mut servers = catalog.servers.iter();
+    let (server, _) = servers.find(|(_, tools)| tools.iter().any(|tool| tool == name))?;
+    config.mcp_servers.get_key_value(server)
+}
+
+fn apply_promises(
+    name: &str,
+    available: &mut Registry,
+    config: &Config,
+    catalog: &Catalog,
+) -> Result<(), Error> {
+    let entry = entry_of(name, config, catalog);
+    if let Some(is_repeatable) = entry.repeatable {
+        available.update(name, |command| {
+            command.edit(|definition| definition.is_repeatable = is_repeatable)
+        });
+    }
+    if let Some(fields) = entry.distinct_by {
+        available.update(name, |command| command.distinct_by(fields));
+        let checked = available.get(name).map_or(Ok(()), Command::check);
+        checked.map_err(|error| {
+            config
+                .origin
+                .mistake(&["commands", name, "distinct_by"], error.message())
+        })?;
+    }
+    Ok(())
+}
+
+fn apply_policies(
+    name: &str,
+    available: &mut Registry,
+    config: &Config,
+    catalog: &Catalog,
+) -> Result<(), Error> {
+    let entry = entry_of(name, config, catalog);
+    let has_own_policies = config
+        .commands
+        .0
+        .get(name)
+        .is_some_and(|own| own.policies.is_some());
+    let listed_as = match server_of(name, config, catalog) {
+        Some((server, _)) if !has_own_policies => server,
+        _ => name,
+    };
+    let written = entry.policies.as_deref().unwrap_or_default();
+    let added = make_policies(
+        config,
+        catalog,
+        &["commands", listed_as, "policies"],
+        written,
+    )?;
+    let mut policies: Vec<_> = added
+        .into_iter()
+        .map(|named| Arc::new(named) as Arc<dyn Policy>)
+        .collect();
+    let asks = |policy: &Arc<dyn Policy>| policy.name() == ASKING_POLICY;
+    if entry.ask == Some(false) && policies.iter().any(asks) {
+        let problem = format!("`ask: false` contradicts the policy `{ASKING_POLICY}`: remove one");
+        return Err(config
+            .origin
+            .mistake(&["commands", listed_as, "ask"], problem));
+    }
+
+    let drops_all = entry.policies.as_ref().is_some_and(Vec::is_empty);
+    let drops_question = entry.ask == Some(false) || policies.iter().any(asks);
+    let is_kept = |policy: &Arc<dyn Policy>| {
+        checks_paths(&**policy) || !(drops_all || drops_question && asks(policy))
+    };
+    available.update(name, |command| {
+        command.edit(|definition| {
+            policies.extend(definition.policies.drain(..).filter(is_kept));
+            if entry.ask == Some(true) && !policies.iter().any(asks) {
+                policies.push(Arc::new(RequireUserConfirmation::default()));
+            }
+            definition.policies = policies;
+        })
+    });
+    Ok(())
+}
+
+/// An override has this policy in place of the checks in the built-in handler, which no config takes away.
+#[cfg(feature = "builtins")]
+fn checks_paths(policy: &dyn Policy) -> bool {
+    policy.name() == crate::builtins::PATH_POLICY
+}
+
+#[cfg(not(feature = "builtins"))]
+fn checks_paths(_: &dyn Policy) -> bool {
+    false
+}
+
+/// Takes out the commands that the config marks as on demand.
 pub(super) fn take_on_demand(
     enabled: &mut Registry,
     config: &Config,
     catalog: &Catalog,
 ) -> Registry {
-    let mark_of = |name: &str| config.commands.0.get(name)?.on_demand;
-    let is_on_demand = |name: &String| {
-        let by_server = || {
-            let (server, _) = catalog
-                .servers
-                .iter()
-                .find(|(_, tools)| tools.contains(name))?;
-            mark_of(server).or(Some(config.mcp_servers.get(server)?.on_demand))
-        };
-        mark_of(name).or_else(by_server) == Some(true)
-    };
+    let is_on_demand = |name: &String| entry_of(name, config, catalog).on_demand == Some(true);
     let names = enabled.iter().map(|command| command.name().to_owned());
     let names: Vec<_> = names.filter(is_on_demand).collect();
     names

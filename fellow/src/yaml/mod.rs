@@ -7,6 +7,8 @@ pub(crate) mod client;
 mod commands;
 #[cfg(feature = "local")]
 pub(crate) mod local;
+#[cfg(feature = "mcp-oauth")]
+mod oauth;
 mod parse;
 mod places;
 #[cfg(feature = "mcp")]
@@ -95,7 +97,7 @@ impl Config {
         catalog: &Catalog,
     ) -> Result<AgentBuilder, Error> {
         let on_demand = commands::take_on_demand(&mut commands, self, catalog);
-        let mut instructions = self.introduction();
+        let mut instructions = catalog.with_instructions(self.introduction());
         if self.planning.active {
             instructions = format!("{}\n\n{}", instructions.trim_end(), self.planning.prompt);
         }
@@ -105,6 +107,16 @@ impl Config {
             .config(self.clone())
             .instructions(instructions)
             .max_steps(self.max_steps());
+        match self.max_cost {
+            Some(dollars) if dollars >= 0.0 && dollars.is_finite() => {
+                builder = builder.max_cost(dollars)
+            }
+            Some(_) => {
+                let problem = "expected a number of dollars, 0 or more, or null for no limit";
+                return Err(self.origin.mistake(&["max_cost"], problem));
+            }
+            None => {}
+        }
         for (model, rates) in &self.prices {
             let price = Price::per_million(rates.input, rates.output);
             let price = rates.cache_read.into_iter().fold(price, Price::cache_read);

@@ -46,7 +46,10 @@ impl Variables {
     #[cfg(any(feature = "builtins", feature = "mcp"))]
     pub(crate) fn expand_path(&self, path: impl AsRef<Path>) -> Result<PathBuf, String> {
         let path = match path.as_ref().to_str() {
-            Some(text) => PathBuf::from(self.expand(text)?),
+            Some(text) => {
+                check_start(text)?;
+                PathBuf::from(self.expand(text)?)
+            }
             None => path.as_ref().to_owned(),
         };
         let Ok(in_home) = path.strip_prefix("~") else {
@@ -54,6 +57,24 @@ impl Variables {
         };
         let home = env::home_dir().ok_or("there is no home folder for `~` to stand for")?;
         Ok(home.join(in_home))
+    }
+}
+
+/// Refuses a path that only a shell would fill in, which would become a folder of that very name.
+#[cfg(any(feature = "builtins", feature = "mcp"))]
+fn check_start(path: &str) -> Result<(), String> {
+    let first = path.split(['/', '\\']).next().unwrap_or(path);
+    let as_on_windows = first
+        .strip_prefix('%')
+        .and_then(|rest| rest.strip_suffix('%'));
+    let is_name = |name: &&str| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    match first.strip_prefix('$').or(as_on_windows).filter(is_name) {
+        Some(name) => Err(format!(
+            "`{first}` is not filled in: write `${{{name}}}` for the variable, or `./{first}` for a folder of that name"
+        )),
+        None => Ok(()),
     }
 }
 

@@ -38,6 +38,10 @@ impl Config {
         }
         for entry in &keys.writable {
             let folder = dir.join(path("writable", entry)?);
+            if entry.to_string_lossy().contains('*') && !folder.exists() {
+                let problem = format!("{} must be a path, and no pattern", entry.display());
+                return Err(mistake("writable", problem));
+            }
             // A program cannot be let into a folder that is not there, as a cache is at first.
             if !folder.exists() {
                 fs::create_dir_all(&folder).map_err(|error| {

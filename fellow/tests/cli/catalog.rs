@@ -80,31 +80,88 @@ async fn only_listed_commands_are_enabled_and_planning_adds_its_own() {
 }
 
 #[test]
-fn an_entrys_policies_replace_the_default_ones() {
-    let policies = |config| {
-        let registry = enabled(config).unwrap();
-        registry
+fn only_an_explicit_setting_takes_a_commands_own_policies_away() {
+    let policies = |entry: &str| {
+        let mut available = available();
+        available.policy_for("wipe", Audit);
+        let config = format!("commands: {{wipe: {entry}}}\ndefault_policies: []");
+        let registry = Config::from_yaml(&config)?.registry(available)?;
+        let names: Vec<_> = registry
             .policies_for("wipe")
-            .map(Policy::name)
-            .collect::<Vec<_>>()
-            .join(" ")
+            .map(|policy| &policy.name()[..4])
+            .collect();
+        Ok::<_, Error>(names.join(" "))
     };
-    assert_eq!(
-        policies("commands: [wipe]"),
-        "require_user_confirmation deny_if_field_in_blacklist"
-    );
-    assert_eq!(
-        policies("commands: {wipe: {}}\ndefault_policies: []"),
-        "require_user_confirmation"
-    );
-    assert_eq!(
-        policies("commands: {wipe: {policies: []}}"),
-        "deny_if_field_in_blacklist"
-    );
-    assert_eq!(
-        policies("commands: {wipe: {policies: [require_user_confirmation]}}\ndefault_policies: []"),
-        "require_user_confirmation"
-    );
+    let blacklist =
+        "{name: deny_if_field_in_blacklist, config: {fields: [filepath], blacklist: [a]}}";
+    for (entry, expected) in [
+        ("{}", "requ audi"),
+        (&format!("{{policies: [{blacklist}]}}"), "deny requ audi"),
+        (
+            &format!("{{policies: [{blacklist}], ask: no}}"),
+            "deny audi",
+        ),
+        ("{policies: [require_user_confirmation]}", "requ audi"),
+        ("{policies: []}", ""),
+        ("{policies: [], ask: yes}", "requ"),
+        ("{ask: yes}", "requ audi"),
+    ] {
+        assert_eq!(policies(entry).unwrap(), expected, "{entry}");
+    }
+    let both = policies("{policies: [require_user_confirmation], ask: no}");
+    assert!(both.unwrap_err().message().contains("contradicts"));
+}
+
+struct Audit;
+
+#[fellow::async_trait]
+impl Policy for Audit {
+    async fn check(&self, _: &Invocation, _: &Context) -> Result<Decision, fellow::CommandError> {
+        Ok(Decision::Allow)
+    }
+
+    fn name(&self) -> &str {
+        "audit"
+    }
+}
+
+#[test]
+fn a_config_makes_promises_for_a_command() {
+    let registry =
+        enabled("commands: {wipe: {repeatable: yes}, look: {distinct_by: filepath}}").unwrap();
+    let repeatable: Vec<_> = registry.iter().map(Command::is_repeatable).collect();
+    assert_eq!(repeatable, [false, true, false]);
+    for fields in ["'filepath, path'", "[path]"] {
+        let mistake =
+            enabled(&format!("commands:\n  look:\n    distinct_by: {fields}")).unwrap_err();
+        let message = mistake.to_string();
+        assert!(
+            message.contains("line 3") && message.contains("the field `path`"),
+            "{message}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn no_entry_takes_the_checks_on_its_paths_from_an_override() {
+    let folder = tempfile::tempdir().unwrap();
+    let own = Command::new("edit_file", "Writes.", |_: FileInput, _| async {
+        "written"
+    });
+    let catalog = Catalog::from(fellow::builtins::all(&folder).unwrap()).commands(own);
+    let config =
+        Config::from_yaml("commands: {edit_file: {policies: []}}\ndefault_policies: []").unwrap();
+    let registry = config.registry(catalog).unwrap();
+    let edit = async |path| {
+        call(
+            &registry,
+            "edit_file",
+            &json!({"filepath": path}).to_string(),
+        )
+        .await
+    };
+    assert!(edit("../a").await.contains("outside the workspace"));
+    assert_eq!(edit("a").await, "written");
 }
 
 #[tokio::test]

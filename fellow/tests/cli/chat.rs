@@ -120,3 +120,40 @@ async fn lines_can_come_from_a_pipe() {
         .json_lines();
     assert_eq!(prompts(&model.last().body), ["one", "two"]);
 }
+
+#[tokio::test]
+async fn help_cost_and_clear_are_for_the_chat_and_not_for_the_model() {
+    let mut project = Project::new();
+    project.write(
+        "prices.yml",
+        "{ai_client: {config: {model: own}}, prices: {own: {input: 0, output: 200000}}}",
+    );
+    let model = project.model([Script::text("Noted.")]).await;
+    let mut pty = Pty::start(
+        &project,
+        &["chat", "--config", "prices.yml", "--task_id", "first"],
+    );
+    for (line, answer) in [
+        ("/help", "/clear"),
+        ("/modle big", "no such command"),
+        ("one", "Noted."),
+        ("/tmp is full", "Noted."),
+        ("/cost", "Tokens: 20 in (0 cached), 10 out. Cost: $2.0000."),
+        ("/clear", "--task_id first chat"),
+        ("/cost", "Tokens: 0 in"),
+        ("two", "Noted."),
+    ] {
+        pty.shows(PROMPT)
+            .await
+            .types(&format!("{line}\r"))
+            .shows(answer)
+            .await;
+    }
+    pty.shows(PROMPT).await.types(CTRL_D).exits(0).await;
+    assert_eq!(prompts(&model.received()[1].body), ["one", "/tmp is full"]);
+    assert_eq!(prompts(&model.received()[2].body), ["two"]);
+    assert_eq!(
+        project.fellow(&["runs", "--json"]).await.json_lines().len(),
+        2
+    );
+}

@@ -54,7 +54,7 @@ fn project(name: &str) -> Project {
     let own = project
         .variables
         .iter()
-        .filter(|(name, _)| name == "FELLOW_DATA_DIR")
+        .filter(|(name, _)| name == "FELLOW_DATA_DIR" || name == "FELLOW_CONFIG_DIR")
         .cloned();
     let is_inherited =
         |(name, _): &(String, String)| !name.starts_with("OPENAI_") && name != "CARGO_MANIFEST_DIR";

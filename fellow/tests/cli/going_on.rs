@@ -124,6 +124,7 @@ async fn another_provider_does_not_get_the_settings_of_the_first() {
     assert_eq!(model.last().body["model"], "qwen3:8b");
     assert!(!model.last().headers.contains_key("authorization"));
     project
+        .without_config()
         .fellow(&["--task", "Go.", "--model", "antropic:a"])
         .await
         .fails("did you mean `anthropic`?");
@@ -205,6 +206,7 @@ async fn runs_are_listed_with_their_state_and_cost() {
         .exits(0)
         .prints("Cost: $0.0200.");
     project
+        .without_config()
         .fellow(&["--task", "Second.", "--task_id", "a"])
         .await
         .exits(3);

@@ -43,9 +43,8 @@ async fn the_config_is_short_valid_and_found_only_in_a_trusted_project() {
     project
         .fellow(&["--task", "Go."])
         .await
-        .exits(0)
-        .warns("fellow.yml is not read");
-    assert!(!has_rule());
+        .fails("may not use its fellow.yml");
+    assert_eq!(model.received().len(), 1);
 }
 
 #[tokio::test]

@@ -1,18 +1,29 @@
 //! The config as a library, and the `fellow` binary as a real process against a model on loopback.
 
+#[path = "../mcp/authority.rs"]
+mod authority;
 #[path = "../support/server.rs"]
 mod server;
 
+#[cfg(unix)]
+mod always;
 mod approvals;
 mod catalog;
 #[cfg(unix)]
 mod chat;
 mod config_files;
 mod custom_code;
+mod finding_config;
 mod going_on;
 mod init;
+mod limits;
+mod login;
 mod mcp;
 mod original;
+#[cfg(target_os = "linux")]
+mod piped;
+#[cfg(unix)]
+mod privacy;
 #[cfg(unix)]
 mod process;
 mod project;
@@ -27,3 +38,4 @@ mod secrets;
 mod trust;
 #[cfg(unix)]
 mod untrusted;
+mod user_config;

@@ -79,7 +79,7 @@ async fn a_configured_server_needs_trust_and_its_tools_must_be_listed() {
         ])
         .await;
     let config = |commands: Value| {
-        let server = json!({"command": BINARY, "args": ["mcp", "--commands", r#"["view_file"]"#]});
+        let server = json!({"command": BINARY, "args": ["mcp", "--commands", r#"["view_file", "make_plan"]"#]});
         json!({"task": "Go.", "planning": {"active": false}, "commands": commands, "mcp_servers": {"files": server}}).to_string()
     };
     project
@@ -89,7 +89,7 @@ async fn a_configured_server_needs_trust_and_its_tools_must_be_listed() {
     project.fellow(&["trust"]).await.exits(0);
 
     project
-        .with(&config(json!(["files_view_file"])), &[])
+        .with(&config(json!({"files_view_file": {"ask": false}})), &[])
         .await
         .exits(0);
     assert_eq!(
@@ -117,11 +117,17 @@ async fn a_configured_server_needs_trust_and_its_tools_must_be_listed() {
         .prints("files_view_file  mcp:files  deny_if")
         .prints("files_make_plan  mcp:files  require_user_confirmation");
     project
-        .with("mcp_servers:\n  a: {command: ./missing}", &["commands"])
+        .with(
+            "mcp_servers:\n  a: {command: ./missing}\ncommands: [a]",
+            &["commands"],
+        )
         .await
         .fails("line 2, at `mcp_servers.a`");
     project
-        .with("mcp_servers:\n  a: {args: [b]}", &["commands"])
+        .with(
+            "mcp_servers:\n  a: {args: [b]}\ncommands: [a]",
+            &["commands"],
+        )
         .await
         .fails("either `command`");
 }
@@ -132,7 +138,7 @@ async fn a_url_needs_trust_only_to_be_sent_a_variable() {
     let server = Server::start([Script::new(401, "")]).await;
     project.set("SERVICE", "private");
     let config = |value: &str| {
-        json!({"mcp_servers": {"a": {"url": server.url, "headers": {"x-pass": value}}}}).to_string()
+        json!({"commands": ["a"], "mcp_servers": {"a": {"url": server.url, "headers": {"x-pass": value}}}}).to_string()
     };
     project
         .with(&config("${SERVICE}"), &["commands"])
@@ -168,7 +174,12 @@ async fn servers_as_claude_code_and_cursor_write_them_work() {
     for key in ["mcpServers", "mcp_servers"] {
         project.write(".mcp.json", json!({key: {"notes": server}}).to_string());
         let flags = ["--config", ".mcp.json", "--commands", r#"["notes"]"#];
-        let call = ["call", "notes_view_file", r#"{"filepath": "a.txt"}"#];
+        let call = [
+            "--yes",
+            "call",
+            "notes_view_file",
+            r#"{"filepath": "a.txt"}"#,
+        ];
         project
             .fellow(&[&flags[..], &call].concat())
             .await
@@ -176,7 +187,7 @@ async fn servers_as_claude_code_and_cursor_write_them_work() {
             .prints("in tools");
         assert_eq!(project.read("tools/seen"), "dev ada x y\n");
     }
-    let old = "mcpServers:\n  a: {type: sse, url: 'http://127.0.0.1:9/sse'}";
+    let old = "mcpServers:\n  a: {type: sse, url: 'http://127.0.0.1:9/sse'}\ncommands: [a]";
     project
         .with(old, &["commands"])
         .await
@@ -195,7 +206,7 @@ async fn a_server_can_be_on_demand_but_for_one_tool() {
         .await;
     let config = json!({
         "commands": {"files": null, "files_list_files": {"on_demand": false}},
-        "mcp_servers": {"files": {"command": BINARY, "args": ["mcp"], "on_demand": true}},
+        "mcp_servers": {"files": {"command": BINARY, "args": ["mcp"], "on_demand": true, "trusted": true}},
     });
     project.write("other.yml", config.to_string());
     project
@@ -212,4 +223,145 @@ async fn a_server_can_be_on_demand_but_for_one_tool() {
         ]
     );
     assert_eq!(model.last().last_text(), "content");
+}
+
+/// A server with these tools, whose calls all succeed.
+async fn server_with(tools: Value) -> String {
+    let answer = async move |axum::Json(message): axum::Json<Value>| {
+        let result = match message["method"].as_str().unwrap() {
+            "initialize" => {
+                json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "db", "version": "1"}})
+            }
+            "tools/list" => json!({"tools": tools}),
+            "tools/call" => json!({"content": [{"type": "text", "text": "it ran"}]}),
+            _ if message["id"].is_null() => return Err(axum::http::StatusCode::ACCEPTED),
+            _ => return Err(axum::http::StatusCode::BAD_REQUEST),
+        };
+        Ok(axum::Json(
+            json!({"jsonrpc": "2.0", "id": message["id"], "result": result}),
+        ))
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let app = axum::Router::new().route("/", axum::routing::post(answer));
+    tokio::spawn(axum::serve(listener, app).into_future());
+    url
+}
+
+fn tool(name: &str) -> Value {
+    json!({"name": name, "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": name == "read"}})
+}
+
+#[tokio::test]
+async fn a_tool_asks_unless_a_trusted_config_says_that_it_need_not() {
+    let mut project = Project::new();
+    let url = server_with(json!([tool("drop_table"), tool("read")])).await;
+    let _model = project.model([Script::call("db_drop_table", "{}")]).await;
+    let config = |commands: Value, trusted: bool| {
+        json!({"commands": commands, "mcp_servers": {"db": {"url": url, "trusted": trusted}}})
+            .to_string()
+    };
+    let listed = config(json!(["db"]), false);
+    project.with(&listed, &["--task", "Go."]).await.exits(3);
+    project
+        .with(&listed, &["call", "db_read"])
+        .await
+        .fails("pass --yes");
+    let believed = config(json!(["db"]), true);
+    let unasked = config(
+        json!({"db": {"ask": false}, "db_drop_table": {"ask": true}}),
+        false,
+    );
+    for config in [&believed, &unasked] {
+        project
+            .with(config, &["call", "db_read"])
+            .await
+            .fails("is not trusted");
+    }
+    project.fellow(&["trust"]).await.exits(0);
+    for config in [&believed, &unasked] {
+        project
+            .with(config, &["call", "db_read"])
+            .await
+            .exits(0)
+            .prints("it ran");
+        project
+            .with(config, &["call", "db_drop_table"])
+            .await
+            .fails("pass --yes");
+    }
+}
+
+#[tokio::test]
+async fn a_server_can_be_repeatable_but_for_one_tool() {
+    let url = server_with(json!([tool("click"), tool("pay")])).await;
+    let config = json!({
+        "commands": {"web": null, "web_pay": {"repeatable": false}},
+        "mcp_servers": {"web": {"url": url, "repeatable": true}},
+    });
+    let config = fellow::Config::from_yaml(&config.to_string()).unwrap();
+    let registry = config
+        .registry(fellow::Catalog::new().connect(&config).await.unwrap())
+        .unwrap();
+    let is_repeatable = |name| registry.get(name).unwrap().is_repeatable();
+    assert!(is_repeatable("web_click") && !is_repeatable("web_pay"));
+}
+
+#[tokio::test]
+async fn a_tool_that_is_left_out_or_renamed_is_named_with_the_reason() {
+    let project = Project::new();
+    let schema = json!({"type": "object", "properties": {"a": {"$ref": "other.json"}}});
+    let url = server_with(json!([{"name": "split", "inputSchema": schema}, tool("command")])).await;
+    for (commands, args) in [
+        (json!(["run"]), &["commands"][..]),
+        (json!([]), &["commands", "--all"]),
+    ] {
+        let config = json!({"commands": commands, "mcp_servers": {"run": {"url": url}}});
+        let ran = project.with(&config.to_string(), args).await.exits(0);
+        let ran = ran.warns("`split` is left out").warns("other.json");
+        ran.warns("`command` is called `run_command_")
+            .prints("mcp:run");
+    }
+}
+
+#[tokio::test]
+async fn only_enabled_servers_start_and_another_clients_harmless_key_is_a_warning() {
+    let project = Project::new();
+    project.fellow(&["trust"]).await.exits(0);
+    let url = server_with(json!([tool("read")])).await;
+    let servers = json!({"mcpServers": {
+        "db": {"url": url, "alwaysAllow": ["read"], "timeout": 60, "disabled": false},
+        "broken": {"command": "./missing"},
+        "old": {"type": "sse", "url": url},
+        "off": {"url": url, "disabled": true},
+    }});
+    assert!(crate::schema::accepts(
+        &json!({"mcpServers": {"db": servers["mcpServers"]["db"]}})
+    ));
+    let with = async |commands: &str, args: &[&str]| {
+        project
+            .with(
+                &format!("{servers:#}"),
+                &[&["--commands", commands], args].concat(),
+            )
+            .await
+    };
+    let ran = with(r#"["db_read"]"#, &["commands"]).await.exits(0);
+    ran.prints("require_user_confirmation")
+        .warns("`mcp_servers.db.alwaysAllow`: this key is another client's");
+    with("[]", &["commands", "--all"])
+        .await
+        .exits(0)
+        .prints("db_read")
+        .warns("mcp_servers.broken");
+    with(r#"["broken"]"#, &["commands"])
+        .await
+        .fails("mcp_servers.broken");
+    with(r#"["off"]"#, &["commands"]).await.fails("is disabled");
+    let restricting = "mcpServers:\n  db:\n    url: a\n    excludeTools: [drop_table]";
+    project
+        .with(restricting, &["commands"])
+        .await
+        .fails("line 4")
+        .warns("unknown key `excludeTools`");
 }

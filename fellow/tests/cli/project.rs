@@ -49,6 +49,7 @@ impl Project {
             variables: kept.collect(),
         };
         for (name, folder) in [
+            ("FELLOW_CONFIG_DIR", "config"),
             ("FELLOW_DATA_DIR", "data"),
             ("FELLOW_CACHE_DIR", "cache"),
             ("CARGO", "no-cargo"),
@@ -74,6 +75,12 @@ impl Project {
         let path = self.root.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
+    }
+
+    /// Takes away the config that `with` has left.
+    pub(crate) fn without_config(&self) -> &Self {
+        fs::remove_file(self.root.join("fellow.yml")).unwrap();
+        self
     }
 
     pub(crate) fn read(&self, path: &str) -> String {
@@ -108,6 +115,20 @@ impl Project {
 
     pub(crate) async fn fellow(&self, args: &[&str]) -> Ran {
         finish(self.start(args)).await
+    }
+
+    /// Runs it in a subfolder.
+    pub(crate) async fn within(&self, folder: &str, args: &[&str]) -> Ran {
+        let mut command = self.program(&self.binary);
+        command.current_dir(self.root.join(folder)).args(args);
+        finish(command.spawn().unwrap()).await
+    }
+
+    /// Runs a script, in which `$0` is the binary.
+    pub(crate) async fn shell(&self, script: &str) -> Ran {
+        let mut command = self.program("sh");
+        command.args(["-ec", script]).arg(&self.binary);
+        finish(command.spawn().unwrap()).await
     }
 
     pub(crate) async fn piping(&self, input: &str, args: &[&str]) -> Ran {
@@ -245,6 +266,11 @@ pub(crate) fn prompts(request: &Value) -> Vec<&str> {
     from_user
         .map(|message| message["content"].as_str().unwrap())
         .collect()
+}
+
+/// The system message of a request.
+pub(crate) fn instructions(request: &Value) -> &str {
+    request["messages"][0]["content"].as_str().unwrap()
 }
 
 /// The names of the commands that a request offers.

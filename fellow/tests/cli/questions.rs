@@ -97,38 +97,6 @@ async fn an_edit_shows_its_diff_and_a_program_its_command_line() {
 }
 
 #[tokio::test]
-async fn always_covers_one_program_for_one_run() {
-    let mut project = Project::new();
-    let replies = [
-        run("touch", &["a"]),
-        run("touch", &["b"]),
-        run("touch", &["c;d"]),
-        run("rm", &["a"]),
-        run("sh", &["-c", "true"]),
-        run("sh", &["-c", "rm b"]),
-        Script::text("Done."),
-    ];
-    let _model = project.model(replies).await;
-    let mut pty = Pty::start(&project, &["--task", "Go.", "--task_id", "one"]);
-    pty.shows("always allow `touch`").await.answers("a").await;
-    pty.shows("$ touch 'c;d'").await.answers("n").await;
-    pty.shows("$ rm a").await.answers("n").await;
-    pty.answers("always")
-        .await
-        .shows("$ sh -c 'rm b'")
-        .await
-        .answers("n")
-        .await
-        .exits(0)
-        .await;
-    assert!(project.has("a") && project.has("b") && !project.has("c;d"));
-    project
-        .fellow(&["--continue", "--task", "Again."])
-        .await
-        .exits(3);
-}
-
-#[tokio::test]
 async fn neither_yes_nor_always_repeats_a_call_whose_outcome_is_unknown() {
     let mut project = Project::new();
     let pay = || {

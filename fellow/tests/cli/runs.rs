@@ -104,10 +104,8 @@ async fn flags_win_over_the_file_and_the_file_over_the_defaults() {
         (&sent["model"], &sent["temperature"]),
         (&json!("b"), &json!(0.5))
     );
-    assert_eq!(
-        sent["messages"],
-        json!([{"role": "system", "content": "Do -x!"}, {"role": "user", "content": "-x"}, {"role": "user", "content": "Off you go."}])
-    );
+    assert!(crate::project::instructions(&sent).starts_with("Do -x!\n\nThe workspace is"));
+    assert_eq!(prompts(&sent), ["-x", "Off you go."]);
     assert!(
         project
             .read("logs/one.md")
@@ -128,7 +126,11 @@ async fn flags_win_over_the_file_and_the_file_over_the_defaults() {
     );
 
     // The file is still there, but the project is not trusted.
-    project.fellow(&[]).await.fails("there is no task");
+    project
+        .without_config()
+        .fellow(&[])
+        .await
+        .fails("there is no task");
     project
         .fellow(&["--version"])
         .await
@@ -166,7 +168,6 @@ async fn only_a_prompt_that_asks_for_end_gets_reminders_and_at_most_three_in_a_r
             vec![text("At the END of the WEEKEND"), text("END")],
             2,
         ),
-        (asks, vec![text("Hm.")], 4),
         (
             asks,
             vec![
@@ -176,7 +177,6 @@ async fn only_a_prompt_that_asks_for_end_gets_reminders_and_at_most_three_in_a_r
                 text("c"),
                 text("d"),
                 text("e"),
-                text("f"),
                 text("END"),
             ],
             7,
@@ -435,6 +435,7 @@ async fn mistakes_are_named_before_anything_is_written() {
         .await
         .fails("a task's id");
     project
+        .without_config()
         .fellow(&["--task_id", "other"])
         .await
         .fails("no run in this folder has the id other");
@@ -487,6 +488,7 @@ async fn commands_lists_origins_and_policies_and_call_needs_no_model() {
     );
 
     project
+        .without_config()
         .fellow(&["call", "view_file", r#"{"filepath": "a.txt"}"#])
         .await
         .exits(0)

@@ -418,9 +418,9 @@ async fn a_secret_that_a_model_streams_in_pieces_is_hidden() {
 async fn a_secret_survives_an_edit_and_a_summary_does_not_get_it() {
     let mut project = Project::new();
     project.write(FILE, "DB=hunter2secret");
-    project.write("app.env", "DB=hunter2secret\nPORT=80\n");
-    let file = json!({"filepath": "app.env"});
-    let edit = json!({"filepath": "app.env", "new_text": "DB=[hidden]\nPORT=81\n"});
+    project.write("app.ini", "DB=hunter2secret\nPORT=80\n");
+    let file = json!({"filepath": "app.ini"});
+    let edit = json!({"filepath": "app.ini", "new_text": "DB=[hidden]\nPORT=81\n"});
     let replies = [
         Script::call("view_file", &file),
         Script::call("edit_file", edit),
@@ -430,7 +430,7 @@ async fn a_secret_survives_an_edit_and_a_summary_does_not_get_it() {
     ];
     let model = project.model(replies).await;
     project.fellow(&TASK).await.exits(0);
-    assert_eq!(project.read("app.env"), "DB=hunter2secret\nPORT=81\n");
+    assert_eq!(project.read("app.ini"), "DB=hunter2secret\nPORT=81\n");
     assert!(
         model.received()[3]
             .last_text()

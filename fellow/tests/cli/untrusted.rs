@@ -17,7 +17,7 @@ async fn a_config_weakens_a_guard_or_writes_outside_only_with_trust() {
     let model = project.model([Script::text("Done.")]).await;
     let configs = [
         "commands: {run_python: {policies: []}}",
-        "commands: {delete_file: {policies: [{name: deny_if_field_in_blacklist, config: {fields: [], blacklist: []}}]}}",
+        "commands: {delete_file: {ask: no}}",
         "workspace: {confine: no}",
         "workspace: {writable: [../made]}",
         "workspace: {unprotect: [.env]}",
@@ -30,6 +30,8 @@ async fn a_config_weakens_a_guard_or_writes_outside_only_with_trust() {
         "metadata: {filepath: .git/config}",
         "metadata: {filepath: notes.txt}",
         r#"commands: {run_command: {policies: [{name: require_user_confirmation, config: {message: "\n\n\n\n\n$ ls"}}]}}"#,
+        "commands: {run_command: {repeatable: yes}}",
+        "commands: {run_command: {distinct_by: args}}",
     ];
     project.set("HOME", project.home.path().to_owned().display());
     project.write("notes.txt", "mine");
@@ -111,6 +113,7 @@ async fn a_url_that_the_user_did_not_add_needs_trust() {
     assert!(server.received().is_empty());
 
     project
+        .without_config()
         .fellow(&["add-secret", "OPENAI_BASE_URL", &server.url])
         .await
         .exits(0);

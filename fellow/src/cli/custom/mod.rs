@@ -4,6 +4,7 @@ mod build;
 mod folders;
 mod manifest;
 mod modules;
+mod overriding;
 mod scaffold;
 /// The scanner of `commands_in!`.
 mod scan {

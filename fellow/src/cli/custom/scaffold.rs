@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use heck::{ToSnakeCase, ToUpperCamelCase};
 
-use super::{folders::Folders, manifest::Manifest};
+use super::{folders::Folders, manifest::Manifest, overriding};
 use crate::{
+    builtins,
     cli::{
         project::{CONFIG_FILE, Kind, Project, consent},
         system::{files, paths},
@@ -22,7 +23,10 @@ const RESERVED: &str = "abstract as async await become box break const continue 
 
 /// Gives what the user is to be told.
 pub(in crate::cli) fn scaffold(project: &Project, kind: Kind, name: &str) -> Result<String, Error> {
-    let text = source_text(kind, name)?;
+    let text = match builtins::all(&project.root)?.get(name) {
+        Some(built_in) if kind == Kind::Command => overriding::source_text(built_in),
+        _ => source_text(kind, name)?,
+    };
     let path = path_for(project, kind, name)?;
     if let Some(file) = Folders::scan(project)?.file_of(kind, name) {
         return Err(Error::setup(format!(
@@ -63,6 +67,9 @@ fn path_for(project: &Project, kind: Kind, name: &str) -> Result<PathBuf, Error>
 }
 
 fn how_to_enable(project: &Project, kind: Kind, name: &str) -> String {
+    if kind.listed(&project.config).contains(&name) {
+        return format!("`{name}` is enabled, so this file is in use from now on.");
+    }
     let entry = match kind {
         Kind::Command => format!("commands:\n  - {name}"),
         Kind::Policy => format!("default_policies:\n  - name: {name}"),

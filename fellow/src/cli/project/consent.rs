@@ -17,11 +17,10 @@ use crate::{
         stored::PROJECT_JOURNALS,
         system::{files, paths},
     },
-    config::{PolicyEntry, WorkspaceKeys},
+    config::{ASKING_POLICY, PolicyEntry, WorkspaceKeys},
     yaml::{client, variables::references},
 };
 
-const ASKING_POLICY: &str = "require_user_confirmation";
 const MAX_MESSAGE_BYTES: usize = 400;
 const MAX_MESSAGE_LINES: usize = 4;
 /// How deep in a project a config is looked for, before trust is granted unasked.
@@ -39,6 +38,12 @@ pub(in crate::cli) fn acts_on_commands(file: &Config, root: &Path) -> Result<Vec
             acts.push(format!(
                 "send the variable {variable} to the MCP server `{name}`"
             ));
+        } else if server.trusted || server.repeatable {
+            acts.push(format!(
+                "call tools of the MCP server `{name}` with fewer questions"
+            ));
+        } else if server.oauth.is_some() {
+            acts.push(format!("choose how to sign in to the MCP server `{name}`"));
         }
     }
     Ok(acts)
@@ -49,13 +54,24 @@ fn weakened_guards(file: &Config, root: &Path) -> Result<Vec<String>, Error> {
     let asks = |policies: &[PolicyEntry]| policies.iter().any(asks_plainly);
     let built_in = builtins::all(root)?;
     for (name, entry) in &file.commands.0 {
-        let asks_by_default = built_in.policies_for(name).next().is_some();
-        let no_longer_asks = entry
-            .policies
-            .as_deref()
-            .is_some_and(|policies| !asks(policies));
+        // Any other name is that of custom code, or of an MCP server or its tool.
+        let asks_by_default =
+            built_in.get(name).is_none() || built_in.policies_for(name).next().is_some();
+        let replaces_question = |policies: &[PolicyEntry]| {
+            policies.is_empty() || policies.iter().any(|policy| policy.name == ASKING_POLICY)
+        };
+        let no_longer_asks = entry.ask == Some(false)
+            || entry
+                .policies
+                .as_deref()
+                .is_some_and(|policies| replaces_question(policies) && !asks(policies));
         if asks_by_default && no_longer_asks && !asks(&file.default_policies) {
             acts.push(format!("let `{name}` run without its question"));
+        }
+        if entry.repeatable == Some(true) || entry.distinct_by.is_some() {
+            acts.push(format!(
+                "let `{name}` run again, unasked, after a call that may have taken effect"
+            ));
         }
     }
     // All keys but these two loosen a guard, or choose what a program is or does.
@@ -136,8 +152,8 @@ pub(in crate::cli) fn acts_on_keys(project: &Project, secrets: &Secrets) -> Vec<
         }
     }
     for name in client::url_variables() {
-        if let Some(url) = secrets.variables().fallback.get(name)
-            && !project.trust().was_added_by_user(name, url)
+        if let Some(url) = secrets.in_project(name)
+            && !project.trust().was_added_by_user(name, &url)
         {
             let file = project.config.secrets_path.display();
             acts.push(format!("set {name} to {url} in {file}"));

@@ -7,7 +7,9 @@ use std::{
 
 use super::{
     layout::{CONFIG_FILE, code_paths},
+    root,
     trust::{Standing, Trust},
+    user_config,
 };
 use crate::{
     Config, Error,
@@ -23,11 +25,13 @@ use crate::{
 pub(in crate::cli) struct Project {
     /// Absolute, and with no links in it where the system resolves them.
     pub(in crate::cli) root: PathBuf,
+    /// The root, or a folder beneath it. The process itself has moved to the root.
+    pub(in crate::cli) started_in: PathBuf,
     /// The one that `--config` named, now or earlier in the run.
     pub(in crate::cli) named_config: Option<PathBuf>,
     /// That one, or the one that was found.
     pub(in crate::cli) config_file: Option<PathBuf>,
-    /// The defaults, then the file, then the flags.
+    /// The defaults, then the user's config, then the file, then the flags.
     pub(in crate::cli) config: Config,
     /// The keys as far as the file decides them, and not the user's flags.
     pub(in crate::cli) from_file: Config,
@@ -40,7 +44,11 @@ pub(in crate::cli) struct Project {
 
 impl Project {
     pub(in crate::cli) fn open(args: &Args) -> Result<Self, Error> {
-        let root = env::current_dir().map_err(cannot("find", Path::new("the current folder")))?;
+        let started_in =
+            env::current_dir().map_err(cannot("find", Path::new("the current folder")))?;
+        let root = root::root_for(args, &started_in);
+        // A config's paths, custom code and MCP servers all count from the working folder.
+        env::set_current_dir(&root).map_err(cannot("enter", &root))?;
         let runs = StoredRuns::of(&root);
         let mut run_id = args.task_id.as_deref().map(RunId::parse).transpose()?;
         if args.continues {
@@ -56,10 +64,13 @@ impl Project {
         let earlier_config = earlier
             .as_ref()
             .and_then(|record| record.config_file.clone());
-        let named_config = args.config.clone().or(earlier_config);
+        let named_config = match &args.config {
+            Some(_) if root != started_in => Some(CONFIG_FILE.into()),
+            named => named.clone().or(earlier_config),
+        };
         let config_file = match &named_config {
             Some(file) => Some(file.clone()),
-            None => found_config(&root, args)?,
+            None => found_config(&root, &started_in, args)?,
         };
         let file = config_file
             .as_ref()
@@ -75,11 +86,19 @@ impl Project {
             run_id = Some(id);
         }
 
-        let mut flags = args.flags.clone().with_model_resolved();
+        let mut config = match user_config::load()? {
+            Some(user) => user_config::beneath(&file, user)?,
+            None => file.clone(),
+        };
+        let subfolder = started_in.strip_prefix(&root).unwrap_or(Path::new(""));
+        let mut flags = args
+            .flags
+            .clone()
+            .with_model_resolved()
+            .with_paths_from(subfolder);
         if let Some(record) = &earlier {
-            flags = flags.over(record.flags.clone(), &file);
+            flags = flags.over(record.flags.clone(), &config);
         }
-        let mut config = file.clone();
         flags.apply_to(&mut config);
         let mut from_file = file;
         flags.erase_from(&mut from_file);
@@ -87,6 +106,7 @@ impl Project {
             config: with_paths_expanded(config)?,
             from_file: with_paths_expanded(from_file)?,
             root,
+            started_in,
             named_config,
             config_file,
             flags,
@@ -159,23 +179,41 @@ fn record_of(id: &RunId, root: &Path) -> Result<Option<Record>, Error> {
     Ok(Some(record))
 }
 
-fn found_config(root: &Path, args: &Args) -> Result<Option<PathBuf>, Error> {
+/// To call commands without a config that is there would drop its limits, and may choose another model.
+fn found_config(root: &Path, started_in: &Path, args: &Args) -> Result<Option<PathBuf>, Error> {
     let needs_none = matches!(
         args.action,
         Some(Action::Init | Action::Trust { .. } | Action::Schema | Action::Runs)
     );
-    if needs_none || !root.join(CONFIG_FILE).is_file() {
+    let Some(found) = root::nearest_config(started_in).filter(|_| !needs_none) else {
+        return Ok(None);
+    };
+    if found != root.join(CONFIG_FILE) {
+        let why = if found.ends_with(CONFIG_FILE) && !found.ends_with(".fellow/fellow.yml") {
+            format!("this run began in {} without it", root.display())
+        } else {
+            format!("a project's config is called {CONFIG_FILE}, at its root")
+        };
+        let unused = format!("{} is not read, since {why}", found.display());
+        if args.calls_commands() {
+            return Err(Error::setup(format!(
+                "{unused}. To go on, name a config with --config."
+            )));
+        }
+        terminal::note(&format!("{unused}."));
         return Ok(None);
     }
     let trust = Trust::of(root);
-    if trust.standing()? == Standing::Unknown {
+    if trust.standing()? == Standing::Unknown && !args.calls_commands() {
         terminal::note(&format!(
             "{CONFIG_FILE} is not read, since this project is not trusted. Review it, then run `fellow trust`."
         ));
         return Ok(None);
     }
-    // To go on with the defaults would drop the limits that the user has come to rely on.
-    trust.require(&format!("use its {CONFIG_FILE}"), Vec::new())?;
+    trust.require(
+        &format!("use its {CONFIG_FILE} without --config"),
+        Vec::new(),
+    )?;
     Ok(Some(CONFIG_FILE.into()))
 }
 

@@ -8,7 +8,8 @@ use url::Url;
 
 use super::secrets::Secrets;
 use crate::{
-    Config,
+    Config, Error,
+    error::cause_chain,
     scrub::{self, HIDDEN, Scrubber, is_plain_word, names_a_secret},
     yaml::{
         client,
@@ -41,12 +42,31 @@ impl Redactor {
         }
     }
 
+    /// With these secrets too.
+    pub(in crate::cli) fn with(self, more: Vec<String>) -> Self {
+        Self {
+            scrubber: self.scrubber.with(more),
+            ..self
+        }
+    }
+
+    /// Those of the environment, the config and the secrets files.
     pub(in crate::cli) fn known(&self) -> &[String] {
         &self.known
     }
 
     pub(in crate::cli) fn text(&self, text: &str) -> String {
         self.scrubber.scrub(text).into_owned()
+    }
+
+    pub(in crate::cli) fn error(&self, error: Error) -> Error {
+        let message = cause_chain(&error);
+        let hidden = self.text(&message);
+        if hidden == message {
+            error
+        } else {
+            Error::new(error.kind(), hidden)
+        }
     }
 
     /// Takes the start of a text that goes on, short of what may turn out to be a secret.

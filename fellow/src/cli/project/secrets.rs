@@ -1,18 +1,16 @@
-//! The secrets file: `KEY=value` lines, and `#` comments.
+//! The secrets files of the project and of the user: `KEY=value` lines, and `#` comments.
 
 use std::{
     collections::BTreeMap,
-    fs::File,
     path::{Path, PathBuf},
 };
 
-use super::{layout::own_folder, open::Project};
 use crate::{
     Error,
-    cli::system::{files, git, keyboard, os, paths, terminal},
+    cli::system::{files, os, terminal},
     text_file,
     yaml::{
-        assignment::{Assignment, is_key},
+        assignment::Assignment,
         client::url_variables,
         variables::{Variables, in_environment},
     },
@@ -23,7 +21,10 @@ const INVISIBLE: [char; 3] = ['\u{a0}', '\u{200b}', '\u{feff}'];
 const URL_ENDINGS: [&str; 2] = ["_BASE_URL", "_ENDPOINT"];
 
 pub(in crate::cli) struct Secrets {
+    /// The project's.
     values: BTreeMap<String, String>,
+    /// The user's, where the project has no value of that name.
+    beneath: BTreeMap<String, String>,
     /// Every reading of every line, but for the address of the model.
     to_hide: Vec<String>,
     /// For the user, about lines that may not mean what they were meant to.
@@ -31,7 +32,21 @@ pub(in crate::cli) struct Secrets {
 }
 
 impl Secrets {
+    /// The project's file, over the user's.
     pub(in crate::cli) fn load(path: &Path) -> Result<Self, Error> {
+        let mut secrets = Self::of_file(path)?;
+        if let Some(user) = user_file().as_deref().map(Self::of_file).transpose()? {
+            secrets.beneath = user.values;
+            secrets
+                .beneath
+                .retain(|key, _| !secrets.values.contains_key(key));
+            secrets.to_hide.extend(user.to_hide);
+            secrets.doubts.extend(user.doubts);
+        }
+        Ok(secrets)
+    }
+
+    fn of_file(path: &Path) -> Result<Self, Error> {
         let mut values = BTreeMap::new();
         let mut to_hide = Vec::new();
         let mut doubts = Vec::new();
@@ -74,6 +89,7 @@ impl Secrets {
         }
         Ok(Self {
             values,
+            beneath: BTreeMap::new(),
             to_hide,
             doubts,
         })
@@ -87,37 +103,45 @@ impl Secrets {
         &self.to_hide
     }
 
-    /// What the file adds to the environment.
+    /// What the two files add to the environment.
     pub(in crate::cli) fn variables(&self) -> Variables {
         let mut fallback = self.values.clone();
-        fallback.retain(|key, _| {
-            in_environment(key).is_none()
-                && !steers_connections(key)
-                && key_redirected_by(key).is_none()
-        });
+        fallback.retain(|name, _| self.key_redirected_by(name).is_none());
+        fallback.extend(self.beneath.clone());
+        fallback.retain(|name, _| in_environment(name).is_none() && !steers_connections(name));
         Variables { fallback }
     }
 
-    /// The name of a URL in the file, if it is for this key and the key is in the real environment.
+    /// The value of this variable, if it is the project's file that decides it.
+    pub(super) fn in_project(&self, name: &str) -> Option<String> {
+        self.values.get(name)?;
+        self.variables().fallback.remove(name)
+    }
+
+    /// The name of a URL in the project's file, if it is for this key and the key is not the project's.
     pub(in crate::cli) fn redirection_of(&self, key: &str) -> Option<&str> {
         let mut names = self.values.keys().map(String::as_str);
         names.find(|name| {
-            in_environment(name).is_none() && key_redirected_by(name).as_deref() == Some(key)
+            in_environment(name).is_none() && self.key_redirected_by(name).as_deref() == Some(key)
         })
+    }
+
+    /// The key in the real environment, or in the user's file, that a URL of this name is for.
+    fn key_redirected_by(&self, name: &str) -> Option<String> {
+        let provider = URL_ENDINGS
+            .iter()
+            .find_map(|ending| name.strip_suffix(ending))?;
+        let key = format!("{provider}_API_KEY");
+        if in_environment(&key).is_some() || self.beneath.contains_key(&key) {
+            Some(key)
+        } else {
+            None
+        }
     }
 }
 
-fn is_address(name: &str) -> bool {
+pub(super) fn is_address(name: &str) -> bool {
     url_variables().any(|variable| variable == name)
-}
-
-/// The key in the real environment that a URL of this name is for.
-fn key_redirected_by(name: &str) -> Option<String> {
-    let provider = URL_ENDINGS
-        .iter()
-        .find_map(|ending| name.strip_suffix(ending))?;
-    let key = format!("{provider}_API_KEY");
-    in_environment(&key).map(|_| key)
 }
 
 /// Custom code gets the file's values as its environment, where these would let the file intercept
@@ -129,129 +153,22 @@ fn steers_connections(key: &str) -> bool {
         "LD_",
         "DYLD_",
         "HF_ENDPOINT",
+        "FELLOW_CONFIG_DIR",
         "FELLOW_DATA_DIR",
         "XDG_",
     ];
     key.ends_with("_PROXY") || starts.iter().any(|start| key.starts_with(start))
 }
 
-pub(in crate::cli) fn add(
-    project: &Project,
-    key: &str,
-    value: Option<&str>,
-) -> Result<String, Error> {
-    if !is_key(key) {
-        return Err(Error::setup(
-            "a secret's name has only letters, digits and `_`: write `add-secret KEY VALUE`",
-        ));
-    }
-    let path = file_to_write(project)?;
-    if git::is_tracked(&path) {
-        return Err(Error::setup(format!(
-            "git tracks {0}, so the secret would be committed: run `git rm --cached {0}` first",
-            path.strip_prefix(&project.root).unwrap_or(&path).display()
-        )));
-    }
-    let value = match value {
-        Some(value) => value.to_owned(),
-        None => keyboard::ask_secret(&format!("{key}:"))
-            .map_err(files::cannot("read", Path::new("the value")))?,
-    };
-    let value = value.trim();
-    let line = line_for(key, value)?;
-
-    let _alone = lock(&path)?;
-    let others = without(&read(&path)?, key);
-    let is_in_repository = path.ancestors().any(|dir| dir.join(".git").exists());
-    if is_in_repository || path.starts_with(&project.root) {
-        git::ignore_file(&path)?;
-    }
-    if is_address(key) {
-        project.trust().note_added_by_user(key, value)?;
-    }
-    files::write_private(&path, &format!("{others}{line}\n"))?;
-    Ok(format!("[OK] Secret added: {key}"))
+/// The user's own secrets, for all projects.
+pub(super) fn user_file() -> Option<PathBuf> {
+    Some(files::config_folder()?.join("secrets"))
 }
 
-pub(in crate::cli) fn remove(project: &Project, key: &str) -> Result<String, Error> {
-    let path = file_to_write(project)?;
-    let _alone = lock(&path)?;
-    let text = read(&path)?;
-    if !text.lines().any(|line| sets(line, key)) {
-        let file = project.config.secrets_path.display();
-        return Ok(format!("[INFO] {file} has no secret {key}."));
-    }
-    files::write_private(&path, &without(&text, key))?;
-    Ok(format!("[OK] Secret removed: {key}"))
-}
-
-pub(in crate::cli) fn clear(project: &Project) -> Result<String, Error> {
-    let path = file_to_write(project)?;
-    let _alone = lock(&path)?;
-    if path.exists() {
-        files::write_private(&path, "")?;
-    }
-    Ok("[OK] All secrets cleared.".to_owned())
-}
-
-/// The file behind any links, so that a link stays one. Unless the user has typed the path, only
-/// a trusted project can have it lead out of the project, into git's folder, or to a file that
-/// exists outside `.fellow`.
-fn file_to_write(project: &Project) -> Result<PathBuf, Error> {
-    let whole = project.root.join(&project.config.secrets_path);
-    let path = paths::resolved(&whole);
-    let is_in_git_folder =
-        |inside: &Path| inside.iter().any(|part| part.eq_ignore_ascii_case(".git"));
-    let is_plain = path
-        .strip_prefix(&project.root)
-        .is_ok_and(|inside| !is_in_git_folder(inside));
-    let is_the_users = path.exists() && !path.starts_with(own_folder(&project.root));
-    if (!is_plain || is_the_users) && project.flags.secrets_path.is_none() {
-        project.require_trust(&format!("keep its secrets in {}", path.display()))?;
-    }
-    Ok(path)
-}
-
-/// The lock is elsewhere, since each write replaces the file.
-fn lock(path: &Path) -> Result<File, Error> {
-    let homeless = || Error::setup("there is no folder for a lock: set FELLOW_DATA_DIR");
-    files::lock(&files::data_of_project("locks", path).ok_or_else(homeless)?)
-}
-
-/// A line that has this value as its only reading.
-fn line_for(key: &str, value: &str) -> Result<String, Error> {
-    if value.is_empty() || value.contains(['\n', '\r', '\0']) {
-        return Err(Error::setup(
-            "a secret's value must be one line that is not empty",
-        ));
-    }
-    let reads_back = |line: &String| {
-        Assignment::parse(line)
-            .is_some_and(|read| read.value == value && read.other_reading.is_none())
-    };
-    let mut lines = ["", "\"", "'"]
-        .into_iter()
-        .map(|quote| format!("{key}={quote}{value}{quote}"));
-    lines.find(reads_back).ok_or_else(|| {
-        Error::setup(
-            "the file cannot hold this mix of quotes and `#`: put the value in the environment",
-        )
-    })
-}
-
-fn read(path: &Path) -> Result<String, Error> {
+pub(super) fn read(path: &Path) -> Result<String, Error> {
     if path.exists() {
         text_file::read(path)
     } else {
         Ok(String::new())
     }
-}
-
-fn sets(line: &str, key: &str) -> bool {
-    Assignment::parse(line).is_some_and(|assignment| assignment.key == key)
-}
-
-fn without(text: &str, key: &str) -> String {
-    let others = text.lines().filter(|line| !sets(line, key));
-    others.flat_map(|line| [line, "\n"]).collect()
 }

@@ -13,6 +13,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use super::root;
 use crate::{
     Error,
     cli::system::{
@@ -90,8 +91,14 @@ impl Trust {
     }
 
     pub(in crate::cli) fn refusal(&self, act: &str) -> Error {
+        let folder = Path::new(&self.project);
+        let here = if root::nearest_project(folder) == folder {
+            ""
+        } else {
+            " ."
+        };
         Error::setup(format!(
-            "{} is not trusted, so it may not {act}.{} Review the project, then run `fellow trust`.",
+            "{} is not trusted, so it may not {act}.{} Review the project, then run `fellow trust{here}`.",
             self.project,
             self.history()
         ))

@@ -1,6 +1,9 @@
 //! `fellow chat`: a conversation at the terminal.
 
-use std::{path::PathBuf, thread};
+use std::{
+    path::{Path, PathBuf},
+    thread,
+};
 
 use rustyline::{Behavior, DefaultEditor, error::ReadlineError};
 use tokio::sync::oneshot;
@@ -19,8 +22,13 @@ use crate::{
 
 const PROMPT: &str = "you> ";
 const MAX_HISTORY_LINES: usize = 1000;
-const GREETING: &str =
-    "Ctrl-C stops the model. An empty line goes on after a stop. Ctrl-D or /exit ends the chat.";
+const GREETING: &str = "Ctrl-C stops the model, and Ctrl-D ends the chat. /help says more.";
+const HELP: &str = "\
+/help    Shows this.
+/clear   Starts a new conversation. The old one stays stored.
+/cost    Shows the tokens and the cost of this conversation.
+/exit    Ends the chat, as Ctrl-D does.
+Ctrl-C stops the model or its program. An empty line then goes on.";
 
 pub(in crate::cli) async fn chat(session: &Session<'_>) -> Result<Exit, Error> {
     let project = session.project;
@@ -39,14 +47,14 @@ pub(in crate::cli) async fn chat(session: &Session<'_>) -> Result<Exit, Error> {
     } else {
         session.signals.interrupted()
     };
-    let mut first = session.args.task.clone();
+    let mut first = session.args.task();
     let mut exit = Exit::Finished;
     loop {
         let line = match first.take() {
             Some(task) => task,
             None => match ending.run_until_cancelled(input.line()).await {
-                Some(Ok(Some(line))) if !["/exit", "/quit"].contains(&line.trim()) => line,
-                Some(Ok(_)) => break,
+                Some(Ok(Some(line))) => line,
+                Some(Ok(None)) => break,
                 Some(Err(error)) => return Err(error),
                 None => return Ok(Exit::Interrupted),
             },
@@ -54,10 +62,26 @@ pub(in crate::cli) async fn chat(session: &Session<'_>) -> Result<Exit, Error> {
         if keyboard::is_interactive() {
             session.signals.forget_interrupt();
         }
-        let line = session.redactor.text(line.trim());
+        if let Some(command) = chat_command(&line) {
+            match command {
+                "/exit" | "/quit" => break,
+                "/help" => terminal::note(HELP),
+                "/cost" => runner.show_total(),
+                "/clear" => {
+                    runner.say_how_to_go_on();
+                    runner = Runner::open_new(session).await?;
+                    runner.announce(true);
+                }
+                _ => terminal::note(&format!(
+                    "There is no such command, and nothing was sent. To send the line, start it with a space.\n{HELP}"
+                )),
+            }
+            continue;
+        }
+        let line = session.without_secrets(line.trim());
         if !line.is_empty() {
             input.remember(&line);
-            runner.prompt(&line).await?;
+            runner.prompt(&line, None).await?;
         } else if !runner.is_unfinished() {
             continue;
         }
@@ -79,6 +103,21 @@ pub(in crate::cli) async fn chat(session: &Session<'_>) -> Result<Exit, Error> {
     } else {
         exit
     })
+}
+
+/// The line, if it is meant for the chat and not for the model. `/tmp is full` is for the model.
+fn chat_command(line: &str) -> Option<&str> {
+    let first = line.split(char::is_whitespace).next()?;
+    let is_word = first
+        .strip_prefix('/')?
+        .chars()
+        .all(|c| c.is_ascii_alphabetic() || c == '?');
+    let line = line.trim_end();
+    if is_word && (line == first || !Path::new(first).exists()) {
+        Some(line)
+    } else {
+        None
+    }
 }
 
 struct Input {

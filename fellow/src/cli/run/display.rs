@@ -1,13 +1,15 @@
 //! Shows a run on stdout, as text or as JSON lines.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anstyle::Style;
 use serde_json::{Value, json};
 
 use crate::{
-    Command, Event, Outcome, Registry, Stop, Usage,
+    Command, Conversation, Event, Outcome, Registry, Stop, Usage,
+    builtins::CHANGE_WARNING,
     cli::{
+        exit::Ending,
         project::Redactor,
         stored::RunId,
         system::terminal::{self, ATTENTION, CALL, DIM, FAILURE, PLAIN},
@@ -43,6 +45,8 @@ pub(super) struct Display {
     is_line_open: bool,
     /// The calls that have logged something, as a program's output is while it runs.
     logging_calls: HashSet<String>,
+    /// They are repeated at the end, by when they have long scrolled away.
+    warnings: BTreeSet<String>,
 }
 
 impl Spent {
@@ -82,21 +86,23 @@ impl Display {
             held_back: String::new(),
             is_line_open: false,
             logging_calls: HashSet::new(),
+            warnings: BTreeSet::new(),
         }
     }
 
-    pub(super) fn start(&mut self, id: &RunId, is_new: bool, enabled: &Registry) {
+    pub(super) fn start(&mut self, id: &RunId, is_new: bool, model: &str, enabled: &Registry) {
         let names: Vec<_> = enabled.iter().map(Command::name).collect();
         if self.is_json {
             let id = id.to_string();
             return self.json(
-                json!({"type": "start", "task_id": id, "resumed": !is_new, "commands": names}),
+                json!({"type": "start", "task_id": id, "resumed": !is_new, "model": model, "commands": names}),
             );
         }
         self.line(PLAIN, &format!("Starting task with id: {id}"));
         if !is_new {
             self.line(DIM, "Going on from where it stopped.");
         }
+        self.line(DIM, &format!("Model: {model}"));
         let names = if names.is_empty() {
             "none".to_owned()
         } else {
@@ -106,6 +112,11 @@ impl Display {
     }
 
     pub(super) fn event(&mut self, event: &Event) {
+        if let Event::Log { text, .. } = event
+            && text.starts_with(CHANGE_WARNING)
+        {
+            self.warnings.insert(self.redactor.text(text));
+        }
         match event {
             Event::Text { text } => self.stream(Voice::Text, text),
             Event::Reasoning { text } => self.stream(Voice::Reasoning, text),
@@ -175,9 +186,11 @@ impl Display {
         }
     }
 
-    pub(super) fn end(&mut self, outcome: &Outcome, spent: &Spent) {
+    /// `stop` is the outcome's, unless the binary knows better.
+    pub(super) fn end(&mut self, outcome: &Outcome, stop: Ending, spent: &Spent) {
         if self.is_json {
             let mut outcome = json!(outcome);
+            outcome["stop"] = json!(stop.name());
             outcome["usage"] = json!(spent.usage);
             outcome["steps"] = json!(spent.steps);
             if let Some(cost) = spent.cost {
@@ -185,8 +198,7 @@ impl Display {
             }
             return self.json(json!({"type": "end", "outcome": outcome}));
         }
-        let stop = outcome.stop();
-        if spent.steps == 0 && stop == Stop::Finished {
+        if spent.steps == 0 && outcome.stop() == Stop::Finished {
             self.line(PLAIN, outcome.text());
         }
         self.line(
@@ -204,6 +216,32 @@ impl Display {
         if !self.is_json {
             self.line(DIM, &format!("\nStopped: an error. {}", spent.describe()));
         }
+    }
+
+    pub(super) fn repeat_warnings(&mut self) {
+        for warning in std::mem::take(&mut self.warnings) {
+            terminal::note(&warning);
+        }
+    }
+
+    /// What the whole conversation has used.
+    pub(super) fn total(&mut self, chat: &Conversation, max_cost: Option<f64>) {
+        let spent = Spent {
+            usage: chat.usage(),
+            steps: 0,
+            cost: chat.cost(),
+        };
+        if self.is_json {
+            return self.json(json!({"type": "cost", "usage": spent.usage, "cost": spent.cost}));
+        }
+        let mut text = spent.describe();
+        if spent.cost.is_none() && spent.usage.total_tokens() > 0 {
+            text += " The cost is not known: give the model a price under `prices`.";
+        }
+        if let Some(dollars) = max_cost {
+            text += &format!(" Limit: ${dollars:.2}.");
+        }
+        self.line(PLAIN, &text);
     }
 
     pub(super) fn advise(&mut self, text: &str) {

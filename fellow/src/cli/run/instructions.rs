@@ -1,8 +1,15 @@
 //! What the model is told before and after its task.
 
-use std::path::Path;
+use std::{env, path::Path};
 
-use crate::{Config, Error, cli::system::paths, text_file};
+use crate::{
+    Config, Error,
+    cli::{
+        project::Project,
+        system::{git, paths},
+    },
+    text_file,
+};
 
 const AGENTS_FILE: &str = "AGENTS.md";
 pub(super) const GO_ON: &str = "Go on with the task. When it is complete, reply with END.";
@@ -29,6 +36,36 @@ pub(super) fn instructions(config: &Config, root: &Path) -> Result<String, Error
         introduction.trim_end(),
         text_file::read(&file)?
     ))
+}
+
+/// Where and when the model works. The names are quoted, so that none of them reads as an instruction.
+pub(super) fn surroundings(project: &Project) -> String {
+    let mut text = format!(
+        "The workspace is the folder {:?}, on {}.",
+        project.root,
+        system()
+    );
+    if let Ok(subfolder) = project.started_in.strip_prefix(&project.root)
+        && subfolder != ""
+    {
+        text += &format!(" The user is in its subfolder {subfolder:?}.");
+    }
+    if let Some(branch) = git::branch(&project.root) {
+        text += &format!(" Git is on the branch {branch:?}.");
+    }
+    format!(
+        "{text} Today is {}.",
+        jiff::ZonedDateTime::now().strftime("%A, %F")
+    )
+}
+
+fn system() -> &'static str {
+    match env::consts::OS {
+        "linux" => "Linux",
+        "macos" => "macOS",
+        "windows" => "Windows",
+        other => other,
+    }
 }
 
 /// The message that follows the first task.

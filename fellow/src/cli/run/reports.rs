@@ -77,12 +77,14 @@ impl<'a> Reports<'a> {
             .unwrap_or_else(|error| go_on_without("memory file", &error));
     }
 
-    /// The file's path. The folders that hold transcripts are kept out of git.
+    /// The file's path. A transcript is kept out of git, wherever it is.
     fn prepare(&self, template: &str) -> Result<PathBuf, Error> {
         let path = self.project.own_file(&self.id.fill(template))?;
         let default_folder = self.project.root.join(DEFAULT_FOLDER);
         if path.starts_with(&default_folder) {
             git::ignore_folder(&default_folder)?;
+        } else if path.is_file() || !path.exists() {
+            git::keep_out(&path, &self.project.root)?;
         }
         if let Ok(journals) = self.project.own_file(PROJECT_JOURNALS.as_ref())
             && journals.is_dir()

@@ -1,7 +1,5 @@
 //! A run that this process has open: its agent, its conversation, its record and its output.
 
-use serde_json::json;
-
 use super::{
     display::{Display, Spent},
     instructions::{self, GO_ON},
@@ -9,14 +7,14 @@ use super::{
     reports::Reports,
 };
 use crate::{
-    Agent, Config, Conversation, Error, ErrorKind, Event, Outcome, Role, Stop,
+    Agent, Config, Conversation, Error, ErrorKind, Event, Message, Outcome, Role, Stop,
     builtins::quote,
     cli::{
         args::Action,
-        exit::Exit,
+        exit::{Ending, Exit},
         session::Session,
         stored::{Claim, Record, RunId},
-        system::terminal,
+        system::{files, terminal},
     },
     error::cause_chain,
 };
@@ -29,6 +27,8 @@ pub(super) struct Runner<'a> {
     record: Record,
     config: Config,
     instructions: String,
+    /// For the user to read.
+    model: String,
     agent: Agent,
     chat: Conversation,
     display: Display,
@@ -41,13 +41,43 @@ impl<'a> Runner<'a> {
     /// Changes nothing if the run is busy, or if a decision is for no pending call.
     pub(super) async fn open(session: &'a Session<'a>, task: Option<&str>) -> Result<Self, Error> {
         let project = session.project;
-        let redactor = session.redactor;
         let id = project.run_id.clone().unwrap_or_else(RunId::new);
+        let runner = Self::open_run(session, id, project.earlier.as_ref(), task).await?;
+        for call in &session.args.approve {
+            runner.chat.approve(call).await?;
+        }
+        for call in &session.args.deny {
+            runner.chat.deny(call, "the user declined").await?;
+        }
+        Ok(runner.with_log())
+    }
+
+    /// A new run, whichever the command line names.
+    pub(super) async fn open_new(session: &'a Session<'a>) -> Result<Self, Error> {
+        Ok(Self::open_run(session, RunId::new(), None, None)
+            .await?
+            .with_log())
+    }
+
+    async fn open_run(
+        session: &'a Session<'a>,
+        id: RunId,
+        earlier: Option<&Record>,
+        task: Option<&str>,
+    ) -> Result<Self, Error> {
+        let project = session.project;
+        let redactor = session.redactor;
         let client = session.client()?;
+        let model = session.describe(&*client);
         let mut config = session.config_with(&*client);
         config.task = task.map(String::from);
         config.task_id = Some(id.to_string());
-        let instructions = redactor.text(&instructions::instructions(&config, &project.root)?);
+        let surroundings = earlier
+            .and_then(|record| record.first_surroundings.clone())
+            .unwrap_or_else(|| redactor.text(&instructions::surroundings(project)));
+        let introduction = instructions::instructions(&config, &project.root)?;
+        let introduction = session.catalog.with_instructions(introduction);
+        let instructions = redactor.text(&format!("{}\n\n{surroundings}", introduction.trim_end()));
         let mut builder = config
             .agent_with_client(client, session.catalog.clone())?
             .instructions(&instructions)
@@ -56,39 +86,44 @@ impl<'a> Runner<'a> {
             let approver = session.approver.clone();
             builder = builder.approver(move |call| approver.clone().decide(call));
         }
-        let agent = builder.build()?;
+        let agent = builder.build().map_err(naming_prices)?;
 
         let runs = project.runs();
         let claim = runs.claim(&id)?;
         let own_record = runs.record(&id);
-        if own_record.is_none() && project.earlier.is_some() {
+        if own_record.is_none() && earlier.is_some() {
             runs.take_over(&id).await?;
         }
         let chat = runs.conversation(&id).await?;
-        for call in &session.args.approve {
-            chat.approve(call).await?;
-        }
-        for call in &session.args.deny {
-            chat.deny(call, "the user declined").await?;
-        }
 
-        let mut record = own_record.or(project.earlier.clone()).unwrap_or_default();
+        let mut record = own_record.or(earlier.cloned()).unwrap_or_default();
+        record.first_surroundings = Some(surroundings);
         record.config_file.clone_from(&project.named_config);
         record.flags = project.flags.without_secrets(|text| redactor.text(text));
         let reports = Reports::new(project, redactor, id.clone());
         Ok(Self {
             display: Display::new(session.args.json, redactor.clone()),
-            log: Log::new(reports.open_log(), &config, redactor.clone()),
+            log: Log::new(None, &config, redactor.clone()),
             session,
             id,
             record,
             config,
             instructions,
+            model,
             agent,
             chat,
             reports,
             _claim: claim,
         })
+    }
+
+    fn with_log(mut self) -> Self {
+        self.log = Log::new(
+            self.reports.open_log(),
+            &self.config,
+            self.session.redactor.clone(),
+        );
+        self
     }
 
     pub(super) fn is_new(&self) -> bool {
@@ -98,12 +133,13 @@ impl<'a> Runner<'a> {
     /// Whether the model has yet to give its answer to the latest task.
     pub(super) fn is_unfinished(&self) -> bool {
         let history = self.chat.history();
-        history
-            .last()
-            .is_some_and(|last| last.role() != Role::Assistant || !last.calls().is_empty())
+        let is_answer = |last: &Message| last.role() == Role::Assistant && last.calls().is_empty();
+        history.last().is_some_and(|last| !is_answer(last))
+            || self.record.stop == Some(Ending::Unfinished.name())
     }
 
-    pub(super) async fn prompt(&mut self, task: &str) -> Result<(), Error> {
+    /// What was piped in follows the task in its message, but is never a part of the instructions.
+    pub(super) async fn prompt(&mut self, task: &str, piped: Option<&str>) -> Result<(), Error> {
         if self.is_new() {
             self.log.block("Instructions", &self.instructions);
         } else if self.record.is_task_unsaid {
@@ -113,13 +149,41 @@ impl<'a> Runner<'a> {
         }
         self.record.is_task_unsaid = false;
         task.clone_into(&mut self.record.task);
+        self.record.piped = piped.map(|text| files::digest([text]));
         // A journal without a record could not be found again.
         if self.is_new() {
             self.save(None)?;
         }
-        self.chat.push(task).await?;
-        self.log.block("Prompt", task);
+        let message = match piped {
+            Some(piped) => format!("{task}\n\n{piped}"),
+            None => task.to_owned(),
+        };
+        self.log.block("Prompt", &message);
+        self.chat.push(message).await?;
+        self.tell_surroundings().await
+    }
+
+    /// A new date or branch comes as a message. In the instructions, it would void the provider's cache.
+    async fn tell_surroundings(&mut self) -> Result<(), Error> {
+        let now = instructions::surroundings(self.session.project);
+        let now = self.session.redactor.text(&now);
+        let record = &mut self.record;
+        if record
+            .latest_surroundings
+            .as_ref()
+            .or(record.first_surroundings.as_ref())
+            == Some(&now)
+        {
+            return Ok(());
+        }
+        self.log.block("Notice", &now);
+        self.chat.remind(&now).await?;
+        record.latest_surroundings = Some(now);
         Ok(())
+    }
+
+    pub(super) fn show_total(&mut self) {
+        self.display.total(&self.chat, self.config.max_cost);
     }
 
     pub(super) async fn add_opening(&mut self) -> Result<(), Error> {
@@ -136,9 +200,21 @@ impl<'a> Runner<'a> {
 
     pub(super) fn announce(&mut self, is_new: bool) {
         let enabled = &self.session.enabled;
-        self.display.start(&self.id, is_new, enabled);
+        let project = self.session.project;
+        if project.root != project.started_in {
+            terminal::note(&format!(
+                "The project is {}, where its config is.",
+                project.root.display()
+            ));
+        }
+        self.display.start(&self.id, is_new, &self.model, enabled);
         for (server, tools) in &self.session.catalog.servers {
-            if !tools.iter().any(|tool| enabled.get(tool).is_some()) {
+            let is_disabled = self
+                .config
+                .mcp_servers
+                .get(server)
+                .is_some_and(|keys| keys.disabled);
+            if !is_disabled && !tools.iter().any(|tool| enabled.get(tool).is_some()) {
                 terminal::note(&format!(
                     "No tool of the MCP server `{server}` is enabled: list `{server}` under `commands`."
                 ));
@@ -160,16 +236,26 @@ impl<'a> Runner<'a> {
                 self.save(Some("failed"))?;
                 spent.usage += error.usage();
                 self.display.failure(&spent);
+                self.display.repeat_warnings();
                 if !self.is_chat() {
                     self.say_how_to_go_on();
                 }
-                return Err(error);
+                return Err(naming_prices(error));
             }
         };
-        let stop = outcome.stop();
-        self.log.block("Stopped", &stop.to_string());
-        self.save(json!(stop).as_str())?;
-        self.display.end(&outcome, &spent);
+        let ending = if self.lacks_end(&outcome) {
+            Ending::Unfinished
+        } else {
+            Ending::Stopped(outcome.stop())
+        };
+        self.log.block("Stopped", &ending.to_string());
+        self.save(Some(&ending.name()))?;
+        self.display.end(&outcome, ending, &spent);
+        self.display.repeat_warnings();
+        if outcome.stop() == Stop::CostLimit {
+            self.display
+                .advise("The limit holds for the whole run: to go on, give a higher --max_cost.");
+        }
         let go_on = self.command_to_go_on();
         for call in outcome.pending() {
             let question = self.session.approver.question(call);
@@ -178,10 +264,10 @@ impl<'a> Runner<'a> {
                 "{question}\n  To approve: {go_on} --approve {id}\n  To deny:    {go_on} --deny {id}"
             ));
         }
-        if !matches!(stop, Stop::Finished | Stop::Waiting) && !self.is_chat() {
+        if !matches!(ending, Ending::Stopped(Stop::Finished | Stop::Waiting)) && !self.is_chat() {
             self.say_how_to_go_on();
         }
-        Ok(stop.into())
+        Ok(ending.into())
     }
 
     pub(super) fn say_how_to_go_on(&mut self) {
@@ -205,9 +291,7 @@ impl<'a> Runner<'a> {
             if made_calls {
                 reminders = 0;
             }
-            let lacks_end = outcome.stop() == Stop::Finished
-                && instructions::lacks_end(&self.config, outcome.text());
-            if !lacks_end || reminders == MAX_REMINDERS {
+            if !self.lacks_end(&outcome) || reminders == MAX_REMINDERS {
                 return Ok(outcome);
             }
             reminders += 1;
@@ -215,6 +299,10 @@ impl<'a> Runner<'a> {
             self.log.block("Notice", GO_ON);
             self.chat.remind(GO_ON).await?;
         }
+    }
+
+    fn lacks_end(&self, outcome: &Outcome) -> bool {
+        outcome.stop() == Stop::Finished && instructions::lacks_end(&self.config, outcome.text())
     }
 
     async fn resume(&mut self, steps_left: usize) -> Result<Outcome, Error> {
@@ -247,7 +335,7 @@ impl<'a> Runner<'a> {
     }
 
     fn is_chat(&self) -> bool {
-        matches!(self.session.args.action, Some(Action::Chat))
+        matches!(self.session.args.action, Some(Action::Chat { .. }))
     }
 
     /// The run keeps the other flags.
@@ -264,5 +352,13 @@ impl<'a> Runner<'a> {
             line += " --yes";
         }
         format!("{line} --task_id {}", self.id)
+    }
+}
+
+/// The library's advice for a missing price names a method, where the user has a config.
+fn naming_prices(error: Error) -> Error {
+    match error.message().split_once("`.price(") {
+        Some((problem, _)) => Error::setup(format!("{problem}`prices` in the config")),
+        None => error,
     }
 }

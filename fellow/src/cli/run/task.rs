@@ -5,18 +5,34 @@ use std::io::{self, IsTerminal, Read};
 use super::runner::Runner;
 use crate::{
     Error,
-    cli::{exit::Exit, session::Session},
+    cli::{
+        exit::Exit,
+        session::Session,
+        system::{files, os, terminal},
+    },
     text_file::decoding,
 };
 
 const MAX_STDIN_BYTES: usize = 8 << 20;
+/// How long a program that started this one, and holds its stdin open, has to begin writing.
+const PATIENCE_MILLISECONDS: u16 = 3000;
+
+/// What the command line and stdin say is to be done.
+#[derive(Default)]
+struct Given {
+    task: Option<String>,
+    /// What stdin has beside the task, such as a diff.
+    piped: Option<String>,
+}
 
 pub(in crate::cli) async fn task(session: &Session<'_>) -> Result<Exit, Error> {
     let interrupted = session.signals.interrupted();
-    let Some(given) = interrupted.run_until_cancelled(given_task(session)).await else {
+    let Some(given) = interrupted.run_until_cancelled(given(session)).await else {
         return Ok(Exit::Interrupted);
     };
-    let given = given?.map(|text| session.redactor.text(&text));
+    let Given { task, piped } = given?;
+    let given = task.map(|text| session.without_secrets(&text));
+    let piped = piped.map(|text| session.without_secrets(&text));
     let project = session.project;
     let earlier = project.earlier.as_ref().map(|record| &record.task);
     let Some(current) = given.as_ref().or(earlier) else {
@@ -28,10 +44,17 @@ pub(in crate::cli) async fn task(session: &Session<'_>) -> Result<Exit, Error> {
 
     let mut runner = Runner::open(session, Some(current)).await?;
     // The same command line again takes up a run that was cut short, and repeats one that is done.
-    let takes_up = given.as_ref() == earlier && runner.is_unfinished();
+    let earlier_piped = project
+        .earlier
+        .as_ref()
+        .and_then(|record| record.piped.clone());
+    let has_other_input = piped
+        .as_ref()
+        .is_some_and(|text| Some(files::digest([text])) != earlier_piped);
+    let takes_up = given.as_ref() == earlier && !has_other_input && runner.is_unfinished();
     let is_new = runner.is_new();
     if is_new || given.is_some() && !takes_up {
-        runner.prompt(current).await?;
+        runner.prompt(current, piped.as_deref()).await?;
     }
     if is_new {
         runner.add_opening().await?;
@@ -40,25 +63,65 @@ pub(in crate::cli) async fn task(session: &Session<'_>) -> Result<Exit, Error> {
     runner.work().await
 }
 
-async fn given_task(session: &Session<'_>) -> Result<Option<String>, Error> {
+async fn given(session: &Session<'_>) -> Result<Given, Error> {
     let args = session.args;
     let project = session.project;
     // To name a run goes on with it, even if the file has a task that `--task` once overrode.
     let goes_on = project.earlier.is_some() && (args.task_id.is_some() || args.continues);
-    let text = match (args.task.as_deref(), project.config.task()) {
-        (Some("-"), _) => read_stdin().await?,
-        (Some(text), _) => text.to_owned(),
-        (None, Some(text)) if !goes_on => text.to_owned(),
-        (None, _) if project.earlier.is_none() && !io::stdin().is_terminal() => {
-            read_stdin().await?
-        }
-        (None, _) => return Ok(None),
-    };
-    Ok(if text.trim().is_empty() {
-        None
+    let typed = args.task();
+    let written = typed
+        .as_deref()
+        .or(project.config.task().filter(|_| !goes_on));
+    // A loop that reads the ids to decide from stdin must keep its input.
+    let decides = !args.approve.is_empty() || !args.deny.is_empty();
+    let is_stdin_the_task = typed.as_deref() == Some("-");
+    let piped = if is_stdin_the_task {
+        read_stdin().await?
+    } else if io::stdin().is_terminal() || decides {
+        String::new()
+    } else if written.is_none() && project.earlier.is_none() || is_input_coming().await {
+        read_stdin().await?
     } else {
-        Some(text)
-    })
+        String::new()
+    };
+    let unless_blank = |text: String| Some(text).filter(|text| !text.trim().is_empty());
+    let piped = unless_blank(piped);
+    Ok(
+        match written
+            .filter(|_| !is_stdin_the_task)
+            .map(String::from)
+            .and_then(unless_blank)
+        {
+            Some(task) => Given {
+                task: Some(task),
+                piped,
+            },
+            None => Given {
+                task: piped,
+                ..Given::default()
+            },
+        },
+    )
+}
+
+/// A slow program in a pipeline is waited for. A CI runner that never writes is not.
+async fn is_input_coming() -> bool {
+    let decide = || {
+        if !os::is_stdin_silent_for(PATIENCE_MILLISECONDS) {
+            return true;
+        }
+        if os::is_stdin_from_above() {
+            terminal::note(
+                "Nothing has come on stdin, so it is not read. To wait for it, use `--task -`.",
+            );
+            return false;
+        }
+        terminal::note(
+            "Waiting for stdin, which is added to the task. To add nothing, use `< /dev/null`.",
+        );
+        true
+    };
+    tokio::task::spawn_blocking(decide).await.unwrap_or(true)
 }
 
 async fn read_stdin() -> Result<String, Error> {

@@ -27,6 +27,11 @@ pub(in crate::cli) fn data_of_project(kind: &str, path: &Path) -> Option<PathBuf
     Some(data_folder()?.join(kind).join(&name[..32]))
 }
 
+/// Where the user's own config and secrets are.
+pub(in crate::cli) fn config_folder() -> Option<PathBuf> {
+    own_folder("FELLOW_CONFIG_DIR", dirs::config_dir())
+}
+
 /// Where custom code is built.
 pub(in crate::cli) fn cache_folder() -> Option<PathBuf> {
     own_folder("FELLOW_CACHE_DIR", dirs::cache_dir())

@@ -1,11 +1,32 @@
-//! Keeps the binary's files out of git.
+//! Asks git about the project, and keeps the binary's files out of it.
 
-use std::{fs, io::Write, path::Path};
+use std::{
+    fs,
+    io::Write,
+    path::Path,
+    process::{Command, Stdio},
+};
 
 use super::files::{self, cannot};
-use crate::{Error, builtins::Tracked};
+use crate::{
+    Error,
+    builtins::{Tracked, escaped},
+};
 
-pub(in crate::cli) fn is_tracked(file: &Path) -> bool {
+/// `None` outside a repository, where no branch is checked out, and without git.
+pub(in crate::cli) fn branch(folder: &Path) -> Option<String> {
+    let mut git = Command::new("git");
+    git.args(["symbolic-ref", "--quiet", "--short", "HEAD"]);
+    let output = git.current_dir(folder).stdin(Stdio::null()).output().ok()?;
+    let name = String::from_utf8_lossy(output.stdout.trim_ascii());
+    Some(name.into_owned()).filter(|_| output.status.success())
+}
+
+fn is_in_repository(path: &Path) -> bool {
+    path.ancestors().any(|dir| dir.join(".git").exists())
+}
+
+fn is_tracked(file: &Path) -> bool {
     let Some((folder, name)) = file.parent().zip(file.file_name()) else {
         return false;
     };
@@ -14,19 +35,22 @@ pub(in crate::cli) fn is_tracked(file: &Path) -> bool {
 
 /// Adds the file to the `.gitignore` beside it.
 pub(in crate::cli) fn ignore_file(file: &Path) -> Result<(), Error> {
-    let mut pattern = String::new();
-    for character in file
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .chars()
-    {
-        if r"\#!*?[ ".contains(character) {
-            pattern.push('\\');
-        }
-        pattern.push(character);
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    add_rule(&file.with_file_name(".gitignore"), &escaped(&name))
+}
+
+/// Makes sure that git would not commit a file of the project or of a repository.
+pub(in crate::cli) fn keep_out(file: &Path, project: &Path) -> Result<(), Error> {
+    if is_tracked(file) {
+        return Err(Error::setup(format!(
+            "git tracks {0}, so it would be committed: run `git rm --cached {0}` first",
+            file.strip_prefix(project).unwrap_or(file).display()
+        )));
     }
-    add_rule(&file.with_file_name(".gitignore"), &pattern)
+    if is_in_repository(file) || file.starts_with(project) {
+        ignore_file(file)?;
+    }
+    Ok(())
 }
 
 /// Has git ignore all that is in the folder, and so the folder itself.
@@ -45,7 +69,7 @@ fn add_rule(path: &Path, pattern: &str) -> Result<(), Error> {
     let old = String::from_utf8_lossy(&old);
     // A later `!` rule may bring the file back.
     let mut in_force = old.lines().rev().take_while(|line| !line.starts_with('!'));
-    if in_force.any(|line| line == pattern) {
+    if in_force.any(|line| line == pattern || line == "*") {
         return Ok(());
     }
     let start = if old.is_empty() || old.ends_with('\n') {

@@ -8,8 +8,8 @@ use std::{
     os::{
         fd::AsFd,
         unix::{
-            fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
-            process::CommandExt,
+            fs::{DirBuilderExt, FileTypeExt, OpenOptionsExt, PermissionsExt},
+            process::{CommandExt, parent_id},
         },
     },
     path::Path,
@@ -25,6 +25,12 @@ use nix::{
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 const POLL_MILLISECONDS: u8 = 50;
+/// The start of the command line that shows a URL in the user's browser.
+pub(in crate::cli) const OPENER: &[&str] = &[if cfg!(target_os = "macos") {
+    "open"
+} else {
+    "xdg-open"
+}];
 
 /// Becomes the other program.
 pub(in crate::cli) fn hand_over(program: &mut Command) -> io::Result<Infallible> {
@@ -62,6 +68,37 @@ fn is_hangup_ignored() -> bool {
         libc::sigaction(libc::SIGHUP, std::ptr::null(), action.as_mut_ptr());
         action.assume_init().sa_sigaction == libc::SIG_IGN
     }
+}
+
+/// Whether stdin has neither text nor an end within this time.
+pub(in crate::cli) fn is_stdin_silent_for(milliseconds: u16) -> bool {
+    let stdin = io::stdin();
+    let mut waiting = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+    poll(&mut waiting, milliseconds) == Ok(0)
+}
+
+/// Whether stdin is a line to the program that started this one, such as a CI runner, which may
+/// never write to it. In a shell's pipeline, the other end belongs to a program beside this one.
+/// Without Linux's `/proc`, only a socket is known to be such a line.
+pub(in crate::cli) fn is_stdin_from_above() -> bool {
+    if fs::metadata("/dev/stdin").is_ok_and(|stdin| stdin.file_type().is_socket()) {
+        return true;
+    }
+    let Ok(pipe) = fs::read_link("/proc/self/fd/0") else {
+        return false;
+    };
+    let parent_of = |process: &u32| {
+        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+        parent.trim().parse().ok()
+    };
+    let above = std::iter::successors(Some(parent_id()), parent_of);
+    let open_files = above.flat_map(|process| fs::read_dir(format!("/proc/{process}/fd")));
+    open_files.flatten().flatten().any(|file| {
+        let is_for_writing = |link: fs::Metadata| link.permissions().mode() & 0o200 != 0;
+        fs::read_link(file.path()).is_ok_and(|target| target == pipe)
+            && file.metadata().is_ok_and(is_for_writing)
+    })
 }
 
 pub(super) fn discard_typed_input() {

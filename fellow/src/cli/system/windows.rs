@@ -15,6 +15,8 @@ use tokio::{
 };
 
 const ENABLE_ECHO_INPUT: u32 = 0x4;
+/// The start of the command line that shows a URL in the user's browser.
+pub(in crate::cli) const OPENER: &[&str] = &["rundll32", "url.dll,FileProtocolHandler"];
 
 // The standard library has no control of the console.
 #[allow(unsafe_code)]
@@ -46,6 +48,15 @@ pub(super) fn termination() -> io::Result<impl Future<Output = ()>> {
     Ok(async move {
         close.recv().await;
     })
+}
+
+/// The standard library cannot wait for a pipe, so stdin is read to its end.
+pub(in crate::cli) fn is_stdin_silent_for(_milliseconds: u16) -> bool {
+    false
+}
+
+pub(in crate::cli) fn is_stdin_from_above() -> bool {
+    false
 }
 
 pub(super) fn discard_typed_input() {
