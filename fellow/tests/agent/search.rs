@@ -55,6 +55,29 @@ fn a_search_reads_names_descriptions_and_fields() {
     assert!(found(&Registry::new(), "refund", 5).is_empty());
 }
 
+#[test]
+fn a_word_is_found_with_another_ending_or_without_spaces_around_it() {
+    for (query, right, other) in [
+        (
+            "청구서 발행",
+            "청구서를 발행합니다.",
+            "청구서를 삭제합니다.",
+        ),
+        ("책", "책을 찾습니다.", "날씨를 알려줍니다."),
+        ("ใบแจ้งหนี้", "ออกใบแจ้งหนี้ให้ลูกค้า", "บอกสภาพอากาศ"),
+        ("фактура", "Выставляет фактуру.", "Показывает погоду."),
+        ("فاتورة", "يصدر الفاتورة", "يعرض الطقس"),
+        ("Rechnung", "Erstellt Rechnungen.", "Zeigt das Wetter."),
+        ("faturaları", "Fatura keser.", "Havayı gösterir."),
+    ] {
+        let registry = Registry::from_iter([
+            command("other", other, json!({})),
+            command("right", right, json!({})),
+        ]);
+        assert_eq!(found(&registry, query, 1), ["right"], "{query}");
+    }
+}
+
 fn clerk_of(client: &ScriptedClient) -> AgentBuilder {
     Agent::builder(client.clone()).commands_on_demand(office())
 }

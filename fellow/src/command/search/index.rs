@@ -1,6 +1,6 @@
 //! A BM25F index: BM25, where a word in a name counts for more than one in a description.
 
-use std::collections::HashMap;
+use std::{collections::BTreeMap, ops::Bound};
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -17,6 +17,10 @@ const WEIGHTS: [f32; 4] = [3.0, 2.0, 1.0, 1.0];
 const SATURATION: f32 = 2.0;
 /// BM25's `b`: how much a long text is held against its words.
 const LENGTH_EFFECT: f32 = 0.75;
+/// What a term counts for if it only starts with the query's, or the query's with it.
+const PARTIAL_WEIGHT: f32 = 0.3;
+const MIN_SHARED_START: usize = 5;
+const MAX_ENDING_BYTES: usize = 12;
 const MAX_QUERY_BYTES: usize = 8 << 10;
 
 /// The terms in each part of a command, in the order of [`WEIGHTS`].
@@ -24,7 +28,7 @@ type Parts = [Vec<String>; 4];
 
 pub(in crate::command) struct Index {
     /// For each term, the position of every command that has it, and what it adds to the score.
-    postings: HashMap<String, Vec<(usize, f32)>>,
+    postings: BTreeMap<String, Vec<(usize, f32)>>,
     commands: usize,
 }
 
@@ -38,7 +42,7 @@ impl Index {
         });
 
         let mut index = Self {
-            postings: HashMap::new(),
+            postings: BTreeMap::new(),
             commands: commands.len(),
         };
         for (position, parts) in commands.into_iter().enumerate() {
@@ -73,13 +77,31 @@ impl Index {
         let query = &query[..query.floor_char_boundary(MAX_QUERY_BYTES)];
         let mut scores = vec![0.0f32; self.commands];
         for term in IndexSet::<String>::from_iter(terms(query)) {
-            for &(position, weight) in self.postings.get(&term).into_iter().flatten() {
-                scores[position] += weight;
+            if let Some(postings) = self.postings.get(&term) {
+                for &(position, weight) in postings {
+                    scores[position] += weight;
+                }
+                continue;
+            }
+            for &(position, weight) in self.with_other_ending(&term).flatten() {
+                scores[position] += PARTIAL_WEIGHT * weight;
             }
         }
         let mut ranked = Vec::from_iter((0..self.commands).filter(|&at| scores[at] > 0.0));
         ranked.sort_by(|&one, &other| scores[other].total_cmp(&scores[one]));
         ranked
+    }
+
+    /// The postings of the terms that are this one with an ending added or taken off.
+    fn with_other_ending(&self, term: &str) -> impl Iterator<Item = &Vec<(usize, f32)>> {
+        let is_long = term.len() >= MIN_SHARED_START;
+        let longer = self
+            .postings
+            .range::<str, _>((Bound::Excluded(term), Bound::Unbounded))
+            .take_while(move |(other, _)| is_long && other.starts_with(term));
+        let shortest = MIN_SHARED_START.max(term.len().saturating_sub(MAX_ENDING_BYTES));
+        let shorter = (shortest..term.len()).filter_map(|end| self.postings.get(term.get(..end)?));
+        longer.map(|(_, postings)| postings).chain(shorter)
     }
 }
 

@@ -16,11 +16,35 @@ const COMMON_WORDS: &[&str] = &[
 /// The stems of a text's words. `listOpenOrders` and `list_open_orders` are three words each.
 pub(super) fn terms(text: &str) -> impl Iterator<Item = String> {
     let stemmer = Stemmer::create(Algorithm::English);
-    text.split(|character: char| !character.is_alphanumeric())
+    text.split(|character: char| !character.is_alphanumeric() && !is_thai_tone(character))
         .flat_map(words_in)
         .map(str::to_lowercase)
         .filter(|word| COMMON_WORDS.binary_search(&word.as_str()).is_err())
-        .map(move |word| stemmer.stem(&word).into_owned())
+        .flat_map(move |word| terms_of(&word, &stemmer))
+}
+
+/// Only English endings are known, so a word in another script also counts by its pieces, which
+/// stay the same when something is joined to it.
+fn terms_of(word: &str, stemmer: &Stemmer) -> Vec<String> {
+    let Some(length) = word.chars().find_map(piece_length) else {
+        return vec![stemmer.stem(word).into_owned()];
+    };
+    let letters: Vec<char> = word.chars().collect();
+    let mut terms: Vec<String> = letters.windows(length).map(String::from_iter).collect();
+    // A short word, such as a Korean one of one syllable, starts each of its longer forms.
+    terms.push(letters.iter().take(length - 1).collect());
+    terms
+}
+
+/// How many characters of this script say about as much as a short stem. `None` for Latin letters,
+/// and for the scripts in which each character is a term.
+fn piece_length(character: char) -> Option<usize> {
+    match character {
+        '\u{AC00}'..='\u{D7A3}' => Some(2),
+        ..='\u{36F}' | '\u{1E00}'..='\u{1EFF}' => None,
+        _ if is_unspaced(character) => None,
+        _ => Some(3),
+    }
 }
 
 fn words_in(mut run: &str) -> impl Iterator<Item = &str> {
@@ -48,6 +72,11 @@ fn first_word_length(run: &str) -> Option<usize> {
         previous = current;
     }
     Some(run.len())
+}
+
+/// These marks stand within words, and Unicode does not count them as letters.
+fn is_thai_tone(character: char) -> bool {
+    matches!(character, '\u{E47}'..='\u{E4C}')
 }
 
 /// Chinese and Japanese have no spaces between words, so each character counts as one.
