@@ -123,3 +123,47 @@ async fn the_blacklist_judges_paths_and_each_element_of_a_list() {
         &["\"[\""],
     );
 }
+
+#[tokio::test]
+async fn the_blacklist_looks_at_all_that_a_field_holds() {
+    let mut registry = echo();
+    registry.policy(DenyIfFieldInBlacklist::new(["files"], ["*.env"]).unwrap());
+    for files in [
+        json!({"from": "a.env"}),
+        json!([{"to": ["b", {"path": "a.env"}]}]),
+        json!({"a.env": "its new text"}),
+    ] {
+        assert_has(
+            &call(&registry, "echo", json!({ "files": files })).await,
+            &["[ERROR] denied: `files`", "a.env"],
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_glob_in_a_blacklist_may_be_written_as_for_git() {
+    for (glob, denied, allowed) in [
+        ("secrets/", "a/secrets/b/c", "secrets.md"),
+        ("data/private", "data/private/a", "data/private2/a"),
+        (".env", "app/.env", "app/a.env"),
+        ("./data/*", "data/a", "app/data/a"),
+        ("/data/*.csv", "data/a.csv", "app/data/a.csv"),
+        ("/etc", "/etc/hosts", "/usr/etc/hosts"),
+    ] {
+        let policy = DenyIfFieldInBlacklist::new(["path"], [glob]).unwrap();
+        assert!(policy.forbids_path("path", denied), "{glob}");
+        assert!(!policy.forbids_path("path", allowed), "{glob}");
+        let mut registry = echo();
+        registry.policy(policy);
+        let said = call(&registry, "echo", json!({ "path": denied })).await;
+        assert_has(&said, &["[ERROR] denied", glob]);
+        let allowed = json!({ "path": allowed });
+        assert_eq!(call(&registry, "echo", &allowed).await, allowed.to_string());
+    }
+}
+
+#[test]
+fn a_blacklist_without_fields_is_an_error() {
+    let error = DenyIfFieldInBlacklist::new([""; 0], ["*.env"]).unwrap_err();
+    assert_has(error.message(), &["at least one field"]);
+}

@@ -4,17 +4,20 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use glob::Pattern;
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::{Decision, Invocation, Policy};
 use crate::{call::Context, error::Error, output::CommandError, text::excerpt};
 
-/// Denies a call if one of the named fields, or an element of a list in one, matches a glob.
+/// Denies a call if any text or number that one of the named fields holds matches a glob. That
+/// includes the items of a list, and the keys and values of an object, at any depth.
 ///
 /// `*` also crosses `/`, and a leading `**/` also matches nothing. A value is tried both as it is
-/// and as a path in its shortest form, so `./a/../.git/x` counts as `.git/x`. The built-in
-/// commands also judge the path that the value leads to, and leave matching files out of listings
-/// and searches.
+/// and as a path in its shortest form, so `./a/../.git/x` counts as `.git/x`. As in `.gitignore`, a
+/// glob without a `/` matches that name at any depth, and one that matches a folder matches all
+/// that is in it. The built-in commands also judge the path that the value leads to, and leave
+/// matching files out of listings and searches.
 ///
 /// ```
 /// let policy = fellow::policy::DenyIfFieldInBlacklist::new(["filepath"], ["**/.git/*", "*.env"])?;
@@ -23,45 +26,82 @@ use crate::{call::Context, error::Error, output::CommandError, text::excerpt};
 #[derive(Debug, Clone)]
 pub struct DenyIfFieldInBlacklist {
     fields: Vec<String>,
-    blacklist: Vec<Pattern>,
+    blacklist: Vec<Entry>,
+}
+
+/// One glob of the blacklist.
+#[derive(Debug, Clone)]
+struct Entry {
+    written: String,
+    /// The glob itself, and the others that it stands for.
+    patterns: Vec<Pattern>,
 }
 
 impl DenyIfFieldInBlacklist {
-    /// A policy over these fields of the arguments. It fails if a glob is not valid.
+    /// A policy over these fields of the arguments. It fails if there are none, or a glob is not valid.
     pub fn new(
         fields: impl IntoIterator<Item = impl Into<String>>,
         blacklist: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Self, Error> {
-        let compile = |glob: &str| {
-            Pattern::new(glob).map_err(|error| {
-                Error::setup(format!("the glob {glob:?} is not valid: {}", error.msg))
-            })
-        };
+        let fields: Vec<String> = fields.into_iter().map(Into::into).collect();
+        if fields.is_empty() {
+            return Err(Error::setup("a blacklist must name at least one field"));
+        }
+        let entries = blacklist.into_iter().map(|glob| Entry::new(glob.as_ref()));
         Ok(Self {
-            fields: fields.into_iter().map(Into::into).collect(),
-            blacklist: blacklist
-                .into_iter()
-                .map(|glob| compile(glob.as_ref()))
-                .collect::<Result<_, _>>()?,
+            fields,
+            blacklist: entries.collect::<Result<_, _>>()?,
         })
     }
 
     fn objection(&self, value: &Value) -> Option<String> {
-        let text = match value {
-            Value::Array(items) => return items.iter().find_map(|item| self.objection(item)),
-            Value::Null | Value::Object(_) => return None,
-            Value::String(text) => text.clone(),
-            scalar => scalar.to_string(),
-        };
-        let path = shortest_path(&text);
-        let glob = self
-            .blacklist
-            .iter()
-            .find(|glob| glob.matches(&text) || glob.matches(&path))?;
+        match value {
+            Value::Null => None,
+            Value::Array(items) => items.iter().find_map(|item| self.objection(item)),
+            Value::Object(fields) => fields
+                .iter()
+                .find_map(|(key, value)| self.objection_to(key).or_else(|| self.objection(value))),
+            Value::String(text) => self.objection_to(text),
+            scalar => self.objection_to(&scalar.to_string()),
+        }
+    }
+
+    fn objection_to(&self, text: &str) -> Option<String> {
+        let path = shortest_path(text);
+        let matches = |pattern: &Pattern| pattern.matches(text) || pattern.matches(&path);
+        let mut entries = self.blacklist.iter();
+        let entry = entries.find(|entry| entry.patterns.iter().any(matches))?;
         Some(format!(
-            "is {:?}, which matches `{glob}` in the blacklist",
-            excerpt(&text, 200)
+            "is {:?}, which matches `{}` in the blacklist",
+            excerpt(text, 200),
+            entry.written
         ))
+    }
+}
+
+impl Entry {
+    fn new(written: &str) -> Result<Self, Error> {
+        let folder = written.trim_end_matches('/');
+        let mut paths = vec![folder.to_owned()];
+        match folder.strip_prefix("./").or(folder.strip_prefix('/')) {
+            Some(from_workspace) => paths.push(from_workspace.to_owned()),
+            None if !folder.contains('/') => paths.push(format!("**/{folder}")),
+            None => {}
+        }
+        paths.retain(|_| !folder.is_empty());
+        let beneath: Vec<String> = paths.iter().map(|path| format!("{path}/*")).collect();
+        let globs = [vec![written.to_owned()], paths, beneath].concat();
+        let patterns = IndexSet::<String>::from_iter(globs)
+            .into_iter()
+            .map(|glob| {
+                Pattern::new(&glob).map_err(|error| {
+                    Error::setup(format!("the glob {written:?} is not valid: {}", error.msg))
+                })
+            });
+        Ok(Self {
+            written: written.to_owned(),
+            patterns: patterns.collect::<Result<_, _>>()?,
+        })
     }
 }
 
@@ -102,13 +142,11 @@ impl Policy for DenyIfFieldInBlacklist {
     fn forbids_path(&self, field: &str, path: &str) -> bool {
         // `**/build/*` speaks of the project, and not of the folders that it happens to be in.
         let is_absolute = Path::new(path).is_absolute();
-        let applies = |glob: &&Pattern| Path::new(glob.as_str()).is_absolute() == is_absolute;
+        let mut patterns = self.blacklist.iter().flat_map(|entry| &entry.patterns);
         self.fields.iter().any(|own| own == field)
-            && self
-                .blacklist
-                .iter()
-                .filter(applies)
-                .any(|glob| glob.matches(path))
+            && patterns.any(|pattern| {
+                Path::new(pattern.as_str()).is_absolute() == is_absolute && pattern.matches(path)
+            })
     }
 
     fn name(&self) -> &str {
