@@ -5,11 +5,12 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::{Expr, Path, Result, ReturnType, Signature, spanned::Spanned};
 
 use crate::{
-    fellow_name,
+    fellow_name, names,
     options::Options,
     paths::{local, support},
     plain,
     signature::{Parameter, Receiver},
+    types::mentions,
 };
 
 /// A fn that is called with parts of a call.
@@ -127,8 +128,10 @@ impl Constructor<'_> {
         let work = self.work();
         let settings = self.options.as_builder_calls();
         let reconcile = self.reconcile(&input_type);
+        let check_distinct_by = self.check_distinct_by(&input_type)?;
         Ok(quote! {
             #input_struct
+            #check_distinct_by
             #bind_states
             #private::command(
                 #name,
@@ -146,6 +149,25 @@ impl Constructor<'_> {
             #settings
             #reconcile
         })
+    }
+
+    /// Refuses a name in `distinct_by` that is no field. Where the fields cannot be told from the
+    /// source, Fellow checks that when the agent is built.
+    fn check_distinct_by(&self, input_type: &TokenStream) -> Result<TokenStream> {
+        let parameters = &self.callee.parameters;
+        let fields = &self.options.distinct_by;
+        if !parameters
+            .iter()
+            .any(|it| matches!(it, Parameter::Input(_)))
+        {
+            names::check_among_parameters(fields, parameters)?;
+            return Ok(TokenStream::new());
+        }
+        if mentions(input_type.clone(), &|name| self.outer_types.contains(name)) {
+            return Ok(TokenStream::new());
+        }
+        let checks = fields.iter().map(|name| names::check_in(input_type, name));
+        Ok(checks.collect())
     }
 
     /// The struct that plain parameters need, if there are any, and the input's type.

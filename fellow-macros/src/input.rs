@@ -10,7 +10,7 @@ use syn::{
 };
 
 use crate::{
-    fellow_name,
+    fellow_name, marks, names,
     paths::support,
     types::{argument_of, is_plain_name, mentions, needs_a_feature},
 };
@@ -47,12 +47,14 @@ pub(crate) fn derive(mut item: DeriveInput) -> Result<TokenStream> {
     let fellow = fellow_name(Span::call_site());
     let has_own_rules = is_read_otherwise(&item.attrs);
     let is_generic = !item.generics.params.is_empty();
-    let mut checks = TokenStream::new();
+    let mut checks = names::constant(&item).unwrap_or_default();
     let mut adjust = |field: &mut Field, is_covered: bool| -> Result<()> {
         keep_doc_comment_whole(&mut field.attrs);
         offer_null_if_it_differs(field);
         mark_flattened_option(field);
-        if is_covered || is_read_otherwise(&field.attrs) {
+        let is_covered = is_covered || is_read_otherwise(&field.attrs);
+        marks::add(field);
+        if is_covered {
             return Ok(());
         }
         refuse_references(&field.ty)?;

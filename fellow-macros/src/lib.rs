@@ -1,12 +1,15 @@
 //! The procedural macros of `fellow`, which re-exports and documents them.
 
+mod attributes;
 mod constructor;
 mod expand;
 mod folder;
 mod function;
 mod input;
 mod listed;
+mod marks;
 mod methods;
+mod names;
 mod options;
 mod paths;
 mod plain;

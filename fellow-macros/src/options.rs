@@ -8,7 +8,10 @@ use syn::{
 };
 
 const KNOWN: &str = "use `name = \"..\"`, `read_only`, `idempotent`, `resumable`, \
+                     `repeatable`, `distinct_by = \"field\"`, `was = \"old_name\"`, \
                      `reconcile = some_fn` or `timeout = \"30s\"`";
+
+const DISTINCT_BY: &str = "name the fields in one string: `distinct_by = \"order, line\"`";
 
 const TIMEOUT: &str =
     "write the timeout as a whole number above zero with `ms`, `s`, `m` or `h`, such as \"30s\"";
@@ -17,6 +20,9 @@ const TIMEOUT: &str =
 pub(crate) struct Options {
     pub(crate) name: String,
     pub(crate) reconcile: Option<Path>,
+    /// The fields' names, each with the span of the string that it stands in.
+    pub(crate) distinct_by: Vec<LitStr>,
+    former_names: Vec<String>,
     /// The promises, each the name of a method of `Command`.
     flags: Vec<Ident>,
     timeout_ms: Option<u64>,
@@ -36,16 +42,27 @@ impl Options {
                 "name" => name = text(&option, "write the name in quotes: `name = \"..\"`")?,
                 "timeout" => options.timeout_ms = Some(milliseconds(&text(&option, TIMEOUT)?)?),
                 "reconcile" => options.reconcile = Some(path(&option)?),
+                "distinct_by" => options
+                    .distinct_by
+                    .extend(list(&text(&option, DISTINCT_BY)?)?),
+                "was" => {
+                    let names = text(&option, "write the old name in quotes: `was = \"..\"`")?;
+                    for name in list(&names)? {
+                        options.former_names.push(legal_name(&name, "was")?);
+                    }
+                }
                 "resumable" if of.asyncness.is_none() => {
                     return Err(option.error(
                         "make this fn `async`: a resumable command is dropped while one of its \
                          calls waits, and nothing can stop a sync fn",
                     ));
                 }
-                "read_only" | "idempotent" | "resumable" if option.input.peek(Token![=]) => {
+                "read_only" | "idempotent" | "resumable" | "repeatable"
+                    if option.input.peek(Token![=]) =>
+                {
                     return Err(option.error(format!("write just `{word}`, or leave it out")));
                 }
-                "read_only" | "idempotent" | "resumable" => options.flags.push(word),
+                "read_only" | "idempotent" | "resumable" | "repeatable" => options.flags.push(word),
                 "description" | "desc" | "about" => {
                     return Err(option.error("describe the command in a doc comment (`/// ...`)"));
                 }
@@ -54,15 +71,24 @@ impl Options {
             Ok(())
         });
         parser.parse2(tokens)?;
-        options.name = legal_name(&name)?;
+        options.name = legal_name(&name, "name")?;
         Ok(options)
     }
 
-    /// The flags and the timeout, as calls on a `Command`.
+    /// The options but for the name and `reconcile`, as calls on a `Command`.
     pub(crate) fn as_builder_calls(&self) -> TokenStream {
         let flags = &self.flags;
         let timeout = self.timeout_ms.iter();
-        quote!(#(.#flags())* #(.timeout(::core::time::Duration::from_millis(#timeout)))*)
+        let former_names = &self.former_names;
+        let mut calls = quote! {
+            #(.#flags())*
+            #(.timeout(::core::time::Duration::from_millis(#timeout)))*
+            #(.was(#former_names))*
+        };
+        if let fields @ [_, ..] = &self.distinct_by[..] {
+            calls.extend(quote!(.distinct_by([#(#fields),*])));
+        }
+        calls
     }
 }
 
@@ -71,20 +97,33 @@ fn text(option: &ParseNestedMeta<'_>, advice: &str) -> Result<LitStr> {
     parsed.map_err(|error| Error::new(error.span(), advice))
 }
 
+/// The names in a string such as `"order, line"`.
+fn list(literal: &LitStr) -> Result<Vec<LitStr>> {
+    let text = literal.value();
+    let names = text.trim().trim_end_matches(',').split(',').map(str::trim);
+    let literals = names.map(|name| match name {
+        "" => Err(Error::new(literal.span(), "a name is missing in this list")),
+        name => Ok(LitStr::new(name, literal.span())),
+    });
+    literals.collect()
+}
+
 fn path(option: &ParseNestedMeta<'_>) -> Result<Path> {
     let advice = "name the fn, without quotes: `reconcile = find_charge`";
     let parsed = option.value().and_then(|value| value.parse());
     parsed.map_err(|error| Error::new(error.span(), advice))
 }
 
-fn legal_name(literal: &LitStr) -> Result<String> {
+fn legal_name(literal: &LitStr, option: &str) -> Result<String> {
     let name = literal.value();
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
     if (1..=64).contains(&name.len()) && name.bytes().all(allowed) {
         return Ok(name);
     }
-    let message = "providers refuse this name: set `#[command(name = \"..\")]` to 1 to 64 ASCII \
-                   letters, digits, `_` or `-`";
+    let message = format!(
+        "providers refuse this name: set `#[command({option} = \"..\")]` to 1 to 64 ASCII letters, \
+         digits, `_` or `-`"
+    );
     Err(Error::new(literal.span(), message))
 }
 

@@ -7,7 +7,7 @@ use syn::{
 };
 
 use crate::{
-    input,
+    input, names,
     types::{argument_of, bare, is_named, mentions},
 };
 
@@ -60,6 +60,12 @@ impl<'a> Field<'a> {
             owned,
             passing,
         })
+    }
+
+    /// The name under which a model writes it, if that can be told.
+    pub(crate) fn written_name(&self) -> Option<String> {
+        let attributes = Vec::from_iter(self.attributes.iter().copied().cloned());
+        names::of_field(self.name, &attributes, "")
     }
 
     /// The argument for the parameter.

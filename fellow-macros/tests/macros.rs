@@ -104,6 +104,56 @@ fn one_use_imports_the_fn_and_its_command() {
     assert!(count::command().is_read_only());
 }
 
+#[renamed::input]
+#[serde(rename_all = "camelCase")]
+struct Refund {
+    order_id: u32,
+    #[serde(rename(deserialize = "nth"))]
+    line: u32,
+}
+
+#[renamed::input]
+struct Flat<T> {
+    #[serde(flatten)]
+    inner: T,
+}
+
+/// Refunds.
+#[command(distinct_by = "orderId, nth", was = "pay_back", was = "repay")]
+fn refund(args: Refund) -> u32 {
+    args.order_id + args.line
+}
+
+struct Shop;
+
+#[command]
+impl Shop {
+    /// Clicks.
+    #[command(repeatable, distinct_by = "type, at")]
+    fn click(
+        &self,
+        #[arg] r#type: u8,
+        #[arg]
+        #[serde(rename = "at")]
+        place: u8,
+    ) -> u8 {
+        r#type + place
+    }
+
+    /// Has fields that the macro cannot see.
+    #[command(distinct_by = "orderId")]
+    fn flat(&self, args: Flat<Refund>) -> u32 {
+        args.inner.line
+    }
+}
+
+#[test]
+fn distinct_by_takes_the_names_that_a_model_writes() {
+    let agent = renamed::Agent::builder(renamed::testing::ScriptedClient::new());
+    let agent = agent.commands(commands![refund]).commands(Shop);
+    agent.build().unwrap();
+}
+
 #[test]
 fn the_first_error_of_a_mistake_names_the_fix() {
     trybuild::TestCases::new().compile_fail("tests/mistakes/*.rs");

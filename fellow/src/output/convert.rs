@@ -1,5 +1,7 @@
 //! The types that a command may return.
 
+use std::fmt;
+
 use serde::Serialize;
 
 use super::{
@@ -7,7 +9,8 @@ use super::{
     result::{CommandOutput, NOTHING_TO_SAY},
 };
 
-/// Makes a command's result the JSON of a value.
+/// Makes a command's result, or the arguments for [`Context::call`](crate::Context::call), the JSON of
+/// a value.
 ///
 /// ```
 /// use fellow::{Context, Json, command, commands};
@@ -26,6 +29,17 @@ use super::{
 /// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Json<T>(pub T);
+
+/// Writes the JSON. A value that has none, such as a map with tuples as keys, is written as a JSON
+/// string that says why, so that a call with it is refused for that reason.
+impl<T: Serialize> fmt::Display for Json<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match serde_json::to_string(&self.0) {
+            Ok(json) => f.write_str(&json),
+            Err(error) => write!(f, "{}", serde_json::json!(format!("not JSON: {error}"))),
+        }
+    }
+}
 
 /// What a command may return.
 #[diagnostic::on_unimplemented(

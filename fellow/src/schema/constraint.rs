@@ -17,7 +17,7 @@ pub(super) enum Constraint {
     Pattern(Pattern),
     UniqueItems,
     /// What a Rust integer type can hold.
-    IntegerRange(Numeral, Numeral),
+    IntegerRange(i128, u128),
 }
 
 #[derive(Clone, Copy)]
@@ -78,10 +78,19 @@ impl Constraint {
             ),
             _ => return None,
         };
-        Some(Self::IntegerRange(
-            Numeral::parse(&least.to_string())?,
-            Numeral::parse(&most.to_string())?,
-        ))
+        Some(Self::IntegerRange(least, most))
+    }
+
+    /// Whether it limits numbers, and so says nothing about a string.
+    pub(super) fn is_numeric(&self) -> bool {
+        matches!(
+            self,
+            Self::MultipleOf(_)
+                | Self::Bound {
+                    of: Measure::Magnitude,
+                    ..
+                }
+        )
     }
 
     /// What was expected instead, if the value breaks the constraint.
@@ -99,13 +108,24 @@ impl Constraint {
                 Some(format!("a multiple of {divisor}"))
             }
             (Self::IntegerRange(least, most), Tree::Number(number))
-                if number < least || number > most =>
+                if !is_in_range(number, *least, *most) =>
             {
                 Some(format!("an integer from {least} to {most}"))
             }
             (Self::Bound { of, side, limit }, _) => broken_bound(*of, *side, limit, value),
             _ => None,
         }
+    }
+}
+
+fn is_in_range(number: &Numeral, least: i128, most: u128) -> bool {
+    match number.as_i128() {
+        Some(negative @ ..0) => negative >= least,
+        Some(positive) => positive.unsigned_abs() <= most,
+        None => number
+            .spelling()
+            .parse()
+            .is_ok_and(|large: u128| large <= most),
     }
 }
 

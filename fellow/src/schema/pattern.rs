@@ -186,6 +186,7 @@ enum Regex {
     /// It is quick to compile and takes long repetitions, but has no look-around, backreferences or
     /// Unicode classes.
     Small(regex_lite::Regex),
+    #[cfg(feature = "json-schema")]
     Full(fancy_regex::Regex),
 }
 
@@ -193,19 +194,26 @@ impl Pattern {
     pub(super) fn new(source: &str) -> Result<Self, String> {
         let respelled = respell(source).text;
         let regex = match regex_lite::Regex::new(&respelled) {
-            Ok(small) => Regex::Small(small),
-            Err(_) => fancy_regex::Regex::new(&respelled)
-                .map(Regex::Full)
-                .map_err(|error| format!("the pattern {source} cannot be read: {error}"))?,
+            Ok(small) => Ok(Regex::Small(small)),
+            #[cfg(feature = "json-schema")]
+            Err(_) => fancy_regex::Regex::new(&respelled).map(Regex::Full),
+            #[cfg(not(feature = "json-schema"))]
+            Err(error) => Err(format!(
+                "{error}. Look-around, backreferences and Unicode classes need fellow's feature \
+                 `json-schema`"
+            )),
         };
-        let source = source.to_owned();
-        Ok(Self { source, regex })
+        Ok(Self {
+            regex: regex.map_err(|why| format!("the pattern {source} cannot be read: {why}"))?,
+            source: source.to_owned(),
+        })
     }
 
     /// A text that takes too many steps of backtracking does not match.
     pub(super) fn is_match(&self, text: &str) -> bool {
         match &self.regex {
             Regex::Small(regex) => regex.is_match(text),
+            #[cfg(feature = "json-schema")]
             Regex::Full(regex) => regex.is_match(text).unwrap_or(false),
         }
     }

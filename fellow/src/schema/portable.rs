@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 
 use super::{
+    derived::marks::UNSHOWN_DEFAULT,
     merge::{Keywords, absorb, add_description, collapse, unite, without_null},
-    node::{Origin, UNSHOWN_DEFAULT},
+    node::Origin,
     types::Types,
     walk::resolve,
 };
@@ -257,6 +258,9 @@ impl<'a> Inliner<'a> {
         if types.is_none() && !schema.contains_key("anyOf") {
             schema.insert("anyOf".into(), any_value());
         }
+        if self.origin == Origin::Derived && types.is_some_and(|t| !t.intersects(Types::NUMBER)) {
+            describe_numeric_limits(&mut schema);
+        }
         if types.is_some_and(|types| types.contains(Types::ARRAY)) {
             schema
                 .entry("items")
@@ -268,6 +272,25 @@ impl<'a> Inliner<'a> {
             schema.entry("additionalProperties").or_insert(true.into());
         }
         Some(schema)
+    }
+}
+
+/// A decimal may be offered as a string, on which providers take no limits for numbers.
+fn describe_numeric_limits(schema: &mut Keywords) {
+    let wordings = [
+        ("minimum", "at least"),
+        ("exclusiveMinimum", "more than"),
+        ("maximum", "at most"),
+        ("exclusiveMaximum", "less than"),
+        ("multipleOf", "a multiple of"),
+    ];
+    let limits: Vec<String> = wordings
+        .into_iter()
+        .filter_map(|(keyword, words)| Some(format!("{words} {}", schema.shift_remove(keyword)?)))
+        .collect();
+    if !limits.is_empty() {
+        let note = format!("It must be a number that is {}.", limits.join(" and "));
+        add_description(schema, &note);
     }
 }
 

@@ -5,16 +5,30 @@ use std::fmt::{self, Write};
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use crate::{message::arguments::Tree, text::excerpt};
+use crate::{
+    message::arguments::{Failure, OwnedStep, Tree},
+    text::excerpt,
+};
 
 const MAX_LISTED: usize = 30;
 const MAX_QUOTED: usize = 80;
+/// The most that is quoted of a rule, or of another crate's message.
+pub(super) const MAX_REASON: usize = 320;
 
 /// One step into a value.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Step<'a> {
     Field(&'a str),
     Item(usize),
+}
+
+impl<'a> From<&'a OwnedStep> for Step<'a> {
+    fn from(step: &'a OwnedStep) -> Self {
+        match step {
+            OwnedStep::Field(name) => Self::Field(name),
+            OwnedStep::Item(index) => Self::Item(*index),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -83,23 +97,14 @@ impl Problems {
     }
 
     /// What serde found after the schema had passed the arguments.
-    pub(crate) fn from_serde(error: &serde_path_to_error::Error<serde_json::Error>) -> Self {
-        let depth = error.path().iter().len();
-        let path = if depth == 0 {
-            String::new()
-        } else {
-            error.path().to_string()
-        };
-        let cause = error.inner();
-        // The place in a text that may have been repaired would mislead.
-        let place = format!(" at line {} column {}", cause.line(), cause.column());
-        let cause = cause.to_string();
-        let cause = cause.strip_suffix(&place).unwrap_or(&cause);
-        let fault = Fault::Other(excerpt(cause, 4 * MAX_QUOTED).into_owned());
-        Self {
-            listed: vec![Problem { path, depth, fault }],
-            unlisted: 0,
-        }
+    pub(crate) fn from_serde(failure: &Failure) -> Self {
+        let path = Vec::from_iter(failure.steps_out.iter().rev().map(Step::from));
+        Self::one(&path, excerpt(&failure.message, MAX_REASON))
+    }
+
+    /// For a command whose schema cannot be enforced, and which is called all the same.
+    pub(super) fn broken(flaw: &str) -> Self {
+        Self::one(&[], format!("the command is broken: {flaw}"))
     }
 }
 

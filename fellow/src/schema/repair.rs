@@ -9,7 +9,7 @@ use super::{
     validate::problems_in,
 };
 use crate::message::arguments::{
-    self, Allowance, Fields, MAX_DEPTH, MAX_QUOTINGS, Numeral, Tree, Unreadable,
+    self, Allowance, Fields, MAX_DEPTH, MAX_QUOTINGS, Numeral, OwnedStep, Tree, Unreadable,
 };
 
 /// How much memory the copies may take at once on which the branches of unions are tried.
@@ -44,11 +44,6 @@ struct Changes {
     quoted_a_number: bool,
     /// The first string that holds JSON which is cut off, or past a limit.
     unreadable: Option<Problems>,
-}
-
-enum OwnedStep {
-    Field(String),
-    Item(usize),
 }
 
 struct Repairer {
@@ -178,7 +173,7 @@ impl Repairer {
                 _ if types.contains(Types::INTEGER) => return None,
                 _ => {
                     self.changes.quoted_a_number = true;
-                    Tree::String(number.as_str().to_owned())
+                    Tree::String(number.to_string())
                 }
             },
             Tree::String(text) => self.unquote(text, types, MAX_QUOTINGS)?,
@@ -214,10 +209,7 @@ impl Repairer {
     }
 
     fn note_unreadable(&mut self, fault: &Unreadable) {
-        let path = self.path.iter().map(|step| match step {
-            OwnedStep::Field(name) => Step::Field(name),
-            OwnedStep::Item(index) => Step::Item(*index),
-        });
+        let path = self.path.iter().map(Step::from);
         self.changes.unreadable.get_or_insert_with(|| {
             Problems::one(&Vec::from_iter(path), format!("the contents {fault}"))
         });

@@ -1,6 +1,6 @@
 //! All that a schema says about one place in a value.
 
-use std::cell::Cell;
+use std::{cell::Cell, slice};
 
 use super::{
     node::{Graph, Id, Node, Origin, ROOT},
@@ -8,16 +8,23 @@ use super::{
 };
 use crate::message::arguments::Tree;
 
-/// How many unions deep one value is followed, which bounds the stack.
+/// How many unions deep one value is followed in a foreign schema, which bounds the stack.
 const MAX_UNIONS: usize = 8;
 
 /// The schemas that a value must fit at once, with all that they refer to.
 #[derive(Clone)]
 pub(super) struct Shape<'a> {
     graph: &'a Graph,
-    ids: Vec<Id>,
+    ids: Ids,
     /// How many of their unions have had a branch chosen.
     settled_unions: usize,
+}
+
+/// Most shapes are a single node, and those allocate nothing.
+#[derive(Clone)]
+enum Ids {
+    One(Id),
+    Many(Vec<Id>),
 }
 
 impl<'a> Shape<'a> {
@@ -28,7 +35,7 @@ impl<'a> Shape<'a> {
     fn of(graph: &'a Graph, ids: impl IntoIterator<Item = Id>) -> Self {
         let empty = Self {
             graph,
-            ids: Vec::new(),
+            ids: Ids::Many(Vec::new()),
             settled_unions: 0,
         };
         ids.into_iter().fold(empty, Self::and)
@@ -38,13 +45,28 @@ impl<'a> Shape<'a> {
         let mut waiting = Vec::new();
         let mut next = Some(id);
         while let Some(id) = next {
-            if !self.ids.contains(&id) {
-                self.ids.push(id);
+            if !self.ids().contains(&id) {
+                match &mut self.ids {
+                    Ids::One(first) => self.ids = Ids::Many(vec![*first, id]),
+                    Ids::Many(ids) if ids.is_empty() => self.ids = Ids::One(id),
+                    Ids::Many(ids) => ids.push(id),
+                }
                 waiting.extend(&self.graph.nodes[id].also);
             }
             next = waiting.pop();
         }
         self
+    }
+
+    pub(super) fn ids(&self) -> &[Id] {
+        match &self.ids {
+            Ids::One(id) => slice::from_ref(id),
+            Ids::Many(ids) => ids,
+        }
+    }
+
+    pub(super) fn graph(&self) -> &'a Graph {
+        self.graph
     }
 
     pub(super) fn origin(&self) -> Origin {
@@ -53,7 +75,7 @@ impl<'a> Shape<'a> {
 
     pub(super) fn nodes(&self) -> impl Iterator<Item = &'a Node> + Clone {
         let graph = self.graph;
-        self.ids.iter().map(move |&id| &graph.nodes[id])
+        self.ids().iter().map(move |&id| &graph.nodes[id])
     }
 
     pub(super) fn types(&self) -> Types {
@@ -69,7 +91,13 @@ impl<'a> Shape<'a> {
     /// Whether the handler gets a number here as a `serde_json::Value` would hold it.
     pub(super) fn would_round_integers(&self) -> bool {
         self.origin() == Origin::Foreign
-            || self.types().contains(Types::FRACTION) && !self.nodes().any(|node| node.is_float)
+            || self.types().contains(Types::FRACTION)
+                && !self.nodes().any(|node| node.is_float || node.is_decimal)
+    }
+
+    /// Whether the value is read as a decimal, from a number or from a string alike.
+    pub(super) fn is_decimal(&self) -> bool {
+        self.nodes().any(|node| node.is_decimal)
     }
 
     /// The shape under each branch of the next union, if there is one. The branches that the value
@@ -77,7 +105,7 @@ impl<'a> Shape<'a> {
     pub(super) fn options_for(&self, value: &Tree) -> Option<Vec<Self>> {
         let mut unions = self.nodes().flat_map(|node| &node.choices);
         let branches = unions.nth(self.settled_unions)?;
-        if self.settled_unions == MAX_UNIONS {
+        if self.settled_unions == MAX_UNIONS && self.origin() == Origin::Foreign {
             return Some(vec![Self::of(self.graph, [])]);
         }
         let settled = Self {
@@ -127,8 +155,7 @@ impl<'a> Shape<'a> {
     }
 
     pub(super) fn item(&self, index: usize) -> Self {
-        let schema_in = |node: &Node| node.first_items.get(index).copied().or(node.items);
-        Self::of(self.graph, self.nodes().filter_map(schema_in))
+        Self::of(self.graph, self.nodes().filter_map(|node| node.item(index)))
     }
 
     pub(super) fn declared_fields(&self) -> impl Iterator<Item = (&'a str, Id)> {
@@ -167,14 +194,12 @@ impl<'a> Shape<'a> {
 
     /// The shape of a field, or `None` if there is no such field.
     pub(super) fn field(&self, name: &str) -> Option<Self> {
-        if self.declares(name) {
-            return Some(Self::of(self.graph, self.declarations(name)));
+        let patterned = self.nodes().flat_map(|node| node.fields_matching(name));
+        let declared = Self::of(self.graph, self.declarations(name));
+        if !declared.ids().is_empty() {
+            return Some(patterned.fold(declared, Self::and));
         }
-        let patterned = self.nodes().flat_map(|node| &node.patterned_fields);
-        let mut ids: Vec<Id> = patterned
-            .filter(|(pattern, _)| pattern.as_ref().is_none_or(|p| p.is_match(name)))
-            .map(|&(_, id)| id)
-            .collect();
+        let mut ids: Vec<Id> = patterned.collect();
         if ids.is_empty() {
             ids.extend(self.nodes().filter_map(|node| node.other_fields));
         }

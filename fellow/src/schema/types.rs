@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::message::arguments::Tree;
 
 bitflags! {
-    #[derive(Clone, Copy, PartialEq, Eq)]
+    #[derive(Clone, Copy, Default, PartialEq, Eq)]
     pub(super) struct Types: u8 {
         const NULL = 1;
         const BOOLEAN = 1 << 1;

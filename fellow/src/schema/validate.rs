@@ -1,10 +1,12 @@
 //! Finds all that is wrong with a value, and changes nothing.
 //!
-//! It knows the keywords that schemars writes. For a foreign schema it only words the problems.
+//! It judges the values of a derived schema. For a foreign schema it only words the problems.
 
 use std::mem;
 
 use super::{
+    conform::Checker,
+    derived::decimals,
     node::{Graph, Origin},
     problem::{Fault, Problems, Step, most_helpful, quote, render},
     shape::{Fuel, Shape},
@@ -72,6 +74,7 @@ impl<'a> Validator<'a> {
             return self.report_mismatch(shape, Some(value));
         }
         self.check_constraints(value, shape);
+        self.check_rules(value, shape);
         match value {
             Tree::Number(number) => self.check_exactness(number, shape),
             Tree::Array(items) => {
@@ -127,7 +130,11 @@ impl<'a> Validator<'a> {
         let mut broken = Vec::new();
         if self.reading == Reading::Schema {
             let constraints = shape.nodes().flat_map(|node| &node.constraints);
-            broken.extend(constraints.filter_map(|constraint| constraint.broken_by(value)));
+            if shape.is_decimal() {
+                broken = decimals::broken_by(value, constraints);
+            } else {
+                broken.extend(constraints.filter_map(|constraint| constraint.broken_by(value)));
+            }
         }
         if broken.is_empty() {
             let mut ranges = shape.nodes().filter_map(|node| node.integer_range.as_ref());
@@ -135,6 +142,17 @@ impl<'a> Validator<'a> {
         }
         for expected in broken {
             self.report(|| Fault::Other(format!("expected {expected}, got {}", quote(value))));
+        }
+    }
+
+    fn check_rules(&mut self, value: &'a Tree, shape: &Shape<'a>) {
+        if self.reading == Reading::Serde || shape.origin() == Origin::Foreign {
+            return;
+        }
+        for rule in shape.nodes().flat_map(|node| &node.rules) {
+            if !rule.is_implied && !Checker::new(shape.graph(), self.fuel).meets(value, rule) {
+                self.report(|| Fault::Other(rule.breach.clone()));
+            }
         }
     }
 

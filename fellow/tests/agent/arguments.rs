@@ -2,12 +2,14 @@
 
 mod foreign;
 mod like_serde;
+mod lost;
 mod outside;
+mod rules;
 mod typed;
 
 use std::collections::BTreeMap;
 
-use fellow::{Command, Json, Registry, command, commands};
+use fellow::{Command, Context, Json, Registry, command, commands};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -262,5 +264,25 @@ async fn extra_fields_can_be_collected_and_serde_has_the_last_word() {
     assert_has(
         &call(&registry, "label", json!({"address": "home"})).await,
         &["`address`: invalid IPv4"],
+    );
+}
+
+#[tokio::test]
+async fn json_of_a_struct_is_a_calls_arguments() {
+    let registry = commands![order];
+    let context = Context::default();
+    let line = Line {
+        code: "AB".to_owned(),
+        count: 2,
+    };
+    let lines = Json(BTreeMap::from([("lines", [line])]));
+    assert_eq!(
+        registry.call("order", lines, &context).await.text(),
+        r#"{"lines":[{"code":"AB","count":2}]}"#
+    );
+    let no_json = Json(BTreeMap::from([((1, 2), 3)]));
+    assert_has(
+        registry.call("order", no_json, &context).await.text(),
+        &["[ERROR]", "key must be a string"],
     );
 }

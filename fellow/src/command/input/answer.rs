@@ -7,7 +7,10 @@ use serde_json::value::RawValue;
 use super::{describe::CommandInput, reader::Reader, refusal::Refusal};
 use crate::{
     message::arguments::{self, Fields, Tree},
-    schema::{derived::schema_of, is_object},
+    schema::{
+        derived::{Quoting, schema_of},
+        is_object,
+    },
 };
 
 /// Reads a typed output, and gives it as JSON text that decodes to the output's type.
@@ -44,14 +47,14 @@ impl AnswerReader {
 
     /// The output in the arguments of that command.
     pub(crate) fn read_call(&self, raw: &str) -> Result<String, Refusal> {
-        Ok(self.output_in(self.arguments.read(raw)?.json))
+        Ok(self.output_in(self.arguments.read_with(raw, Quoting::All)?.json))
     }
 
     /// The output that a model wrote as its reply's text.
     pub(crate) fn read_text(&self, text: &str) -> Result<String, Refusal> {
         let written = arguments::parse_value(text).map_err(Refusal::Unreadable)?;
         if !self.is_wrapped {
-            return Ok(self.arguments.accept(written)?.json);
+            return Ok(self.arguments.accept(written, Quoting::All)?.json);
         }
         if written.tree.as_object().is_some()
             && let Ok(output) = self.read_call(&written.text)

@@ -6,11 +6,14 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{
-    kinds::{Foreign, Typed},
-    reader::Reader,
+use super::reader::Reader;
+use crate::{
+    message::arguments::{Decoder, Failure},
+    schema::{
+        derived::{Decode, DerivedSchema, schema_of},
+        foreign::ForeignSchema,
+    },
 };
-use crate::schema::{Problems, derived::schema_of};
 
 /// A type that a model can fill in: any that derives `Deserialize` and `JsonSchema`, which
 /// [`#[fellow::input]`](macro@crate::input) does.
@@ -43,7 +46,7 @@ pub struct Input<T>(Source<T>);
 enum Source<T> {
     Type {
         generate: fn() -> Value,
-        decode: fn(&str) -> Result<T, Problems>,
+        decode: fn(Decoder<'_>) -> Result<T, Failure>,
     },
     /// Made at once, so that only a program with foreign schemas links their validator.
     Foreign(Reader),
@@ -52,7 +55,7 @@ enum Source<T> {
 impl Input<Value> {
     /// The input of a schema that someone else wrote.
     pub(crate) fn foreign(schema: Value) -> Self {
-        Self(Source::Foreign(Reader::new(Foreign::new(schema))))
+        Self(Source::Foreign(Reader::new(ForeignSchema::new(schema))))
     }
 }
 
@@ -60,8 +63,9 @@ impl<T: Send + 'static> Input<T> {
     pub(crate) fn into_reader(self) -> Reader {
         match self.0 {
             Source::Type { generate, decode } => {
-                let erased = move |json: &str| Ok(Box::new(decode(json)?) as Box<dyn Any + Send>);
-                Reader::new(Typed::new(generate, Box::new(erased)))
+                let erased: Box<Decode> =
+                    Box::new(move |decoder| Ok(Box::new(decode(decoder)?) as Box<dyn Any + Send>));
+                Reader::new(DerivedSchema::new(generate, erased))
             }
             Source::Foreign(reader) => reader,
         }
@@ -74,7 +78,6 @@ impl<T> fmt::Debug for Input<T> {
     }
 }
 
-fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Problems> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
-        .map_err(|error| Problems::from_serde(&error))
+fn decode<T: DeserializeOwned>(decoder: Decoder<'_>) -> Result<T, Failure> {
+    T::deserialize(decoder)
 }

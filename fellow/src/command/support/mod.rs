@@ -11,7 +11,10 @@ pub use fellow_macros::listed_command;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use fields::{Described, Flattened, field};
+pub use fields::{
+    Described, FieldDefault, Flattened, NotSerializable, UnknownFields, containing, default_from,
+    field, holds, limit, may_have_field,
+};
 pub use reconcile::{call_by_types, finding};
 
 use super::{
@@ -122,6 +125,29 @@ impl<S> Clone for StateSource<S> {
 )]
 pub trait InCommandsMacroOrOneCommandImpl: Send + Sync + 'static {
     fn commands(this: Arc<Self>) -> Registry;
+}
+
+/// Nothing implements it. It is there for its message, which the compiler shows for an agent that
+/// is given as a set of commands.
+#[diagnostic::on_unimplemented(
+    message = "an agent is not a command until it has a name and a description",
+    label = "write `.into_command(name, description)` after this"
+)]
+pub trait NamedAgent {
+    fn commands() -> Registry;
+}
+
+#[derive(Debug)]
+pub enum AgentWithoutAName {}
+
+// With `for<'a>`, the compiler does not check the bound until the impl is used.
+impl InCommandsMacroOrOneCommandImpl for crate::Agent
+where
+    for<'a> AgentWithoutAName: NamedAgent,
+{
+    fn commands(_: Arc<Self>) -> Registry {
+        AgentWithoutAName::commands()
+    }
 }
 
 impl<T: InCommandsMacroOrOneCommandImpl> From<T> for Registry {

@@ -1,5 +1,7 @@
 //! Reads the JSON that models write, mending only the slips that need no schema to understand.
 
+mod decoder;
+mod failure;
 mod numeral;
 mod scan;
 #[cfg(feature = "openai")]
@@ -10,6 +12,8 @@ use std::borrow::Cow;
 
 use serde_json::{Value, error::Category};
 
+pub(crate) use decoder::{Change, Decoder, Probe};
+pub(crate) use failure::{Failure, Failures, OwnedStep};
 pub(crate) use numeral::Numeral;
 #[cfg(any(feature = "mcp", feature = "transport"))]
 pub(crate) use scan::is_sparse_enough;
@@ -28,6 +32,16 @@ pub(crate) struct Written<'a> {
     /// What the model wrote, if that needed no mending.
     pub(crate) text: Cow<'a, str>,
     pub(crate) tree: Tree,
+}
+
+impl<'a> Written<'a> {
+    fn of(text: Cow<'a, str>, parse: tree::Parse) -> Self {
+        if parse.had_repeats {
+            return parse.tree.into();
+        }
+        let tree = parse.tree;
+        Self { text, tree }
+    }
 }
 
 impl From<Tree> for Written<'_> {
@@ -60,6 +74,13 @@ fn parse_quoted(text: &str, quotings: usize) -> Result<Written<'_>, Unreadable> 
 
 /// Reads any JSON value that stands by itself.
 pub(crate) fn parse_value(text: &str) -> Result<Written<'_>, Unreadable> {
+    // Most texts are short and need no mending, and those are gone through only once.
+    let trimmed = text.trim();
+    if scan::is_short(text)
+        && let Ok(parse) = tree::parse(trimmed, MAX_DEPTH)
+    {
+        return Ok(Written::of(trimmed.into(), parse));
+    }
     parse_within(text, MAX_DEPTH, &mut Allowance::for_text(text))
 }
 
@@ -74,16 +95,12 @@ pub(crate) fn parse_within<'a>(
         return Err(Unreadable::TooLarge);
     }
     let text = scan::tidy(without_fence(text), max_depth, allowance)?;
-    let parse = tree::parse(&text).map_err(|error| match error.classify() {
+    let parse = tree::parse(&text, max_depth).map_err(|error| match error.classify() {
         Category::Eof => Unreadable::CutOff,
         Category::Data => Unreadable::Ambiguous(error),
         Category::Io | Category::Syntax => Unreadable::Syntax(error),
     })?;
-    if parse.had_repeats {
-        return Ok(parse.tree.into());
-    }
-    let tree = parse.tree;
-    Ok(Written { text, tree })
+    Ok(Written::of(text, parse))
 }
 
 /// Like [`parse_value`], for a caller to whom the spelling of numbers does not matter.

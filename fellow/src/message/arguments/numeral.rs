@@ -1,6 +1,7 @@
 //! A JSON number as it was written, with arithmetic that rounds nothing.
 
 use std::{
+    borrow::Cow,
     cmp::Ordering,
     fmt,
     hash::{Hash, Hasher},
@@ -12,15 +13,28 @@ use serde_json::Number;
 const MAX_INTEGER_DIGITS: i64 = 39;
 /// A float keeps every number that is spelled with no more digits than this.
 const DIGITS_OF_A_FLOAT: usize = 15;
+/// The most decimal places, and the largest digits, that a `rust_decimal::Decimal` holds.
+const MAX_DECIMAL_SCALE: i64 = 28;
+const MAX_DECIMAL_DIGITS: u128 = (1 << 96) - 1;
 
 /// The spelling of a JSON number. Two are equal if their values are.
 #[derive(Debug, Clone)]
-pub(crate) struct Numeral(Box<str>);
+pub(crate) struct Numeral(Spelling);
+
+#[derive(Debug, Clone)]
+enum Spelling {
+    /// JSON spells an integer in only one way, so the common ones need no text.
+    Integer(i64),
+    Text(Box<str>),
+}
 
 impl Numeral {
     /// `spelling` is one that a JSON parser has accepted.
     pub(super) fn spelled(spelling: &str) -> Self {
-        Self(spelling.into())
+        match spelling.parse::<i64>() {
+            Ok(integer) if spelling != "-0" => integer.into(),
+            _ => Self(Spelling::Text(spelling.into())),
+        }
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
@@ -28,13 +42,32 @@ impl Numeral {
         Some(Self::spelled(text))
     }
 
-    pub(crate) fn as_str(&self) -> &str {
-        &self.0
+    pub(crate) fn spelling(&self) -> Cow<'_, str> {
+        match &self.0 {
+            Spelling::Integer(integer) => integer.to_string().into(),
+            Spelling::Text(text) => Cow::Borrowed(text),
+        }
     }
 
     /// Whether serde reads it as an integer, as it does not `7.0` or `-0`.
     pub(crate) fn is_spelled_as_integer(&self) -> bool {
-        !self.0.contains(['.', 'e', 'E']) && &*self.0 != "-0"
+        match &self.0 {
+            Spelling::Integer(_) => true,
+            Spelling::Text(text) => !text.contains(['.', 'e', 'E']) && &**text != "-0",
+        }
+    }
+
+    /// Its value, if it is spelled as an integer that fits.
+    pub(crate) fn as_i128(&self) -> Option<i128> {
+        match &self.0 {
+            Spelling::Integer(integer) => Some((*integer).into()),
+            Spelling::Text(text) => text.parse().ok().filter(|_| self.is_spelled_as_integer()),
+        }
+    }
+
+    /// Whether it has no fraction, however it is spelled.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.is_spelled_as_integer() || self.decimal().exponent >= 0
     }
 
     /// The integer that a number such as `7.0` or `7e3` is, if 128 bits might hold it.
@@ -49,22 +82,39 @@ impl Numeral {
             Ordering::Less => format!("-{}{}", decimal.digits, "0".repeat(zeros)),
             Ordering::Greater => decimal.digits + &"0".repeat(zeros),
         };
-        Some(Self(spelling.into()))
+        Some(Self::spelled(&spelling))
     }
 
-    /// Whether it is an integer that a `serde_json::Value` would hold as another number.
+    /// Whether a `serde_json::Value` would hold it as another number.
+    pub(crate) fn is_rounded(&self) -> bool {
+        let Spelling::Text(text) = &self.0 else {
+            return false;
+        };
+        let held = text.parse::<Number>();
+        !held.is_ok_and(|held| Self::from(&held) == *self)
+    }
+
+    /// Whether it is meant as an integer, and [is rounded](Self::is_rounded).
     pub(crate) fn is_rounded_integer(&self) -> bool {
-        if self.0.len() <= DIGITS_OF_A_FLOAT {
+        if !matches!(&self.0, Spelling::Text(text) if text.len() > DIGITS_OF_A_FLOAT) {
             return false;
         }
         let is_meant_as_integer = self.is_spelled_as_integer()
             || self.as_integer().is_some_and(|whole| whole.fits_64_bits());
-        let held = self.0.parse::<Number>();
-        is_meant_as_integer && !held.is_ok_and(|held| Self::from(&held) == *self)
+        is_meant_as_integer && self.is_rounded()
     }
 
     fn fits_64_bits(&self) -> bool {
-        self.0.parse::<u64>().is_ok() || self.0.parse::<i64>().is_ok()
+        let range = i128::from(i64::MIN)..=i128::from(u64::MAX);
+        self.as_i128().is_some_and(|value| range.contains(&value))
+    }
+
+    /// Whether a `rust_decimal::Decimal` would lose some of its decimal places.
+    pub(crate) fn has_too_many_places(&self) -> bool {
+        let decimal = self.decimal();
+        let digits = decimal.digits.parse::<u128>();
+        let fits = digits.is_ok_and(|digits| digits <= MAX_DECIMAL_DIGITS);
+        decimal.exponent < 0 && (decimal.exponent < -MAX_DECIMAL_SCALE || !fits)
     }
 
     /// Worked out in decimal, in which 19.99 is a multiple of 0.01.
@@ -86,7 +136,8 @@ impl Numeral {
     }
 
     fn decimal(&self) -> Decimal {
-        let unsigned = self.0.trim_start_matches('-');
+        let spelling = self.spelling();
+        let unsigned = spelling.trim_start_matches('-');
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let all_digits = [whole, fraction].concat();
@@ -102,7 +153,7 @@ impl Numeral {
         // A parser accepts an exponent past 32 bits only if it is negative.
         let exponent = i64::from(exponent.parse().unwrap_or(i32::MIN));
         Decimal {
-            sign: if self.0.starts_with('-') {
+            sign: if spelling.starts_with('-') {
                 Ordering::Less
             } else {
                 Ordering::Greater
@@ -131,7 +182,7 @@ impl Decimal {
 
 impl Ord for Numeral {
     fn cmp(&self, other: &Self) -> Ordering {
-        if let (Ok(ours), Ok(theirs)) = (self.0.parse::<i128>(), other.0.parse::<i128>()) {
+        if let (Some(ours), Some(theirs)) = (self.as_i128(), other.as_i128()) {
             return ours.cmp(&theirs);
         }
         let ours = self.decimal();
@@ -168,18 +219,27 @@ impl Hash for Numeral {
 
 impl From<&Number> for Numeral {
     fn from(number: &Number) -> Self {
-        Self(number.to_string().into())
+        match number.as_i64() {
+            Some(integer) => integer.into(),
+            None => Self::spelled(&number.to_string()),
+        }
+    }
+}
+
+impl From<i64> for Numeral {
+    fn from(integer: i64) -> Self {
+        Self(Spelling::Integer(integer))
     }
 }
 
 impl From<usize> for Numeral {
     fn from(count: usize) -> Self {
-        Self(count.to_string().into())
+        i64::try_from(count).unwrap_or(i64::MAX).into()
     }
 }
 
 impl fmt::Display for Numeral {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.spelling())
     }
 }

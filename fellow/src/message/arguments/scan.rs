@@ -122,14 +122,16 @@ pub(super) fn numerals(text: &str) -> impl Iterator<Item = &str> {
         .map(|(_, range)| &text[range])
 }
 
+/// Whether a text is too short to hold more values than are allowed.
+pub(super) fn is_short(text: &str) -> bool {
+    text.len() <= LEAST_COUNTED_BYTES / BYTES_PER_VALUE / VALUES_PER_CONTAINER
+}
+
 /// Whether a text can be parsed in memory that is in proportion to its length.
 #[cfg(any(feature = "mcp", feature = "transport"))]
 pub(crate) fn is_sparse_enough(text: &str) -> bool {
     let mut allowance = Allowance::for_text(text);
-    if text.len() <= allowance.0 / VALUES_PER_CONTAINER {
-        return true;
-    }
-    tokens(text).all(|(token, _)| allowance.spend(token).is_ok())
+    is_short(text) || tokens(text).all(|(token, _)| allowance.spend(token).is_ok())
 }
 
 /// Checks the limits, drops trailing commas, and escapes the control characters in strings.

@@ -3,18 +3,21 @@
 use std::{
     fmt,
     hash::{Hash, Hasher},
+    mem,
 };
 
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, map::Entry};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use super::{numeral::Numeral, scan};
 use crate::text::excerpt;
 
 /// serde_json reads the string under this key as more JSON, which no limit has seen.
-const RAW_VALUE_KEY: &str = "$serde_json::private::RawValue";
+pub(super) const RAW_VALUE_KEY: &str = "$serde_json::private::RawValue";
+/// With its feature `arbitrary_precision`, serde_json gives a number as a map with this one key.
+const NUMBER_KEY: &str = "$serde_json::private::Number";
 
 pub(crate) type Fields = IndexMap<String, Tree, RandomState>;
 
@@ -37,9 +40,11 @@ pub(super) struct Parse {
 }
 
 /// What comes twice counts once, and is an error if the two differ.
-pub(super) fn parse(text: &str) -> serde_json::Result<Parse> {
+pub(super) fn parse(text: &str, max_depth: usize) -> serde_json::Result<Parse> {
     let mut builder = Builder {
         numerals: scan::numerals(text),
+        numerals_passed: 0,
+        levels_left: max_depth,
         had_repeats: false,
     };
     let mut json = serde_json::Deserializer::from_str(text);
@@ -61,17 +66,33 @@ pub(super) fn parse(text: &str) -> serde_json::Result<Parse> {
 }
 
 struct Builder<N> {
-    /// serde shows no number's spelling, but meets the numbers in this order.
+    /// serde shows no number's spelling, but meets the numbers in this order. The text is scanned
+    /// for them only if one is no plain integer.
     numerals: N,
+    /// How many plain integers have been read since the last of those.
+    numerals_passed: usize,
+    levels_left: usize,
     had_repeats: bool,
 }
 
 impl<'de, N: Iterator<Item = &'de str>> Builder<N> {
-    fn next_number<E: de::Error>(&mut self) -> Result<Tree, E> {
-        let spelling = self.numerals.next();
+    fn next_spelling<E: de::Error>(&mut self) -> Result<Tree, E> {
+        let spelling = self.numerals.nth(mem::take(&mut self.numerals_passed));
         let spelling = spelling.ok_or_else(|| E::custom("a number is malformed"))?;
         Ok(Tree::Number(Numeral::spelled(spelling)))
     }
+
+    fn descend<E: de::Error>(&mut self) -> Result<(), E> {
+        let left = self.levels_left.checked_sub(1);
+        self.levels_left = left.ok_or_else(|| E::custom("it is nested too deeply"))?;
+        Ok(())
+    }
+}
+
+/// Whether some crate in the program has turned on serde_json's feature `arbitrary_precision`.
+fn numbers_come_as_maps() -> bool {
+    let number = "1.50".parse::<Number>();
+    number.is_ok_and(|number| number.to_string() == "1.50")
 }
 
 impl<'de, N: Iterator<Item = &'de str>> DeserializeSeed<'de> for &mut Builder<N> {
@@ -97,16 +118,18 @@ impl<'de, N: Iterator<Item = &'de str>> Visitor<'de> for &mut Builder<N> {
         Ok(Tree::Bool(value))
     }
 
-    fn visit_i64<E: de::Error>(self, _: i64) -> Result<Tree, E> {
-        self.next_number()
+    fn visit_i64<E>(self, integer: i64) -> Result<Tree, E> {
+        self.numerals_passed += 1;
+        Ok(Tree::Number(integer.into()))
     }
 
-    fn visit_u64<E: de::Error>(self, _: u64) -> Result<Tree, E> {
-        self.next_number()
+    fn visit_u64<E: de::Error>(self, integer: u64) -> Result<Tree, E> {
+        self.numerals_passed += 1;
+        Ok(Tree::Number((&Number::from(integer)).into()))
     }
 
     fn visit_f64<E: de::Error>(self, _: f64) -> Result<Tree, E> {
-        self.next_number()
+        self.next_spelling()
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Tree, E> {
@@ -114,16 +137,25 @@ impl<'de, N: Iterator<Item = &'de str>> Visitor<'de> for &mut Builder<N> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut written: A) -> Result<Tree, A::Error> {
+        self.descend()?;
         let mut items = Vec::new();
         while let Some(item) = written.next_element_seed(&mut *self)? {
             items.push(item);
         }
+        self.levels_left += 1;
         Ok(Tree::Array(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut written: A) -> Result<Tree, A::Error> {
+        let mut next_key = written.next_key::<String>()?;
+        if next_key.as_deref() == Some(NUMBER_KEY) && numbers_come_as_maps() {
+            let number = Numeral::parse(&written.next_value::<String>()?);
+            let number = number.ok_or_else(|| de::Error::custom("a number is malformed"))?;
+            return Ok(Tree::Number(number));
+        }
+        self.descend()?;
         let mut fields = Fields::default();
-        while let Some(key) = written.next_key::<String>()? {
+        while let Some(key) = next_key {
             if key == RAW_VALUE_KEY {
                 return Err(de::Error::custom(format!("the key `{key}` is reserved")));
             }
@@ -138,7 +170,9 @@ impl<'de, N: Iterator<Item = &'de str>> Visitor<'de> for &mut Builder<N> {
                     )));
                 }
             }
+            next_key = written.next_key()?;
         }
+        self.levels_left += 1;
         Ok(Tree::Object(Box::new(fields)))
     }
 }
@@ -174,6 +208,23 @@ impl Tree {
         };
         let values = self.as_object().into_iter().flat_map(Fields::values);
         items.iter().chain(values)
+    }
+
+    /// A copy in which each value that `replacement` gives another for is replaced.
+    pub(crate) fn copy_with(&self, replacement: &dyn Fn(&Self) -> Option<Self>) -> Self {
+        replacement(self).unwrap_or_else(|| match self {
+            Self::Array(items) => {
+                let copies = items.iter().map(|item| item.copy_with(replacement));
+                Self::Array(copies.collect())
+            }
+            Self::Object(fields) => {
+                let copies = fields
+                    .iter()
+                    .map(|(name, value)| (name.clone(), value.copy_with(replacement)));
+                Self::Object(Box::new(copies.collect()))
+            }
+            plain => plain.clone(),
+        })
     }
 
     /// Roughly the bytes of memory that it takes.

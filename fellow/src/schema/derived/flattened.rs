@@ -3,15 +3,17 @@
 //! In the schema, the fields that such a struct needs look like fields with a default that is not
 //! shown. serde tells the two apart: only in a flattened `Option` does it let a wrong type pass.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ptr};
 
-use super::objects;
+use super::{
+    trial::{Trial, wrong_type},
+    values,
+};
 use crate::{
-    message::arguments::Tree,
+    message::arguments::{Change, Failures, Tree},
     schema::{
         node::{Graph, Id},
         problem::{Problems, Step},
-        shape::Shape,
         types::Types,
     },
 };
@@ -32,18 +34,27 @@ fn looks_needed(graph: &Graph, field: Id) -> bool {
     !is_option && !field.has_default
 }
 
-pub(super) fn check(
-    graph: &Graph,
-    value: &Tree,
-    decodes: &dyn Fn(&str) -> bool,
-) -> Result<(), Problems> {
+/// `failures` are those of decoding the value as it is.
+pub(super) fn check(trial: &Trial<'_>, failures: &Failures) -> Result<(), Problems> {
+    let graph = trial.graph;
     let mut known: HashMap<Id, bool> = HashMap::new();
     let mut checked = Ok(());
-    objects::for_each(graph, value, &mut |path, shape, fields| {
+    values::for_each(graph, trial.value, &mut |path, shape, value| {
+        let Tree::Object(fields) = value else {
+            return;
+        };
         let mut is_in_option = |&(name, id): &(&str, Id)| {
             *known.entry(id).or_insert_with(|| {
-                with_wrong_type(value, path, shape, name).is_some_and(|probe| decodes(&probe))
+                let wrong = wrong_type(shape, name);
+                let change = wrong.as_ref().map_or(Change::Twice, Change::Replaced);
+                let objects = [ptr::from_ref(&**fields)];
+                trial.with_change(objects, name, change).is_some()
             })
+        };
+        // The schema of a `serde_json::Value` does not tell whether it is in an `Option`.
+        let is_needed = |name: &str, id: Id| {
+            looks_needed(graph, id)
+                && (wrong_type(shape, name).is_some() || failures.missing_names.contains(&name))
         };
         let optional = || {
             let declared = shape.declared_fields();
@@ -54,7 +65,7 @@ pub(super) fn check(
             return;
         }
         let missing: Vec<(&str, Id)> = optional()
-            .filter(|&(name, id)| !fields.contains_key(name) && looks_needed(graph, id))
+            .filter(|&(name, id)| !fields.contains_key(name) && is_needed(name, id))
             .filter(&mut is_in_option)
             .collect();
         for sent @ (name, id) in optional().filter(|(name, _)| is_sent(name)) {
@@ -76,35 +87,4 @@ pub(super) fn check(
         }
     });
     checked
-}
-
-/// The JSON of `value`, where one field of the object at `path` has a type that it cannot have.
-fn with_wrong_type(
-    value: &Tree,
-    path: &[Step<'_>],
-    shape: &Shape<'_>,
-    name: &str,
-) -> Option<String> {
-    let field = shape.field(name)?;
-    let mut candidates = [Tree::Bool(true), Tree::Array(Vec::new())].into_iter();
-    let wrong = candidates.find(|candidate| {
-        let options = field.options_for(candidate);
-        let options = options.unwrap_or_else(|| vec![field.clone()]);
-        !options
-            .iter()
-            .any(|option| option.types().admits(candidate))
-    })?;
-    let mut probe = value.clone();
-    let object = path
-        .iter()
-        .try_fold(&mut probe, |inner, step| match (inner, step) {
-            (Tree::Object(fields), Step::Field(name)) => fields.get_mut(*name),
-            (Tree::Array(items), Step::Item(index)) => items.get_mut(*index),
-            _ => None,
-        });
-    let Some(Tree::Object(fields)) = object else {
-        return None;
-    };
-    fields.insert(name.to_owned(), wrong);
-    Some(probe.to_string())
 }

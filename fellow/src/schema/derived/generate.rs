@@ -3,7 +3,8 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use crate::schema::{merge::add_description, node::UNSHOWN_DEFAULT, walk::subschemas};
+use super::{formats::Format, limits, marks};
+use crate::schema::{merge::add_description, types::Types, walk::subschemas};
 
 /// Each call computes the defaults anew.
 pub(crate) fn schema_of<T: JsonSchema>() -> Value {
@@ -21,24 +22,53 @@ fn generate(type_name: &str, root_schema: fn(SchemaGenerator) -> Schema) -> Valu
     schema.to_value()
 }
 
-pub(super) fn complete(schema: &mut Value, generate_again: fn() -> Value) {
+/// The error is why the schema cannot be enforced.
+pub(super) fn complete(schema: &mut Value, generate_again: fn() -> Value) -> Result<(), String> {
     let mut second = None;
-    for pointer in subschemas(schema) {
-        let Some(Value::Object(keywords)) = schema.pointer_mut(&pointer) else {
+    let pointers = subschemas(schema);
+    for pointer in &pointers {
+        let Some(part) = schema.pointer_mut(pointer) else {
+            continue;
+        };
+        let note = Format::of(part).and_then(Format::note);
+        let Value::Object(keywords) = part else {
             continue;
         };
         restore_doc_comment(keywords);
+        if let Some(note) = note {
+            add_description(keywords, &note);
+        }
+        if is_decimal(keywords) {
+            keywords.insert(marks::DECIMAL.to_owned(), true.into());
+        }
         if let Some(default) = keywords.get("default") {
-            let again = second.get_or_insert_with(generate_again).pointer(&pointer);
-            if again.and_then(|again| again.get("default")) != Some(default) {
+            let again = second.get_or_insert_with(generate_again).pointer(pointer);
+            if again.and_then(|again| again.get("default")) == Some(default) {
+                let source = keywords.entry(marks::DEFAULT_SOURCE);
+                source.or_insert_with(|| pointer.as_str().into());
+            } else {
                 keywords.shift_remove("default");
-                keywords.insert(UNSHOWN_DEFAULT.to_owned(), true.into());
+                keywords.insert(marks::UNSHOWN_DEFAULT.to_owned(), true.into());
             }
         }
     }
     if let Value::Object(root) = schema {
         declare_no_fields(root);
     }
+    for pointer in &pointers {
+        let limits = limits::restored(schema, pointer)?;
+        if let Some(Value::Object(keywords)) = schema.pointer_mut(pointer) {
+            keywords.extend(limits);
+        }
+    }
+    Ok(())
+}
+
+/// schemars describes a decimal, and nothing else, as a number or a string with a pattern.
+fn is_decimal(keywords: &Map<String, Value>) -> bool {
+    let types = keywords.get("type").map(Types::declared);
+    types.is_some_and(|types| types - Types::NULL == Types::STRING | Types::NUMBER)
+        && keywords.contains_key("pattern")
 }
 
 /// schemars takes a first line that starts with `#` for a title, and cuts the `#` off.

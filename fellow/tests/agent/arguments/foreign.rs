@@ -35,7 +35,6 @@ async fn valid_arguments_arrive_as_they_were_sent() {
             json!({"pattern": r"^[\w-.]+\/[^]{x}$"}),
             json!({"v": "a-b.c/\n{x}"}),
         ),
-        (json!({"pattern": r"^(?!\.)(\p{L})\1$"}), json!({"v": "éé"})),
         (json!({"format": "email"}), json!({"v": "none"})),
         (
             json!({"type": "file", "required": true, "title": 7}),
@@ -50,6 +49,51 @@ async fn valid_arguments_arrive_as_they_were_sent() {
         let got = call(&with_v(schema.clone()), "it", &valid).await;
         assert_eq!(got, valid.to_string(), "{schema}");
     }
+}
+
+/// The wording with the feature `json-schema`, or the one without it.
+fn either(with: &'static str, without: &'static str) -> &'static str {
+    if cfg!(feature = "json-schema") {
+        return with;
+    }
+    without
+}
+
+#[tokio::test]
+async fn a_rare_keyword_is_enforced_or_else_names_the_feature() {
+    let anchored = json!({"$ref": "#a", "$defs": {"a": {"$anchor": "a", "type": "boolean"}}});
+    let rebased = json!({
+        "$id": "urn:inner", "allOf": [{"$ref": "#/$defs/a"}], "$defs": {"a": {"type": "boolean"}},
+    });
+    for (schema, valid, invalid) in [
+        (json!({"pattern": "^(?!admin)"}), json!("a"), json!("admin")),
+        (json!({"pattern": r"^(\p{L})\1$"}), json!("éé"), json!("ée")),
+        (json!({"unevaluatedItems": false}), json!([]), json!([1])),
+        (
+            json!({"unevaluatedProperties": false}),
+            json!({}),
+            json!({"a": 1}),
+        ),
+        (anchored, json!(true), json!([])),
+        (rebased, json!(true), json!([])),
+    ] {
+        let registry = echo(json!({"properties": {"v": schema}, "$defs": {"a": {}}}));
+        let built = Agent::builder(script()).commands(registry.clone()).build();
+        if cfg!(feature = "json-schema") {
+            let valid = json!({ "v": valid });
+            assert_eq!(call(&registry, "it", &valid).await, valid.to_string());
+        } else {
+            assert_has(built.unwrap_err().message(), &["`it`", "`json-schema`"]);
+        }
+        let said = call(&registry, "it", json!({ "v": invalid })).await;
+        assert_has(&said, &["[ERROR]"]);
+    }
+}
+
+#[tokio::test]
+async fn references_that_form_a_cycle_refuse_the_call() {
+    let registry = with_v(json!({"allOf": [{"$ref": "#/properties/v"}]}));
+    assert_has(&call(&registry, "it", r#"{"v": 1}"#).await, &["[ERROR]"]);
 }
 
 #[tokio::test]
@@ -76,18 +120,17 @@ async fn every_assertion_is_enforced_and_explained() {
         (
             json!({"minimum": 0, "exclusiveMinimum": true}),
             json!(0),
-            "> 0",
+            "more than 0",
         ),
         (
             json!({"dependentRequired": {"a": ["b"]}}),
             json!({"a": 1}),
-            "'b' required",
+            either("'b' required", r#"{"dependentRequired":{"a":["b"]}}"#),
         ),
-        (needs_b, json!({"a": 1}), "missing properties 'b'"),
         (
-            json!({"pattern": "^(?!admin)"}),
-            json!("admin"),
-            "the pattern ^(?!admin)",
+            needs_b,
+            json!({"a": 1}),
+            either("missing properties 'b'", r#""then":{"required":["b"]}"#),
         ),
         (
             json!({"pattern": r"^[^\s]$"}),

@@ -227,6 +227,51 @@ impl Maker {
     }
 }
 
+#[fellow::input]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Id(u64);
+
+#[fellow::input]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Side {
+    Left,
+}
+
+#[fellow::input]
+#[derive(Debug)]
+struct Rare {
+    #[schemars(with = "Option<Value>")]
+    raw: Option<Box<serde_json::value::RawValue>>,
+    by_id: Option<BTreeMap<Id, ()>>,
+    by_flag: Option<BTreeMap<bool, char>>,
+    by_side: Option<BTreeMap<Side, [u8; 2]>>,
+    wide: Option<(i128, u128, f32, f64)>,
+    bytes: Option<std::ffi::CString>,
+}
+
+#[tokio::test]
+async fn rare_types_are_read_or_refused_as_serde_does() {
+    let registry = showing::<Rare>();
+    let widest = format!(r#"{{"wide": [{}, {}, 0, 0]}}"#, i128::MIN, u128::MAX);
+    for written in [
+        r#"{"raw": {"a":[1.50,"\"",null]}}"#,
+        r#"{"by_id": {"7": null}, "by_flag": {"true": "é"}, "by_side": {"Left": [1, 2]}}"#,
+        r#"{"by_id": {"07": null}}"#,
+        r#"{"by_flag": {"yes": "a"}}"#,
+        r#"{"wide": [1, 2, 1.00000017881393432617187499, -0]}"#,
+        r#"{"wide": [-1, 18446744073709551616, 16777217, 18446744073709551616]}"#,
+        r#"{"wide": [0, 0, 1e39, 0]}"#,
+        r#"{"bytes": "text"}"#,
+        &widest,
+    ] {
+        let got = call(&registry, "it", written).await;
+        match serde_json::from_str::<Rare>(written) {
+            Ok(by_serde) => assert_eq!(got, format!("{by_serde:?}")),
+            Err(_) => assert!(got.starts_with("[ERROR]"), "{got}"),
+        }
+    }
+}
+
 #[tokio::test]
 async fn the_input_is_what_serde_reads() {
     let registry = showing::<Everything>();

@@ -45,6 +45,7 @@ async fn the_json_schema_test_suite_passes() {
     let mut valid = 0;
     let mut invalid = 0;
     let mut remote = 0;
+    let mut need_the_feature = 0;
     let mut wrong = Vec::new();
     for (name, draft) in drafts {
         for entry in fs::read_dir(folder("FELLOW_SCHEMA_SUITE").join(name)).unwrap() {
@@ -64,6 +65,10 @@ async fn the_json_schema_test_suite_passes() {
                     remote += 1;
                     continue;
                 }
+                if probe.contains("feature `json-schema`") {
+                    need_the_feature += 1;
+                    continue;
+                }
                 for test in group["tests"].as_array().unwrap() {
                     let sent = json!({"v": test["data"]}).to_string();
                     let got = call(&registry, "it", &sent).await;
@@ -77,10 +82,15 @@ async fn the_json_schema_test_suite_passes() {
         }
     }
     println!(
-        "{valid} valid and {invalid} invalid instances; {remote} schemas refer to remote ones"
+        "{valid} valid and {invalid} invalid instances; {remote} schemas refer to remote ones, \
+         and {need_the_feature} need the feature `json-schema`"
     );
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-    assert!(valid > 1200 && invalid > 750);
+    if cfg!(feature = "json-schema") {
+        assert!(valid > 1200 && invalid > 750 && need_the_feature == 0);
+    } else {
+        assert!(valid > 950 && invalid > 600);
+    }
 }
 
 const BFCL_SETS: [&str; 4] = ["simple_python", "multiple", "live_simple", "live_multiple"];

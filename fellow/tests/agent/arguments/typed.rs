@@ -30,17 +30,19 @@ pub(super) fn showing<I: CommandInput + Debug + Send + 'static>() -> Registry {
     .into()
 }
 
-async fn got<I: CommandInput + Debug + Send + 'static>(arguments: impl ToString) -> String {
+pub(super) async fn got<I: CommandInput + Debug + Send + 'static>(
+    arguments: impl ToString,
+) -> String {
     call(&showing::<I>(), "it", arguments).await
 }
 
-fn sent<I: CommandInput + Debug + Send + 'static>() -> Value {
+pub(super) fn sent<I: CommandInput + Debug + Send + 'static>() -> Value {
     let registry = showing::<I>();
     registry.get("it").unwrap().spec().parameters().clone()
 }
 
 /// The arguments that a policy is shown.
-async fn shown(mut registry: Registry, arguments: &str) -> Value {
+pub(super) async fn shown(mut registry: Registry, arguments: &str) -> Value {
     registry.policy(|call: &Invocation, _: &Context| Decision::deny(call.arguments().to_string()));
     let said = call(&registry, "it", arguments).await;
     serde_json::from_str(said.strip_prefix("[ERROR] denied: ").unwrap()).unwrap()
@@ -90,6 +92,52 @@ async fn a_policy_is_not_shown_a_default_that_has_since_changed() {
     TODAY.store(2, Ordering::Relaxed);
     assert_eq!(call(&registry, "it", "{}").await, "Dated { day: 2 }");
     assert_eq!(shown(registry, "{}").await, json!({}));
+}
+
+static SCHEMAS_MADE: AtomicU32 = AtomicU32::new(0);
+
+fn count_schema(_: &mut fellow::schemars::Schema) {
+    SCHEMAS_MADE.fetch_add(1, Ordering::Relaxed);
+}
+
+#[fellow::input]
+#[derive(Debug)]
+#[schemars(transform = count_schema)]
+struct Counted {
+    #[serde(default = "five_euros")]
+    cents: u32,
+    #[serde(default)]
+    rush: bool,
+}
+
+#[tokio::test]
+async fn showing_defaults_makes_no_schema() {
+    let registry = showing::<Counted>();
+    let made = SCHEMAS_MADE.load(Ordering::Relaxed);
+    assert_eq!(
+        shown(registry, "{}").await,
+        json!({"cents": 500, "rush": false})
+    );
+    assert_eq!(SCHEMAS_MADE.load(Ordering::Relaxed), made);
+}
+
+#[tokio::test]
+async fn a_policy_sees_the_defaults_of_a_type_with_derives_of_its_own() {
+    static LIMIT: AtomicU32 = AtomicU32::new(1);
+
+    #[derive(Debug, Deserialize, JsonSchema)]
+    struct Plain {
+        #[serde(default = "five_euros")]
+        cents: u32,
+        #[serde(default = "limit")]
+        limit: u32,
+    }
+    fn limit() -> u32 {
+        LIMIT.load(Ordering::Relaxed)
+    }
+    let registry = showing::<Plain>();
+    LIMIT.store(2, Ordering::Relaxed);
+    assert_eq!(shown(registry, "{}").await, json!({"cents": 500}));
 }
 
 #[tokio::test]
@@ -361,18 +409,25 @@ async fn a_unit_struct_is_an_input_without_fields() {
 }
 
 #[tokio::test]
-async fn every_pattern_is_enforced_or_else_the_agent_is_not_built() {
+async fn a_pattern_that_backtracks_is_enforced_or_else_names_the_feature() {
     #[fellow::input]
     #[derive(Debug)]
     struct Name {
         #[schemars(pattern(r"^(?!admin)\p{L}+$"))]
         name: String,
     }
+    if cfg!(not(feature = "json-schema")) {
+        let agent = Agent::builder(script()).commands(showing::<Name>());
+        return assert_has(agent.build().unwrap_err().message(), &["`json-schema`"]);
+    }
     assert_has(&got::<Name>(json!({"name": "Zoë"})).await, &["Name {"]);
     for name in ["../1", "admin"] {
         assert_has(&got::<Name>(json!({ "name": name })).await, &["[ERROR]"]);
     }
+}
 
+#[test]
+fn a_pattern_that_cannot_be_read_is_an_error_when_the_agent_is_built() {
     #[fellow::input]
     #[derive(Debug)]
     struct Unreadable {

@@ -1,7 +1,7 @@
-//! Visits the objects in a valid value, each with the shape that it fits.
+//! Visits all that is in a valid value, each part with the shape that it fits.
 
 use crate::{
-    message::arguments::{Fields, Tree},
+    message::arguments::Tree,
     schema::{
         node::Graph,
         problem::Step,
@@ -10,7 +10,7 @@ use crate::{
     },
 };
 
-type Visit<'v, 'a> = dyn FnMut(&[Step<'a>], &Shape<'a>, &'a Fields) + 'v;
+type Visit<'v, 'a> = dyn FnMut(&[Step<'a>], &Shape<'a>, &'a Tree) + 'v;
 
 pub(super) fn for_each<'a>(graph: &'a Graph, value: &'a Tree, visit: &mut Visit<'_, 'a>) {
     let mut walk = Walk {
@@ -29,16 +29,15 @@ struct Walk<'w, 'v, 'a> {
 
 impl<'a> Walk<'_, '_, 'a> {
     fn enter(&mut self, value: &'a Tree, shape: Shape<'a>) {
+        let shape = self.settle(value, shape);
+        (self.visit)(&self.path, &shape, value);
         match value {
             Tree::Array(items) => {
-                let shape = self.settle(value, shape);
                 for (index, item) in items.iter().enumerate() {
                     self.step_into(Step::Item(index), item, shape.item(index));
                 }
             }
             Tree::Object(fields) => {
-                let shape = self.settle(value, shape);
-                (self.visit)(&self.path, &shape, fields);
                 for (name, value) in fields.iter() {
                     if let Some(field) = shape.field(name) {
                         self.step_into(Step::Field(name), value, field);

@@ -3,11 +3,9 @@
 use boon::{ErrorKind, InstanceToken, ValidationError};
 
 use crate::{
-    schema::problem::{Fault, Problems, Step},
+    schema::problem::{Fault, MAX_REASON, Problems, Step},
     text::excerpt,
 };
-
-const MAX_QUOTED: usize = 320;
 
 /// Lists boon's errors, without the ones that only group others.
 pub(super) fn explain(error: &ValidationError<'_, '_>, problems: &mut Problems) {
@@ -30,7 +28,7 @@ pub(super) fn explain(error: &ValidationError<'_, '_>, problems: &mut Problems) 
         InstanceToken::Item(index) => Step::Item(*index),
     });
     problems.add(&Vec::from_iter(path), || {
-        Fault::Other(excerpt(&text, MAX_QUOTED).into_owned())
+        Fault::Other(excerpt(&text, MAX_REASON).into_owned())
     });
 }
 

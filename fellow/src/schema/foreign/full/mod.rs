@@ -1,17 +1,18 @@
 //! Runs boon, with bounds on its time, memory and stack.
 
+mod exact;
+mod explain;
+
 use std::thread;
 
 use boon::{Compiler, Draft, SchemaIndex, Schemas, SchemeUrlLoader};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{
-    exact::{self, ExactChecks},
-    explain::explain,
-    normalize::normalize,
-};
-use crate::schema::{problem::Problems, shape::Fuel, walk::subschemas};
+use super::{Instance, uses};
+use crate::schema::{keywords, node::Graph, pattern::respell, problem::Problems, walk::subschemas};
+use exact::ExactChecks;
+use explain::explain;
 
 const SCHEMA_URL: &str = "https://schema.invalid/arguments";
 const VERDICT_URL: &str = "https://schema.invalid/verdict";
@@ -36,15 +37,25 @@ pub(super) struct Validator {
 }
 
 impl Validator {
-    pub(super) fn new(source: &Value) -> Result<Self, String> {
-        let mut schema = source.clone();
-        let mut exact = ExactChecks::default();
-        let draft = match source["$schema"].as_str().and_then(Draft::from_url) {
-            // Its few differences were rewritten.
-            Some(Draft::V4) => Draft::V6,
-            declared => declared.unwrap_or(Draft::V2020_12),
+    pub(super) fn new(
+        mut schema: Value,
+        draft: keywords::Draft,
+        _: &Graph,
+    ) -> Result<Self, String> {
+        let draft = match draft {
+            keywords::Draft::V6 => Draft::V6,
+            keywords::Draft::V7 => Draft::V7,
+            keywords::Draft::V2019 => Draft::V2019_09,
+            keywords::Draft::V2020 => Draft::V2020_12,
         };
-        normalize(&mut schema, draft, &mut exact)?;
+        let mut exact = ExactChecks::default();
+        // Inner schemas go first, since an outer one may rename the keys that lead to them.
+        for pointer in subschemas(&schema).iter().rev() {
+            if let Some(Value::Object(keywords)) = schema.pointer_mut(pointer) {
+                exact.take_over(keywords)?;
+                respell_patterns(keywords);
+            }
+        }
         let fault = match Self::compile(&schema, draft, &exact) {
             Err(fault) if draft == Draft::V2020_12 && !uses(&schema, &ONLY_IN_2020) => fault,
             compiled => return compiled,
@@ -86,7 +97,9 @@ impl Validator {
     }
 
     /// `None` if that is too much work to find out.
-    pub(super) fn is_valid(&self, value: &Value, fuel: Fuel) -> Option<bool> {
+    pub(super) fn is_valid(&self, instance: Instance<'_>) -> Option<bool> {
+        let value = instance.value;
+        let fuel = instance.fuel();
         let decide = move || {
             let is_valid = || self.schemas.validate(value, self.deciding).is_ok();
             self.exact.during(fuel, is_valid)
@@ -102,11 +115,12 @@ impl Validator {
     }
 
     /// What is wrong with an invalid value.
-    pub(super) fn problems_in(&self, value: &Value, fuel: Fuel) -> Problems {
+    pub(super) fn problems_in(&self, instance: Instance<'_>) -> Problems {
+        let value = instance.value;
         let size = Size::of(value);
         let mut problems = Problems::default();
         if size.depth <= MAX_EXPLAINED_DEPTH && size.values <= MAX_EXPLAINED_VALUES {
-            self.exact.during(fuel, || {
+            self.exact.during(instance.fuel(), || {
                 if let Err(error) = self.schemas.validate(value, self.explaining) {
                     explain(&error, &mut problems);
                 }
@@ -143,12 +157,14 @@ fn in_parts(schema: &Value) -> (Value, Vec<String>) {
     (json!({"definitions": {"whole": schema}}), urls)
 }
 
-fn uses(schema: &Value, keywords: &[&str]) -> bool {
-    let pointers = subschemas(schema);
-    let mut parts = pointers
-        .iter()
-        .filter_map(|pointer| schema.pointer(pointer));
-    parts.any(|part| keywords.iter().any(|keyword| part.get(keyword).is_some()))
+fn respell_patterns(schema: &mut Map<String, Value>) {
+    if let Some(Value::String(pattern)) = schema.get_mut("pattern") {
+        *pattern = respell(pattern).text;
+    }
+    if let Some(Value::Object(patterned)) = schema.get_mut("patternProperties") {
+        let written = std::mem::take(patterned).into_iter();
+        patterned.extend(written.map(|(pattern, schema)| (respell(&pattern).text, schema)));
+    }
 }
 
 struct Size {
