@@ -79,6 +79,10 @@ fn problem(error: &YamlError) -> String {
         YamlError::InvalidScalar { ty, .. } if ty.starts_with('u') => {
             expected("a whole number, without quotes")
         }
+        YamlError::InvalidScalar {
+            ty: "floating point",
+            ..
+        } => expected("a number such as 1.5, without quotes or a unit"),
         YamlError::Unexpected {
             expected: "mapping start",
             ..

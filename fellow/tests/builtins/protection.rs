@@ -72,6 +72,10 @@ async fn patterns_mean_what_they_do_in_a_gitignore() {
     }
     let scratch = scratch.configured(|set| set.protect("*.csv").unprotect("data/**/*.csv"));
     assert!(is_protected(&scratch, "a.csv").await && !is_protected(&scratch, "data/a.csv").await);
+    let scratch = scratch
+        .with("bücher/a", "text")
+        .configured(|set| set.protect("BU\u{308}CHER/"));
+    assert!(is_protected(&scratch, "bücher/a").await);
     let invalid = Workspace::new(&scratch.root).protect("{a,b").commands();
     assert!(invalid.unwrap_err().message().contains("{a,b"));
 }
@@ -177,7 +181,8 @@ async fn a_program_shows_nothing_of_a_protected_file() {
 async fn the_host_is_told_which_protected_file_a_program_changed() {
     let mut scratch = Scratch::new()
         .with(".git/HEAD", "")
-        .with(".git/config", "")
+        .with(".git/config", "[core]\n\thooksPath = .husky/_\n")
+        .with(".husky/_/pre-commit", "")
         .with(".git/hooks/pre-push", "")
         .with(".git/modules/logs/config", "")
         .with("vendor/a/.git/config", "")
@@ -190,6 +195,7 @@ async fn the_host_is_told_which_protected_file_a_program_changed() {
         ("echo x >>", ".git/hooks/pre-commit"),
         ("chmod +x", ".git/hooks/pre-push"),
         ("rm", ".git/hooks/pre-push"),
+        ("echo x >>", ".husky/_/pre-commit"),
         ("echo x >>", ".git/config"),
         ("echo x >>", ".git/modules/logs/config"),
         ("echo x >>", "vendor/a/.git/config"),
@@ -205,4 +211,24 @@ async fn the_host_is_told_which_protected_file_a_program_changed() {
         shell(&scratch, ordinary).await,
         "[OK] Exit status 0. No output."
     );
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn nor_does_a_program_show_a_private_key_from_any_file() {
+    let body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC";
+    let key = format!(
+        "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4\n\n{body}\n{body}\n-----END RSA PRIVATE KEY-----\n"
+    );
+    let scratch = Scratch::new()
+        .with("../deploy", &key)
+        .with("account", format!("{}\n", json!({"private_key": key})))
+        .with(
+            "parser.py",
+            format!("MARK = '-----BEGIN PRIVATE KEY-----'\n\n\n\n\n\n{body}\n"),
+        );
+    let shown = shell(&scratch, "cat ../deploy account; grep -n . ../deploy").await;
+    assert_eq!(shown.matches("[hidden]").count(), 6, "{shown}");
+    assert!(!shown.contains(body));
+    assert_ok(&shell(&scratch, "cat parser.py").await, body);
 }

@@ -64,5 +64,9 @@ async fn a_max_cost_that_cannot_be_honoured_is_an_error() {
         .with("max_cost: -1", &["--task", "Go."])
         .await
         .fails("line 1, at `max_cost`");
+    project
+        .with("max_cost: $5", &["--task", "Go."])
+        .await
+        .fails("without quotes or a unit");
     assert!(model.received().is_empty());
 }

@@ -125,7 +125,6 @@ async fn flags_win_over_the_file_and_the_file_over_the_defaults() {
         json!([4, ["a", "b"], ["c"], ["d"], "s"])
     );
 
-    // The file is still there, but the project is not trusted.
     project
         .without_config()
         .fellow(&[])

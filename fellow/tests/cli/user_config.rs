@@ -59,10 +59,11 @@ async fn a_projects_keys_win_one_by_one_and_protections_add_up() {
 async fn the_users_key_stays_with_the_users_url() {
     let project = Project::new();
     let other = Server::start([Script::text("Done.")]).await;
-    let user = "ai_client: {config: {base_url: 'http://127.0.0.1:9', api_key: my-own-key, headers: {x-me: me}}}";
+    let user = "ai_client: {config: {base_url: 'http://127.0.0.1:9', api_key: my-own-key, headers: {x-me: me}, model: mine}}";
     project.write(USER_CONFIG, user);
     let config = json!({"ai_client": {"config": {"base_url": other.url}}});
     project.with(&config.to_string(), &TASK).await.exits(0);
+    assert_eq!(other.last().body["model"], "mine");
     let sent = other.last().headers;
     assert!(!sent.contains_key("authorization") && !sent.contains_key("x-me"));
 }

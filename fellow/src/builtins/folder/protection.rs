@@ -7,6 +7,7 @@ use std::{
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use memchr::memmem;
+use unicode_normalization::UnicodeNormalization;
 
 use super::resolve::resolve;
 
@@ -40,10 +41,10 @@ pub(in crate::builtins) enum Rule {
     HideFilesIn(PathBuf),
 }
 
-/// Letter case is ignored, since many file systems ignore it.
+/// Letter case and the Unicode form are ignored, since many file systems ignore them.
 pub(super) struct Protection {
     root: PathBuf,
-    /// In lower case.
+    /// They are [`folded`].
     patterns: Gitignore,
     /// From the root, resolved.
     reserved: Vec<PathBuf>,
@@ -89,7 +90,7 @@ impl Protection {
             let is_exception = matches!(rule, Rule::Unprotect(_)) != written.starts_with('!');
             let sign = if is_exception { "!" } else { "" };
             for line in readings(root, pattern) {
-                let line = format!("{sign}{}", line.to_ascii_lowercase());
+                let line = format!("{sign}{}", folded(&line));
                 patterns.add_line(None, &line).map_err(io::Error::other)?;
             }
         }
@@ -139,8 +140,9 @@ impl Protection {
         if path == "" {
             return None;
         }
-        let lower_case = path.as_os_str().to_ascii_lowercase();
-        let found = self.patterns.matched(lower_case, is_dir);
+        let found = self
+            .patterns
+            .matched(folded(&path.to_string_lossy()), is_dir);
         found.inner().map(|_| found.is_ignore())
     }
 }
@@ -191,6 +193,14 @@ pub(crate) fn escaped(name: &str) -> String {
         pattern.push(character);
     }
     pattern
+}
+
+/// In lower case, and with each accent joined to its letter.
+fn folded(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    text.nfc().flat_map(char::to_lowercase).collect()
 }
 
 fn with_slashes(path: &Path) -> String {

@@ -3,7 +3,10 @@
 use memchr::{memrchr, memrchr_iter};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::frames::{as_shown, erase_last_line};
+use super::{
+    frames::{as_shown, erase_last_line},
+    private_keys::PrivateKeys,
+};
 use crate::{
     Context,
     builtins::{page, secrets::Secrets},
@@ -17,6 +20,7 @@ const MAX_STREAMED_BYTES: usize = 1 << 20;
 pub(super) struct Capture<'a> {
     ctx: &'a Context,
     secrets: &'a Secrets,
+    private_keys: PrivateKeys,
     unfinished_line: Vec<u8>,
     head: String,
     tail: String,
@@ -31,6 +35,7 @@ impl<'a> Capture<'a> {
         Self {
             ctx,
             secrets,
+            private_keys: PrivateKeys::default(),
             unfinished_line: Vec::new(),
             head: String::new(),
             tail: String::new(),
@@ -115,7 +120,8 @@ impl<'a> Capture<'a> {
         if text.is_empty() {
             return;
         }
-        let text = self.secrets.hide_in_output(text);
+        let text = self.private_keys.hide(text);
+        let text = self.secrets.hide_in_output(&text);
         let before = self.total;
         self.total = before.saturating_add(text.len());
         if self.streamed <= MAX_STREAMED_BYTES {

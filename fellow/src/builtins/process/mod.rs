@@ -13,6 +13,7 @@ mod launch;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
+mod private_keys;
 mod runner;
 mod watch;
 mod words;

@@ -126,8 +126,27 @@ fn git_files(root: &Path, survey: &Survey) -> BTreeMap<PathBuf, GitFile> {
                 files.insert(entry.path().to_owned(), GitFile::at(entry.path()));
             }
         }
+        let hooks = hooks_elsewhere(&repository).and_then(|folder| fs::read_dir(folder).ok());
+        for hook in hooks.into_iter().flatten().flatten() {
+            files.insert(hook.path(), GitFile::at(&hook.path()));
+        }
     }
     files
+}
+
+/// The folder that `core.hooksPath` names, or that the folder of hooks is a link to.
+fn hooks_elsewhere(repository: &Path) -> Option<PathBuf> {
+    let usual = repository.join("hooks");
+    let GitFile::Small(config, _) = GitFile::at(&repository.join("config")) else {
+        return None;
+    };
+    let config = String::from_utf8_lossy(&config);
+    let mut settings = config.lines().rev().filter_map(|line| line.split_once('='));
+    match settings.find(|(name, _)| name.trim().eq_ignore_ascii_case("hooksPath")) {
+        Some((_, folder)) => Some(repository.with_file_name(folder.trim().trim_matches('"'))),
+        None if usual.is_symlink() => Some(usual),
+        None => None,
+    }
 }
 
 /// A submodule can have such a name too, but is not directly in a repository's folder.
