@@ -207,7 +207,7 @@ async fn runs_are_listed_with_their_state_and_cost() {
         .prints("Cost: $0.0200.");
     project
         .without_config()
-        .fellow(&["--task", "Second.", "--task_id", "a"])
+        .fellow(&["--task", "Second.", "--task_id", "a", "--model", "unlisted"])
         .await
         .exits(3);
     let rows = project
