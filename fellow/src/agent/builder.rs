@@ -157,7 +157,8 @@ impl AgentBuilder {
     }
 
     /// Sets what the model of this name costs. It also holds for sub-agents that have no price of
-    /// their own. A cost that the provider reports wins.
+    /// their own. It wins over the list of the feature `prices`, and a cost that the provider
+    /// reports wins over both.
     ///
     /// ```
     /// # let builder = fellow::Agent::builder(fellow::testing::ScriptedClient::new());
@@ -173,7 +174,8 @@ impl AgentBuilder {
     /// request, so the last one may go past it.
     ///
     /// Every model that the agent or a sub-agent may ask then needs a [price](Self::price), with the
-    /// cache rates that its provider charges. A run without one fails before its first request.
+    /// cache rates that its provider charges, unless the feature `prices` lists it. A run without
+    /// one fails before its first request.
     pub fn max_cost(mut self, dollars: f64) -> Self {
         self.0.limits.max_cost = Some(dollars);
         self
@@ -192,6 +194,7 @@ impl AgentBuilder {
     }
 
     /// Adds a client for when those before it have failed. It then serves the rest of that run.
+    /// It is not asked when a provider's filter or policy has refused the task.
     pub fn fallback(mut self, client: impl Client) -> Self {
         self.0.clients.push(Arc::new(client));
         self

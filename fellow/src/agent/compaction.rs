@@ -1,22 +1,24 @@
 //! Chooses how to make a request smaller.
 
+use std::cmp::Reverse;
+
 use super::settings::{BYTES_PER_TOKEN, Settings, bytes_in};
 use crate::{
-    error::Error,
+    error::{Error, RefusedInput},
     journal::{Entry, SUMMARY_HEADING, Thread, View},
-    message::{Message, Role},
+    message::{Message, Part, Role},
 };
 
 /// A summary gets half the room of what it replaces, so from this size on it is a gain even with
 /// its heading.
 const SMALLEST_CUT: usize = 3 * SUMMARY_HEADING.len();
-/// A result is not shortened to less than half of this.
-const SMALLEST_LONG_RESULT: usize = 500;
+/// No text is shortened to less than half of this.
+const SMALLEST_LONG_TEXT: usize = 500;
 
 pub(super) enum Compaction {
     Summarize(Cut),
-    /// No turn can go, so this entry shortens the longest results.
-    Shorten(Entry),
+    /// No turn can go, so the largest parts of the last one must: see [`shortening`].
+    Shorten,
 }
 
 /// What one summary replaces.
@@ -89,22 +91,8 @@ pub(super) fn for_budget(
 pub(super) fn for_overflow(thread: &Thread) -> Option<Compaction> {
     let view = &thread.view;
     let oldest = oldest_turns(view, view.size() / 3);
-    let results = || {
-        view.in_request()
-            .filter(|(_, message)| message.role() == Role::Tool)
-    };
-    let longest = results().map(|(_, result)| result.text().len()).max();
-    if oldest.is_none()
-        && let Some(longest) = longest
-        && longest >= SMALLEST_LONG_RESULT.max(view.summary().len())
-    {
-        let max_bytes = longest / 2;
-        let long = results().filter(|(_, result)| result.text().len() > max_bytes);
-        let messages = long.map(|(index, _)| index).collect();
-        return Some(Compaction::Shorten(Entry::Shortened {
-            max_bytes,
-            messages,
-        }));
+    if oldest.is_none() && shortening(view, false).is_some() {
+        return Some(Compaction::Shorten);
     }
 
     let (first_kept, size) = oldest.unwrap_or((view.first_kept(), 0));
@@ -117,6 +105,69 @@ pub(super) fn for_overflow(thread: &Thread) -> Option<Compaction> {
         folds_summary: true,
         room: replaced / 2,
     }))
+}
+
+/// Whether the server refused the size of the body, and not its tokens. An image has many bytes,
+/// and few tokens.
+pub(super) fn is_about_bytes(overflow: &Error) -> bool {
+    overflow.status() == Some(413)
+}
+
+/// How much a message's images and documents take of a request's bytes, or else of the window.
+fn media_size(message: &Message, counts_bytes: bool) -> usize {
+    let media = message.parts().iter().map(|part| match part {
+        Part::Text(_) => 0,
+        Part::Image(image) if counts_bytes => image.url().len(),
+        Part::Document(document) if counts_bytes => document.base64().len(),
+        _ => part.size(),
+    });
+    media.sum()
+}
+
+/// The longest text of a result or a reply, where each call's arguments are a text.
+fn longest_text(message: &Message) -> usize {
+    if !matches!(message.role(), Role::Tool | Role::Assistant) {
+        return 0;
+    }
+    let arguments = message.calls().iter().map(|call| call.arguments().len());
+    arguments.fold(message.text().len(), usize::max)
+}
+
+/// The entry that halves whichever is larger: the longest texts, or the images and documents. The
+/// task itself is never changed.
+pub(super) fn shortening(view: &View, counts_bytes: bool) -> Option<Entry> {
+    let messages = || view.in_request().filter(|(index, _)| !view.is_task(*index));
+    let longest = messages().map(|(_, message)| longest_text(message)).max()?;
+    let max_bytes = longest / 2;
+    let long = || messages().filter(|(_, message)| longest_text(message) > max_bytes);
+    let can_shorten = longest >= SMALLEST_LONG_TEXT.max(view.summary().len());
+    let in_texts: usize = long().map(|(_, message)| longest_text(message)).sum();
+
+    let mut media: Vec<_> = messages()
+        .filter(|(_, message)| message.has_media())
+        .map(|(index, message)| (index, media_size(message, counts_bytes)))
+        .collect();
+    let in_media: usize = media.iter().map(|(_, size)| size).sum();
+    if can_shorten && in_texts >= in_media {
+        let messages = long().map(|(index, _)| index).collect();
+        return Some(Entry::Shortened {
+            max_bytes,
+            messages,
+        });
+    }
+
+    media.sort_by_key(|(_, size)| Reverse(*size));
+    let mut messages = Vec::new();
+    let mut left_out = 0;
+    for (index, size) in media {
+        messages.push(index);
+        left_out += size;
+        if left_out >= in_media / 2 {
+            let input = RefusedInput::Media;
+            return Some(Entry::LeftOut { input, messages });
+        }
+    }
+    None
 }
 
 /// Where to cut so that about `recent` bytes stay, and the size of what then goes. The last turn
@@ -155,14 +206,18 @@ pub(super) fn too_large(overflow: Error, thread: &Thread, settings: &Settings) -
         ),
     ];
     let messages = thread.view.messages();
-    if let Some(largest) = messages.iter().max_by_key(|message| message.size()) {
+    let counts_bytes = is_about_bytes(&overflow);
+    let size = |message: &&Message| {
+        message.size() - media_size(message, false) + media_size(message, counts_bytes)
+    };
+    if let Some(largest) = messages.iter().max_by_key(size) {
         let mut calls = messages.iter().flat_map(Message::calls);
         let name = match calls.find(|call| Some(call.id()) == largest.call_id()) {
             Some(call) => format!("the result of `{}`", call.name()),
             None if largest.role() == Role::Assistant => "the model's last reply".to_owned(),
             None => "the task or the plan".to_owned(),
         };
-        parts.push((largest.size(), name));
+        parts.push((size(&largest), name));
     }
     let (size, name) = parts.into_iter().max().unwrap_or_default();
     overflow.explained(format_args!(

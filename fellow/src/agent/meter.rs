@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::state::AgentState;
 use crate::{
-    client::{Client, Price, Usage},
+    client::{Client, Price, Usage, listed_cost},
     error::Error,
     journal::{Spending, Stop},
 };
@@ -36,8 +36,12 @@ impl<'a> Meter<'a> {
         agents.find_map(|agent| agent.settings.limits.prices.get(model))
     }
 
-    pub(super) fn cost_of(self, model: &str, usage: Usage) -> Option<f64> {
-        self.price(model)?.cost_of(usage)
+    /// By the host's own price if there is one, even one that lacks a rate, and else by the list.
+    pub(super) fn cost_of(self, provider: Option<&str>, model: &str, usage: Usage) -> Option<f64> {
+        match self.price(model) {
+            Some(price) => price.cost_of(usage),
+            None => listed_cost(provider, model, usage),
+        }
     }
 
     pub(super) fn limits_cost(self) -> bool {
@@ -52,6 +56,9 @@ impl<'a> Meter<'a> {
         }
         let model = client.model();
         let missing = match self.price(model) {
+            None if listed_cost(Some(client.provider()), model, Usage::new(1, 1)).is_some() => {
+                return Ok(());
+            }
             None => "a price".to_owned(),
             Some(price) => match price.missing_rate(client.cache_use()) {
                 Some(rate) => format!("the `{rate}` rate"),
@@ -76,7 +83,7 @@ impl<'a> Meter<'a> {
         Ok(None)
     }
 
-    pub(super) fn is_out_of_money(self) -> Result<bool, Error> {
+    fn is_out_of_money(self) -> Result<bool, Error> {
         for agent in self.0.and_those_above() {
             if let Some(limit) = agent.settings.limits.max_cost
                 && self.recorded_cost(agent)? >= limit
@@ -93,7 +100,8 @@ impl<'a> Meter<'a> {
             let spending = &thread.spending;
             let mut cost = spending.known_cost;
             for (model, usage) in &spending.unpriced {
-                let priced = self.cost_of(model, *usage);
+                // Only the sum is known, so a tier for long prompts errs on the high side.
+                let priced = self.cost_of(None, model, *usage);
                 cost += priced.ok_or_else(|| lacks("a price with its cache rates", model))?;
             }
             Ok(cost)

@@ -1,15 +1,20 @@
 //! A run's access to its models: retries, fallback, and the count of tokens and dollars.
 
-use std::{sync::Mutex, time::Duration};
+use std::{
+    future::pending,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use tracing::Instrument;
 
-use super::state::AgentState;
+use super::{refused, state::AgentState};
 use crate::{
-    client::{Client, Delta, Finish, Reply, Request, Usage},
-    error::{Error, ErrorKind},
+    call::Context,
+    client::{Client, Delta, Finish, Reply, Request, ThoughtSplitter, Usage},
+    error::{Error, ErrorKind, RefusedInput},
     event::Event,
-    journal::Entry,
+    journal::{Entry, Stop},
     message::Message,
     sync::lock,
     trace,
@@ -24,50 +29,66 @@ const LONGEST_WAIT: Duration = Duration::from_secs(120);
 #[derive(Default)]
 pub(super) struct Arrived {
     pub(super) text: String,
-    usage: Usage,
-    /// Set with the usage.
-    model: String,
+    /// The usage so far, and the client that reported it.
+    usage: Option<(Usage, Arc<dyn Client>)>,
 }
 
 /// One question to the models, through all its attempts.
 struct Asking<'a> {
     request: Request<'a>,
     agent: &'a AgentState,
+    /// The context of the loop that asks, which does not wait for a retry once it is to stop. A
+    /// handler's question has none, since a call that is under way is left to end.
+    stoppable: Option<&'a Context>,
     /// Where the pieces of the reply go, unless it is asked apart from the conversation.
     arrived: Option<&'a Mutex<Arrived>>,
     is_shown: bool,
 }
 
-/// Asks for the conversation's next reply, first of the client that a hook has chosen.
+/// Asks for the conversation's next reply. `is_shown` says whether readers get it as it arrives.
 pub(super) async fn converse(
     request: Request<'_>,
-    chosen: Option<&dyn Client>,
+    is_shown: bool,
     arrived: &Mutex<Arrived>,
-    agent: &AgentState,
+    context: &Context,
 ) -> Result<Reply, Error> {
-    let mut hooks = agent.settings.rules.hooks.iter();
+    let agent = context.agent();
     let asking = Asking {
         request: request.with_scratch(&agent.scratch),
-        arrived: Some(arrived),
-        is_shown: !hooks.any(|hook| hook.holds_back_replies()),
         agent,
+        stoppable: Some(context),
+        arrived: Some(arrived),
+        is_shown,
     };
-    asking.complete(chosen).await
+    asking.complete().await
 }
 
-/// Asks something apart from the conversation.
+/// Asks a handler's question, apart from the conversation.
 pub(super) async fn aside(request: Request<'_>, agent: &AgentState) -> Result<String, Error> {
-    if agent.meter().is_out_of_money()? {
-        let message = "the conversation has reached its `max_cost`";
+    ask_apart(request, agent, None).await
+}
+
+/// Asks something apart from the conversation: see [`Asking::stoppable`].
+pub(super) async fn ask_apart(
+    request: Request<'_>,
+    agent: &AgentState,
+    stoppable: Option<&Context>,
+) -> Result<String, Error> {
+    if let Some(limit) = agent.meter().reached_limit()? {
+        let message = match limit {
+            Stop::CostLimit => "the conversation has reached its `max_cost`",
+            _ => "the run has reached its `max_tokens`",
+        };
         return Err(Error::new(ErrorKind::Unfinished, message));
     }
     let asking = Asking {
         request: request.one_off(),
+        agent,
+        stoppable,
         arrived: None,
         is_shown: false,
-        agent,
     };
-    let reply = asking.complete(None).await?;
+    let reply = asking.complete().await?;
     // A clone of a context can ask after its run has ended, when nothing can be recorded.
     let _ = agent.add(usage_entry(&reply));
     whole_answer(&reply)
@@ -84,23 +105,24 @@ fn whole_answer(reply: &Reply) -> Result<String, Error> {
 }
 
 impl Asking<'_> {
-    async fn complete(&self, chosen: Option<&dyn Client>) -> Result<Reply, Error> {
+    async fn complete(&self) -> Result<Reply, Error> {
+        // A hook may have chosen it to keep the conversation from the agent's own clients.
+        let chosen = self.agent.live().chosen_client.clone();
         if let Some(chosen) = chosen {
-            match self.with_retries(chosen).await {
-                Err(error) if can_fall_back(&error) => self.retry(&error, Duration::ZERO, true),
-                ended => return ended,
-            }
+            let mut reply = self.with_retries(&chosen).await?;
+            reply.is_from_chosen_client = true;
+            return Ok(reply);
         }
         let clients = &self.agent.settings.clients;
         let mut index = self.agent.live().client;
         loop {
-            match self.with_retries(&*clients[index]).await {
+            match self.with_retries(&clients[index]).await {
                 Ok(reply) => {
                     self.agent.live().client = index;
                     return Ok(reply);
                 }
-                Err(error) if can_fall_back(&error) && index + 1 < clients.len() => {
-                    self.retry(&error, Duration::ZERO, true);
+                Err(error) if index + 1 < clients.len() && self.can_fall_back(&error) => {
+                    self.wait_to_retry(&error, Duration::ZERO, true).await?;
                     index += 1;
                 }
                 Err(error) => return Err(error),
@@ -108,8 +130,25 @@ impl Asking<'_> {
         }
     }
 
-    async fn with_retries(&self, client: &dyn Client) -> Result<Reply, Error> {
-        self.agent.meter().check_price(client)?;
+    /// An overflow is met by a compaction, and refused input by leaving it out. What a provider's
+    /// policy has stopped is handed to no other model.
+    fn can_fall_back(&self, error: &Error) -> bool {
+        let has_remedy = |input| {
+            let remedy = self
+                .agent
+                .thread(|thread| refused::remedy(input, &thread.view));
+            self.arrived.is_some() && remedy.is_some_and(|remedy| !remedy.changes_the_prompt)
+        };
+        match (error.kind(), error.refused_input()) {
+            (ErrorKind::ContextOverflow | ErrorKind::Blocked, _) => false,
+            (ErrorKind::Cancelled, _) => !self.stoppable.is_some_and(Context::is_stopping),
+            (_, Some(RefusedInput::Prompt)) => false,
+            (_, input) => !input.is_some_and(has_remedy),
+        }
+    }
+
+    async fn with_retries(&self, client: &Arc<dyn Client>) -> Result<Reply, Error> {
+        self.agent.meter().check_price(&**client)?;
         let mut retries = 0;
         loop {
             let error = match self.attempt(client).await {
@@ -122,24 +161,76 @@ impl Asking<'_> {
                 return Err(error);
             }
             let delay = delay(error.retry_after(), retries);
-            self.retry(&error, delay, false);
-            tokio::time::sleep(delay).await;
+            self.wait_to_retry(&error, delay, false).await?;
             retries += 1;
         }
     }
 
-    async fn attempt(&self, client: &dyn Client) -> Result<Reply, Error> {
-        let listener = |delta: Delta<'_>| self.hear(delta, client);
-        let request = match self.arrived {
-            Some(_) => self.request.with_listener(&listener),
-            None => self.request,
+    /// Fails as cancelled if the run is to stop.
+    async fn wait_to_retry(
+        &self,
+        error: &Error,
+        delay: Duration,
+        fallback: bool,
+    ) -> Result<(), Error> {
+        self.agent.emit(|| Event::Retry {
+            kind: error.kind(),
+            error: error.to_string(),
+            delay,
+            fallback,
+        });
+        let stopped = async {
+            self.agent.run.stop.cancelled().await;
+            if !self.stoppable.is_some_and(Context::is_stopping) {
+                pending().await
+            }
         };
+        let waited = async {
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
+        };
+        let waiting = async {
+            tokio::select! {
+                biased;
+                () = stopped => Err(Error::new(ErrorKind::Cancelled, "the run was stopped")),
+                () = waited => Ok(()),
+            }
+        };
+        // Boxed, so that the usual request does not carry the room for a wait.
+        Box::pin(waiting).await
+    }
+
+    async fn attempt(&self, client: &Arc<dyn Client>) -> Result<Reply, Error> {
+        let splitter = Mutex::new(ThoughtSplitter::default());
+        let hear = |delta: Delta<'_>| self.hear(delta, client);
+        let listener = |delta: Delta<'_>| match delta {
+            Delta::Text(piece) => lock(&splitter).push(piece, &hear),
+            other => hear(other),
+        };
+        let other_commands;
+        let mut request = self.request;
+        if self.arrived.is_some() {
+            request = request.with_listener(&listener);
+            if let Some(output) = &self.agent.settings.output {
+                other_commands = output.other_commands(request.commands());
+                request = output.request_for(&**client, request, &other_commands);
+            }
+        }
         let content = self.agent.settings.rules.trace_content;
-        let span = trace::request_span(client, request, self.agent.run.conversation.id(), content);
+        let span = trace::request_span(
+            &**client,
+            request,
+            self.agent.run.conversation.id(),
+            content,
+        );
         match client.complete(request).instrument(span.clone()).await {
             Ok(reply) => {
+                lock(&splitter).flush(&hear);
+                let mut reply = reply.without_thought();
+                reply.is_under_schema = request.output().is_some();
                 trace::record_reply(&span, &reply, content);
-                Ok(count(reply, client.model(), self.agent))
+                Ok(count(reply, &**client, self.agent))
             }
             Err(error) => {
                 trace::record_error(&span, &error);
@@ -151,15 +242,11 @@ impl Asking<'_> {
         }
     }
 
-    fn hear(&self, delta: Delta<'_>, client: &dyn Client) {
+    fn hear(&self, delta: Delta<'_>, client: &Arc<dyn Client>) {
         let Some(arrived) = self.arrived else { return };
         let agent = self.agent;
         match delta {
-            Delta::Usage(usage) => {
-                let mut arrived = lock(arrived);
-                arrived.usage = usage;
-                client.model().clone_into(&mut arrived.model);
-            }
+            Delta::Usage(usage) => lock(arrived).usage = Some((usage, client.clone())),
             _ if !self.is_shown => {}
             Delta::Text("") | Delta::Reasoning("") => {}
             Delta::Text(text) => {
@@ -176,43 +263,34 @@ impl Asking<'_> {
             }),
         }
     }
-
-    fn retry(&self, error: &Error, delay: Duration, fallback: bool) {
-        self.agent.emit(|| Event::Retry {
-            kind: error.kind(),
-            error: error.to_string(),
-            delay,
-            fallback,
-        });
-    }
 }
 
 impl Arrived {
     /// Counts what is known to have been used for a reply that never came whole.
     pub(super) fn count(&self, agent: &AgentState) -> Result<(), Error> {
-        if self.usage == Usage::default() {
-            return Ok(());
+        match &self.usage {
+            Some((usage, client)) if *usage != Usage::default() => {
+                let partial = Reply::new(Message::assistant("")).with_usage(*usage);
+                agent.add(usage_entry(&count(partial, &**client, agent)))
+            }
+            _ => Ok(()),
         }
-        let partial = Reply::new(Message::assistant("")).with_usage(self.usage);
-        agent.add(usage_entry(&count(partial, &self.model, agent)))
     }
 }
 
 /// Counts a reply for the run, and gives it with its model's name and its cost.
-fn count(mut reply: Reply, model: &str, agent: &AgentState) -> Reply {
+fn count(mut reply: Reply, client: &dyn Client, agent: &AgentState) -> Reply {
+    let meter = agent.meter();
     if reply.model().is_none() {
-        reply = reply.with_model(model);
+        reply = reply.with_model(client.model());
     }
+    let model = reply.model().unwrap_or_default();
     if reply.cost().is_none()
-        && let Some(cost) = agent
-            .meter()
-            .cost_of(reply.model().unwrap_or(model), reply.usage())
+        && let Some(cost) = meter.cost_of(Some(client.provider()), model, reply.usage())
     {
         reply = reply.with_cost(cost);
     }
-    agent
-        .meter()
-        .count(reply.usage(), reply.model(), reply.cost());
+    meter.count(reply.usage(), reply.model(), reply.cost());
     reply
 }
 
@@ -223,11 +301,6 @@ pub(super) fn usage_entry(reply: &Reply) -> Entry {
         model: reply.model().map(str::to_owned),
         cost: reply.cost(),
     }
-}
-
-/// An overflow is met by a compaction.
-fn can_fall_back(error: &Error) -> bool {
-    error.kind() != ErrorKind::ContextOverflow
 }
 
 /// Runs that failed together must not all come back together.

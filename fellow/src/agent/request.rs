@@ -39,9 +39,12 @@ impl MainLoop {
             .with_instructions(self.settings().instructions.as_ref())
             .with_commands(self.settings().rules.registry.specs())
             .with_settings(&next.settings);
-        let chosen = next.client.as_deref();
+        let hooks = &self.settings().rules.hooks;
+        let is_shown = !hooks
+            .iter()
+            .any(|hook| hook.holds_back_replies() && Draft::is_judged_by(&**hook, &self.context));
         let answered = {
-            let asking = converse(request, chosen, &arrived, self.agent());
+            let asking = converse(request, is_shown, &arrived, &self.context);
             token.run_until_cancelled(pin!(asking)).await
         };
         // While the request holds the view's messages, the view cannot be extended in place.
@@ -59,17 +62,9 @@ impl MainLoop {
     }
 
     /// The request as the hooks want it. `None` if it is not to be made as it stands.
-    async fn prepare(&mut self) -> Result<Option<NextRequest>, Error> {
+    pub(super) async fn prepare(&mut self) -> Result<Option<NextRequest>, Error> {
         let agent = self.context.agent();
-        let messages = || agent.thread(|thread| thread.view.messages().clone());
-        let mut next = NextRequest {
-            agent_name: self.settings().name.clone(),
-            messages: messages(),
-            client: None,
-            settings: self.settings().model_settings.clone(),
-            added: Vec::new(),
-            stop: None,
-        };
+        let mut next = self.next_request();
         for hook in &self.settings().rules.hooks {
             let hooked = host_code(async { hook.before_request(&mut next, &self.context).await });
             unless_failed(hooked.await)?;
@@ -78,6 +73,7 @@ impl MainLoop {
                 return Ok(None);
             }
         }
+        agent.live().chosen_client = next.client.take();
         // A run that takes up an idle conversation must show as under way before it asks.
         if agent.serves().is_none() && !agent.writer.read(|facts| facts.is_unfinished) {
             let run = agent.thread(|thread| Box::new((*thread.overrides).clone()));
@@ -91,11 +87,48 @@ impl MainLoop {
         agent.add(Entry::Added {
             messages: std::mem::take(&mut next.added),
         })?;
-        next.messages = messages();
+        next.messages = agent.thread(|thread| thread.view.messages().clone());
         Ok(Some(next))
     }
 
+    fn next_request(&self) -> NextRequest {
+        NextRequest {
+            agent_name: self.settings().name.clone(),
+            messages: self.agent().thread(|thread| thread.view.messages().clone()),
+            client: None,
+            settings: self.settings().model_settings.clone(),
+            added: Vec::new(),
+            stop: None,
+        }
+    }
+
+    /// A run that begins with calls has made no request yet. If a hook had chosen the client of
+    /// their reply, this lets the hooks choose again, for the handlers' side questions.
+    pub(super) async fn recall_chosen_client(&self) -> Result<(), Error> {
+        let agent = self.agent();
+        let was_chosen = |reply: &Reply| reply.is_from_chosen_client;
+        if self.steps > 0
+            || agent.live().chosen_client.is_some()
+            || !agent.thread(|thread| thread.last_reply.as_ref().is_some_and(was_chosen))
+        {
+            return Ok(());
+        }
+        let mut next = self.next_request();
+        for hook in &self.settings().rules.hooks {
+            let hooked = host_code(async { hook.before_request(&mut next, &self.context).await });
+            match self.context.token().run_until_cancelled(hooked).await {
+                Some(hooked) => unless_failed(hooked)?,
+                None => break,
+            }
+        }
+        agent.live().chosen_client = next.client;
+        Ok(())
+    }
+
     fn take_failure(&mut self, error: Error) -> Result<(), Error> {
+        if error.kind() == ErrorKind::Cancelled && self.context.is_stopping() {
+            return Ok(());
+        }
         if error.kind() == ErrorKind::ContextOverflow {
             self.overflow = Some(error);
             return Ok(());
@@ -108,7 +141,7 @@ impl MainLoop {
             return Err(error);
         };
         agent.add(remedy.entry)?;
-        if remedy.changes_the_prompt {
+        if remedy.changes_the_prompt || error.kind() == ErrorKind::Blocked {
             return Err(error);
         }
         Ok(())
@@ -116,7 +149,6 @@ impl MainLoop {
 
     async fn take_reply(&mut self, mut reply: Reply, was_streamed: bool) -> Result<(), Error> {
         self.steps += 1;
-        self.cannot_summarize = false;
         if matches!(
             reply.finish(),
             Finish::Refusal | Finish::ContentFilter | Finish::BadCall
@@ -192,12 +224,7 @@ impl MainLoop {
                 .as_ref()
                 .and_then(|output| output.in_calls(reply))
         };
-        Draft {
-            agent_name: settings.name.clone(),
-            reply: reply.clone(),
-            text: reply.message().text().into_owned(),
-            answer,
-        }
+        Draft::new(settings.name.clone(), reply.clone(), answer)
     }
 
     async fn verdict(&self, draft: &Draft) -> Result<Verdict, Error> {

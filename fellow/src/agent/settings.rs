@@ -62,14 +62,10 @@ impl Settings {
     }
 
     /// Gives the model the command for the typed output, and tells it to use that.
-    pub(super) fn offer(&mut self, output: TypedOutput) -> Result<(), Error> {
+    pub(super) fn offer(&mut self, mut output: TypedOutput) -> Result<(), Error> {
         output.command().check()?;
         self.rules.registry.add(output.command().clone());
-        let reminder = output.reminder();
-        let instructions = match &self.instructions {
-            Some(own) => format!("{}\n\n{reminder}", own.text()),
-            None => reminder,
-        };
+        let instructions = output.instruct(self.instructions.as_ref());
         self.set_instructions(instructions);
         self.output = Some(output);
         Ok(())

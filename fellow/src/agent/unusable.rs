@@ -12,6 +12,30 @@ use crate::{
 
 /// How soon after its opening a call names its command.
 const NAME_WITHIN: usize = 200;
+/// The words that templates put between the opening of a call and the name of its command.
+const MARKUP_WORDS: &[&str] = &[
+    "name",
+    "function",
+    "functions",
+    "type",
+    "tool",
+    "call",
+    "calls",
+    "invoke",
+    "function_calls",
+    "begin",
+    "sep",
+    "_begin",
+    "s_section_begin",
+    "tool_call_begin",
+    "s",
+    "DSML",
+    "json",
+    "print",
+    // The rest of "```tool_code" and "```tool_call".
+    "ode",
+    "all",
+];
 
 /// How chat templates open a call. A server that fails to parse one passes it on as text.
 const CALL_OPENINGS: &[&str] = &[
@@ -55,7 +79,7 @@ pub(super) fn answer(
     check_finish(reply.finish())?;
     let last_piece = reply.message().text();
     let whole = format!("{earlier_pieces}{last_piece}");
-    let visible = without_thinking(&last_piece).trim();
+    let visible = last_piece.trim();
     if visible.is_empty() {
         let mut advice =
             "Your reply was empty. Go on with the task, or give your answer.".to_owned();
@@ -67,8 +91,8 @@ pub(super) fn answer(
         return Err(Unusable::new(Stop::EmptyReply, advice));
     }
     let typed = settings.output.as_ref().map(|output| {
-        let in_whole = output.in_text(without_thinking(&whole).trim());
-        in_whole.or_else(|_| output.in_text(visible))
+        let in_whole = output.in_text(whole.trim(), reply.is_under_schema);
+        in_whole.or_else(|_| output.in_text(visible, reply.is_under_schema))
     });
     match typed {
         Some(Ok(json)) => Ok(json),
@@ -106,13 +130,6 @@ fn check_finish(finish: Finish) -> Result<(), Unusable> {
     Err(Unusable::new(stop, advice))
 }
 
-fn without_thinking(text: &str) -> &str {
-    let thinking = text.trim_start().strip_prefix("<think>");
-    thinking
-        .and_then(|rest| rest.split_once("</think>"))
-        .map_or(text, |(_, after)| after)
-}
-
 fn is_leaked_call(text: &str, commands: &Registry) -> bool {
     if commands.is_empty() {
         return false;
@@ -121,6 +138,7 @@ fn is_leaked_call(text: &str, commands: &Registry) -> bool {
     let opens_a_call = |opening: &&str| text.starts_with(opening) || bare.starts_with(opening);
     if CALL_OPENINGS.iter().any(opens_a_call)
         || ends_with_a_call(text, commands)
+        || holds_a_call(text, commands)
         || is_call_in_code(bare, commands)
     {
         return true;
@@ -129,7 +147,32 @@ fn is_leaked_call(text: &str, commands: &Registry) -> bool {
         && arguments::parse(bare, MAX_DEPTH).is_ok_and(|json| is_call_in_json(&json, commands))
 }
 
-/// Some words, and then a call. Prose about a tag quotes it, or goes on after it.
+/// A call in markup, with words before and after it. Prose about a tag quotes it, or has words of
+/// its own between the tag and a command's name.
+fn holds_a_call(text: &str, commands: &Registry) -> bool {
+    let is_call = |after_opening: &str| {
+        let start = &after_opening[..after_opening.floor_char_boundary(NAME_WITHIN)];
+        let name =
+            words(start).find(|word| commands.get(word).is_some() || !MARKUP_WORDS.contains(word));
+        start.contains(['{', '(', '<']) && name.is_some_and(|name| commands.get(name).is_some())
+    };
+    CALL_OPENINGS.iter().any(|opening| {
+        let mut pieces = text.split(opening);
+        let mut backticks = pieces.next().map_or(0, |first| first.matches('`').count());
+        pieces.any(|piece| {
+            let is_quoted = backticks % 2 == 1;
+            backticks += piece.matches('`').count() + opening.matches('`').count();
+            !is_quoted && is_call(piece)
+        })
+    })
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let pieces = text.split(|c: char| !(c.is_alphanumeric() || c == '_' || c == '-'));
+    pieces.filter(|word| !word.is_empty())
+}
+
+/// Some words, and then a call, in whichever form. Prose about a tag quotes it, or goes on after it.
 fn ends_with_a_call(text: &str, commands: &Registry) -> bool {
     if !text.ends_with(['>', '}', ']', ')', '`']) {
         return false;
@@ -140,9 +183,8 @@ fn ends_with_a_call(text: &str, commands: &Registry) -> bool {
         };
         let is_quoted = before.matches('`').count() % 2 == 1;
         let start = &call[..call.floor_char_boundary(NAME_WITHIN)];
-        let mut words = start.split(|c: char| !(c.is_alphanumeric() || c == '_' || c == '-'));
         let has_arguments = call.contains(['{', '(', '<']);
-        !is_quoted && has_arguments && words.any(|word| commands.get(word).is_some())
+        !is_quoted && has_arguments && words(start).any(|word| commands.get(word).is_some())
     })
 }
 

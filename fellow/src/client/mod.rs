@@ -1,6 +1,8 @@
 //! The seam between the agent and a model.
 
 mod price;
+#[cfg(feature = "prices")]
+mod price_list;
 mod reply;
 mod request;
 mod scratch;
@@ -15,6 +17,8 @@ use async_trait::async_trait;
 use crate::error::Error;
 
 pub use price::{CacheUse, Price};
+#[cfg(feature = "prices")]
+pub(crate) use price_list::listed_cost;
 pub use reply::{Finish, Reply};
 pub use request::{CommandSpec, Delta, Request};
 pub(crate) use scratch::Scratch;
@@ -24,6 +28,12 @@ pub use usage::Usage;
 
 /// The model that the config, the binary and the examples use where none is named. It is OpenAI's.
 pub const DEFAULT_MODEL: &str = "gpt-6-luna";
+
+/// Without the feature `prices`, no model has a list price.
+#[cfg(not(feature = "prices"))]
+pub(crate) fn listed_cost(_provider: Option<&str>, _model: &str, _usage: Usage) -> Option<f64> {
+    None
+}
 
 /// A model that the agent can ask.
 ///
@@ -55,7 +65,7 @@ pub trait Client: Send + Sync + 'static {
         "unknown"
     }
 
-    /// The provider's name, for traces.
+    /// The provider's name, for traces and for looking up its list prices.
     fn provider(&self) -> &str {
         "custom"
     }

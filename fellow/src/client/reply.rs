@@ -35,6 +35,12 @@ pub struct Reply {
     refused_input: Option<RefusedInput>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     last_call_is_cut: bool,
+    /// Whether it was asked to give a typed output as its text, and not as a call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_under_schema: bool,
+    /// Whether a hook chose the client that gave it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_from_chosen_client: bool,
     #[serde(skip)]
     response_id: Option<Box<str>>,
     #[serde(skip)]
@@ -79,6 +85,8 @@ impl Reply {
             cost: None,
             refused_input: None,
             last_call_is_cut: false,
+            is_under_schema: false,
+            is_from_chosen_client: false,
             response_id: None,
             response_model: None,
         }

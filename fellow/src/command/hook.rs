@@ -1,6 +1,14 @@
 //! The host's say in each request, reply and result.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    future::ready,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -42,7 +50,8 @@ use crate::{
 #[async_trait]
 pub trait Hook: Send + Sync + 'static {
     /// Chooses the client and the settings of the next request, adds messages to it, or stops the
-    /// run. Summaries and side questions do not pass here.
+    /// run. It can run more than once for one request: before a summary that makes room for it,
+    /// for example.
     async fn before_request(
         &self,
         request: &mut NextRequest,
@@ -52,16 +61,31 @@ pub trait Hook: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Judges a reply before it enters the conversation, and before any of its calls runs.
-    async fn after_reply(&self, draft: &Draft, context: &Context) -> Result<Verdict, CommandError> {
-        let _ = (draft, context);
-        Ok(Verdict::Accept)
+    /// Judges a reply before it enters the conversation, and before any of its calls runs. Implement
+    /// it as an `async fn`, like the others.
+    ///
+    /// If a hook implements this, no live event shows a reply until it has been accepted.
+    // This is what `async fn` expands to, but for the first line, which must run without a poll.
+    fn after_reply<'life0, 'life1, 'life2, 'async_trait>(
+        &'life0 self,
+        draft: &'life1 Draft,
+        context: &'life2 Context,
+    ) -> Pin<Box<dyn Future<Output = Result<Verdict, CommandError>> + Send + 'async_trait>>
+    where
+        'life0: 'async_trait,
+        'life1: 'async_trait,
+        'life2: 'async_trait,
+        Self: 'async_trait,
+    {
+        draft.is_unjudged.store(true, Relaxed);
+        let _ = context;
+        Box::pin(ready(Ok(Verdict::Accept)))
     }
 
-    /// Whether no live event may show a reply before `after_reply` has accepted it. The text then
-    /// comes as one piece.
+    /// Whether replies are held back for this hook's `after_reply`, so that their text comes as one
+    /// piece. Return `false` if it only looks on, or if readers may see what it then rejects.
     fn holds_back_replies(&self) -> bool {
-        false
+        true
     }
 
     /// Changes a result, given its command's name, before it is cut, stored, sent or shown.
@@ -139,7 +163,8 @@ impl NextRequest {
         &self.messages
     }
 
-    /// Sends this one request to another client. If that fails, the run's own clients are tried.
+    /// Sends this request to another client, and so the summary before it and the side questions
+    /// after it. If that client fails, the run fails: the agent's own clients are not asked.
     pub fn set_client(&mut self, client: impl Client) {
         self.client = Some(Arc::new(client));
     }
@@ -184,9 +209,29 @@ pub struct Draft {
     pub(crate) reply: Reply,
     pub(crate) text: String,
     pub(crate) answer: Option<String>,
+    /// Set by the default of [`Hook::after_reply`].
+    is_unjudged: AtomicBool,
 }
 
 impl Draft {
+    pub(crate) fn new(agent_name: Option<Arc<str>>, reply: Reply, answer: Option<String>) -> Self {
+        Self {
+            agent_name,
+            text: reply.message().text().into_owned(),
+            reply,
+            answer,
+            is_unjudged: AtomicBool::new(false),
+        }
+    }
+
+    /// Whether the hook has an `after_reply` of its own. The future is never polled, so none of the
+    /// host's code runs.
+    pub(crate) fn is_judged_by(hook: &dyn Hook, context: &Context) -> bool {
+        let blank = Self::new(None, Reply::new(Message::assistant("")), None);
+        drop(hook.after_reply(&blank, context));
+        !blank.is_unjudged.load(Relaxed)
+    }
+
     /// The [name](crate::AgentBuilder::name) of the agent that got it. A sub-agent always has one.
     pub fn agent_name(&self) -> Option<&str> {
         self.agent_name.as_deref()

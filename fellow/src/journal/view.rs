@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use serde_json::json;
+
 use crate::{
     error::RefusedInput,
-    message::{Message, Role},
+    message::{Call, Message, Role},
     text::head_and_tail,
 };
 
@@ -12,6 +14,7 @@ use crate::{
 const KEPT_OPENING_SIZE: usize = 2_000;
 pub(crate) const SUMMARY_HEADING: &str = "Summary of the earlier part of this conversation:\n";
 pub(crate) const REFUSED_TEXT: &str = "[This was left out, since the provider refused it.]";
+const SHORTENED_ARGUMENTS: &str = "your arguments, shortened after the call to save room";
 
 #[derive(Default)]
 pub(crate) struct View {
@@ -102,7 +105,14 @@ impl View {
 
     pub(super) fn shorten(&mut self, max_bytes: usize, indices: &[usize]) -> Option<()> {
         self.alter(indices, |message| {
-            with_text(&message, &head_and_tail(&message.text(), max_bytes))
+            let text = head_and_tail(&message.text(), max_bytes).into_owned();
+            let calls = message
+                .calls()
+                .iter()
+                .map(|call| shortened(call, max_bytes));
+            let calls = calls.collect();
+            // What a provider signed is no longer what is sent.
+            message.with_text(text).with_calls(calls).without_opaque()
         })
     }
 
@@ -200,4 +210,20 @@ fn with_text(message: &Message, text: &str) -> Message {
         changed = changed.into_error();
     }
     changed
+}
+
+/// The call with arguments of at most `max_bytes`, which must still be a JSON object.
+fn shortened(call: &Call, max_bytes: usize) -> Call {
+    if call.arguments().len() <= max_bytes {
+        return call.clone();
+    }
+    let mut room = max_bytes;
+    loop {
+        let kept = head_and_tail(call.arguments(), room);
+        let arguments = json!({SHORTENED_ARGUMENTS: kept}).to_string();
+        if arguments.len() <= max_bytes || room == 0 {
+            return Call::new(call.id(), call.name(), arguments);
+        }
+        room = room / 4 * 3;
+    }
 }

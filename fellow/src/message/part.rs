@@ -49,7 +49,7 @@ impl Part {
     }
 
     /// Roughly how many bytes of a model's window the part takes.
-    pub(super) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         match self {
             Self::Text(text) => text.len(),
             Self::Image(_) => IMAGE_SIZE,

@@ -9,7 +9,7 @@ use std::{
 use async_trait::async_trait;
 
 use crate::{
-    client::{Client, CommandSpec, Reply, Request},
+    client::{Client, CommandSpec, Delta, Reply, Request},
     error::Error,
     message::{Call, Message},
     sync::lock,
@@ -99,11 +99,15 @@ impl Client for ScriptedClient {
             commands: request.commands().to_vec(),
         });
         let number = script.requests.len();
-        script.replies.pop_front().unwrap_or_else(|| {
+        let reply = script.replies.pop_front().unwrap_or_else(|| {
             Err(Error::setup(format!(
                 "the script has no reply for request {number}"
             )))
-        })
+        })?;
+        drop(script);
+        // A real client streams, and a test must show what readers would then see.
+        request.emit(Delta::Text(&reply.message().text()));
+        Ok(reply)
     }
 
     fn model(&self) -> &str {

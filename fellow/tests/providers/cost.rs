@@ -36,15 +36,11 @@ async fn the_cache_is_priced_at_its_own_rates_and_never_guessed() {
     let server = Server::start([cached_reply()]).await;
     let plain = Price::per_million(1e6, 1e7);
     for (price, cost) in [
-        (Some(price()), Some(91.0)),
-        (Some(plain.cache_read(1.0)), None),
-        (Some(plain), None),
-        (None, None),
+        (price(), Some(91.0)),
+        (plain.cache_read(1.0), None),
+        (plain, None),
     ] {
-        let mut agent = Agent::builder(Messages.client(&server));
-        if let Some(price) = price {
-            agent = agent.price(CLAUDE, price);
-        }
+        let agent = Agent::builder(Messages.client(&server)).price(CLAUDE, price);
         let outcome = agent.build().unwrap().run("Go.").await.unwrap();
         assert_eq!(
             (outcome.cost(), outcome.conversation().cost()),
@@ -162,7 +158,7 @@ async fn with_a_limit_a_missing_rate_fails_before_the_first_request() {
         Err(error) => error,
     };
     for (agent, words) in [
-        (Agent::builder(Messages.client(&server)), "a price"),
+        (Agent::builder(Chat.client(&server)), "a price"),
         (
             priced(&server).price(CLAUDE, plain.cache_read(0.3)),
             "cache_write",
@@ -233,6 +229,66 @@ async fn a_price_has_a_tier_and_a_rate_for_each_lifetime_of_the_cache() {
         assert_eq!(
             agent.build().unwrap().run("Go.").await.unwrap().cost(),
             cost
+        );
+    }
+}
+
+#[cfg(feature = "prices")]
+#[tokio::test]
+async fn the_built_in_prices_have_tiers_and_lifetimes_and_guess_nothing() {
+    for (model, usage, cents) in [
+        (
+            "claude-haiku-5-5",
+            json!({"input_tokens": 150_000}),
+            Some(7.75),
+        ),
+        (
+            "claude-haiku-5-5",
+            json!({"input_tokens": 50_000}),
+            Some(0.55),
+        ),
+        ("claude-sonnet-4-5", for_an_hour(100_000), Some(61.5)),
+        ("claude-whale-1", json!({"input_tokens": 1}), None),
+    ] {
+        let server = Server::start([using(usage)]).await;
+        let client = fellow::Anthropic::builder(model)
+            .base_url(&server.url)
+            .api_key("");
+        let agent = Agent::builder(client.build().unwrap()).build().unwrap();
+        let cost = agent.run("Go.").await.unwrap().cost();
+        assert_eq!(
+            cost.map(|dollars| (dollars * 1e6).round() / 1e4),
+            cents,
+            "{model}"
+        );
+        let limited = agent.run("Go.").max_cost(0.001).await;
+        assert_eq!(limited.is_ok(), cents.is_some(), "{model}");
+    }
+}
+
+#[cfg(feature = "prices")]
+#[tokio::test]
+async fn the_built_in_prices_are_those_of_the_clients_provider() {
+    use fellow::{OpenAi, Provider};
+
+    let server = Server::start([Chat.says("hi")]).await;
+    for (provider, model, is_listed) in [
+        (Provider::OpenAi, fellow::DEFAULT_MODEL, true),
+        (Provider::Azure, "gpt-6-luna", true),
+        (Provider::Gemini, GEMINI, true),
+        (Provider::Mistral, "mistral-large-latest", true),
+        (Provider::XAi, "grok-4", true),
+        (Provider::Ollama, "gpt-6-luna", false),
+    ] {
+        let client = OpenAi::builder(model)
+            .provider(provider)
+            .base_url(&server.url);
+        let agent = Agent::builder(client.api_key("").build().unwrap());
+        let cost = agent.build().unwrap().run("Go.").await.unwrap().cost();
+        assert_eq!(
+            cost.is_some_and(|dollars| dollars > 0.0),
+            is_listed,
+            "{provider}"
         );
     }
 }

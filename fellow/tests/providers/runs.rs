@@ -84,6 +84,9 @@ async fn a_missing_malformed_or_leaked_call_is_asked_for_again() {
             protocol.ends_with("tool_calls"),
             protocol.ends_with("function_call_filter: MALFORMED_FUNCTION_CALL"),
             protocol.says("Checking.\n<tool_call>{\"name\":\"look\",\"arguments\":{}}</tool_call>"),
+            protocol.says("Checking.\n<tool_call>{\"name\":\"look\",\"arguments\":{}}</tool_call>\nOne moment."),
+            protocol.says("Checking. <function=look><parameter=a>1</parameter></function> Wait."),
+            protocol.says("Checking. <invoke name=\"look\"></invoke> Wait."),
         ] {
             let server = Server::start([first, protocol.says("Done.")]).await;
             let outcome = agent(protocol, &server)
@@ -98,6 +101,9 @@ async fn a_missing_malformed_or_leaked_call_is_asked_for_again() {
     }
     for prose in [
         "Models write <tool_call> before they call look.",
+        "The <tool_call> tag may hold look (or fail), for example.",
+        "Like so:\n```\n<tool_call>{\"name\":\"look\"}</tool_call>\n```\nThat is all.",
+        "Write <tool_call>{\"name\":\"other\"}</tool_call> there.",
         "Use `<tool_call>{\"name\":\"look\"}</tool_call>`",
     ] {
         let server = Server::start([Chat.says(prose)]).await;

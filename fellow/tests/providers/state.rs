@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, sync::Mutex};
 
-use fellow::{Agent, Api, Client, CommandSpec, Message, Request, Stop, Usage};
+use fellow::{
+    Agent, Api, Client, Command, CommandSpec, Message, Request, Stop, Usage,
+    testing::ScriptedClient,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,7 +16,7 @@ use crate::{
 };
 
 /// A Claude that signs each thought, and refuses one whose conversation has changed before it.
-pub(crate) async fn binding_claude(is_done: fn(usize) -> bool) -> Server {
+async fn binding_claude(is_done: fn(usize) -> bool) -> Server {
     let signed = Mutex::new(HashMap::new());
     let prefix = |body: &Value, turns: &[Value]| {
         let all = json!([body["system"], body["tools"], turns]).to_string();
@@ -33,12 +36,17 @@ pub(crate) async fn binding_claude(is_done: fn(usize) -> bool) -> Server {
         signed.insert(number.to_string(), prefix(&request.body, turns));
         let thought =
             json!({"type": "thinking", "thinking": "Hm.", "signature": number.to_string()});
+        let reply = |content, reason| {
+            let mut reply = message(content, reason);
+            reply["usage"]["input_tokens"] = (request.body.to_string().len() / 4).into();
+            Script::ok(reply)
+        };
         if is_done(number) || request.body["tools"].is_null() {
             let text = json!({"type": "text", "text": "Done."});
-            return Script::ok(message(json!([thought, text]), "end_turn"));
+            return reply(json!([thought, text]), "end_turn");
         }
         let call = json!({"type": "tool_use", "id": format!("toolu_{number}"), "name": "look", "input": {"n": number}});
-        Script::ok(message(json!([thought, call]), "tool_use"))
+        reply(json!([thought, call]), "tool_use")
     });
     server.await
 }
@@ -191,4 +199,20 @@ async fn openais_own_tools_are_offered_and_their_items_go_back() {
     let body = server.last().body;
     assert_eq!(list(&body["tools"]).last(), Some(&tool));
     assert_eq!(list(&body["input"])[1..5], *list(&output));
+}
+
+#[tokio::test]
+async fn claude_goes_on_after_a_summary_and_needs_no_fallback() {
+    let server = binding_claude(|number| number >= 12).await;
+    let fallback = ScriptedClient::new();
+    let read = async |_, _| "word ".repeat(200);
+    let agent = Agent::builder(Messages.client(&server))
+        .commands(Command::from_schema("look", "Looks.", json!({}), read).read_only())
+        .fallback(fallback.clone())
+        .context_budget(1500);
+    let outcome = agent.build().unwrap().run("Go.").await.unwrap();
+    let chat = outcome.conversation();
+    assert_eq!(outcome.text(), "Done.");
+    assert!(chat.messages().len() < chat.history().len());
+    assert!(fallback.requests().is_empty());
 }

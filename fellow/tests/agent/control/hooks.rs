@@ -1,8 +1,8 @@
 //! A run's own client and settings, and the host's hooks.
 
 use fellow::{
-    Agent, CommandError, CommandOutput, Context, Conversation, Draft, Error, ErrorKind, Hook,
-    ModelSettings, NextRequest, Stop, Verdict,
+    Agent, Command, CommandError, CommandOutput, Context, Conversation, Draft, Error, ErrorKind,
+    Event, Hook, Message, ModelSettings, NextRequest, Stop, Verdict, policy,
 };
 use serde_json::json;
 
@@ -32,10 +32,6 @@ struct After<F>(F);
 impl<F: Fn(&Draft) -> Verdict + Send + Sync + 'static> Hook for After<F> {
     async fn after_reply(&self, draft: &Draft, _: &Context) -> Result<Verdict, CommandError> {
         Ok(self.0(draft))
-    }
-
-    fn holds_back_replies(&self) -> bool {
-        true
     }
 }
 
@@ -168,4 +164,116 @@ async fn hooks_compose_in_order_and_apply_in_sub_agents() {
     assert_eq!(inner_client.requests()[1].last_text(), "pay 1 done a b c");
     assert_eq!(results(outcome.conversation()), ["Paid. b c"]);
     assert_eq!(names.list(), ["root", "clerk", "clerk", "root"]);
+}
+
+struct Onlooker;
+
+#[fellow::async_trait]
+impl Hook for Onlooker {
+    async fn after_reply(&self, _: &Draft, _: &Context) -> Result<Verdict, CommandError> {
+        Ok(Verdict::Accept)
+    }
+
+    fn holds_back_replies(&self) -> bool {
+        false
+    }
+}
+
+/// The pieces of text and of reasoning that a reader gets, where the model streams these.
+async fn streamed(pieces: &'static [&str], hook: impl Hook) -> Vec<String> {
+    let client = model(move |request| {
+        for piece in pieces {
+            request.emit(fellow::Delta::Text(piece));
+        }
+        Ok(says(pieces.concat()))
+    });
+    let agent = Agent::builder(client).hook(hook).build().unwrap();
+    let shown = |event| match event {
+        Event::Text { text, .. } => Some(text),
+        Event::Reasoning { text, .. } => Some(format!("({text})")),
+        Event::End { outcome, .. } => Some(format!("= {}", outcome.text())),
+        _ => None,
+    };
+    events(agent.run("Go."))
+        .await
+        .into_iter()
+        .filter_map(shown)
+        .collect()
+}
+
+#[tokio::test]
+async fn only_a_hook_that_judges_replies_holds_them_back() {
+    let pieces = &["An ", "orca."];
+    let live = ["An ", "orca.", "= An orca."];
+    assert_eq!(
+        streamed(pieces, after(|_| Verdict::Accept)).await,
+        ["An orca.", "= An orca."]
+    );
+    assert_eq!(
+        streamed(pieces, after(|_| Verdict::stop("No."))).await,
+        ["= No."]
+    );
+    assert_eq!(streamed(pieces, before(|_| {})).await, live);
+    assert_eq!(streamed(pieces, Suffix("!")).await, live);
+    assert_eq!(streamed(pieces, Onlooker).await, live);
+}
+
+#[tokio::test]
+async fn any_clients_leading_thought_is_reasoning() {
+    let pieces = &["<thi", "nk>Our margin is 40%.</think>", "Hello."];
+    let shown = ["(Our margin is 40%.)", "Hello.", "= Hello."];
+    assert_eq!(streamed(pieces, Onlooker).await, shown);
+}
+
+#[tokio::test]
+async fn a_chosen_client_that_fails_has_no_fallback() {
+    let own = script().text("Leaked.");
+    let private = script().fail(Error::new(ErrorKind::Authentication, "no"));
+    let hook = before(move |request| request.set_client(private.clone()));
+    let agent = Agent::builder(own.clone()).fallback(own.clone()).hook(hook);
+    let error = agent.build().unwrap().run("Secret.").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Authentication);
+    assert!(own.requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_summary_goes_to_the_chosen_client_even_before_the_first_request() {
+    let own = script().text("Leaked.");
+    let private = script().text("In short.").text("Done.");
+    let hook = before(move |request| request.set_client(private.clone()));
+    let agent = Agent::builder(own.clone()).hook(hook).context_budget(1000);
+    let turn = |_| {
+        [
+            Message::user("word ".repeat(400)),
+            Message::assistant("Noted."),
+        ]
+    };
+    let chat = Conversation::from_messages((0..4).flat_map(turn));
+    let outcome = agent.build().unwrap().run("Go.").conversation(&chat).await;
+    assert_eq!(outcome.unwrap().text(), "Done.");
+    assert!(own.requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_side_question_goes_to_the_chosen_client_even_after_a_resume() {
+    let own = script().text("Leaked.");
+    let private = script().call("ponder", "{}").text("Aside.").text("Done.");
+    let ponder = async |_, ctx: Context| ctx.ask("Why?").await;
+    let agent = Agent::builder(own.clone())
+        .commands(Command::from_schema(
+            "ponder",
+            "Ponders.",
+            json!({}),
+            ponder,
+        ))
+        .policy(|_: &policy::Invocation, _: &Context| policy::Decision::ask("Ponder?"))
+        .hook(before(move |request| request.set_client(private.clone())))
+        .build()
+        .unwrap();
+    let chat = Conversation::new();
+    agent.run("Go.").conversation(&chat).await.unwrap();
+    chat.approve(chat.pending()[0].id()).await.unwrap();
+    assert_eq!(agent.resume(&chat).await.unwrap().text(), "Done.");
+    assert_eq!(results(&chat), ["Aside."]);
+    assert!(own.requests().is_empty());
 }
