@@ -163,7 +163,7 @@ pub use {schemars, serde, serde_json};
 pub use agent::{Agent, AgentBuilder, Events, Run, RunControl, SpawnedRun};
 pub use call::{Context, ContextBuilder, Memory};
 pub use client::{
-    CacheUse, Client, CommandSpec, DEFAULT_MODEL, Delta, Finish, ModelSettings, Price,
+    CacheUse, Client, CommandSpec, DEFAULT_MODEL, Delta, Finish, ModelSettings, OutputMode, Price,
     ReasoningEffort, Reply, Request, ToolChoice, Usage,
 };
 #[doc(hidden)]

@@ -10,6 +10,7 @@ use super::{
     options::EarlierCalls,
     settings::Settings,
     state::AgentState,
+    summary::SummaryBackoff,
 };
 use crate::{
     call::Context,
@@ -28,7 +29,7 @@ pub(super) struct MainLoop {
     pub(super) held: HashSet<CallIndex>,
     /// The provider's refusal of the last request as too large.
     pub(super) overflow: Option<Error>,
-    pub(super) cannot_summarize: bool,
+    pub(super) summary_backoff: SummaryBackoff,
     /// Why a hook has stopped the run.
     pub(super) hooks_reason: Option<String>,
     /// What had arrived of a reply when the run was cancelled.
@@ -49,7 +50,7 @@ impl MainLoop {
             steps: 0,
             held: HashSet::default(),
             overflow: None,
-            cannot_summarize: false,
+            summary_backoff: SummaryBackoff::default(),
             hooks_reason: None,
             partial_text: String::new(),
             overhead,
@@ -98,7 +99,10 @@ impl MainLoop {
                 .read(|facts| decide(facts, self.settings(), &standing))
             {
                 Next::Ask => self.ask().await?,
-                Next::Call(batch) => self.run_calls(batch).await?,
+                Next::Call(batch) => {
+                    self.recall_chosen_client().await?;
+                    self.run_calls(batch).await?;
+                }
                 Next::Compact(compaction) => Box::pin(self.compact(compaction)).await?,
                 Next::TellSettled => Box::pin(self.tell_settled()).await?,
                 Next::Record(entry) => self.agent().add(entry)?,
@@ -145,7 +149,7 @@ impl MainLoop {
             held: &self.held,
             answers: &agent.run.answers,
             overflowed: self.overflow.is_some(),
-            cannot_summarize: self.cannot_summarize,
+            cannot_summarize: self.summary_backoff.waits_at(self.steps),
             overhead: self.overhead,
         })
     }

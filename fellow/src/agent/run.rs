@@ -78,7 +78,8 @@ impl Agent {
 impl Run {
     /// Makes the run end with a value of this type, which [`Outcome::into_output`] gives.
     ///
-    /// The model is offered one more command, `final_answer`, through which to send it. A value
+    /// The provider holds the answer to its schema, or else the model is offered one more command,
+    /// `final_answer`: see [`OutputMode`](crate::OutputMode). A value
     /// that is not valid goes back to the model to be corrected, at most three times.
     ///
     /// ```

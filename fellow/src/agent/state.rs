@@ -32,6 +32,8 @@ pub(super) struct Live {
     pub(super) spent: Spending,
     /// Which of the clients is in use.
     pub(super) client: usize,
+    /// The client that the hooks chose for the last request, which is asked in place of those.
+    pub(super) chosen_client: Option<Arc<dyn Client>>,
     /// Why its token was cancelled, if not by the host.
     pub(super) cancelled_for: Option<Stop>,
     fatal: Option<Error>,
@@ -80,7 +82,9 @@ impl AgentState {
 
     /// The client that is in use.
     pub(crate) fn client(&self) -> Option<Arc<dyn Client>> {
-        self.settings.clients.get(self.live().client).cloned()
+        let live = self.live();
+        let own = self.settings.clients.get(live.client);
+        live.chosen_client.as_ref().or(own).cloned()
     }
 
     /// Asks a side question.

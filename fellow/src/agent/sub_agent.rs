@@ -97,7 +97,8 @@ async fn work(context: &Context, task: String, outer: &Context) -> Result<Comman
         Err(_) if agent.writer.check().is_err() => return Err(Hold::Stopped),
         Err(error) => {
             trace::record_error(&span, &error);
-            if error.kind() == ErrorKind::Command {
+            // The agent above must not finish what a provider's policy has stopped.
+            if matches!(error.kind(), ErrorKind::Command | ErrorKind::Blocked) {
                 return Ok(CommandError::fatal(error.to_string())
                     .with_source(error)
                     .into());

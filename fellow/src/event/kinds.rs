@@ -164,7 +164,7 @@ pub enum Event {
         /// The summary.
         summary: String,
     },
-    /// Results that did not fit the model's window are sent as their head and tail from now on.
+    /// Results and arguments that did not fit the model's window are sent as their head and tail from now on.
     #[non_exhaustive]
     Shortened {
         /// How much of each is sent.

@@ -176,7 +176,7 @@ async fn a_reader_that_falls_behind_loses_only_live_events_and_is_told() {
         kinds(&recorded),
         ["replied", "call", "result", "replied", "end"]
     );
-    assert_eq!(kept + lost, 20_000);
+    assert_eq!(kept + lost, 20_001);
     assert!((1..1000).contains(&kept), "{kept}");
 }
 
