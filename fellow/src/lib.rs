@@ -169,7 +169,8 @@ pub use client::{
 #[doc(hidden)]
 pub use command::support as __private;
 pub use command::{
-    Command, CommandInput, Draft, Hook, NextRequest, Registry, State, Verdict, policy,
+    CallArguments, Command, CommandInput, Draft, Hook, NextRequest, Registry, State, Verdict,
+    policy,
 };
 pub use config::Config;
 pub use conversation::{Approve, Conversation, Deny};

@@ -11,7 +11,7 @@ use crate::{
     client::{Client, Price},
     command::{
         Hook, Registry,
-        policy::{Approval, Policy},
+        policy::{AnyPolicy, Approval},
     },
     config::Config,
     error::Error,
@@ -68,13 +68,17 @@ impl AgentBuilder {
     }
 
     /// Adds a policy for every command.
-    pub fn policy(mut self, policy: impl Policy) -> Self {
+    pub fn policy<Kind>(mut self, policy: impl AnyPolicy<Kind>) -> Self {
         self.0.rules.registry.policy(policy);
         self
     }
 
     /// Adds a policy for the command of this name.
-    pub fn policy_for(mut self, name: impl Into<String>, policy: impl Policy) -> Self {
+    pub fn policy_for<Kind>(
+        mut self,
+        name: impl Into<String>,
+        policy: impl AnyPolicy<Kind>,
+    ) -> Self {
         self.0.rules.registry.policy_for(name, policy);
         self
     }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     client::Client,
-    command::{Registry, State},
+    command::{CallArguments, Registry, State},
     config::Config,
     error::{Error, ErrorKind},
     event::Progress,
@@ -56,7 +56,7 @@ impl Context {
     }
 
     /// Calls another command, under the same policies, and gives its whole result. `arguments` is
-    /// JSON, as text or as a `serde_json::Value`.
+    /// JSON: a text, a `serde_json::Value` or [`Json(value)`](crate::Json).
     ///
     /// In a run the call is recorded like a model's, and never starts twice. It can wait for an
     /// approval if this command, and every one above it, is [resumable](Command::resumable).
@@ -72,7 +72,7 @@ impl Context {
     ///     ctx.call("mail", json!({"text": refund.text()})).await.text().to_owned()
     /// }
     /// ```
-    pub fn call<A: fmt::Display>(
+    pub fn call<A: CallArguments>(
         &self,
         name: &str,
         arguments: A,
@@ -81,7 +81,7 @@ impl Context {
     }
 
     /// [`call`](Self::call) for a sync handler. It blocks the thread, so in async code it is an error.
-    pub fn call_blocking(&self, name: &str, arguments: impl fmt::Display) -> CommandOutput {
+    pub fn call_blocking(&self, name: &str, arguments: impl CallArguments) -> CommandOutput {
         let called = block_on(self, "call", self.call(name, arguments.to_string()));
         called.unwrap_or_else(|error| CommandOutput::error(error.to_string()))
     }

@@ -10,7 +10,8 @@ use indexmap::IndexMap;
 
 use super::{
     definition::{Command, Purpose},
-    policy::Policy,
+    input::CallArguments,
+    policy::{AnyPolicy, Policy, check_fields},
     search::Index,
 };
 use crate::{
@@ -181,14 +182,18 @@ impl Registry {
     }
 
     /// Adds a policy for every command. These run after a command's own.
-    pub fn policy(&mut self, policy: impl Policy) -> &mut Self {
+    pub fn policy<Kind>(&mut self, policy: impl AnyPolicy<Kind>) -> &mut Self {
         self.edit().general_policies.push(Arc::new(policy));
         self
     }
 
     /// Adds a policy for the command of this name. It stays with the command, in whichever registry
     /// that is put. It also guards an MCP tool that was renamed because it could not have this name.
-    pub fn policy_for(&mut self, name: impl Into<String>, policy: impl Policy) -> &mut Self {
+    pub fn policy_for<Kind>(
+        &mut self,
+        name: impl Into<String>,
+        policy: impl AnyPolicy<Kind>,
+    ) -> &mut Self {
         self.change_policies(name.into(), |own| own.push(Arc::new(policy)));
         self
     }
@@ -211,10 +216,10 @@ impl Registry {
 
     /// Runs one call with no model, through the same checks and policies as a model's.
     ///
-    /// `arguments` is JSON, as text or as a `serde_json::Value`. It cannot fail or panic: every
+    /// `arguments` is JSON: a text, a `serde_json::Value` or [`Json(value)`](crate::Json). It cannot fail or panic: every
     /// failure is a result that starts `[ERROR]`. A policy's ask is a denial, unless the context
     /// has an [approver](crate::ContextBuilder::approver).
-    pub fn call<A: fmt::Display>(
+    pub fn call<A: CallArguments>(
         &self,
         name: &str,
         arguments: A,
@@ -341,6 +346,7 @@ impl Registry {
     /// Whether a model can be offered every command, and every policy has its command.
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.iter().try_for_each(Command::check)?;
+        check_fields(self, &self.0.general_policies)?;
         if self.has(Purpose::OnDemand)
             && !(self.has(Purpose::Finder) && self.has(Purpose::Dispatcher))
         {

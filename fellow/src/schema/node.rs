@@ -12,6 +12,7 @@ use super::{
     keywords::{Draft, is_well_formed},
     pattern::Pattern,
     rule::{Rule, rules_of},
+    shape::Shape,
     types::Types,
     walk::resolve,
 };
@@ -106,6 +107,13 @@ struct Compiler<'a> {
 }
 
 impl Graph {
+    /// Whether the schema says nothing about the fields of the outermost object.
+    pub(crate) fn leaves_fields_open(&self) -> bool {
+        Shape::root(self).nodes().all(|node| {
+            node.fields.is_none() && node.other_fields.is_none() && node.choices.is_empty()
+        })
+    }
+
     pub(super) fn compile(root: &Value, origin: Origin, draft: Draft) -> Self {
         let mut compiler = Compiler {
             root,

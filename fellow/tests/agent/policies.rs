@@ -1,7 +1,7 @@
 //! Policies.
 
 use fellow::{
-    Command, CommandError, Context, Json, Registry, commands,
+    Agent, Command, CommandError, Context, Json, Registry, commands,
     policy::{Decision, DenyIfFieldInBlacklist, Invocation, Policy, RequireUserConfirmation},
 };
 use serde_json::json;
@@ -166,4 +166,42 @@ async fn a_glob_in_a_blacklist_may_be_written_as_for_git() {
 fn a_blacklist_without_fields_is_an_error() {
     let error = DenyIfFieldInBlacklist::new([""; 0], ["*.env"]).unwrap_err();
     assert_has(error.message(), &["at least one field"]);
+}
+
+#[test]
+fn a_blacklist_on_a_field_that_no_command_has_is_an_error_when_the_agent_is_built() {
+    let taking = |name: &str, field: &str| {
+        let schema = json!({"type": "object", "properties": {field: {"type": "string"}}});
+        Command::from_schema(name, "Acts.", schema, |_, _| async {})
+    };
+    let on = |fields: &[&str]| DenyIfFieldInBlacklist::new(fields.to_vec(), ["*.env"]).unwrap();
+    let agent = || {
+        let clerk = Agent::builder(script()).commands(taking("list", "folder"));
+        Agent::builder(script())
+            .commands(taking("read", "filepath"))
+            .commands(clerk.build().unwrap().into_command("clerk", "Lists."))
+    };
+    let error = agent().policy(on(&["folder", "path"])).build().unwrap_err();
+    assert_has(error.message(), &["`path`", "are: filepath"]);
+    let error = agent().policy_for("read", on(&["folder"])).build();
+    assert_has(error.unwrap_err().message(), &["`folder`", "`read`"]);
+    let both = on(&["filepath", "folder"]);
+    let sound = agent().policy(both.clone()).policy_for("read", both);
+    sound.build().unwrap();
+    agent()
+        .commands(echo())
+        .policy(on(&["path"]))
+        .build()
+        .unwrap();
+}
+
+#[test]
+fn a_generic_policy_can_be_passed_on() {
+    fn guarded(policy: impl Policy) -> Registry {
+        let mut registry = echo();
+        registry.policy(policy);
+        registry
+    }
+    let registry = guarded(RequireUserConfirmation::default());
+    assert_eq!(registry.policies_for("echo").count(), 1);
 }

@@ -38,6 +38,18 @@ impl<T: DeserializeOwned + JsonSchema> CommandInput for T {
     }
 }
 
+/// The arguments of a call that a program makes: anything that displays as JSON, such as a text, a
+/// `serde_json::Value` or [`Json(value)`](crate::Json).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a call's arguments as it is",
+    label = "write `fellow::Json(..)` around this",
+    note = "the value in a `Json` must derive `Serialize`"
+)]
+pub trait CallArguments: fmt::Display {}
+
+#[diagnostic::do_not_recommend]
+impl<T: fmt::Display> CallArguments for T {}
+
 /// An input type's schema and decoder. With them in hand, no further code needs the trait bound, so
 /// a type that lacks it gives one compile error.
 #[doc(hidden)]

@@ -7,7 +7,7 @@ mod reader;
 mod refusal;
 
 pub(crate) use answer::AnswerReader;
-pub use describe::CommandInput;
 pub(crate) use describe::Input;
+pub use describe::{CallArguments, CommandInput};
 pub(crate) use reader::{Accepted, Reader};
 pub(crate) use refusal::Refusal;

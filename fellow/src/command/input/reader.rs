@@ -41,6 +41,11 @@ impl Reader {
         self.0.parameters()
     }
 
+    /// Whether the schema says nothing about fields, so that any may come.
+    pub(crate) fn leaves_fields_open(&self) -> bool {
+        self.0.graph().leaves_fields_open()
+    }
+
     /// Parses, validates, repairs and decodes what a model wrote.
     pub(crate) fn read(&self, raw: &str) -> Result<Accepted, Refusal> {
         self.read_with(raw, Quoting::Rounded)

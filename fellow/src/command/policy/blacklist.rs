@@ -19,6 +19,8 @@ use crate::{call::Context, error::Error, output::CommandError, text::excerpt};
 /// that is in it. The built-in commands also judge the path that the value leads to, and leave
 /// matching files out of listings and searches.
 ///
+/// A field that no command has is an error when the agent is built.
+///
 /// ```
 /// let policy = fellow::policy::DenyIfFieldInBlacklist::new(["filepath"], ["**/.git/*", "*.env"])?;
 /// # Ok::<(), fellow::Error>(())
@@ -147,6 +149,10 @@ impl Policy for DenyIfFieldInBlacklist {
             && patterns.any(|pattern| {
                 Path::new(pattern.as_str()).is_absolute() == is_absolute && pattern.matches(path)
             })
+    }
+
+    fn fields(&self) -> &[String] {
+        &self.fields
     }
 
     fn name(&self) -> &str {

@@ -17,15 +17,17 @@
 mod approval;
 mod blacklist;
 mod confirmation;
+mod fields;
 mod invocation;
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use async_trait::async_trait;
 
 pub use approval::Approval;
 pub use blacklist::DenyIfFieldInBlacklist;
 pub use confirmation::RequireUserConfirmation;
+pub(super) use fields::check_fields;
 pub use invocation::Invocation;
 
 use crate::{call::Context, output::CommandError};
@@ -79,6 +81,12 @@ pub trait Policy: Send + Sync + 'static {
         false
     }
 
+    /// The fields of the arguments that it judges by name. A name that no command has is an error
+    /// when the agent is built, since the policy would guard nothing.
+    fn fields(&self) -> &[String] {
+        &[]
+    }
+
     /// A name for listings.
     fn name(&self) -> &str {
         std::any::type_name::<Self>()
@@ -106,10 +114,32 @@ impl Policy for Arc<dyn Policy> {
         self.as_ref().forbids_path(field, path)
     }
 
+    fn fields(&self) -> &[String] {
+        self.as_ref().fields()
+    }
+
     fn name(&self) -> &str {
         self.as_ref().name()
     }
 }
+
+/// Any [`Policy`]. Methods ask for this trait so that the compiler can name the fix for a closure
+/// whose parameters have no types. `Kind` is always inferred.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a policy",
+    label = "not a policy",
+    note = "a policy is a sync fn or closure that returns a `Decision`, and a closure must name its \
+            types: `|call: &Invocation, context: &Context|`",
+    note = "for async work, implement `Policy` under `#[fellow::async_trait]`"
+)]
+pub trait AnyPolicy<Kind>: Policy {}
+
+#[diagnostic::do_not_recommend]
+impl<P: Policy> AnyPolicy<()> for P {}
+
+// With only one impl to try, the compiler says instead that `Fn` is "not general enough".
+#[diagnostic::do_not_recommend]
+impl<P: Policy + Into<Infallible>> AnyPolicy<Infallible> for P {}
 
 /// What a [`Policy`] says about a call.
 #[derive(Debug, Clone, PartialEq, Eq)]
