@@ -54,10 +54,10 @@ impl MainLoop {
                     .is_some_and(compaction::is_about_bytes);
                 let shortening =
                     |thread: &Thread| compaction::shortening(&thread.view, counts_bytes);
-                match self.agent().thread(shortening) {
-                    Some(entry) => entry,
-                    None => return Ok(()),
-                }
+                let entry = self.agent().thread(shortening);
+                entry.ok_or_else(|| {
+                    Error::new(ErrorKind::ContextOverflow, "nothing can be shortened")
+                })?
             }
             Compaction::Summarize(cut) => match self.summary_entry(&cut).await? {
                 Some(entry) => entry,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::prompt::{CALLS_CLOSE, CALLS_OPEN, call_head};
-use crate::client::CommandSpec;
+use crate::{client::CommandSpec, schema::walk::children_mut};
 
 /// A small model that has begun to repeat a call would otherwise never stop.
 const MAX_CALLS: usize = 8;
@@ -62,32 +62,29 @@ pub(super) fn call(command: &CommandSpec, patterns: Patterns) -> String {
 /// Forbids the fields that a schema does not list, since commands refuse them. An object whose
 /// fields are `shared` between several schemas stays open: each would forbid those of the others.
 fn tighten(schema: &mut Value, patterns: Patterns, shared: bool) {
-    let Some(schema) = schema.as_object_mut() else {
+    let Some(keywords) = schema.as_object_mut() else {
         return;
     };
     if patterns == Patterns::Ignored {
-        schema.shift_remove("pattern");
+        keywords.shift_remove("pattern");
     }
-    let lists_fields = schema.contains_key("properties");
+    let lists_fields = keywords.contains_key("properties");
     let combines = COMBINATORS
         .iter()
-        .any(|keyword| schema.contains_key(*keyword));
+        .any(|keyword| keywords.contains_key(*keyword));
     if lists_fields && !combines && !shared {
-        schema.entry("additionalProperties").or_insert(json!(false));
+        keywords
+            .entry("additionalProperties")
+            .or_insert(json!(false));
     }
-    for (keyword, value) in schema {
-        let (children, shared): (Vec<_>, _) = match (keyword.as_str(), value) {
-            ("properties", Value::Object(fields)) => (fields.values_mut().collect(), false),
-            ("prefixItems", Value::Array(items)) => (items.iter_mut().collect(), false),
-            ("items" | "additionalProperties", child) => (vec![child], false),
-            (keyword, Value::Array(branches)) if COMBINATORS.contains(&keyword) => (
-                branches.iter_mut().collect(),
-                shared || lists_fields || keyword == "allOf",
-            ),
+    for (place, inner) in children_mut(schema) {
+        let shared = match place.keyword {
+            "properties" | "prefixItems" | "items" | "additionalProperties" => false,
+            keyword if COMBINATORS.contains(&keyword) => {
+                shared || lists_fields || keyword == "allOf"
+            }
             _ => continue,
         };
-        children
-            .into_iter()
-            .for_each(|child| tighten(child, patterns, shared));
+        tighten(inner, patterns, shared);
     }
 }
