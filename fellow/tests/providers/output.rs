@@ -287,7 +287,7 @@ async fn claudes_strict_tools_stay_within_the_limits_of_one_request() {
 
 #[tokio::test]
 async fn claudes_tools_are_not_strict_if_the_server_or_the_host_says_so() {
-    let refusal = Script::new(400, "The compiled grammar is too large.");
+    let refusal = Script::new(400, "Schemas contains too many optional parameters (25).");
     let server = Server::start([
         refusal,
         Messages.says("hi"),

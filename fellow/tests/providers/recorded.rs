@@ -120,6 +120,7 @@ async fn real_errors_have_the_right_kind() {
         ("xai-responses-b39708", ErrorKind::BadRequest, false),
         ("llamacpp-chat-455886", ErrorKind::ContextOverflow, false),
         ("openrouter-chat-b163fa", ErrorKind::RateLimit, true),
+        ("openrouter-chat-9c47fe", ErrorKind::BadRequest, false),
         ("groq-chat-b254b6", ErrorKind::BadRequest, true),
         ("groq-chat-9a175d", ErrorKind::BadRequest, true),
     ] {

@@ -114,6 +114,8 @@ pub(super) static ANOTHER_LIMIT: Wordings = Wordings::new(&[
     // Anthropic, OpenAI, Gemini
     "max_(completion_|output_|new_)?tokens|maxoutputtokens|budget_tokens|logit_bias",
     r"thinking.?budget|\b(minimum|at least)\b",
+    // OpenRouter, when a reply has used up its own limit
+    "^ *token limit reached$",
     // Groq: "output tokens per minute"; Bedrock
     "output tokens (per|exceed)|maximum tokens you requested|(completion|output) token limit",
 ]);
@@ -216,7 +218,8 @@ pub(super) static NO_EAGER_ARGUMENTS: Wordings = Wordings::new(&[
 /// The server cannot make one grammar of the strict tools, or does not know of such tools.
 pub(super) static NO_STRICT_TOOLS: Wordings = Wordings::new(&[
     // Anthropic
-    r"schema is too complex|compiled grammar|\bstrict\b|tools\.\d+\.custom(\.input_schema)?:",
+    r"schema is too complex|schemas contains? too many|compiled grammar|\bstrict\b",
+    r"tools\.\d+\.custom(\.input_schema)?:",
     // Vertex, where an organization's policy may turn them off
     "structured.output",
 ]);
@@ -226,7 +229,7 @@ pub(super) static NO_OUTPUT_SCHEMA: Wordings = Wordings::new(&[
     // OpenAI, DeepSeek, Groq, llama.cpp
     r"response.?format|text\.format|json.?(schema|mode)|grammar|structured.output",
     // Anthropic
-    r"output_config(\.format|:)|schema is too complex",
+    r"output_config(\.format|:)|schema is too complex|schemas contains? too many",
     // Gemini
     "response.?(schema|mime.?type)|too many states",
 ]);
