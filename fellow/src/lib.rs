@@ -128,6 +128,9 @@ pub use async_trait::async_trait;
 /// | `idempotent` | It is safe to repeat: see [`Command::idempotent`]. |
 /// | `resumable` | All its effects go through [`Context::call`]: see [`Command::resumable`]. |
 /// | `reconcile = other_fn` | That fn finds out whether an interrupted call took effect: see [`Command::reconcile`]. |
+/// | `distinct_by = "order, line"` | These fields tell one effect from another: see [`Command::distinct_by`]. |
+/// | `repeatable` | A second try needs nobody's leave: see [`Command::repeatable`]. |
+/// | `was = "..."` | Its name in an earlier deploy: see [`Command::was`]. |
 /// | `timeout = "30s"` | How long a call may take, in `ms`, `s`, `m` or `h`. |
 pub use fellow_macros::command;
 /// Compiles each `.rs` file of a folder into this crate, and gives a [`Registry`] of their
@@ -160,7 +163,7 @@ pub use fellow_macros::commands_in;
 pub use fellow_macros::input;
 pub use {schemars, serde, serde_json};
 
-pub use agent::{Agent, AgentBuilder, Events, Run, RunControl, SpawnedRun};
+pub use agent::{Agent, AgentBuilder, Blocked, Events, Run, RunControl, SpawnedRun};
 pub use call::{Context, ContextBuilder, Memory};
 pub use client::{
     CacheUse, Client, CommandSpec, DEFAULT_MODEL, Delta, Finish, ModelSettings, OutputMode, Price,
@@ -180,7 +183,7 @@ pub use journal::{DecisionRecord, Label, PendingCall, SideEffect, Stop, WaitingF
 #[cfg(feature = "local")]
 pub use local::{Local, LocalBuilder, LocalProgress};
 pub use message::{Call, Document, Image, Message, Part, Role};
-pub use output::{CommandError, CommandOutput, IntoOutput, Json};
+pub use output::{CommandError, CommandOutput, IntoOutput, Json, OutcomeUnknown};
 #[cfg(feature = "transport")]
 #[doc(hidden)]
 pub use providers::__read_body;

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     call::{ActiveCall, Context, Hold, present},
     error::Error,
-    journal::{CallIndex, Entry, NoticeCause},
+    journal::{CallIndex, Entry, NoticeCause, Overtaken},
     output::CommandOutput,
     text::excerpt,
 };
@@ -28,10 +28,8 @@ impl MainLoop {
     pub(super) async fn run_calls(&mut self, batch: Vec<Due>) -> Result<(), Error> {
         let mut calls = Vec::with_capacity(batch.len());
         for due in batch {
-            match self.context_for(&due)? {
-                Some(context) => calls.push((due, context)),
-                None => drop(self.held.insert(due.node.index)),
-            }
+            let context = self.context_for(&due)?;
+            calls.push((due, context));
         }
         let held: Vec<_> = match <[_; 1]>::try_from(calls) {
             Ok([alone]) => take(alone).await.into_iter().collect(),
@@ -63,31 +61,26 @@ impl MainLoop {
     }
 
     /// The context from which the call is made: a call keeps the limits of the run that made it.
-    /// `None` if it is in the background, and must be left to a run that has its command.
-    fn context_for(&self, due: &Due) -> Result<Option<Context>, Error> {
+    fn context_for(&self, due: &Due) -> Result<Context, Error> {
         let Some(made_under) = &due.made_under else {
-            return Ok(Some(self.context.clone()));
+            return Ok(self.context.clone());
         };
         let given = &self.earlier_calls.commands;
-        let is_left_out = given.get(due.node.call().intended_name()).is_none();
-        let (is_in_background, is_denied) = self.agent().writer.read(|facts| {
+        let may_run = self.agent().writer.read(|facts| {
             let call = facts.calls.open(due.node.index);
-            call.map_or((false, false), |call| {
-                (call.in_background, call.is_denied())
-            })
+            call.is_some_and(|call| !call.is_denied() && call.overtaken != Overtaken::ForGood)
         });
-        if is_denied {
-            return Ok(Some(self.context.clone()));
+        if !may_run {
+            return Ok(self.context.clone());
         }
-        if is_left_out && is_in_background {
-            return Ok(None);
+        if given.serving(due.node.call().intended_name()).is_some() {
+            self.earlier_calls.states.check(made_under)?;
         }
-        self.earlier_calls.check_states(&made_under.states)?;
         let commands = match &made_under.only {
-            Some(names) => given.subset(names.iter().filter(|name| given.get(name).is_some()))?,
+            Some(names) => given.subset_serving(names)?,
             None => given.clone(),
         };
-        Ok(Some(self.context.with_registry(&commands)))
+        Ok(self.context.with_registry(&commands))
     }
 
     /// Makes the later calls of a reply pending too, if they will need an approval.

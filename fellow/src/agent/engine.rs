@@ -34,7 +34,8 @@ pub(super) async fn run(options: RunOptions, run: &Arc<RunState>) -> Result<Outc
         .await;
     cancel_if_dropped.disarm();
 
-    let unrecorded = run.close_steering();
+    let mut unrecorded = run.close_steering();
+    unrecorded.extend(run.writer.take_unstored_steering());
     trace::record_usage(&span, usage);
     ended.map_err(|error| {
         trace::record_error(&span, &error);
@@ -107,7 +108,10 @@ fn record_end(ended: &Result<Ending, Error>, run: &RunState) -> Result<(), Error
         Err(error) if run.writer.check().is_err() || error.kind() == ErrorKind::Busy => {
             return Ok(());
         }
-        Err(error) => Entry::RunFailed { kind: error.kind() },
+        Err(error) => Entry::RunFailed {
+            kind: error.kind(),
+            may_pass: Some(error.is_retryable()),
+        },
     };
     run.writer.add(None, entry)
 }
@@ -203,6 +207,7 @@ fn already_finished(facts: &Facts, options: &RunOptions) -> Option<Ending> {
         stop: Stop::Finished,
         text: text.clone(),
         steps: 0,
+        by_hook: false,
         usage: Default::default(),
         cost: Some(0.0),
     })
@@ -216,6 +221,7 @@ fn opening(facts: &Facts, options: &mut RunOptions) -> Result<Vec<Entry>, Error>
             return Err(Error::new(ErrorKind::NotPending, message));
         }
     }
+    let mut entries = facts.end_calls_left_aside();
     if let Start::Prompt(prompt) = &options.start {
         check_prompt(prompt)?;
         if !options.answers.is_empty() {
@@ -223,7 +229,12 @@ fn opening(facts: &Facts, options: &mut RunOptions) -> Result<Vec<Entry>, Error>
                 "`answer` is for `resume` and `step`: a new prompt denies the call",
             ));
         }
-        return Ok(facts.entries_for_prompt(prompt.clone(), None, Some(options.overrides.clone())));
+        entries.extend(facts.entries_for_prompt(
+            prompt.clone(),
+            None,
+            Some(options.overrides.clone()),
+        ));
+        return Ok(entries);
     }
     if facts.root.is_empty() {
         return Err(Error::setup(
@@ -231,9 +242,9 @@ fn opening(facts: &Facts, options: &mut RunOptions) -> Result<Vec<Entry>, Error>
         ));
     }
     options.continue_from(&facts.root)?;
-    if options.overrides == *facts.root.overrides {
-        return Ok(Vec::new());
+    if options.overrides != *facts.root.overrides || facts.halt.is_some() {
+        let run = Box::new(options.overrides.clone());
+        entries.push(Entry::RunResumed { run });
     }
-    let run = Box::new(options.overrides.clone());
-    Ok(vec![Entry::RunResumed { run }])
+    Ok(entries)
 }

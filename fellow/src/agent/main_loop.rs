@@ -129,6 +129,9 @@ impl MainLoop {
         let agent = self.agent();
         agent.writer.check()?;
         agent.take_fatal()?;
+        if agent.serves().is_none() {
+            agent.run.take_blocked()?;
+        }
         let halt = if self.context.is_cancelled() {
             Some(agent.live().cancelled_for.unwrap_or(Stop::Cancelled))
         } else if self.context.is_stopping() || self.hooks_reason.is_some() {
@@ -179,6 +182,7 @@ impl MainLoop {
             stop,
             text,
             steps: self.steps,
+            by_hook: self.hooks_reason.is_some(),
             cost: spent.cost(),
             usage: spent.by_model,
         }

@@ -2,6 +2,7 @@
 
 mod builder;
 mod calls;
+mod check;
 mod compaction;
 mod decide;
 mod dispatch;
@@ -15,6 +16,7 @@ mod options;
 mod refused;
 mod request;
 mod run;
+mod run_states;
 mod settings;
 mod spawned;
 mod state;
@@ -26,6 +28,7 @@ mod typed;
 mod unusable;
 
 pub use builder::AgentBuilder;
+pub use check::Blocked;
 pub use handle::Agent;
 pub use run::Run;
 pub(crate) use settings::Settings;

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use futures_util::future::BoxFuture;
 
-use super::{settings::Settings, typed::TypedOutput};
+use super::{run_states::RunStates, settings::Settings, typed::TypedOutput};
 use crate::{
     call::RunState,
     command::Registry,
@@ -41,23 +41,7 @@ pub(super) enum Start {
 pub(super) struct EarlierCalls {
     /// The commands that the host has given this run, before any recorded subset.
     pub(super) commands: Registry,
-    /// The types of state that only the agent has, and not this run.
-    pub(super) agents_states: Vec<&'static str>,
-}
-
-impl EarlierCalls {
-    /// Fails if an earlier run had replaced a state of the agent's, and this one does not.
-    pub(super) fn check_states(&self, needed: &[String]) -> Result<(), Error> {
-        match needed
-            .iter()
-            .find(|name| self.agents_states.contains(&name.as_str()))
-        {
-            Some(name) => Err(Error::setup(format!(
-                "the run that this goes on from had its own State<{name}>: supply one with `.state(..)`"
-            ))),
-            None => Ok(()),
-        }
-    }
+    pub(super) states: RunStates,
 }
 
 impl RunOptions {
@@ -89,24 +73,26 @@ impl RunOptions {
 
     pub(super) fn for_earlier_calls(&self) -> EarlierCalls {
         let rules = &self.settings.rules;
-        let own = &self.overrides.states;
-        let states = rules.states.type_names();
         EarlierCalls {
             commands: rules.registry.clone(),
-            agents_states: states
-                .filter(|name| !own.iter().any(|own| own == name))
-                .collect(),
+            states: RunStates::new(rules, &self.overrides.states),
         }
     }
 
     /// Takes over what the run that this one continues had set, where the host has set nothing.
     pub(super) fn continue_from(&mut self, thread: &Thread) -> Result<(), Error> {
         let recorded = &*thread.overrides;
-        self.for_earlier_calls().check_states(&recorded.states)?;
-        for state in &recorded.states {
-            if !self.overrides.states.contains(state) {
-                self.overrides.states.push(state.clone());
+        for state in self.for_earlier_calls().states.check(recorded)? {
+            self.overrides.states.push(state.clone());
+            if recorded.replaced_states.contains(state) {
+                self.overrides.replaced_states.push(state.clone());
             }
+        }
+        if let (None, Some(model)) = (&self.overrides.client, &recorded.client) {
+            return Err(Error::setup(format!(
+                "the run that this goes on from had a client of its own, for `{model}`. Say where the \
+                 conversation may be sent with `.client(..)`"
+            )));
         }
         if let (None, Some(name)) = (&self.output, &recorded.output)
             && !thread.has_finished
@@ -116,10 +102,8 @@ impl RunOptions {
             )));
         }
         if let (None, Some(names)) = (&self.overrides.only, &recorded.only) {
-            let registry = &self.settings.rules.registry;
-            let subset =
-                registry.subset(names.iter().filter(|name| registry.get(name).is_some()))?;
-            self.settings().rules.registry = subset;
+            let subset = self.settings.rules.registry.subset_serving(names)?;
+            self.settings().rules.restrict_to(subset);
             self.overrides.only = Some(names.clone());
         }
         if let (None, Some(text)) = (&self.overrides.instructions, &recorded.instructions) {
@@ -129,6 +113,18 @@ impl RunOptions {
         if let (None, Some(dollars)) = (self.overrides.max_cost, recorded.max_cost) {
             self.settings().limits.max_cost = Some(dollars);
             self.overrides.max_cost = Some(dollars);
+        }
+        if let (None, Some(steps)) = (self.overrides.max_steps, recorded.max_steps) {
+            self.settings().max_steps = steps;
+            self.overrides.max_steps = Some(steps);
+        }
+        if let (None, Some(tokens)) = (self.overrides.max_tokens, recorded.max_tokens) {
+            self.settings().limits.max_tokens = Some(tokens);
+            self.overrides.max_tokens = Some(tokens);
+        }
+        if let (None, Some(time)) = (self.overrides.max_time, recorded.max_time) {
+            self.settings().max_time = Some(time);
+            self.overrides.max_time = Some(time);
         }
         if !recorded.settings.is_empty() {
             self.overrides.settings = self.overrides.settings.or(&recorded.settings);

@@ -10,6 +10,7 @@ use super::{
     engine,
     handle::Agent,
     options::{RunOptions, Start},
+    run_states::defaults_of,
     spawned::SpawnedRun,
     stream::Events,
     typed::TypedOutput,
@@ -28,7 +29,7 @@ use crate::{
 /// [`spawn`](Self::spawn) it.
 ///
 /// What you set here holds for this run alone. Its subset of commands, instructions, model settings
-/// and limit on cost are recorded, and hold for a resume too. Dropping a run that is being awaited
+/// and limits are recorded, and hold for a resume too. Dropping a run that is being awaited
 /// cancels its calls, and leaves the conversation as a crash would: [`Agent::resume`] goes on from
 /// there.
 ///
@@ -58,7 +59,7 @@ impl Agent {
     /// error or a crash. If it had finished, that outcome is given again.
     ///
     /// It is never wider than the run that it continues, unless you say so. If that run had a typed
-    /// output, or its own state in place of the agent's, give this one the same.
+    /// output, its own client, or its own state in place of the agent's, give this one the same.
     pub fn resume(&self, conversation: &Conversation) -> Run {
         self.start(Start::Resume, conversation.clone())
     }
@@ -120,13 +121,21 @@ impl<T> Run<T> {
     }
 
     /// Supplies the [`State`](crate::State) of this type, such as the current user. It hides the
-    /// agent's of the same type.
+    /// agent's of the same type, and a sub-agent's.
     pub fn state<S: Send + Sync + 'static>(mut self, state: S) -> Self {
-        self.options.settings().rules.states.insert(state);
-        let names = &mut self.options.overrides.states;
-        if let Err(place) = names.binary_search_by_key(&type_name::<S>(), String::as_str) {
-            names.insert(place, type_name::<S>().to_owned());
+        let name = type_name::<S>();
+        let options = &mut self.options;
+        if let Err(place) = options
+            .overrides
+            .states
+            .binary_search_by_key(&name, String::as_str)
+        {
+            options.overrides.states.insert(place, name.to_owned());
+            if defaults_of(&options.settings.rules).contains(&name) {
+                options.overrides.replaced_states.push(name.to_owned());
+            }
         }
+        options.settings().rules.states.insert_for_the_run(state);
         self
     }
 
@@ -144,7 +153,7 @@ impl<T> Run<T> {
             Ok(subset) => {
                 let names = subset.iter().map(|command| command.name().to_owned());
                 self.options.overrides.only = Some(names.collect());
-                self.options.settings().rules.registry = subset;
+                self.options.settings().rules.restrict_to(subset);
             }
             Err(unknown) => self.options.mistake = Some(unknown),
         }
@@ -152,8 +161,9 @@ impl<T> Run<T> {
     }
 
     /// Asks this client in place of the agent's first. The agent's fallbacks stay. A client cannot
-    /// be recorded, so a resume asks the agent's unless it is given this one again.
+    /// be recorded, so a resume must be given one too: the conversation may be private to it.
     pub fn client(mut self, client: impl Client) -> Self {
+        self.options.overrides.client = Some(client.model().to_owned());
         self.options.settings().clients[0] = Arc::new(client);
         self
     }
@@ -184,17 +194,22 @@ impl<T> Run<T> {
     /// Replaces the agent's [`max_steps`](crate::AgentBuilder::max_steps).
     pub fn max_steps(mut self, steps: usize) -> Self {
         self.options.settings().max_steps = steps;
+        self.options.overrides.max_steps = Some(steps);
         self
     }
 
     /// Replaces the agent's [`max_tokens`](crate::AgentBuilder::max_tokens).
     pub fn max_tokens(mut self, tokens: u64) -> Self {
         self.options.settings().limits.max_tokens = Some(tokens);
+        self.options.overrides.max_tokens = Some(tokens);
         self
     }
 
-    /// Replaces the agent's [`max_cost`](crate::AgentBuilder::max_cost), for a resume too.
+    /// Replaces the agent's [`max_cost`](crate::AgentBuilder::max_cost).
     pub fn max_cost(mut self, dollars: f64) -> Self {
+        if dollars.is_nan() || dollars < 0.0 {
+            self.options.mistake = Some(Error::setup("`max_cost` must be zero or more"));
+        }
         self.options.settings().limits.max_cost = Some(dollars);
         // JSON has no infinity.
         let recorded = if dollars.is_finite() {
@@ -209,6 +224,7 @@ impl<T> Run<T> {
     /// Replaces the agent's [`max_time`](crate::AgentBuilder::max_time).
     pub fn max_time(mut self, time: Duration) -> Self {
         self.options.settings().max_time = Some(time);
+        self.options.overrides.max_time = Some(time);
         self
     }
 

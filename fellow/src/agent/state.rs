@@ -72,6 +72,10 @@ impl AgentState {
         std::iter::successors(Some(self), |agent| Some(&agent.caller.as_ref()?.1))
     }
 
+    pub(crate) fn root(&self) -> &Self {
+        self.and_those_above().last().unwrap_or(self)
+    }
+
     pub(super) fn live(&self) -> MutexGuard<'_, Live> {
         lock(&self.live)
     }
@@ -109,8 +113,8 @@ impl AgentState {
 
     /// The feed whose readers hear of this agent.
     pub(crate) fn feed(&self) -> Option<&Feed> {
-        let is_in_the_run = Arc::ptr_eq(&self.writer, &self.run.writer);
-        self.run.feed.as_deref().filter(|_| is_in_the_run)
+        let is_aside = self.serves().is_some_and(|call| call.is_aside);
+        self.run.feed.as_deref().filter(|_| !is_aside)
     }
 
     /// Reports a live event of this agent, which is made only if somebody can read it.
@@ -142,6 +146,14 @@ impl AgentState {
             error = error.with_source(source);
         }
         self.live().fatal.get_or_insert(error);
+    }
+
+    /// Whether a run is ending on a fatal error, after which no effect may start.
+    pub(crate) fn has_met_a_fatal_error(&self) -> bool {
+        self.run.is_a_run()
+            && self
+                .and_those_above()
+                .any(|agent| agent.live().fatal.is_some())
     }
 
     pub(super) fn take_fatal(&self) -> Result<(), Error> {

@@ -113,6 +113,16 @@ impl Stream for Events {
     }
 }
 
+impl Drop for Events {
+    fn drop(&mut self) {
+        if let OwnRun::Started { .. } = self.run
+            && !self.has_ended
+        {
+            self.cancel();
+        }
+    }
+}
+
 impl FusedStream for Events {
     fn is_terminated(&self) -> bool {
         self.has_ended

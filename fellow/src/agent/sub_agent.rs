@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use super::{handle::Agent, main_loop::MainLoop, settings::Settings, state::AgentState};
 use crate::{
-    call::{self, Context, Hold, MAX_DEPTH},
+    call::{Context, Hold, MAX_DEPTH},
     command::{Command, SubAgent},
     error::{Error, ErrorKind},
     journal::{Entry, Stop},
@@ -106,7 +106,7 @@ async fn work(context: &Context, task: String, outer: &Context) -> Result<Comman
             CommandError::new(format!("the agent failed: {error}")).with_source(error)
         }
     };
-    Ok(CommandOutput::from(failure).map_text(|text| text + &call::report(outer)))
+    Ok(failure.into())
 }
 
 /// Runs the agent from its last entry. Gives how it stopped and its text, unless it is held.
@@ -116,7 +116,16 @@ async fn go_on(
     outer: &Context,
 ) -> Result<Result<(Stop, String), Hold>, Error> {
     let agent = context.agent();
-    agent.check_setup()?;
+    if let Err(error) = agent.check_setup() {
+        let has_go_ahead = agent.writer.read(|facts| {
+            let call = agent.serves().and_then(|call| facts.calls.open(call.index));
+            call.is_some_and(|call| facts.calls.has_go_ahead(call))
+        });
+        if has_go_ahead {
+            return Ok(Err(outer.block(error.message())));
+        }
+        return Err(error);
+    }
     if agent.thread(|thread| thread.is_empty()) {
         agent.add(Entry::Prompt {
             message: Message::user(task),

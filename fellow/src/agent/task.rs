@@ -5,6 +5,7 @@ use std::{
     panic::AssertUnwindSafe,
     sync::{Arc, Mutex},
     task::Poll,
+    thread::{self, ThreadId},
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
@@ -66,27 +67,45 @@ impl Drop for End {
 /// A task whose future is dropped with this handle, and not at some later time. So its conversation
 /// is free as soon as the handle is gone.
 pub(super) struct OwnedTask {
-    future: Arc<Mutex<Option<BoxFuture<'static, ()>>>>,
+    shared: Arc<Polled>,
     task: AbortHandle,
+}
+
+struct Polled {
+    future: Mutex<Option<BoxFuture<'static, ()>>>,
+    /// The thread that is polling it now.
+    thread: Mutex<Option<ThreadId>>,
 }
 
 impl OwnedTask {
     pub(super) fn spawn(future: BoxFuture<'static, ()>) -> Self {
-        let future = Arc::new(Mutex::new(Some(future)));
-        let polled = future.clone();
-        let task = tokio::spawn(poll_fn(move |cx| match &mut *lock(&polled) {
-            Some(future) => future.poll_unpin(cx),
-            None => Poll::Ready(()),
+        let shared = Arc::new(Polled {
+            future: Mutex::new(Some(future)),
+            thread: Mutex::default(),
+        });
+        let polled = shared.clone();
+        let task = tokio::spawn(poll_fn(move |cx| {
+            let mut future = lock(&polled.future);
+            *lock(&polled.thread) = Some(thread::current().id());
+            let poll = future
+                .as_mut()
+                .map_or(Poll::Ready(()), |future| future.poll_unpin(cx));
+            *lock(&polled.thread) = None;
+            poll
         }));
         let task = task.abort_handle();
-        Self { future, task }
+        Self { shared, task }
     }
 }
 
 impl Drop for OwnedTask {
     fn drop(&mut self) {
         self.task.abort();
-        let future = lock(&self.future).take();
+        // If the run's own handler drops this, the abort drops the future once that poll is over.
+        if *lock(&self.shared.thread) == Some(thread::current().id()) {
+            return;
+        }
+        let future = lock(&self.shared.future).take();
         drop(future);
     }
 }

@@ -2,25 +2,28 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use tracing::Instrument;
 
 use super::{
     approver::ask_approver,
-    check::{Written, check},
+    check::{Objection, Written, check},
     context::Context,
     execute::execute,
     findings::{Asking, Attempt, Finding, Findings},
+    finish::{Ending, finish},
     nest::Hold,
-    next::{Step, next},
+    next::{Conclusion, Situation, Step, next},
     present::present,
     reconcile::reconcile,
-    withdraw::end_nested_calls,
 };
 use crate::{
     command::{Command, policy::Approval},
-    journal::{CallNode, CallState, Caller, Entry, NamedCall, PendingCall, Start, Unsettled},
+    conversation::check_edit,
+    journal::{
+        CallNode, CallState, Caller, Effect, Entry, Facts, NamedCall, PendingCall, Stage, Time,
+    },
     output::CommandOutput,
-    trace,
 };
 
 /// A call that this run is carrying out.
@@ -31,6 +34,10 @@ pub(crate) struct ActiveCall {
     findings: Findings,
     /// Whether a model reads the result, which then is cut to size.
     is_for_a_model: bool,
+    /// The arguments that its policies have just let through for the override that makes this call.
+    judged: Option<Arc<Value>>,
+    /// The earlier effect whose result it is taking.
+    claim: Option<Arc<Effect>>,
 }
 
 impl ActiveCall {
@@ -38,15 +45,26 @@ impl ActiveCall {
     pub(crate) fn new(node: Arc<CallNode>, from: &Context) -> Self {
         let rules = from.rules();
         let context = from.for_call(node.clone());
+        let name = node.call().intended_name();
+        let mut command = rules.registry.get(name);
+        // A former name stands only for a call that had got under way before the deploy.
+        let is_under_way =
+            |call: &CallState, _: &Facts| !matches!(call.stage, Stage::Queued | Stage::Made);
+        if command.is_none() && context.recorded(is_under_way) == Some(true) {
+            command = rules.registry.serving(name);
+        }
         Self {
-            command: rules.registry.get(node.call().intended_name()).cloned(),
+            command: command.cloned(),
             findings: Findings {
                 can_wait: context.can_wait(),
+                is_private: context.is_private(),
                 has_approver: rules.approver.is_some(),
                 answer: from.run().answers.get(&node.id).cloned(),
                 ..Findings::default()
             },
-            is_for_a_model: node.caller != Caller::Code,
+            is_for_a_model: matches!(node.caller, Caller::Model(_)),
+            judged: None,
+            claim: None,
             node,
             context,
         }
@@ -57,14 +75,29 @@ impl ActiveCall {
         self.is_for_a_model = true;
     }
 
+    /// For a handler's call, whose command may have a new name or be the one that it overrides.
+    pub(super) fn serve_as(&mut self, command: &Command) {
+        self.command = Some(command.clone());
+    }
+
     pub(super) fn refuse(&mut self, refusal: CommandOutput) {
-        self.findings.refusal = Some(refusal);
+        self.findings.refusal = Some(Objection::Refused(refusal));
+    }
+
+    /// For an override's call of the command that it replaced, after it got these arguments itself.
+    pub(super) fn note_as_judged(&mut self, arguments: &Arc<Value>) {
+        self.judged = Some(arguments.clone());
     }
 
     /// Carries the call out, as far as it gets in this run.
     pub(crate) async fn run(&mut self) -> Result<CommandOutput, Hold> {
         let span = self.context.span().clone();
-        self.take_steps().instrument(span).await
+        match self.take_steps().instrument(span).await {
+            Err(Hold::Stopped) if self.state(|call| call.start.is_some()) == Ok(true) => {
+                Err(Hold::Interrupted)
+            }
+            ended => ended,
+        }
     }
 
     async fn take_steps(&mut self) -> Result<CommandOutput, Hold> {
@@ -84,15 +117,14 @@ impl ActiveCall {
                     let id = self.node.id.clone();
                     self.context.record(Entry::ResultAsked { id, arguments })?;
                 }
-                Step::Reconcile(start) => Box::pin(self.reconcile(start)).await,
+                Step::Reconcile => Box::pin(self.reconcile()).await?,
+                Step::FindOut(earlier) => Box::pin(self.find_out(&earlier)).await?,
                 Step::StartAfresh => self.start_afresh()?,
-                Step::Start(start, replaces) => self.start(start, replaces).await?,
+                Step::Start(_) => self.start().await?,
                 Step::Run => self.run_handler().await?,
-                Step::Deliver => return self.finish(None, None).await,
-                Step::Finish(output) => return self.finish(Some(output), None).await,
-                Step::TakeResult(earlier, output) => {
-                    return self.finish(Some(output), Some(earlier)).await;
-                }
+                Step::Finish(Conclusion::Earlier(earlier, _)) if !self.claim(&earlier) => {}
+                Step::Finish(conclusion) => return self.finish(conclusion).await,
+                Step::Block(reason) => return Err(self.context.block(&reason)),
                 Step::Hold(hold) => return Err(hold),
             }
         }
@@ -109,13 +141,6 @@ impl ActiveCall {
         if checked.is_for_background {
             return Ok(());
         }
-        if checked.invocation.command().0.reconcile.is_none() {
-            let twins = checked
-                .twins
-                .iter()
-                .map(|twin| (twin.clone(), Finding::Unknown));
-            self.findings.earlier = twins.collect();
-        }
         if let Step::Ask(question) = self.next_step()? {
             self.record_as_made()?;
             self.context
@@ -126,11 +151,21 @@ impl ActiveCall {
 
     /// Fails if the call has been ended from above.
     fn next_step(&self) -> Result<Step, Hold> {
-        let command = self.command.as_ref();
         let step = self
             .context
-            .recorded(|call, facts| next(call, command, &self.findings, &facts.calls));
+            .recorded(|call, facts| self.step_for(call, facts));
         step.ok_or(Hold::Stopped)
+    }
+
+    fn step_for(&self, call: &CallState, facts: &Facts) -> Step {
+        let situation = Situation {
+            call,
+            command: self.command.as_ref(),
+            findings: &self.findings,
+            facts,
+            max_output: self.context.rules().max_output,
+        };
+        next(&situation, Time::now)
     }
 
     fn state<T>(&self, read: impl FnOnce(&CallState) -> T) -> Result<T, Hold> {
@@ -178,13 +213,18 @@ impl ActiveCall {
 
     async fn check(&mut self) -> Result<(), Hold> {
         let written = self.state(Written::of)?;
-        let checking = check(&self.node, self.command.as_ref(), written, &self.context);
+        let checking = check(
+            &self.node,
+            self.command.as_ref(),
+            written,
+            self.judged.as_deref(),
+            &self.context,
+        );
         let checked = self.context.token().run_until_cancelled(checking).await;
         match checked.ok_or(Hold::Stopped)? {
             Ok(checked) => self.findings.checked = Some(checked),
-            Err(refusal) => self.refuse(refusal),
+            Err(objection) => self.findings.refusal = Some(objection),
         }
-        self.findings.earlier.clear();
         self.findings.asking = Asking::NotYet;
         Ok(())
     }
@@ -196,7 +236,14 @@ impl ActiveCall {
         let id = self.node.id.clone();
         let arguments = match answer {
             Approval::Approve => None,
-            Approval::WithArguments(arguments) => Some(arguments),
+            Approval::WithArguments(arguments) => match check_edit(&arguments) {
+                Ok(()) => Some(arguments),
+                Err(reason) => {
+                    return self
+                        .context
+                        .record(Entry::ApprovalDenied { id, reason, by });
+                }
+            },
             Approval::Deny(reason) => {
                 return self
                     .context
@@ -217,21 +264,59 @@ impl ActiveCall {
             .record(Entry::ApprovalGiven { id, by, arguments })
     }
 
-    async fn reconcile(&mut self, started: Unsettled) {
+    async fn reconcile(&mut self) -> Result<(), Hold> {
         self.context.run().set_under_way(&self.node, false);
+        let finding = match (&self.command, self.state(CallState::effect)?) {
+            (Some(command), Some(own)) => reconcile(&own, command, &self.context).await,
+            _ => Finding::Unknown,
+        };
+        self.findings.own = Some(finding);
+        Ok(())
+    }
+
+    async fn find_out(&mut self, earlier: &Effect) -> Result<(), Hold> {
+        let id = earlier.node.id.clone();
         let finding = match &self.command {
-            Some(command) => reconcile(&started, command, &self.context).await,
+            Some(command) => reconcile(earlier, command, &self.context).await,
             None => Finding::Unknown,
         };
-        if started.node.id == self.node.id {
-            self.findings.own = Some(finding);
-        } else {
-            self.findings.earlier.push((started, finding));
+        if let Some(concern) = self.findings.concern_about(earlier) {
+            concern.was_asked = true;
         }
+        let message = match finding {
+            Finding::Happened(output) => {
+                let output = present(earlier.name(), output, false, &self.context).await;
+                Some(output.into_message(&id))
+            }
+            Finding::DidNotHappen => None,
+            Finding::Unknown => return Ok(()),
+            Finding::Cancelled => return Err(Hold::Stopped),
+        };
+        // A call beside this one may have found it out meanwhile, and acted on that.
+        let mut writing = self.context.writer().lock();
+        let doubt = writing.facts().account.get(earlier.node.index);
+        if !doubt.is_some_and(|doubt| doubt.is_unresolved()) {
+            return Ok(());
+        }
+        let added = writing.add(None, None, Entry::OutcomeFound { id, message });
+        added.map_err(|_| Hold::Stopped)
+    }
+
+    /// False if a call beside this one is taking that result, which then is none of this one's concern.
+    fn claim(&mut self, earlier: &Arc<Effect>) -> bool {
+        if self.context.run().claim(earlier) {
+            self.claim = Some(earlier.clone());
+            return true;
+        }
+        if let Some(checked) = &mut self.findings.checked {
+            checked
+                .concerns
+                .retain(|concern| concern.doubt != earlier.node.index);
+        }
+        false
     }
 
     fn start_afresh(&mut self) -> Result<(), Hold> {
-        self.findings.inherited_key = self.state(|call| call.start.as_ref()?.key.clone())?;
         self.findings.is_rerun = true;
         self.findings.attempt = Attempt::NotYet;
         self.findings.own = None;
@@ -240,24 +325,45 @@ impl ActiveCall {
     }
 
     /// Makes "call started" durable. Only then may a handler with side effects run.
-    async fn start(&mut self, start: Start, replaces: Vec<String>) -> Result<(), Hold> {
+    async fn start(&mut self) -> Result<(), Hold> {
         let context = &self.context;
         context.check_may_begin()?;
-        let is_first_start = self.state(|call| call.start.is_none())?;
-        let id = || self.node.id.clone();
+        if context.agent().has_met_a_fatal_error() {
+            return Err(Hold::Stopped);
+        }
         context.run().set_under_way(&self.node, true);
-        context.record(Entry::CallStarted { id: id(), start })?;
+        let Some(can_take_back) = self.record_start()? else {
+            return Ok(());
+        };
         if context.writer().sync().await.is_err() || context.is_cancelled() {
-            if is_first_start {
-                context.record(Entry::CallNotStarted { id: id() })?;
+            if can_take_back {
+                context.record(Entry::CallNotStarted {
+                    id: self.node.id.clone(),
+                })?;
             }
             return Err(Hold::Stopped);
         }
-        for id in replaces {
-            context.record(Entry::OutcomeSettled { id })?;
-        }
         self.findings.attempt = Attempt::Ready;
         Ok(())
+    }
+
+    /// Asks for the step again under the lock that records it, so that no two calls take one earlier
+    /// call's place. Says whether nothing had begun before this start, unless the step has changed.
+    fn record_start(&self) -> Result<Option<bool>, Hold> {
+        let mut writing = self.context.writer().lock();
+        let facts = writing.facts();
+        let call = facts.calls.open(self.node.index).ok_or(Hold::Stopped)?;
+        let Step::Start(start) = self.step_for(call, facts) else {
+            return Ok(None);
+        };
+        let continues = start
+            .earlier
+            .as_ref()
+            .is_some_and(|earlier| earlier.continues.is_some());
+        let is_first = call.start.is_none() && !continues;
+        let id = self.node.id.clone();
+        let added = writing.add(None, None, Entry::CallStarted { id, start });
+        added.map(|()| Some(is_first)).map_err(|_| Hold::Stopped)
     }
 
     async fn run_handler(&mut self) -> Result<(), Hold> {
@@ -266,81 +372,26 @@ impl ActiveCall {
             self.flush().await?;
         }
         let checked = self.findings.checked.take().ok_or(Hold::Stopped)?;
-        self.findings.attempt = execute(checked.invocation, &self.context).await?;
+        self.findings.attempt = Attempt::Ended(execute(checked.invocation, &self.context).await?);
         Ok(())
     }
 
-    /// Records `result`, or else what the handler gave, as the hooks and the size limit leave it.
-    /// `earlier` is the call whose result it is, if not this one's.
-    async fn finish(
-        &mut self,
-        result: Option<CommandOutput>,
-        earlier: Option<String>,
-    ) -> Result<CommandOutput, Hold> {
-        let context = &self.context;
-        let (handled, has_returned) = match std::mem::take(&mut self.findings.attempt) {
-            Attempt::Ended {
-                output,
-                has_returned,
-            } => (Some(output), has_returned),
-            Attempt::NotYet | Attempt::Ready => (None, false),
+    async fn finish(&mut self, conclusion: Conclusion) -> Result<CommandOutput, Hold> {
+        let handled = match std::mem::take(&mut self.findings.attempt) {
+            Attempt::Ended(output) => output,
+            Attempt::NotYet | Attempt::Ready => CommandOutput::default(),
         };
-        let mut output = result.or(handled).unwrap_or_default();
-        let (has_children, has_started) =
-            self.state(|call| (!call.children.is_empty(), call.start.is_some()))?;
-        if has_children {
-            let report = Box::pin(end_nested_calls(&self.node, context)).await;
-            if !has_returned && output.is_error() {
-                output = output.map_text(|text| text + &report);
-            }
-        }
-        if self.is_for_a_model {
-            output = with_notes(output, self.state(CallState::all_edits)?, earlier.is_some());
-        }
-
-        let name = self.node.call().name();
-        let is_fatal = output.fatal;
-        let cause = output.cause.clone();
-        output = present(name, output, self.is_for_a_model, context).await;
-        if is_fatal {
-            context
-                .agent()
-                .end_with(name, output.error_message(), cause);
-        }
-        let content = context.rules().trace_content;
-        trace::record_result(context.span(), output.text(), output.is_error(), content);
-
-        context.record(Entry::finished(&self.node.id, output.clone()))?;
-        if let Some(id) = earlier {
-            let settled = context.writer().add(None, Entry::OutcomeSettled { id });
-            settled.map_err(|_| Hold::Stopped)?;
-        }
-        if has_started {
-            context.writer().owe_sync();
-        }
-        // A run waits for the store before its own next step. A handler would not.
-        if self.node.caller == Caller::Code {
-            self.flush().await?;
-        }
-        Ok(output)
+        let ending = Ending::of(conclusion, handled);
+        finish(&self.node, ending, self.is_for_a_model, &self.context).await
     }
 }
 
 impl Drop for ActiveCall {
     fn drop(&mut self) {
-        self.context.run().set_under_way(&self.node, false);
+        let run = self.context.run();
+        run.set_under_way(&self.node, false);
+        if let Some(earlier) = &self.claim {
+            run.release(earlier);
+        }
     }
-}
-
-/// Adds what a model must know beside the result itself.
-fn with_notes(output: CommandOutput, mut notes: Vec<String>, is_earlier: bool) -> CommandOutput {
-    if is_earlier {
-        notes.push(
-            "This was not run again: it is the result of the call that was cut short.".into(),
-        );
-    }
-    if notes.is_empty() {
-        return output;
-    }
-    output.map_text(|text| format!("{text}\n({})", notes.join(" ")))
 }

@@ -1,13 +1,15 @@
 //! Finds out whether a call is valid, and what the policies say of it.
 
-use super::{blocking, context::Context, edit, likeness::are_alike};
+use serde_json::Value;
+
+use super::{blocking, context::Context, edit, gate::Concern, likeness::are_equal, survey::survey};
 use crate::{
     command::{
-        Command, Purpose, Refusal,
+        Accepted, Command, Purpose, Refusal,
         policy::{Decision, Invocation},
     },
     host_code::host_code,
-    journal::{Approved, CallNode, CallState, Stage, Unsettled},
+    journal::{Approved, CallNode, CallState, Stage},
     output::{CommandError, CommandOutput, Failure},
 };
 
@@ -22,10 +24,17 @@ pub(super) struct Checked {
     pub(super) is_edited: bool,
     /// Whether those get a default that the approver was not shown.
     pub(super) has_unseen_default: bool,
-    /// The earlier calls with the same command and arguments whose outcome is unknown.
-    pub(super) twins: Vec<Unsettled>,
+    /// The doubts about earlier calls that may concern it.
+    pub(super) concerns: Vec<Concern>,
     /// Why the approval that it has does not count.
     pub(super) problem: Option<String>,
+}
+
+/// Why a call must not run, as the result that its caller is to get.
+pub(super) enum Objection {
+    /// This build has no command that could take it. Another build may.
+    CannotServe(CommandOutput),
+    Refused(CommandOutput),
 }
 
 /// What the journal says of a call's arguments.
@@ -44,9 +53,7 @@ impl Written {
         let start = call.start.as_ref();
         let started_with = start.and_then(|start| start.arguments.as_ref());
         let new_edit = match &call.stage {
-            Stage::Approved(approval) if approval.arguments.is_some() && start.is_none() => {
-                Some(approval.clone())
-            }
+            Stage::Approved(approval) if approval.arguments.is_some() => Some(approval.clone()),
             _ => None,
         };
         Self {
@@ -58,31 +65,46 @@ impl Written {
     }
 }
 
-/// Fails with the result of a call that must not run.
+/// `judged` are arguments that the same policies have let through for the call above this one.
 pub(super) async fn check(
     node: &CallNode,
     command: Option<&Command>,
     written: Written,
+    judged: Option<&Value>,
     context: &Context,
-) -> Result<Checked, CommandOutput> {
+) -> Result<Checked, Objection> {
     let rules = context.rules();
-    let Some(command) = command else {
-        return Err(CommandOutput::error(
-            rules.registry.unknown(node.call().intended_name()),
-        ));
-    };
-    let mut checked = read_arguments(node, command, &written)?;
+    let cannot_serve = |why: &str| Objection::CannotServe(CommandOutput::error(why));
+    let name = node.call().intended_name();
+    let command = command.ok_or_else(|| cannot_serve(&rules.registry.unknown(name)))?;
+    let mut checked = read_arguments(node, command, &written).map_err(Objection::CannotServe)?;
     let needs = command.check_needs(&rules.states);
-    needs.map_err(|error| CommandOutput::error(error.message()))?;
-    check_effects(command, context)?;
-    if command.is_hosts() && rules.registry.policies_for(command.name()).next().is_some() {
-        Box::pin(consult(&mut checked, context)).await?;
+    needs.map_err(|error| cannot_serve(error.message()))?;
+    check_effects(command, context).map_err(Objection::Refused)?;
+
+    let is_judged =
+        judged.is_some_and(|judged| edit::is_same(judged, checked.invocation.arguments()));
+    if !is_judged
+        && command.is_hosts()
+        && rules.registry.policies_for(command.name()).next().is_some()
+    {
+        Box::pin(consult(&mut checked, context))
+            .await
+            .map_err(Objection::Refused)?;
     }
     if !written.has_started {
-        refuse_twin(&checked.invocation, context)?;
-        checked.twins = unsettled_twins(&checked.invocation, context);
+        refuse_twin(&checked.invocation, context).map_err(Objection::Refused)?;
+    }
+    if !command.is_read_only() && !command.is_answered_by_host() {
+        checked.concerns = survey(&checked.invocation, context.is_private(), context);
     }
     Ok(checked)
+}
+
+/// Why this build could not serve an open call, if it could not.
+pub(crate) fn why_unservable(call: &CallState, command: &Command) -> Option<String> {
+    let read = read_arguments(&call.node, command, &Written::of(call));
+    Some(read.err()?.error_message().to_owned())
 }
 
 /// Arguments of an approver's that are invalid give way to those that were shown.
@@ -99,7 +121,7 @@ fn read_arguments(
         is_for_background: false,
         is_edited: written.was_edited,
         has_unseen_default: false,
-        twins: Vec::new(),
+        concerns: Vec::new(),
         problem: None,
     };
     let mut problem = None;
@@ -108,8 +130,7 @@ fn read_arguments(
         arguments: Some(edited),
     }) = &written.new_edit
     {
-        let edited = edit::without_shown_defaults(edited, shown.arguments(), standing);
-        match command.reader().read(&edited) {
+        match read_edit(edited, shown.arguments(), standing, written, command) {
             Ok(accepted) => {
                 let invocation = Invocation::accepted(command, accepted);
                 return Ok(Checked {
@@ -122,7 +143,7 @@ fn read_arguments(
                     ..checked(invocation)
                 });
             }
-            Err(refusal) => problem = Some(refusal.message(command.name())),
+            Err(fault) => problem = Some(fault),
         }
     }
     if node.lost_arguments {
@@ -134,6 +155,21 @@ fn read_arguments(
         problem,
         ..checked(Invocation::accepted(command, accepted))
     })
+}
+
+fn read_edit(
+    edited: &str,
+    shown: &Value,
+    standing: &str,
+    written: &Written,
+    command: &Command,
+) -> Result<Accepted, String> {
+    if written.has_started {
+        return Err("its arguments cannot be changed, since it has started with them".to_owned());
+    }
+    let edited = edit::without_shown_defaults(edited, shown, standing);
+    let read = command.reader().read(&edited);
+    read.map_err(|refusal| refusal.message(command.name()))
 }
 
 fn refused(command: &Command, refusal: &Refusal) -> CommandOutput {
@@ -209,42 +245,17 @@ fn failed_policy(error: CommandError) -> CommandOutput {
 fn refuse_twin(call: &Invocation, context: &Context) -> Result<(), CommandOutput> {
     let shown = context.recorded(|own, facts| {
         let others = facts.calls.background().filter(|_| !own.in_background);
-        let alike = others.filter(|other| other.node.call().intended_name() == call.name());
+        let names = || call.command().names();
+        let alike =
+            others.filter(|other| names().any(|name| name == other.node.call().intended_name()));
         let shown = alike.filter_map(|other| other.stage.shown().cloned());
         shown.collect::<Vec<_>>()
     });
     let mut shown = shown.iter().flatten();
-    if !shown.any(|other| are_alike(other.arguments(), call.arguments())) {
+    if !shown.any(|other| are_equal(other.arguments(), call.arguments())) {
         return Ok(());
     }
     Err(CommandOutput::error(
         "not run: the same call already waits for a person's approval. You will be told its result.",
     ))
-}
-
-fn unsettled_twins(call: &Invocation, context: &Context) -> Vec<Unsettled> {
-    let command = call.command();
-    if command.is_read_only() || command.is_idempotent() && !command.is_resumable() {
-        return Vec::new();
-    }
-    let same_name = context.recorded(|own, facts| {
-        let others = facts
-            .calls
-            .unsettled()
-            .filter(|other| other.node.id != own.node.id);
-        let same_name = others.filter(|other| other.node.call().intended_name() == call.name());
-        same_name.cloned().collect::<Vec<_>>()
-    });
-    let mut twins = same_name.unwrap_or_default();
-    twins.retain(|other| {
-        let is_alike = |read| {
-            are_alike(
-                Invocation::accepted(command, read).arguments(),
-                call.arguments(),
-            )
-        };
-        !context.run().is_under_way(&other.node)
-            && command.reader().read(other.arguments()).is_ok_and(is_alike)
-    });
-    twins
 }

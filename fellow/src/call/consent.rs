@@ -4,40 +4,75 @@ use super::{
     check::Checked,
     edit,
     findings::{Asking, Findings},
+    telling,
 };
-use crate::journal::{Approved, CallState, Question, Stage, Unsettled};
+use crate::journal::{Approved, CallState, Doubt, OPEN_IN_THE_ORIGINAL, Question, Stage};
+
+/// The ways in which a call could repeat something.
+pub(super) struct Risks<'a> {
+    /// Each with whether it is of an equal call.
+    pub(super) doubts: &'a [(&'a Doubt, bool)],
+    /// Whether the conversation's original may carry out the same call.
+    pub(super) is_copied: bool,
+}
+
+impl Risks<'_> {
+    fn questions(&self) -> Vec<String> {
+        let mut questions = Vec::new();
+        if !self.doubts.is_empty() {
+            questions.push(telling::question_about(self.doubts));
+        }
+        if self.is_copied {
+            questions.push(OPEN_IN_THE_ORIGINAL.to_owned());
+        }
+        questions
+    }
+
+    fn were_shown(&self, call: &CallState, approval: &Approved) -> bool {
+        let was_shown =
+            |(doubt, _): &(&Doubt, bool)| call.doubts_shown.contains(&doubt.effect.node.index);
+        self.doubts.iter().all(was_shown)
+            && (!self.is_copied || approval.shown.reason().contains(OPEN_IN_THE_ORIGINAL))
+    }
+}
 
 /// The question that must be answered before the call, as it now stands, may run.
 pub(super) fn missing(
     call: &CallState,
     checked: &Checked,
-    unknown: &[&Unsettled],
+    risks: &Risks<'_>,
     findings: &Findings,
 ) -> Option<Question> {
-    if findings.asking == Asking::Approved {
-        return None;
-    }
     let invocation = &checked.invocation;
-    let mut questions = checked.questions.clone();
-    questions.extend(unknown.iter().map(|earlier| {
-        format!(
-            "An earlier call to `{}` with the same arguments ({}) was cut short. Its outcome is \
-             unknown, so it may have taken effect. Run it again?",
-            invocation.name(),
-            earlier.node.id
-        )
-    }));
+    // The policies had their say before a call started.
+    let of_policies = if call.start.is_some() {
+        &[]
+    } else {
+        &checked.questions[..]
+    };
+    let of_risks = risks.questions();
+    let has_none = of_policies.is_empty() && of_risks.is_empty();
     let problem = match &call.stage {
+        Stage::Approved(approval) if !risks.were_shown(call, approval) => {
+            Some("it could repeat an earlier call that the approval did not name".to_owned())
+        }
+        _ if findings.asking == Asking::Approved => return None,
         _ if checked.problem.is_some() => checked.problem.clone(),
-        Stage::Approved(approval) => Some(objection(approval, checked, &questions)?.to_owned()),
+        Stage::Approved(approval) => Some(objection(approval, checked, of_policies)?.to_owned()),
+        // The gate alone had asked, and its doubts have ended since.
+        Stage::Asked(shown)
+            if has_none && !call.doubts_shown.is_empty() && !shown.reason().contains('\n') =>
+        {
+            return None;
+        }
         Stage::Asked(_) => None,
-        _ if questions.is_empty() => return None,
+        _ if has_none => return None,
         _ => None,
     };
     let reason = match call.stage.shown() {
         // A call that was asked about is not let through only because no policy asks any more.
-        Some(shown) if questions.is_empty() => shown.reason().to_owned(),
-        _ => questions.join("\n"),
+        Some(shown) if has_none => shown.reason().to_owned(),
+        _ => [of_policies, &of_risks].concat().join("\n"),
     };
     let is_the_root_models = findings.can_wait && call.node.parent.is_none();
     let mut question = Question {
@@ -46,7 +81,12 @@ pub(super) fn missing(
         reason,
         edited: None,
         problem,
-        repeats_unknown_outcome: !unknown.is_empty(),
+        repeats_unknown_outcome: !of_risks.is_empty(),
+        doubts: risks
+            .doubts
+            .iter()
+            .map(|(doubt, _)| doubt.id().to_owned())
+            .collect(),
         in_background: call.in_background || checked.is_for_background && is_the_root_models,
     };
     if checked.is_edited {

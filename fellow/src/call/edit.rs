@@ -113,3 +113,14 @@ fn collect_changes(shown: &Value, edited: &Value, changes: &mut Vec<(String, Str
         _ => changes.push((plain(shown), plain(edited))),
     }
 }
+
+/// Whether two values are exactly the same, but for nulls in place of fields that were left out.
+pub(super) fn is_same(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::Object(fields), Value::Object(others)) => {
+            let mut names = fields.keys().chain(others.keys());
+            names.all(|name| is_same(&one[name], &other[name]))
+        }
+        _ => one == other,
+    }
+}

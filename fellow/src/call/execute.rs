@@ -8,7 +8,6 @@ use tokio::time::timeout;
 use super::{
     blocking,
     context::Context,
-    findings::Attempt,
     frame::Handling,
     nest::{Hold, Nest},
 };
@@ -16,16 +15,18 @@ use crate::{
     command::{Command, Work, policy::Invocation},
     host_code::{catch_panic, host_code},
     journal::INTERRUPTED,
-    output::{CommandOutput, Failure, IntoOutput},
+    output::{CommandOutput, Failure, IntoOutput, Uncertainty},
 };
 
 /// How long a cancelled handler has to hand in a result, which then is not lost.
-const GRACE: Duration = Duration::from_millis(200);
+pub(super) const GRACE: Duration = Duration::from_millis(200);
+
+const UNKNOWN: &str = "outcome is unknown";
 
 enum Ran {
     Returned(CommandOutput),
     /// With what to say of it.
-    TimedOut(String),
+    TimedOut(CommandOutput),
     /// With what it handed in, if it was in time.
     Cancelled(Option<CommandOutput>),
     Parked(Hold),
@@ -33,37 +34,40 @@ enum Ran {
 
 /// Runs the handler of the call that `context` belongs to. It fails if the call is left without a
 /// result, for a later run to take up.
-pub(super) async fn execute(call: Invocation, context: &Context) -> Result<Attempt, Hold> {
+pub(super) async fn execute(call: Invocation, context: &Context) -> Result<CommandOutput, Hold> {
     let command = call.command().clone();
-    let ran = run_handler(&command, call, &context.for_handler(&command)).await;
-    let has_returned = matches!(ran, Ran::Returned(_));
-    let can_run_again = command.promise().is_some();
-    let is_left_to_the_next_run = can_run_again || command.0.reconcile.is_some();
-    let output = match ran {
-        Ran::Returned(mut output) => {
-            if std::mem::take(&mut output.may_have_taken_effect) && !can_run_again {
-                output.failure = Some(Failure::Unknown);
-            }
-            output
-        }
+    let handlers = context.for_handler(&call);
+    let ran = run_handler(&command, call, &handlers).await;
+    let is_left_to_the_next_run = command.promise().is_some() || command.0.reconcile.is_some();
+    let mut output = match ran {
+        Ran::Returned(output) | Ran::TimedOut(output) => output,
         Ran::Parked(Hold::Waits) => return Err(Hold::Waits),
-        Ran::TimedOut(text) if can_run_again => CommandOutput::error(text),
-        Ran::TimedOut(text) => CommandOutput::failed(Failure::Unknown, text),
         Ran::Cancelled(_) if command.is_resumable() || has_started_calls(context) => {
             return Err(Hold::Interrupted);
         }
         Ran::Cancelled(Some(output)) if !output.is_error() => output,
         // A handler that gives up because it was cancelled may have done part of its work.
         Ran::Cancelled(Some(mut output)) if !is_left_to_the_next_run => {
+            output.uncertainty = Uncertainty::None;
             output.failure = Some(Failure::Unknown);
             output.map_text(|text| format!("{text}\n({INTERRUPTED})"))
         }
         Ran::Parked(_) | Ran::Cancelled(_) => return Err(Hold::Interrupted),
     };
-    Ok(Attempt::Ended {
-        output,
-        has_returned,
-    })
+    // The effects of a resumable command are those of its calls, unless it says otherwise.
+    let is_lost = match std::mem::take(&mut output.uncertainty) {
+        Uncertainty::None => false,
+        Uncertainty::Implied => !command.is_resumable(),
+        Uncertainty::Stated => true,
+    };
+    if is_lost && !command.is_read_only() {
+        output.failure = Some(Failure::Unknown);
+        if !output.text().contains(UNKNOWN) {
+            output = output
+                .map_text(|text| format!("{text}\n(It may have taken effect: its {UNKNOWN}.)"));
+        }
+    }
+    Ok(output)
 }
 
 /// Whether a call that the handler made has started, and has no result.
@@ -136,6 +140,7 @@ async fn supervise(work: Work, command: &Command, nest: &Nest, context: &Context
         if output.is_error() {
             output.failure = Some(Failure::Error);
         }
+        output.is_earlier = false;
         output
     });
     let limit = context.timeout_of(command);
@@ -168,7 +173,7 @@ async fn supervise(work: Work, command: &Command, nest: &Nest, context: &Context
             if let Some(last) = last && last.is_error() {
                 text = format!("{text} {}", last.error_message());
             }
-            Ran::TimedOut(text)
+            Ran::TimedOut(cut_short(text))
         }
     }
 }
@@ -179,7 +184,7 @@ fn fate(command: &Command, is_blocking: bool) -> &'static str {
         ". It cannot be stopped and may still be running, so its outcome is unknown."
     } else if command.is_read_only() {
         " and was stopped."
-    } else if command.promise().is_some() {
+    } else if command.is_resumable() {
         " and was stopped. It may have done part of its work."
     } else {
         " and was stopped. It may have done part of its work, so its outcome is unknown."
@@ -187,7 +192,14 @@ fn fate(command: &Command, is_blocking: bool) -> &'static str {
 }
 
 fn panicked(name: &str, message: &str) -> CommandOutput {
-    CommandOutput::error(format!("`{name}` panicked: {message}"))
+    cut_short(format!("`{name}` panicked: {message}"))
+}
+
+/// The result of a handler that did not get to say whether it had an effect.
+fn cut_short(text: String) -> CommandOutput {
+    let mut output = CommandOutput::error(text);
+    output.uncertainty = Uncertainty::Implied;
+    output
 }
 
 struct CloseOnDrop<'a>(&'a Nest);

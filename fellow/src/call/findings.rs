@@ -1,7 +1,10 @@
 //! What a run has learned about a call, beyond what the journal says of it.
 
-use super::check::Checked;
-use crate::{journal::Unsettled, message::Message, output::CommandOutput};
+use super::{
+    check::{Checked, Objection},
+    gate::Concern,
+};
+use crate::{journal::Effect, message::Message, output::CommandOutput};
 
 /// None of this outlasts the run, so the next run finds it out again.
 #[derive(Default)]
@@ -9,10 +12,12 @@ pub(super) struct Findings {
     /// Whether the call can be left to a later run.
     pub(super) can_wait: bool,
     pub(super) has_approver: bool,
+    /// Whether its command is not the one that its agent has under that name.
+    pub(super) is_private: bool,
     /// The result that the host has given this run for the call.
     pub(super) answer: Option<Message>,
     /// Why the call must not run: its command, its arguments, a policy or its place.
-    pub(super) refusal: Option<CommandOutput>,
+    pub(super) refusal: Option<Objection>,
     /// Set once its arguments have been read, and no policy denies it.
     pub(super) checked: Option<Checked>,
     pub(super) asking: Asking,
@@ -21,12 +26,15 @@ pub(super) struct Findings {
     pub(super) attempt: Attempt,
     /// What `reconcile` says of this call's own start.
     pub(super) own: Option<Finding>,
-    /// What it says of each of [`Checked::twins`], in order.
-    pub(super) earlier: Vec<(Unsettled, Finding)>,
     /// Whether a start was taken back, since it was found to have had no effect.
     pub(super) is_rerun: bool,
-    /// The earlier call's idempotency key that such a start had.
-    pub(super) inherited_key: Option<String>,
+}
+
+impl Findings {
+    pub(super) fn concern_about(&mut self, earlier: &Effect) -> Option<&mut Concern> {
+        let mut concerns = self.checked.as_mut()?.concerns.iter_mut();
+        concerns.find(|concern| concern.doubt == earlier.node.index)
+    }
 }
 
 /// How far this run has come with the question about a call.
@@ -49,11 +57,8 @@ pub(super) enum Attempt {
     NotYet,
     /// The start is durable.
     Ready,
-    Ended {
-        output: CommandOutput,
-        /// False if it timed out, or was cancelled.
-        has_returned: bool,
-    },
+    /// With what the handler gave, or what to say of its end.
+    Ended(CommandOutput),
 }
 
 /// What `reconcile` has found out about a call.

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use serde_json::Value;
 use tokio::runtime;
 use tokio_util::sync::CancellationToken;
 use tracing::Span;
@@ -21,7 +22,7 @@ use super::{
 };
 use crate::{
     agent::AgentState,
-    command::{Command, Registry},
+    command::{Command, Registry, policy::Invocation},
     event::Feed,
     journal::{CallNode, CallState, Entry, Facts, Journal, SharedJournal, Writer},
     trace,
@@ -32,8 +33,8 @@ pub(crate) const MAX_DEPTH: usize = 8;
 
 pub(super) struct Frame {
     agent: Arc<AgentState>,
-    /// Where this call, and those beneath it, are recorded. A call that belongs to no model's call
-    /// has a journal of its own, which ends with it.
+    /// Where this call, and those beneath it, are recorded. Outside a run, each call of the host's has
+    /// a journal of its own, which ends with it.
     writer: Arc<Writer>,
     /// `None` outside any call.
     node: Option<Arc<CallNode>>,
@@ -46,6 +47,8 @@ pub(super) struct Frame {
     can_wait: bool,
     /// Whether this call, or one that it was made from, has promised to change nothing.
     is_read_only: bool,
+    /// Whether the commands here are not those of an agent, so that no deploy can be checked for them.
+    is_private: bool,
     calls_made: AtomicU64,
     handling: Option<Handling>,
 }
@@ -59,6 +62,8 @@ pub(super) struct Handling {
     pub(super) key: Option<String>,
     /// False for `reconcile`, whose calls are not beneath the call that it asks about.
     pub(super) owns_its_calls: bool,
+    /// For an override, its own arguments, which its policies have let through.
+    pub(super) judged: Option<Arc<Value>>,
 }
 
 impl Frame {
@@ -74,6 +79,7 @@ impl Frame {
             runtime: None,
             can_wait: false,
             is_read_only: false,
+            is_private: false,
             calls_made: AtomicU64::new(0),
             handling: None,
         }
@@ -163,7 +169,9 @@ impl Context {
     }
 
     /// The context for one go of this call's handler, which can be cancelled alone.
-    pub(super) fn for_handler(&self, command: &Command) -> Self {
+    pub(super) fn for_handler(&self, call: &Invocation) -> Self {
+        let command = call.command();
+        let replaced = command.0.replaced.as_ref();
         let earlier = self.recorded(|call, facts| {
             let key = call.start.as_ref().and_then(|start| start.key.clone());
             (Replay::of(call, facts), key)
@@ -179,6 +187,7 @@ impl Context {
                 replay,
                 key,
                 owns_its_calls: true,
+                judged: replaced.map(|_| Arc::new(call.arguments().clone())),
             }),
             ..self.frame.alike()
         })
@@ -202,6 +211,7 @@ impl Context {
                 replay: None,
                 key: Some(key),
                 owns_its_calls: false,
+                judged: None,
             }),
             ..self.frame.alike()
         })
@@ -209,10 +219,22 @@ impl Context {
 
     /// The context for a call that is beneath no other, as one of a policy or a hook is.
     pub(super) fn aside(&self) -> Self {
-        let journal = Journal::with_uid(self.run().uid().to_string());
+        let mut writer = self.writer().clone();
+        if !self.run().is_a_run() && Arc::ptr_eq(&writer, &self.run().writer) {
+            let journal = Journal::with_uid(self.run().uid().to_string());
+            writer = Writer::new(SharedJournal::in_memory(journal));
+        }
         self.with_frame(Frame {
-            writer: Writer::new(SharedJournal::in_memory(journal)),
+            writer,
             can_wait: false,
+            ..self.frame.alike()
+        })
+    }
+
+    /// The context for a call of a command that is not the agent's own of that name.
+    pub(super) fn private(&self) -> Self {
+        self.with_frame(Frame {
+            is_private: true,
             ..self.frame.alike()
         })
     }
@@ -270,7 +292,7 @@ impl Context {
     pub(super) fn replayed_handler(&self) -> Option<&Handling> {
         let handling = self.handling()?;
         let can_run_again = handling.owns_its_calls && handling.command.promise().is_some();
-        if !can_run_again || !self.is_in_a_run() {
+        if !can_run_again || self.is_aside() {
             return None;
         }
         Some(handling)
@@ -303,14 +325,31 @@ impl Context {
         Ok(())
     }
 
-    /// Whether the conversation's own journal has this call.
-    pub(super) fn is_in_a_run(&self) -> bool {
-        Arc::ptr_eq(self.writer(), &self.run().writer)
+    /// Leaves this call open, since it or one beneath it has an approval that cannot be carried out.
+    pub(crate) fn block(&self, reason: &str) -> Hold {
+        let in_background = self.recorded(|call, facts| {
+            facts
+                .calls
+                .and_those_above(call)
+                .any(|call| call.in_background)
+        });
+        if let (Some(false), Some(call)) = (in_background, self.node()) {
+            self.run().block(call, reason);
+        }
+        Hold::Waits
+    }
+
+    fn is_aside(&self) -> bool {
+        self.node().is_some_and(|call| call.is_aside)
+    }
+
+    pub(super) fn is_private(&self) -> bool {
+        self.frame.is_private
     }
 
     /// The feed whose readers hear of this call.
     pub(super) fn feed(&self) -> Option<&Feed> {
-        self.run().feed.as_deref().filter(|_| self.is_in_a_run())
+        self.run().feed.as_deref().filter(|_| !self.is_aside())
     }
 
     pub(super) fn timeout_of(&self, command: &Command) -> Duration {

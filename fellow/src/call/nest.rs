@@ -1,10 +1,13 @@
 //! The calls that one handler has under way, and when that handler must be parked.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
-use crate::sync::{lock, until};
+use crate::{
+    journal::CallNode,
+    sync::{lock, until},
+};
 
 /// Why a call has no result yet, and is left to a later run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +32,8 @@ struct Counts {
     waiting: usize,
     stopped: usize,
     is_closed: bool,
+    /// The calls whose futures the handler has dropped.
+    dropped: Vec<Arc<CallNode>>,
 }
 
 /// Counts one call, for as long as it lives.
@@ -59,6 +64,14 @@ impl Nest {
             nest: self,
             hold: None,
         })
+    }
+
+    pub(super) fn note_dropped(&self, call: Arc<CallNode>) {
+        lock(&self.counts).dropped.push(call);
+    }
+
+    pub(super) fn take_dropped(&self) -> Vec<Arc<CallNode>> {
+        std::mem::take(&mut lock(&self.counts).dropped)
     }
 
     pub(super) fn close(&self) {

@@ -8,8 +8,10 @@ use super::{
     frame::{Handling, MAX_DEPTH},
     nest::Hold,
     replay::Replayed,
+    withdraw::abandon,
 };
 use crate::{
+    command::Command,
     journal::{CallNode, Entry, NamedCall},
     message::Call,
     output::{CommandOutput, Failure},
@@ -17,12 +19,13 @@ use crate::{
 };
 
 const MAX_QUOTED: usize = 1_000;
+const GIVEN_UP: &str = "the code that made it stopped waiting for it";
 
 /// Who reads a call's result.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Audience {
     Code,
-    /// A model that Fellow does not see, on whose behalf the host makes the call.
+    /// A model that Fellow does not see, on whose behalf the host calls a registry of its own.
     OutsideModel,
 }
 
@@ -31,16 +34,18 @@ pub(super) async fn make(call: Call, audience: Audience, from: Context) -> Comma
     let handler = from.handling().filter(|handler| handler.owns_its_calls);
     let counted = handler.and_then(|handler| handler.nest.enter());
     let name = call.name();
-    if handler.is_some() && counted.is_none() && from.is_in_a_run() {
+    if handler.is_some() && counted.is_none() && from.run().is_a_run() {
         return CommandOutput::error(format!(
             "not run: the call that made this call to `{name}` has ended"
         ));
     }
-    let ended = match handler.filter(|_| counted.is_some()) {
-        Some(handler) => make_beneath(handler, &call, audience, &from).await,
-        None => make_anew(None, &call, audience, &from).await,
+    let nested = Nested {
+        call: &call,
+        audience,
+        handler: handler.filter(|_| counted.is_some()),
+        from: &from,
     };
-    let hold = match ended {
+    let hold = match nested.make().await {
         Ok(output) => return output,
         Err(hold) => hold,
     };
@@ -61,94 +66,169 @@ pub(super) async fn make(call: Call, audience: Audience, from: Context) -> Comma
     }
 }
 
-/// Makes a handler's call, unless an earlier pass of that handler has.
-async fn make_beneath(
-    handler: &Handling,
-    call: &Call,
+struct Nested<'a> {
+    call: &'a Call,
     audience: Audience,
-    from: &Context,
-) -> Result<CommandOutput, Hold> {
-    let replayed = match &handler.replay {
-        Some(replay) => replay.call(call).await,
-        None => None,
-    };
-    match replayed {
-        Some(Replayed::Result(output)) => Ok(output),
-        Some(Replayed::Open(node)) => ActiveCall::new(node, from).run().await,
-        Some(Replayed::Answer(_)) | None => make_anew(Some(handler), call, audience, from).await,
+    /// The handler that the call is beneath, unless it is made aside.
+    handler: Option<&'a Handling>,
+    from: &'a Context,
+}
+
+impl Nested<'_> {
+    /// Makes the call, unless an earlier pass of its handler has.
+    async fn make(&self) -> Result<CommandOutput, Hold> {
+        let replayed = match self.handler.and_then(|handler| handler.replay.as_ref()) {
+            Some(replay) => replay.call(self.call, self.command()).await,
+            None => None,
+        };
+        let mut within = match self.handler {
+            Some(_) => self.from.clone(),
+            None => self.from.aside(),
+        };
+        if self.audience == Audience::OutsideModel || self.replaced().is_some() {
+            within = within.private();
+        }
+        let (node, refusal) = match replayed {
+            Some(Replayed::Result(output)) => return Ok(output),
+            Some(Replayed::Open(node)) => (node, None),
+            Some(Replayed::Answer(_)) | None => {
+                let refusal = self.refusal().await;
+                self.from.check_may_begin()?;
+                self.end_dropped_calls();
+                (self.record_as_made(&within)?, refusal)
+            }
+        };
+
+        let mut unfinished = Unfinished {
+            node: Some(node.clone()),
+            handler: self.handler,
+            context: &within,
+        };
+        let mut call = ActiveCall::new(node, &within);
+        if self.audience == Audience::OutsideModel {
+            call.show_to_a_model();
+        }
+        if let Some(command) = self.command() {
+            call.serve_as(command);
+        }
+        if let Some(judged) = self
+            .replaced()
+            .and(self.handler)
+            .and_then(|handler| handler.judged.as_ref())
+        {
+            call.note_as_judged(judged);
+        }
+        if let Some(refusal) = refusal {
+            call.refuse(refusal);
+        }
+        let ended = call.run().await;
+        if ended.is_ok() || self.handler.is_some() {
+            unfinished.node = None;
+        }
+        ended
+    }
+
+    /// The command that the handler overrides, if this is a call of the handler's own name.
+    fn replaced(&self) -> Option<&Command> {
+        let outer = &self.handler?.command;
+        let is_own_name = self.audience == Audience::Code && outer.name() == self.call.name();
+        outer.0.replaced.as_ref().filter(|_| is_own_name)
+    }
+
+    fn command(&self) -> Option<&Command> {
+        let registry = &self.from.rules().registry;
+        self.replaced()
+            .or_else(|| registry.get(self.call.intended_name()))
+    }
+
+    fn is_an_effect(&self) -> bool {
+        self.command()
+            .is_some_and(|command| !command.is_read_only())
+    }
+
+    /// A handler that has given up on a started call, as at a timeout of its own, may now try it
+    /// again. So that call becomes a doubt first.
+    fn end_dropped_calls(&self) {
+        let Some(handler) = self.handler.filter(|_| self.is_an_effect()) else {
+            return;
+        };
+        for dropped in handler.nest.take_dropped() {
+            let has_started = self.from.writer().read(|facts| {
+                let call = facts.calls.open(dropped.index);
+                call.is_some_and(|call| call.start.is_some())
+            });
+            if has_started {
+                abandon(&dropped, GIVEN_UP, self.from);
+            }
+        }
+    }
+
+    fn record_as_made(&self, within: &Context) -> Result<Arc<CallNode>, Hold> {
+        let from = self.from;
+        let parent = match self.handler {
+            Some(_) => from.node().map(Arc::as_ref),
+            None => from.agent().serves(),
+        };
+        let mut writing = within.writer().lock();
+        let mut id = from.next_call_id();
+        while writing.facts().calls.is_used(&id) {
+            id = from.next_call_id();
+        }
+        let made = Entry::CallMade {
+            id: id.clone(),
+            parent: parent.map(|parent| parent.id.clone()),
+            call: Some(Box::new(NamedCall::of(self.call))),
+            aside: self.handler.is_none(),
+        };
+        writing.add(parent, None, made).map_err(|_| Hold::Stopped)?;
+        let made = writing.facts().calls.open_by_id(&id);
+        made.map(|call| call.node.clone()).ok_or(Hold::Stopped)
+    }
+
+    /// Why a call that has not been made before must not run.
+    async fn refusal(&self) -> Option<CommandOutput> {
+        if self.from.depth() >= MAX_DEPTH {
+            return Some(CommandOutput::error(format!(
+                "not run: calls are nested more than {MAX_DEPTH} deep"
+            )));
+        }
+        let handler = self.handler?;
+        if !handler.command.is_resumable() || !self.is_an_effect() {
+            return None;
+        }
+        let earlier = handler
+            .replay
+            .as_ref()?
+            .left_behind(self.call.intended_name())
+            .await?;
+        let earlier = earlier.call();
+        Some(CommandOutput::error(format!(
+            "not run: `{}` is running again, and this call differs from the recorded one, so the effect \
+             could happen twice. Keep times and random ids out of the arguments, and give a renamed \
+             command its former name with `was`.\nBefore: {} {}\nNow: {} {}",
+            handler.command.name(),
+            earlier.name(),
+            excerpt(earlier.raw_arguments(), MAX_QUOTED),
+            self.call.name(),
+            excerpt(self.call.raw_arguments(), MAX_QUOTED),
+        )))
     }
 }
 
-async fn make_anew(
-    handler: Option<&Handling>,
-    call: &Call,
-    audience: Audience,
-    from: &Context,
-) -> Result<CommandOutput, Hold> {
-    let refusal = refusal_of(call, handler, from).await;
-    from.check_may_begin()?;
-    let within = match handler {
-        Some(_) => from.clone(),
-        None => from.aside(),
-    };
-    let node = record_as_made(call, handler.is_some(), from, &within)?;
-    let mut call = ActiveCall::new(node, &within);
-    if audience == Audience::OutsideModel {
-        call.show_to_a_model();
-    }
-    if let Some(refusal) = refusal {
-        call.refuse(refusal);
-    }
-    call.run().await
+/// Looks after a call that is left without a result by the code that made it.
+struct Unfinished<'a> {
+    node: Option<Arc<CallNode>>,
+    handler: Option<&'a Handling>,
+    context: &'a Context,
 }
 
-fn record_as_made(
-    call: &Call,
-    is_beneath: bool,
-    from: &Context,
-    within: &Context,
-) -> Result<Arc<CallNode>, Hold> {
-    let parent = from.node().filter(|_| is_beneath).map(Arc::as_ref);
-    let mut writing = within.writer().lock();
-    let mut id = from.next_call_id();
-    while writing.facts().calls.is_used(&id) {
-        id = from.next_call_id();
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        match (self.node.take(), self.handler) {
+            (None, _) => {}
+            // The handler itself may be parked, and its next pass then takes the call up.
+            (Some(node), Some(handler)) => handler.nest.note_dropped(node),
+            (Some(node), None) => abandon(&node, GIVEN_UP, self.context),
+        }
     }
-    let made = Entry::CallMade {
-        id: id.clone(),
-        parent: parent.map(|parent| parent.id.clone()),
-        call: Some(Box::new(NamedCall::of(call))),
-        aside: !is_beneath,
-    };
-    writing.add(parent, None, made).map_err(|_| Hold::Stopped)?;
-    let made = writing.facts().calls.open_by_id(&id);
-    made.map(|call| call.node.clone()).ok_or(Hold::Stopped)
-}
-
-/// Why a call that has not been made before must not run.
-async fn refusal_of(
-    call: &Call,
-    handler: Option<&Handling>,
-    from: &Context,
-) -> Option<CommandOutput> {
-    if from.depth() >= MAX_DEPTH {
-        return Some(CommandOutput::error(format!(
-            "not run: calls are nested more than {MAX_DEPTH} deep"
-        )));
-    }
-    let handler = handler?;
-    let name = call.intended_name();
-    let called = from.rules().registry.get(name)?;
-    if !handler.command.is_resumable() || called.is_read_only() {
-        return None;
-    }
-    let earlier = handler.replay.as_ref()?.left_behind(name).await?;
-    Some(CommandOutput::error(format!(
-        "not run: `{}` is running again, and its call to `{}` differs from the recorded one, so the \
-         effect could happen twice. Keep times and random ids out of the arguments.\nBefore: {}\nNow: {}",
-        handler.command.name(),
-        call.name(),
-        excerpt(earlier.call().raw_arguments(), MAX_QUOTED),
-        excerpt(call.raw_arguments(), MAX_QUOTED),
-    )))
 }

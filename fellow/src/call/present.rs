@@ -1,32 +1,52 @@
-//! What the host's hooks and the size limit make of a result.
+//! What the scrubber, the host's hooks and the size limit make of a result.
 
-use super::context::Context;
+use super::{context::Context, execute::GRACE, frame::MAX_DEPTH};
 use crate::{
     host_code::host_code,
     output::{CommandOutput, Failure, NOTHING_TO_SAY},
+    scrub::Scrubber,
     text::head_and_tail,
 };
 
 /// A result as it may be stored and shown: through the hooks, and cut if a model is to read it.
 pub(crate) async fn present(
     name: &str,
-    mut output: CommandOutput,
+    output: CommandOutput,
     is_for_a_model: bool,
     context: &Context,
 ) -> CommandOutput {
-    let rules = context.rules();
-    if !rules.hooks.is_empty() {
-        output = Box::pin(through_hooks(name, output, context)).await;
+    let output = hooked(name, output, context).await;
+    if is_for_a_model {
+        return cut_for_a_model(output, context);
     }
-    if !is_for_a_model {
+    output
+}
+
+pub(super) async fn hooked(
+    name: &str,
+    mut output: CommandOutput,
+    context: &Context,
+) -> CommandOutput {
+    // An error often quotes what it failed on, such as a URL with a key in it.
+    if output.is_error() {
+        output = output.map_text(|text| Scrubber::of_environment().scrub(&text).into_owned());
+    }
+    // The refusal of a call that is too deep is Fellow's own, and a hook that answered it with another
+    // call would never end.
+    if context.rules().hooks.is_empty() || context.depth() > MAX_DEPTH {
         return output;
     }
+    Box::pin(through_hooks(name, output, context)).await
+}
+
+pub(super) fn cut_for_a_model(mut output: CommandOutput, context: &Context) -> CommandOutput {
+    let max_output = context.rules().max_output;
     // Several providers refuse a result with nothing in it.
     if output.is_blank() {
         output = output.map_text(|_| NOTHING_TO_SAY.to_owned());
     }
-    if output.text().len() > rules.max_output {
-        output = output.map_text(|text| head_and_tail(&text, rules.max_output).into_owned());
+    if output.text().len() > max_output {
+        output = output.map_text(|text| head_and_tail(&text, max_output).into_owned());
     }
     output
 }
@@ -41,14 +61,19 @@ async fn through_hooks(name: &str, mut output: CommandOutput, context: &Context)
         }
         output
     });
+    let cancelled = async {
+        context.cancelled().await;
+        tokio::time::sleep(GRACE).await;
+    };
+    let failed = "the host's filter failed";
     let hooked = tokio::select! {
         biased;
-        hooked = hooked => hooked.ok(),
-        () = context.run().clock.sleep(rules.timeout) => None,
+        hooked = hooked => hooked.map_err(|_| failed),
+        () = cancelled => Err("the run was cancelled before the host's filter had seen it"),
+        () = context.run().clock.sleep(rules.timeout) => Err(failed),
     };
-    let mut output = hooked.unwrap_or_else(|| {
-        CommandOutput::error("the result was withheld, since the host's filter failed")
-    });
+    let withheld = |why| CommandOutput::error(format!("the result was withheld, since {why}"));
+    let mut output = hooked.unwrap_or_else(withheld);
     // A hook decides what is said of an outcome, but not whether it is known.
     if was_unknown {
         output.failure = Some(Failure::Unknown);

@@ -1,7 +1,7 @@
 //! Asks a command what became of a call whose outcome is unknown.
 
 use super::{blocking, context::Context, findings::Finding};
-use crate::{command::Command, host_code::host_code, journal::Unsettled, output::CommandOutput};
+use crate::{command::Command, host_code::host_code, journal::Effect, output::CommandOutput};
 
 pub(super) fn did_not_happen() -> CommandOutput {
     CommandOutput::error(
@@ -9,8 +9,13 @@ pub(super) fn did_not_happen() -> CommandOutput {
     )
 }
 
+/// For a call that had no effect of its own, but is not void.
+pub(super) fn cut_short_after_calls() -> CommandOutput {
+    CommandOutput::error("not finished: the call was cut short after it had made other calls.")
+}
+
 /// The command is not asked while the call's handler is known to be running still.
-pub(super) async fn reconcile(call: &Unsettled, command: &Command, context: &Context) -> Finding {
+pub(super) async fn reconcile(call: &Effect, command: &Command, context: &Context) -> Finding {
     let Some(find) = &command.0.reconcile else {
         return Finding::Unknown;
     };

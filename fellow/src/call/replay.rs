@@ -1,7 +1,7 @@
 //! Gives a handler that runs again what it was given before.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeSet, HashMap, VecDeque},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -10,7 +10,8 @@ use serde_json::Value;
 use tokio::{sync::Notify, time::timeout};
 
 use crate::{
-    journal::{CallNode, CallState, Facts},
+    command::Command,
+    journal::{CallNode, CallState, Facts, SideAnswer},
     message::Call,
     output::CommandOutput,
     sync::{lock, until},
@@ -28,7 +29,7 @@ pub(super) struct Replay {
 /// Something that the handler asked for in an earlier pass.
 pub(super) enum Replayed {
     Result(CommandOutput),
-    Answer(String),
+    Answer(SideAnswer),
     /// A call that has no result yet.
     Open(Arc<CallNode>),
 }
@@ -42,13 +43,16 @@ struct Step {
 
 enum Given {
     Result(CommandOutput),
-    Answer(String),
+    Answer(SideAnswer),
 }
 
 #[derive(Default)]
 struct State {
     /// The steps that have not been made again, in the order in which they were first made.
     unclaimed: HashMap<Identity, VecDeque<usize>>,
+    /// Those among them that are effects, and those that are calls, by name.
+    unclaimed_effects: BTreeSet<usize>,
+    unclaimed_by_name: HashMap<String, BTreeSet<usize>>,
     /// By rank, whether that result has been handed over, or given up on.
     handed_over: Vec<bool>,
     next_rank: usize,
@@ -63,7 +67,7 @@ enum Identity {
 }
 
 impl Identity {
-    fn of(call: &Call) -> Self {
+    fn of(name: &str, call: &Call) -> Self {
         // A map may list its keys in another order each time.
         let arguments = match serde_json::from_str::<Value>(call.raw_arguments()) {
             Ok(mut arguments) => {
@@ -72,8 +76,19 @@ impl Identity {
             }
             Err(_) => call.raw_arguments().to_owned(),
         };
-        let name = call.intended_name().to_owned();
+        let name = name.to_owned();
         Self::Call { name, arguments }
+    }
+}
+
+impl State {
+    fn claim(&mut self, identity: &Identity) -> Option<usize> {
+        let index = self.unclaimed.get_mut(identity)?.pop_front()?;
+        self.unclaimed_effects.remove(&index);
+        if let Identity::Call { name, .. } = identity {
+            self.unclaimed_by_name.get_mut(name)?.remove(&index);
+        }
+        Some(index)
     }
 }
 
@@ -98,7 +113,17 @@ impl Replay {
             handed_over: vec![false; positions.len()],
             ..State::default()
         };
-        let mut add = |identity: Identity, step: Step| {
+        let mut add = |identity: Identity, step: Step, is_an_effect: bool| {
+            if let Identity::Call { name, .. } = &identity {
+                state
+                    .unclaimed_by_name
+                    .entry(name.clone())
+                    .or_default()
+                    .insert(steps.len());
+            }
+            if is_an_effect {
+                state.unclaimed_effects.insert(steps.len());
+            }
             let alike = state.unclaimed.entry(identity).or_default();
             alike.push_back(steps.len());
             steps.push(step);
@@ -107,10 +132,16 @@ impl Replay {
             let result = child.result();
             let step = Step {
                 call: Some(child.node.clone()),
-                given: result.map(|result| Given::Result(result.value.to_output())),
+                given: result.map(|result| {
+                    let mut output = result.value.to_output();
+                    output.is_earlier = child.has_earlier_result;
+                    Given::Result(output)
+                }),
                 rank: rank_of(result.map_or(usize::MAX, |result| result.position)),
             };
-            add(Identity::of(child.node.call()), step);
+            let call = child.node.call();
+            let is_an_effect = child.start.is_some() || child.has_earlier_result;
+            add(Identity::of(call.intended_name(), call), step, is_an_effect);
         }
         for (question, answer) in &seen.answers {
             let step = Step {
@@ -118,7 +149,7 @@ impl Replay {
                 given: Some(Given::Answer(answer.value.clone())),
                 rank: rank_of(answer.position),
             };
-            add(Identity::Question(question.clone()), step);
+            add(Identity::Question(question.clone()), step, false);
         }
         for (key, value) in seen.reads.iter().cloned() {
             state.reads.entry(key).or_default().push_back(value);
@@ -134,8 +165,19 @@ impl Replay {
     }
 
     /// What became of this call in an earlier pass, if it was made then.
-    pub(super) async fn call(&self, call: &Call) -> Option<Replayed> {
-        self.claim(Identity::of(call)).await
+    pub(super) async fn call(&self, call: &Call, command: Option<&Command>) -> Option<Replayed> {
+        let former_names = command
+            .into_iter()
+            .flat_map(|command| &command.0.former_names);
+        let names = [call.intended_name()]
+            .into_iter()
+            .chain(former_names.map(String::as_str));
+        for name in names.collect::<Vec<_>>() {
+            if let Some(replayed) = self.claim(Identity::of(name, call)).await {
+                return Some(replayed);
+            }
+        }
+        None
     }
 
     pub(super) async fn answer(&self, question: &str) -> Option<Replayed> {
@@ -143,10 +185,7 @@ impl Replay {
     }
 
     async fn claim(&self, identity: Identity) -> Option<Replayed> {
-        let index = lock(&self.state)
-            .unclaimed
-            .get_mut(&identity)?
-            .pop_front()?;
+        let index = lock(&self.state).claim(&identity)?;
         self.changed.notify_waiters();
         let step = &self.steps[index];
         let _turn = Turn(self, step.rank);
@@ -165,14 +204,13 @@ impl Replay {
         }
     }
 
-    /// A recorded call to this command that the handler does not make again, even after a wait.
+    /// A recorded effect, or any call to this command, that the handler does not make again, even
+    /// after a wait.
     pub(super) async fn left_behind(&self, name: &str) -> Option<Arc<CallNode>> {
         let find = || {
             let state = lock(&self.state);
-            let same_name = state.unclaimed.iter().filter(
-                |(identity, _)| matches!(identity, Identity::Call { name: other, .. } if other == name),
-            );
-            let first = same_name.filter_map(|(_, steps)| steps.front()).min()?;
+            let same_name = state.unclaimed_by_name.get(name).and_then(BTreeSet::first);
+            let first = same_name.or(state.unclaimed_effects.first())?;
             self.steps[*first].call.clone()
         };
         let caught_up = until(&self.changed, || match find() {

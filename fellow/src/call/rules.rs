@@ -19,6 +19,8 @@ type Listener<T> = dyn Fn(&T) + Send + Sync;
 #[derive(Clone)]
 pub(crate) struct Rules {
     pub(crate) registry: Registry,
+    /// All of the agent's commands, if a run has left some out.
+    pub(super) whole_registry: Option<Registry>,
     pub(crate) states: States,
     pub(crate) config: Arc<Config>,
     pub(crate) approver: Option<Arc<Approver>>,
@@ -37,6 +39,7 @@ impl Default for Rules {
     fn default() -> Self {
         Self {
             registry: Registry::new(),
+            whole_registry: None,
             states: States::default(),
             config: Arc::default(),
             approver: None,
@@ -52,6 +55,17 @@ impl Default for Rules {
 }
 
 impl Rules {
+    /// The agent's commands, with those that a run has left out.
+    pub(crate) fn all_commands(&self) -> &Registry {
+        self.whole_registry.as_ref().unwrap_or(&self.registry)
+    }
+
+    /// Leaves a run only these of the commands.
+    pub(crate) fn restrict_to(&mut self, subset: Registry) {
+        let before = std::mem::replace(&mut self.registry, subset);
+        self.whole_registry.get_or_insert(before);
+    }
+
     pub(crate) fn set_approver<F, Fut>(&mut self, approver: F)
     where
         F: Fn(PendingCall) -> Fut + Send + Sync + 'static,
@@ -78,8 +92,30 @@ impl Rules {
         self.trace_content |= outer.trace_content;
         self.on_log.clone_from(&outer.on_log);
         self.on_progress.clone_from(&outer.on_progress);
-        if outer.approver.is_some() {
-            self.approver.clone_from(&outer.approver);
-        }
+        self.approver = match (self.approver.take(), outer.approver.clone()) {
+            (Some(own), Some(outer)) => Some(Arc::new(move |call| {
+                Box::pin(ask_both(own.clone(), outer.clone(), call))
+            })),
+            (own, outer) => own.or(outer),
+        };
+    }
+}
+
+/// A sub-agent's own approver can deny or change a call. Its caller's has the last word on the rest.
+async fn ask_both(own: Arc<Approver>, outer: Arc<Approver>, call: PendingCall) -> Approval {
+    let first = own(call.clone()).await;
+    let edited = match first.clone().split().0 {
+        Approval::Deny(_) => return first,
+        Approval::WithArguments(edited) => edited,
+        _ => return outer(call).await,
+    };
+    let Ok(arguments) = serde_json::from_str(&edited) else {
+        return Approval::deny("the approver's arguments could not be used");
+    };
+    let last = outer(call.with_arguments(arguments)).await;
+    match last.clone().split() {
+        (Approval::Approve, Some(by)) => Approval::WithArguments(edited).by(by),
+        (Approval::Approve, None) => first,
+        _ => last,
     }
 }

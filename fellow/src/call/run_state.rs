@@ -12,7 +12,7 @@ use crate::{
     conversation::{Conversation, check_prompt},
     error::Error,
     event::Feed,
-    journal::{CallNode, Entry, Writer},
+    journal::{CallNode, Effect, Entry, Writer},
     message::Message,
     sync::lock,
 };
@@ -41,6 +41,10 @@ struct Live {
     steering: Steering,
     /// The calls with side effects whose handlers are running.
     under_way: Vec<Arc<CallNode>>,
+    /// The earlier effects whose results some call is taking. Only one call can.
+    claimed: Vec<Arc<Effect>>,
+    /// Why an approved call in the foreground cannot be served.
+    blocked: Option<Error>,
 }
 
 enum Steering {
@@ -146,6 +150,40 @@ impl RunState {
             Steering::Early(early) => early,
             Steering::Open | Steering::Closed => Vec::new(),
         }
+    }
+
+    /// Whether these are the calls of a run, and not a host's own.
+    pub(crate) fn is_a_run(&self) -> bool {
+        self.approvers_turn.is_some()
+    }
+
+    /// Says whether the claim is the first.
+    pub(super) fn claim(&self, effect: &Arc<Effect>) -> bool {
+        let claimed = &mut lock(&self.live).claimed;
+        let is_first = !claimed.iter().any(|other| Arc::ptr_eq(other, effect));
+        if is_first {
+            claimed.push(effect.clone());
+        }
+        is_first
+    }
+
+    pub(super) fn release(&self, effect: &Arc<Effect>) {
+        lock(&self.live)
+            .claimed
+            .retain(|other| !Arc::ptr_eq(other, effect));
+    }
+
+    /// Makes the run fail, since it cannot serve this approved call or one beneath it.
+    pub(crate) fn block(&self, call: &CallNode, reason: &str) {
+        let id = &call.id;
+        lock(&self.live).blocked.get_or_insert(Error::setup(format!(
+            "the call {id:?} has an approval, but cannot be carried out: {reason}. It stays open: \
+             resume with an agent that can serve it, as through `was`, or `withdraw` the approval"
+        )));
+    }
+
+    pub(crate) fn take_blocked(&self) -> Result<(), Error> {
+        lock(&self.live).blocked.take().map_or(Ok(()), Err)
     }
 
     pub(super) fn set_under_way(&self, call: &Arc<CallNode>, is_under_way: bool) {

@@ -12,18 +12,26 @@ pub(super) async fn ask_or_recall(question: Message, context: &Context) -> Resul
     let _running = handler.nest.enter();
     let hash = stable_hash(&question);
     if let Some(replay) = &handler.replay
-        && let Some(Replayed::Answer(text)) = replay.answer(&hash).await
+        && let Some(Replayed::Answer(answer)) = replay.answer(&hash).await
     {
-        return Ok(text);
+        return answer.map_err(|(kind, message)| Error::new(kind, message));
     }
-    let text = context.agent().ask(question).await?;
+    let answer = context.agent().ask(question).await;
+    // A handler acts on a failure too, so a later pass must get the same. But a run that cannot
+    // record has not failed on this question's account.
+    let (text, error) = match &answer {
+        Ok(text) => (text.clone(), None),
+        Err(_) if context.writer().check().is_err() => return answer,
+        Err(error) => (error.message().to_owned(), Some(error.kind())),
+    };
     // If the call has ended, no later pass can need the answer.
     let _ = context.record(Entry::SideAnswer {
         call: context.call_id().to_owned(),
         question: hash,
-        text: text.clone(),
+        text,
+        error,
     });
-    Ok(text)
+    answer
 }
 
 /// It is stored, so it must be the same on every machine and in every release.

@@ -1,53 +1,55 @@
-//! Ends the calls that are open below a call which ends, and reports what they have done.
-
-use std::fmt::Write;
+//! Ends the calls that are open below a call which ends.
 
 use super::{
     context::Context,
     findings::Finding,
     present::present,
-    reconcile::{did_not_happen, reconcile},
+    reconcile::{cut_short_after_calls, did_not_happen, reconcile},
 };
 use crate::{
-    journal::{CallNode, CallState, Entry, Facts, Stage, Unsettled},
+    journal::{CallNode, Entry, Promise, Remarks, Stage},
     output::CommandOutput,
-    text::excerpt,
 };
 
 const PARENT_ENDED: &str = "the call that made it has ended";
-const MAX_REPORTED_CALLS: usize = 50;
-const MAX_QUOTED: usize = 200;
 
-/// Gives the [report] of what the calls below this one have done.
-pub(super) async fn end_nested_calls(outer: &CallNode, context: &Context) -> String {
+/// Each gets the best result that can be had: the host's, that of its `reconcile`, or an excuse.
+pub(super) async fn end_nested_calls(outer: &CallNode, context: &Context) {
     let open = context.recorded(|call, facts| {
         let open = facts.calls.open_below(call).into_iter();
         open.map(|below| below.node.clone()).collect::<Vec<_>>()
     });
     for node in open.unwrap_or_default() {
         let within = context_of(&node, outer, context);
-        if let Some(found) = known_result(&node, &within).await {
-            let found = present(node.call().name(), found, false, &within).await;
-            // This fails if the call's own task has just recorded its result.
-            let _ =
-                context
-                    .writer()
-                    .lock()
-                    .add(Some(&node), None, Entry::finished(&node.id, found));
-        }
+        let Some(found) = known_result(&node, &within).await else {
+            // The calls below it have ended before it, so this is its own excuse alone.
+            abandon(&node, PARENT_ENDED, context);
+            continue;
+        };
+        let has_happened = !found.is_error();
+        let found = present(node.call().name(), found, false, &within).await;
+        let remarks = Remarks {
+            took_effect: Some(has_happened).filter(|_| found.is_error() == has_happened),
+            ..Remarks::default()
+        };
+        let entry = Entry::finished_with(&node.id, found, remarks);
+        // This fails if the call's own task has just recorded its result.
+        let _ = context.writer().lock().add(Some(&node), None, entry);
     }
+}
 
-    let report = report(context);
+/// Ends a call that nothing will take up again, with those below it, unless it has ended.
+pub(super) fn abandon(node: &CallNode, why: &str, context: &Context) {
     let mut writing = context.writer().lock();
     let calls = &writing.facts().calls;
     let rest = calls
-        .open(outer.index)
-        .map(|call| calls.withdraw_below(call, PARENT_ENDED));
+        .open(node.index)
+        .filter(|call| call.is_made())
+        .map(|call| calls.withdraw(call, why));
     for entry in rest.unwrap_or_default() {
-        // This fails if the run has ended, and then so does the result of the outer call.
+        // This fails if the run has ended, and the next run then ends the call.
         let _ = writing.add(None, None, entry);
     }
-    report
 }
 
 /// A context with the commands, state and hooks of the agent that made this call below `outer`.
@@ -58,7 +60,7 @@ fn context_of(call: &CallNode, outer: &CallNode, context: &Context) -> Context {
     let mut context = context.clone();
     for above in chain.into_iter().rev() {
         let registry = &context.rules().registry;
-        let command = registry.get(above.call().intended_name());
+        let command = registry.serving(above.call().intended_name());
         if let Some(agent) = command.and_then(|command| command.sub_agent()) {
             context = context.within_agent(&agent.rules);
         }
@@ -68,68 +70,30 @@ fn context_of(call: &CallNode, outer: &CallNode, context: &Context) -> Context {
 
 /// The result of an open call, if the host has given it or its command can find it out.
 async fn known_result(node: &CallNode, context: &Context) -> Option<CommandOutput> {
-    let (supplied, started) = context.writer().read(|facts| {
+    let (supplied, started, is_partial) = context.writer().read(|facts| {
         let call = facts.calls.open(node.index)?;
         let supplied = match &call.stage {
             Stage::Supplied(result) => Some(CommandOutput::from_host(result)),
             _ => None,
         };
-        let start = call.start.clone().filter(|start| start.promise.is_none());
-        let node = call.node.clone();
-        Some((supplied, start.map(|start| Unsettled { node, start })))
+        // The effects of a resumable command are those of its calls.
+        let effect = call
+            .effect()
+            .filter(|effect| effect.start.promise != Some(Promise::Resumable));
+        Some((supplied, effect, facts.has_effects_beneath(call)))
     })?;
     if supplied.is_some() {
         return supplied;
     }
-    let command = context.rules().registry.get(node.call().intended_name())?;
-    match reconcile(&started?, command, context).await {
+    let started = started.filter(|effect| !effect.start.private)?;
+    let command = context
+        .rules()
+        .registry
+        .serving(node.call().intended_name())?;
+    match reconcile(&started, command, context).await {
         Finding::Happened(found) => Some(found),
+        Finding::DidNotHappen if is_partial => Some(cut_short_after_calls()),
         Finding::DidNotHappen => Some(did_not_happen()),
         Finding::Unknown | Finding::Cancelled => None,
     }
-}
-
-/// What the calls below this one have done, for the end of a failure's text.
-pub(crate) fn report(context: &Context) -> String {
-    context.recorded(report_of_calls_below).unwrap_or_default()
-}
-
-fn report_of_calls_below(state: &CallState, facts: &Facts) -> String {
-    let mut calls: Vec<_> = made_below(state, facts).into_iter().enumerate().collect();
-    if calls.is_empty() {
-        return String::new();
-    }
-    // If there are too many, those with side effects matter most.
-    calls.sort_by_key(|(_, call)| call.start.is_none());
-    let left_out = calls.len().saturating_sub(MAX_REPORTED_CALLS);
-    calls.truncate(MAX_REPORTED_CALLS);
-    calls.sort_by_key(|(order, _)| *order);
-
-    let mut report = "\nThe calls that it had made, with their results:".to_owned();
-    for (_, state) in calls {
-        let call = state.node.call();
-        let arguments = excerpt(call.arguments(), MAX_QUOTED);
-        let result = match state.result() {
-            Some(result) => result.value.to_output(),
-            None => state.excuse(PARENT_ENDED),
-        };
-        let result = excerpt(result.text(), MAX_QUOTED);
-        let _ = write!(report, "\n- {} {arguments}: {result}", call.name());
-    }
-    if left_out > 0 {
-        let _ = write!(report, "\n- and {left_out} more");
-    }
-    report
-}
-
-/// The calls that this one has made, and at any depth those of the ones that have no result.
-fn made_below<'a>(state: &'a CallState, facts: &'a Facts) -> Vec<&'a CallState> {
-    let mut made = Vec::new();
-    for child in facts.calls.children(state) {
-        if child.is_made() {
-            made.push(child);
-            made.extend(made_below(child, facts));
-        }
-    }
-    made
 }

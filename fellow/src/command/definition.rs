@@ -3,7 +3,10 @@
 use std::{
     any::{Any, TypeId},
     fmt,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -55,6 +58,10 @@ pub(crate) struct Definition {
     flaw: Option<String>,
     reader: Reader,
     input_type: Option<TypeId>,
+    /// The same for all commands that share a `reader`, and for no other.
+    pub(crate) input_id: u64,
+    /// The command that this one overrides, which its handler reaches by its own name.
+    pub(crate) replaced: Option<Command>,
     /// `None` if the host answers.
     pub(crate) handler: Option<Arc<Handler>>,
     pub(crate) reconcile: Option<Arc<Reconcile>>,
@@ -213,6 +220,7 @@ impl Command {
         reader: Reader,
         handler: Option<Arc<Handler>>,
     ) -> Self {
+        static INPUTS: AtomicU64 = AtomicU64::new(0);
         let (parameters, flaw) = match reader.parameters() {
             Ok(portable) => (portable, None),
             Err(flaw) => (Value::Null, Some(flaw)),
@@ -227,6 +235,8 @@ impl Command {
             effect: Effect::Any,
             timeout: None,
             input_type: None,
+            input_id: INPUTS.fetch_add(1, Relaxed),
+            replaced: None,
             reconcile: None,
             policies: Vec::new(),
             override_policy: None,
@@ -352,11 +362,24 @@ impl Command {
         self.edit(|definition| definition.own_states.share(state))
     }
 
-    /// The same command under another name.
+    /// Makes this command stand in for `replaced`. In its handler, a [call](Context::call) of its own
+    /// name then reaches `replaced`. [`Registry::add`](crate::Registry::add) does this by itself for
+    /// a command that overrides another.
+    #[must_use]
+    pub fn wrapping(self, replaced: Command) -> Self {
+        let replaced = replaced.renamed(self.name());
+        self.edit(|definition| definition.replaced = Some(replaced))
+    }
+
+    /// The same command under another name. It [was](Self::was) its former one.
     #[must_use]
     pub fn renamed(self, name: impl Into<String>) -> Self {
         let spec = CommandSpec::new(name, self.description(), self.spec().parameters().clone());
-        self.edit(|definition| definition.spec = spec)
+        if spec.name() == self.name() {
+            return self;
+        }
+        let former = self.name().to_owned();
+        self.was(former).edit(|definition| definition.spec = spec)
     }
 
     /// The name by which a model calls it.
@@ -392,6 +415,12 @@ impl Command {
     /// Whether it is [repeatable](Self::repeatable).
     pub fn is_repeatable(&self) -> bool {
         self.0.is_repeatable
+    }
+
+    /// Its name, and then its former ones.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        let former = self.0.former_names.iter().map(String::as_str);
+        std::iter::once(self.name()).chain(former)
     }
 
     /// What lets a call that has started run again.

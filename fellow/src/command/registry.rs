@@ -93,10 +93,16 @@ impl Registry {
     }
 
     /// Adds a command. One of the same name is replaced in its place, and its policies stay: that
-    /// is how a built-in is overridden.
-    pub fn add(&mut self, command: Command) -> &mut Self {
+    /// is how a built-in is overridden. The new command can [call the old one](Command::wrapping).
+    pub fn add(&mut self, mut command: Command) -> &mut Self {
         let contents = self.edit();
         let name = command.name().to_owned();
+        if let Some(replaced) = contents.commands.get(&name)
+            && replaced.0.input_id != command.0.input_id
+            && command.0.replaced.is_none()
+        {
+            command = command.wrapping(replaced.clone());
+        }
         let mut policies = match contents.commands.get(&name) {
             Some(replaced) => {
                 let own = replaced.0.policies.iter();
@@ -303,6 +309,29 @@ impl Registry {
 
     pub(crate) fn look_up(&self, name: &str) -> Result<&Command, String> {
         self.get(name).ok_or_else(|| self.unknown(name))
+    }
+
+    /// The command for a stored call of this name: the one that has it, or the only one that had.
+    pub(crate) fn serving(&self, name: &str) -> Option<&Command> {
+        self.get(name).or_else(|| {
+            let mut heirs = self
+                .iter()
+                .filter(|command| command.names().any(|former| former == name));
+            heirs.next().filter(|_| heirs.next().is_none())
+        })
+    }
+
+    /// The commands of the sub-agent that is reached through sub-agents of these stored names.
+    pub(crate) fn of_sub_agent(&self, agents: &[String]) -> Option<&Self> {
+        agents.iter().try_fold(self, |commands, name| {
+            Some(&commands.serving(name)?.sub_agent()?.rules.registry)
+        })
+    }
+
+    /// The commands that serve these stored names, as far as there are any.
+    pub(crate) fn subset_serving(&self, names: &[String]) -> Result<Self, Error> {
+        let served = names.iter().filter_map(|name| self.serving(name));
+        self.subset(served.map(Command::name))
     }
 
     /// What to say of a name that no command has.

@@ -88,6 +88,8 @@ pub(crate) struct States(HashMap<TypeId, Supplied>);
 struct Supplied {
     type_name: &'static str,
     value: Arc<dyn Any + Send + Sync>,
+    /// Whether it was given to one run, and so stands in place of any agent's.
+    is_of_the_run: bool,
 }
 
 impl States {
@@ -99,18 +101,27 @@ impl States {
         let supplied = Supplied {
             type_name: type_name::<T>(),
             value: state.0,
+            is_of_the_run: false,
         };
         self.0.insert(TypeId::of::<T>(), supplied);
+    }
+
+    pub(crate) fn insert_for_the_run<T: Send + Sync + 'static>(&mut self, value: T) {
+        self.insert(value);
+        let supplied = self.0.entry(TypeId::of::<T>());
+        supplied.and_modify(|supplied| supplied.is_of_the_run = true);
     }
 
     pub(crate) fn type_names(&self) -> impl Iterator<Item = &'static str> {
         self.0.values().map(|supplied| supplied.type_name)
     }
 
-    /// Takes over the types that are not set here.
+    /// Takes over the run's own states, and the other types that are not set here.
     pub(crate) fn inherit(&mut self, outer: &Self) {
         for (id, value) in &outer.0 {
-            self.0.entry(*id).or_insert_with(|| value.clone());
+            if value.is_of_the_run || !self.0.contains_key(id) {
+                self.0.insert(*id, value.clone());
+            }
         }
     }
 

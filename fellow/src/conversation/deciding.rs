@@ -11,8 +11,11 @@ use futures_util::future::BoxFuture;
 use super::{handle::Conversation, session::Session};
 use crate::{
     error::{Error, ErrorKind},
-    journal::{Entry, PendingCall, WaitingFor},
-    message::Message,
+    journal::{Entry, Facts, Stage, WaitingFor},
+    message::{
+        Message,
+        arguments::{Unreadable, parse_value},
+    },
     output::CommandOutput,
 };
 
@@ -22,7 +25,7 @@ impl Conversation {
     ///
     /// Like `deny` and `answer`, it fails with [`NotPending`](ErrorKind::NotPending) if the call
     /// does not wait for that, as when somebody else has decided first, or if it now asks something
-    /// other than what this handle last showed.
+    /// else, under a new [id](crate::PendingCall::id).
     ///
     /// ```
     /// # async fn decide(chat: &fellow::Conversation, call: &fellow::PendingCall) -> Result<(), fellow::Error> {
@@ -40,6 +43,17 @@ impl Conversation {
         Deny(Deciding::new(self, call_id, Verdict::Deny(reason.into())))
     }
 
+    /// Takes back an approval whose call has not started, as when no agent can serve it any more.
+    /// The call then counts as denied for this reason. The id may be the pending call's, or the
+    /// [call's own](crate::PendingCall::call_id).
+    pub fn withdraw(&self, call_id: &str, reason: impl Into<String>) -> Deny {
+        Deny(Deciding::new(
+            self,
+            call_id,
+            Verdict::Withdraw(reason.into()),
+        ))
+    }
+
     /// Supplies the result, as text or as a message with images, of a call to a command that is
     /// [answered by the host](crate::Command::answered_by_host).
     ///
@@ -55,16 +69,13 @@ impl Conversation {
     /// Says how a call with an [unknown outcome](Self::unknown_outcomes) ended: with this result,
     /// or with `None` if it had no effect. The model is told in the next run.
     ///
-    /// A call that had no effect runs on resume if its turn is still open.
+    /// A call that had no effect runs on resume if its turn is still open. One that has made a call
+    /// with an effect has had that effect, so `None` is refused for it.
     pub async fn settle(&self, call_id: &str, result: Option<&str>) -> Result<(), Error> {
         let message = result.map(|text| CommandOutput::new(text).into_message(call_id));
         let session = Session::open_same(self, self.writer()).await?;
         let settling = session.finish_with(|facts| {
-            if !facts.calls.unsettled.contains_key(call_id) {
-                return Err(not_pending(format!(
-                    "no call {call_id:?} has an unknown outcome"
-                )));
-            }
+            check_settling(facts, call_id, message.is_some())?;
             let id = call_id.to_owned();
             Ok(vec![Entry::OutcomeSupplied { id, message }])
         });
@@ -87,15 +98,14 @@ impl Approve {
     /// Replaces all the call's arguments with this JSON, as text or as a `serde_json::Value`.
     ///
     /// On resume they are validated, and the policies run again. If they are invalid, the call is
-    /// pending again, with the [problem](PendingCall::problem). A default that was shown and comes
+    /// pending again, with the [problem](crate::PendingCall::problem). A default that was shown and comes
     /// back unchanged counts as left out.
     pub fn with_arguments(mut self, arguments: impl fmt::Display) -> Self {
         self.0.request.verdict = Verdict::Approve(Some(arguments.to_string()));
         self
     }
 
-    /// Approves only if the call still has this [revision](PendingCall::revision). Use it where
-    /// the person was shown the call through another handle, as on a web page.
+    /// Approves only if the call still has this [revision](crate::PendingCall::revision).
     pub fn revision(mut self, revision: u32) -> Self {
         self.0.request.revision = Some(revision);
         self
@@ -164,64 +174,121 @@ struct Request {
     verdict: Verdict,
     by: Option<String>,
     revision: Option<u32>,
-    /// The call as the handle showed it, if it knew of it.
-    shown: Option<PendingCall>,
 }
 
 #[derive(Clone)]
 enum Verdict {
     Approve(Option<String>),
     Deny(String),
+    Withdraw(String),
     Answer(Message),
 }
 
 impl Request {
     fn new(conversation: &Conversation, id: &str, verdict: Verdict) -> Self {
-        let shown = conversation.read(|facts| facts.calls.open_by_id(id)?.pending().cloned());
         Self {
             conversation: conversation.clone(),
             id: id.to_owned(),
             verdict,
             by: None,
             revision: None,
-            shown,
         }
     }
 
     async fn record(self) -> Result<(), Error> {
+        if let Verdict::Approve(Some(arguments)) = &self.verdict {
+            check_edit(arguments).map_err(Error::setup)?;
+        }
         let session = Session::open_same(&self.conversation, self.conversation.writer()).await?;
         let recording = session.finish_with(|facts| {
-            let state = facts.calls.open_by_id(&self.id);
-            self.check(state.and_then(|state| state.pending()))?;
-            Ok(vec![self.into_entry()])
+            let id = self.find_call(facts)?.to_owned();
+            Ok(vec![self.into_entry(id)])
         });
         recording.await
     }
 
-    fn check(&self, pending: Option<&PendingCall>) -> Result<(), Error> {
+    /// The own id of the call, if it can take this verdict.
+    fn find_call<'a>(&self, facts: &'a Facts) -> Result<&'a str, Error> {
         let id = &self.id;
-        let call = pending.ok_or_else(|| not_pending(format!("no call {id:?} is pending")))?;
-        let has_changed = self.revision.is_some_and(|seen| seen != call.revision())
-            || self.shown.as_ref().is_some_and(|shown| {
-                shown.arguments() != call.arguments() || shown.reason() != call.reason()
-            });
-        let problem = match (&self.verdict, call.waiting_for()) {
+        let without_number = id.rsplit_once('~').map(|(own, _)| own);
+        let call = facts.calls.open_by_id(id);
+        let call = call.or_else(|| facts.calls.open_by_id(without_number?));
+        let call = call.filter(|call| !call.node.is_aside);
+        let shown = match (call.map(|call| &call.stage), &self.verdict) {
+            (Some(Stage::Approved(approval)), Verdict::Withdraw(_)) => {
+                return Ok(approval.shown.call_id());
+            }
+            (_, Verdict::Withdraw(_)) => {
+                return Err(not_pending(format!(
+                    "no call {id:?} has an approval that has yet to run"
+                )));
+            }
+            (Some(Stage::Asked(shown)), _) => shown,
+            _ => return Err(not_pending(format!("no call {id:?} is pending"))),
+        };
+        let has_changed =
+            shown.id() != id || self.revision.is_some_and(|seen| seen != shown.revision());
+        let problem = match (&self.verdict, shown.waiting_for()) {
             (Verdict::Approve(_), WaitingFor::Result) => "waits for `answer` or `deny`",
             (Verdict::Answer(_), WaitingFor::Approval) => "waits for `approve` or `deny`",
-            (Verdict::Approve(_), _) if has_changed => "has changed since it was shown",
-            _ => return Ok(()),
+            _ if has_changed => "has changed since it was shown, and waits under a new id",
+            _ => return Ok(shown.call_id()),
         };
         Err(not_pending(format!("call {id:?} {problem}")))
     }
 
-    fn into_entry(self) -> Entry {
-        let Self { id, by, .. } = self;
+    fn into_entry(self, id: String) -> Entry {
+        let by = self.by;
         match self.verdict {
             Verdict::Approve(arguments) => Entry::ApprovalGiven { id, by, arguments },
-            Verdict::Deny(reason) => Entry::ApprovalDenied { id, reason, by },
+            Verdict::Deny(reason) | Verdict::Withdraw(reason) => {
+                Entry::ApprovalDenied { id, reason, by }
+            }
             Verdict::Answer(message) => Entry::ResultSupplied { message },
         }
     }
+}
+
+/// Refuses an approver's arguments that are past the limits on any call's, before they are stored.
+/// Whatever else is wrong with them is for the call's command to say.
+pub(crate) fn check_edit(arguments: &str) -> Result<(), String> {
+    match parse_value(arguments) {
+        Ok(_) | Err(Unreadable::Syntax(_) | Unreadable::CutOff | Unreadable::Ambiguous(_)) => {
+            Ok(())
+        }
+        Err(fault) => Err(format!("the approver's arguments {fault}")),
+    }
+}
+
+fn check_settling(facts: &Facts, id: &str, has_happened: bool) -> Result<(), Error> {
+    let unknown = || not_pending(format!("no call {id:?} has an unknown outcome"));
+    let index = facts.calls.index_of(id).ok_or_else(unknown)?;
+    let has_effects_beneath = match facts.calls.open(index) {
+        Some(call) => {
+            let is_plain = call
+                .start
+                .as_ref()
+                .is_some_and(|start| start.promise.is_none());
+            if !is_plain || !matches!(call.stage, Stage::Started(_)) {
+                return Err(unknown());
+            }
+            facts.has_effects_beneath(call)
+        }
+        None => {
+            let doubt = facts
+                .account
+                .get(index)
+                .filter(|doubt| doubt.is_unresolved());
+            facts.account.has_any_beneath(doubt.ok_or_else(unknown)?)
+        }
+    };
+    if has_effects_beneath && !has_happened {
+        return Err(not_pending(format!(
+            "call {id:?} has had an effect, or may have, through a call that it made. Settle those \
+             calls first, or settle this one with a result"
+        )));
+    }
+    Ok(())
 }
 
 fn not_pending(message: String) -> Error {

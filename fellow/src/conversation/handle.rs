@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     sync::{
-        Arc, Mutex, MutexGuard,
+        Arc, Mutex, MutexGuard, Weak,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -14,6 +14,7 @@ use tokio::{
     task::JoinHandle,
 };
 
+use super::follower::Follower;
 use crate::{
     client::Usage,
     error::Error,
@@ -22,6 +23,7 @@ use crate::{
     },
     message::Message,
     store::Store,
+    sync::lock,
 };
 
 /// Everything that has been said and done in a chat with an agent, in memory or in a [`Store`].
@@ -50,6 +52,7 @@ pub(super) struct Shared {
     pub(super) held: AtomicBool,
     /// The release of the lease of a session that was dropped.
     pub(super) releasing: Mutex<Option<JoinHandle<()>>>,
+    follower: Mutex<Weak<Follower>>,
 }
 
 impl Conversation {
@@ -86,6 +89,7 @@ impl Conversation {
             stored_as,
             held: AtomicBool::new(false),
             releasing: Mutex::default(),
+            follower: Mutex::default(),
         }))
     }
 
@@ -124,22 +128,13 @@ impl Conversation {
         self.read(|facts| facts.decisions.clone())
     }
 
-    /// The calls that had started and were then interrupted, cancelled or timed out, so that nobody
+    /// The calls that had started and were then cut short, as by a crash or a timeout, so that nobody
     /// knows whether they took effect. [`settle`](Self::settle) takes one off this list.
     ///
     /// A call that another process is still running looks the same from here.
     pub fn unknown_outcomes(&self) -> Vec<SideEffect> {
         let is_running = self.0.held.load(Ordering::Acquire);
-        self.read(|facts| {
-            let mut unknown = Vec::new();
-            for call in facts.calls.unsettled() {
-                let is_under_way = is_running && facts.calls.open(call.node.index).is_some();
-                if !is_under_way {
-                    unknown.push(call.to_effect());
-                }
-            }
-            unknown
-        })
+        self.read(|facts| facts.unknown_outcomes(!is_running))
     }
 
     /// For a [fork](Self::fork), the calls with side effects that had run in the part that it
@@ -148,21 +143,21 @@ impl Conversation {
         self.read(|facts| facts.effects_after_fork.clone())
     }
 
-    /// The tokens used by all runs so far.
+    /// The tokens used by all runs so far. For a [fork](Self::fork), those since it was made.
     pub fn usage(&self) -> Usage {
-        self.read(|facts| facts.root.spending.total)
+        self.read(|facts| facts.own_spending().total)
     }
 
     /// The tokens used by all runs so far, by the model's name. Format 1 names no model, so its
     /// usage is not in here.
     pub fn usage_by_model(&self) -> BTreeMap<String, Usage> {
-        self.read(|facts| facts.root.spending.by_model.clone())
+        self.read(|facts| facts.own_spending().by_model.clone())
     }
 
     /// What the requests in [`usage_by_model`](Self::usage_by_model) have cost, in dollars. It is
     /// `None` if one of them had neither a reported cost nor a [price](crate::AgentBuilder::price).
     pub fn cost(&self) -> Option<f64> {
-        self.read(|facts| facts.root.spending.cost())
+        self.read(|facts| facts.own_spending().cost())
     }
 
     /// The plan that a command set last.
@@ -186,6 +181,16 @@ impl Conversation {
 
     pub(crate) fn journal(&self) -> MutexGuard<'_, Journal> {
         self.0.journal.lock()
+    }
+
+    /// What the watchers of a stored conversation share.
+    pub(crate) fn follower(&self) -> Option<Arc<Follower>> {
+        let (store, id) = self.stored_as()?;
+        let mut shared = lock(&self.0.follower);
+        let follower = shared.upgrade().filter(|follower| !follower.has_failed());
+        let follower = follower.unwrap_or_else(|| Arc::new(Follower::new(store.clone(), id)));
+        *shared = Arc::downgrade(&follower);
+        Some(follower)
     }
 
     /// A writer for one session.

@@ -3,7 +3,7 @@
 use super::{handle::Conversation, session::Session};
 use crate::{
     error::Error,
-    journal::{Entry, Facts, NoticeCause, Overrides},
+    journal::{Entry, Facts, Halt, NoticeCause, Overrides},
     message::{Message, Role},
 };
 
@@ -118,15 +118,28 @@ impl Facts {
         entries
     }
 
+    /// The entries that end the calls of policies and hooks which an earlier run has left open.
+    pub(crate) fn end_calls_left_aside(&self) -> Vec<Entry> {
+        let aside: Vec<_> = self.calls.aside().collect();
+        // One that was made within another's sub-agent ends first.
+        let newest_first = aside.into_iter().rev();
+        newest_first
+            .flat_map(|call| self.calls.withdraw(call, "its run had ended"))
+            .collect()
+    }
+
     /// A call that has started, or that the host has decided, needs an agent to end it. It stays
     /// open, and the model reads the prompt after its result.
     fn end_overtaken_calls(&self) -> Vec<Entry> {
         let mut entries = Vec::new();
-        for state in self.unfinished(&self.root) {
+        // After a fatal error, the calls in the background end too.
+        let background = self.calls.background();
+        let background = background.filter(|_| self.halt == Some(Halt::Frozen));
+        for state in background.chain(self.unfinished(&self.root)) {
             let open = self.calls.open_below(state).into_iter().chain([state]);
             for pending in open.filter_map(|open| open.pending()) {
                 entries.push(Entry::ApprovalDenied {
-                    id: pending.id().to_owned(),
+                    id: pending.call_id().to_owned(),
                     reason: NEW_PROMPT.to_owned(),
                     by: None,
                 });

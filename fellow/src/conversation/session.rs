@@ -28,6 +28,14 @@ impl Session {
         conversation: &Conversation,
         writer: Arc<Writer>,
     ) -> Result<Self, Error> {
+        let session = Self::open_even_if_moved(conversation, writer).await?;
+        session.unless_moved()
+    }
+
+    pub(super) async fn open_even_if_moved(
+        conversation: &Conversation,
+        writer: Arc<Writer>,
+    ) -> Result<Self, Error> {
         let session = Self::acquire(conversation, writer).await?;
         if !session.catch_up().await? {
             let stored = session.load().await?;
@@ -43,6 +51,11 @@ impl Session {
         writer: Arc<Writer>,
     ) -> Result<Self, Error> {
         let session = Self::acquire(conversation, writer).await?;
+        // An entry's time tells it from any other conversation's, but format 1 has no times.
+        let has_times = conversation.read(|facts| facts.updated_at.is_some());
+        if has_times && session.catch_up().await? {
+            return session.unless_moved();
+        }
         let stored = session.load().await?;
         let is_replaced = stored.as_ref().is_some_and(|stored| {
             let known = conversation.journal();
@@ -56,7 +69,17 @@ impl Session {
         if !session.catch_up().await? {
             session.replace_journal(stored);
         }
-        Ok(session)
+        session.unless_moved()
+    }
+
+    fn unless_moved(self) -> Result<Self, Error> {
+        if self.conversation.read(|facts| facts.moved.is_none()) {
+            return Ok(self);
+        }
+        Err(Error::setup(
+            "the conversation has been moved, and goes on only where `move_to` took it. If that \
+             failed, call it again with the same store and id",
+        ))
     }
 
     async fn acquire(conversation: &Conversation, writer: Arc<Writer>) -> Result<Self, Error> {
@@ -186,7 +209,7 @@ impl Session {
         Ok(())
     }
 
-    async fn sync(&self) -> Result<(), Error> {
+    pub(super) async fn sync(&self) -> Result<(), Error> {
         let Some(lease) = &self.lease else {
             return Ok(());
         };
@@ -208,6 +231,9 @@ impl Session {
         self.writer.close();
         let has_failed = self.writer.check().is_err();
         let saved = self.save(has_failed).await;
+        if has_failed || saved.is_err() {
+            self.writer.give_up_steering();
+        }
         if let Some(lease) = self.lease.take() {
             lease.release().await;
         }

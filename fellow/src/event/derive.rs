@@ -13,6 +13,7 @@ pub(super) fn events_of(
 ) -> impl Iterator<Item = Event> + use<> {
     let call = subject.call.as_deref();
     let events = match call {
+        Some(call) if call.is_aside => [None, None],
         Some(call) if record.agent.is_none() => {
             let made = if subject.is_first {
                 Some(call_event(call))
@@ -62,6 +63,7 @@ fn about_call(entry: &Entry, subject: &Subject, node: &CallNode) -> Option<Event
                 message,
                 failure,
                 cause,
+                ..
             },
             _,
         ) => {
@@ -101,7 +103,7 @@ fn about_thread(entry: &Entry, subject: &Subject, conversation: &Conversation) -
             max_bytes: *max_bytes,
         },
         Entry::LeftOut { input, .. } => Event::LeftOut { input: *input },
-        Entry::RunFailed { kind } => Event::Failed { kind: *kind },
+        Entry::RunFailed { kind, .. } => Event::Failed { kind: *kind },
         Entry::RunEnded(ending) => {
             let Detail::Ended {
                 last_reply,

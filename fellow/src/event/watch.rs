@@ -4,6 +4,7 @@ use std::{
     collections::VecDeque,
     fmt,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
 };
 
@@ -15,9 +16,8 @@ use futures_util::{
 
 use super::{derive::events_of, kinds::Event};
 use crate::{
-    conversation::Conversation,
-    error::{Error, ErrorKind},
-    journal::Journal,
+    conversation::{Conversation, Follower},
+    error::Error,
     sync::until,
 };
 
@@ -47,7 +47,7 @@ impl Conversation {
     pub fn watch(&self, position: u64) -> Watch {
         let watcher = Watcher {
             conversation: self.clone(),
-            own: Journal::default(),
+            stored: self.follower(),
             next_entry: 0,
             derived: VecDeque::new(),
             counted: 0,
@@ -102,8 +102,8 @@ impl fmt::Debug for Watch {
 
 struct Watcher {
     conversation: Conversation,
-    /// What it has read from the store. The handle's own journal belongs to whoever runs it.
-    own: Journal,
+    /// `None` if the conversation is in memory.
+    stored: Option<Arc<Follower>>,
     next_entry: usize,
     derived: VecDeque<Event>,
     counted: u64,
@@ -127,7 +127,7 @@ impl Watcher {
     async fn derive_next_entry(&mut self) -> Result<(), Error> {
         let conversation = &self.conversation;
         let position = self.next_entry;
-        let events = match conversation.stored_as() {
+        let events = match &self.stored {
             None => {
                 until(conversation.changed(), || {
                     let journal = conversation.journal();
@@ -135,17 +135,9 @@ impl Watcher {
                 })
                 .await
             }
-            Some((store, id)) => {
-                while position >= self.own.stored {
-                    let from = self.own.overlap() as u64;
-                    let known = self.own.stored as u64;
-                    let lines = store.read_when_changed(id, from, known).await?;
-                    if !self.own.catch_up(id, lines)? {
-                        let message = format!("the conversation {id:?} has been deleted");
-                        return Err(Error::new(ErrorKind::Store, message));
-                    }
-                }
-                events_of(&self.own.entries[position], conversation)
+            Some(stored) => {
+                stored.reach(position).await?;
+                events_of(&stored.journal().entries[position], conversation)
             }
         };
         self.derived.extend(events);

@@ -1,57 +1,28 @@
 //! The tree of the calls that are open, at any depth.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use foldhash::{HashMap, fast::RandomState};
-use indexmap::IndexMap;
+use foldhash::HashMap;
 
 use super::{
-    call_state::{CallState, Observations, Overtaken},
-    effect::SideEffect,
-    entry::{Entry, Start},
+    call_state::{CallState, Overtaken},
+    entry::Entry,
     node::{CallIndex, CallNode, Caller},
-    stage::{CommandResult, Recorded, Stage},
+    stage::Stage,
 };
-use crate::output::Failure;
 
 #[derive(Default)]
 pub(crate) struct Calls {
-    /// By index, the calls without a result, and the finished ones whose parent is among those.
+    /// By index, the calls without a result, and the finished ones that a later pass may need.
     states: Vec<Option<Box<CallState>>>,
     /// Every id that has been used.
     indexes: HashMap<String, CallIndex>,
     /// The calls that wait in the background, or have been decided there, oldest first.
     pub(super) background: Vec<CallIndex>,
-    /// The calls that must not run twice, from their start until their outcome is known.
-    pub(crate) unsettled: IndexMap<String, Unsettled, RandomState>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Unsettled {
-    pub(crate) node: Arc<CallNode>,
-    pub(crate) start: Start,
-}
-
-impl Unsettled {
-    pub(crate) fn arguments(&self) -> &str {
-        let arguments = self.start.arguments.as_deref();
-        arguments.unwrap_or(self.node.call().arguments())
-    }
-
-    pub(crate) fn idempotency_key(&self) -> String {
-        let key = self.start.key.clone();
-        key.unwrap_or_else(|| self.node.idempotency_key())
-    }
-
-    pub(crate) fn to_effect(&self) -> SideEffect {
-        SideEffect {
-            id: self.node.id.clone(),
-            name: self.node.call().name().to_owned(),
-            arguments: self.arguments().to_owned(),
-            key: self.idempotency_key(),
-            result: None,
-        }
-    }
+    /// The open calls that the host's own code has made.
+    pub(super) aside: Vec<CallIndex>,
+    /// The calls that wait for the host.
+    pub(super) waiting: BTreeSet<CallIndex>,
 }
 
 impl Calls {
@@ -85,8 +56,22 @@ impl Calls {
         self.background.iter().filter_map(|&index| self.get(index))
     }
 
-    pub(crate) fn unsettled(&self) -> impl Iterator<Item = &Unsettled> {
-        self.unsettled.values()
+    /// The open calls that the host's own code has made.
+    pub(crate) fn aside(&self) -> impl Iterator<Item = &CallState> {
+        self.aside.iter().filter_map(|&index| self.open(index))
+    }
+
+    pub(super) fn is_any_pending(&self) -> bool {
+        let mut waiting = self.waiting.iter();
+        waiting.any(|&index| self.open(index).is_some())
+    }
+
+    /// This call, and the open ones above it.
+    pub(crate) fn and_those_above<'a>(
+        &'a self,
+        call: &'a CallState,
+    ) -> impl Iterator<Item = &'a CallState> {
+        std::iter::successors(Some(call), |call| self.open(call.node.above()?.index))
     }
 
     pub(crate) fn children<'a>(&'a self, of: &'a CallState) -> impl Iterator<Item = &'a CallState> {
@@ -107,9 +92,14 @@ impl Calls {
 
     /// Whether the host has let this call go on, or one below it, and no run has acted on that.
     pub(crate) fn has_go_ahead(&self, call: &CallState) -> bool {
-        let has_own =
-            |call: &CallState| matches!(call.stage, Stage::Approved(_) | Stage::Supplied(_));
-        has_own(call) || self.open_below(call).into_iter().any(has_own)
+        self.any_within(call, |call| {
+            matches!(call.stage, Stage::Approved(_) | Stage::Supplied(_))
+        })
+    }
+
+    /// Whether this call, or an open one below it, passes the test.
+    pub(crate) fn any_within(&self, call: &CallState, test: impl Fn(&CallState) -> bool) -> bool {
+        test(call) || self.open_below(call).into_iter().any(test)
     }
 
     /// Whether the user has sent a prompt since the model made this call, or the one above it.
@@ -127,6 +117,13 @@ impl Calls {
             .collect()
     }
 
+    /// The entries that end this call and those below it, with no word from their commands.
+    pub(crate) fn withdraw(&self, call: &CallState, why: &str) -> Vec<Entry> {
+        let mut entries = self.withdraw_below(call, why);
+        entries.push(Entry::finished(&call.node.id, call.excuse(why)));
+        entries
+    }
+
     /// Marks an id as used, and gives the index of its call.
     pub(super) fn reserve(&mut self, id: &str) -> CallIndex {
         let index = CallIndex(self.states.len());
@@ -136,37 +133,30 @@ impl Calls {
     }
 
     /// Adds a call whose index has been [reserved](Self::reserve).
-    pub(super) fn insert(&mut self, node: CallNode) {
+    pub(super) fn insert(&mut self, node: CallNode, position: usize) {
         let index = node.index;
-        let parent = node.parent.as_ref();
-        if let Some(parent) = parent.and_then(|parent| self.get_mut(parent.index)) {
-            parent.children.push(index);
+        if node.caller == Caller::Aside {
+            self.aside.push(index);
         }
-        self.states[index.0] = Some(Box::new(CallState::new(Arc::new(node))));
+        if let Some(above) = node.above().and_then(|above| self.get_mut(above.index)) {
+            above.children.push(index);
+        }
+        self.put_back(Box::new(CallState::new(Arc::new(node), position)));
     }
 
-    /// Keeps a call's result for as long as its parent needs it, and forgets what lies below it.
-    pub(super) fn finish(&mut self, index: CallIndex, result: Recorded<CommandResult>) {
-        let Some(mut call) = self.states[index.0].take() else {
-            return;
-        };
-        if result.value.failure != Some(Failure::Unknown) {
-            self.unsettled.shift_remove(&call.node.id);
-        }
-        let mut forgotten = std::mem::take(&mut call.children);
-        while let Some(below) = forgotten.pop() {
-            let below = self.states[below.0].take();
-            forgotten.extend(below.into_iter().flat_map(|below| below.children));
-        }
-        let parent = call.node.parent.as_ref();
-        if let Some(parent) = parent.and_then(|parent| self.get_mut(parent.index)) {
-            if call.node.caller == Caller::Code && result.value.failure != Some(Failure::Denied) {
-                parent.edits.extend(call.all_edits());
-            }
-            call.stage = Stage::Finished(result);
-            call.observations = Observations::default();
-            call.thread = None;
-            self.states[index.0] = Some(call);
+    pub(super) fn take(&mut self, index: CallIndex) -> Option<Box<CallState>> {
+        self.states.get_mut(index.0)?.take()
+    }
+
+    pub(super) fn put_back(&mut self, call: Box<CallState>) {
+        let index = call.node.index;
+        self.states[index.0] = Some(call);
+    }
+
+    /// Forgets these calls, and all below them.
+    pub(super) fn forget(&mut self, mut calls: Vec<CallIndex>) {
+        while let Some(index) = calls.pop() {
+            calls.extend(self.take(index).into_iter().flat_map(|call| call.children));
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The entries of a journal. Their serialized form is the stored format: see `docs/storage.md`.
 
-use std::{collections::BTreeMap, ops::Not};
+use std::{collections::BTreeMap, ops::Not, time::Duration};
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{effect::SideEffect, stop::Stop};
+use super::{effect::LeftOutEffect, stop::Stop};
 use crate::{
     client::{ModelSettings, Reply, Usage},
     error::{ErrorKind, RefusedInput},
@@ -30,8 +30,17 @@ pub(crate) enum Entry {
     Branched {
         uid: String,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        effects: Vec<SideEffect>,
+        effects: Vec<LeftOutEffect>,
+        /// Set for a fork: what the part that it leaves out is known to have cost.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        left_out_cost: Option<f64>,
     },
+    /// The conversation goes on elsewhere. The token tells one attempt to move it from another.
+    Moved {
+        token: String,
+    },
+    /// This is where it goes on.
+    Arrived,
     Metadata {
         key: String,
         value: Option<String>,
@@ -92,12 +101,16 @@ pub(crate) enum Entry {
     RunEnded(Box<Ending>),
     RunFailed {
         kind: ErrorKind,
+        /// Whether the error may pass by itself. Before format 3, that follows from its kind.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        may_pass: Option<bool>,
     },
 
     /// A call's turn has come.
     CallMade {
         id: String,
-        /// The call whose handler made it. A model's call has its place from its reply.
+        /// The call whose handler made it or, if it is made aside, the sub-agent in whose run.
+        /// A model's call has its place from its reply.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         parent: Option<String>,
         /// Set unless a reply has the very call.
@@ -122,6 +135,8 @@ pub(crate) enum Entry {
         failure: Option<Failure>,
         #[serde(skip)]
         cause: Cause,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        remarks: Option<Box<Remarks>>,
     },
     ApprovalAsked(Box<Question>),
     ApprovalGiven {
@@ -146,12 +161,17 @@ pub(crate) enum Entry {
     ResultSupplied {
         message: Message,
     },
-    /// A later call has taken the place of one whose outcome was unknown.
+    /// Before format 3: a later call has taken the place of one whose outcome was unknown.
     OutcomeSettled {
         id: String,
     },
     /// The host has found out an unknown outcome: the result, or that there was no effect.
     OutcomeSupplied {
+        id: String,
+        message: Option<Message>,
+    },
+    /// Its command's `reconcile` has found out the same of an earlier call, for a later one.
+    OutcomeFound {
         id: String,
         message: Option<Message>,
     },
@@ -175,17 +195,44 @@ pub(crate) enum Entry {
         /// A hash of the question, which may be large.
         question: String,
         text: String,
+        /// Set if there was no answer. The text is then the error's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<ErrorKind>,
     },
 }
 
 impl Entry {
     pub(crate) fn finished(id: &str, output: CommandOutput) -> Self {
+        Self::finished_with(id, output, Remarks::default())
+    }
+
+    pub(crate) fn finished_with(id: &str, output: CommandOutput, remarks: Remarks) -> Self {
+        let remarks = Some(remarks).filter(|remarks| *remarks != Remarks::default());
         Self::CallFinished {
             failure: output.failure,
             cause: output.cause.clone(),
             message: output.into_message(id),
+            remarks: remarks.map(Box::new),
         }
     }
+}
+
+/// What the fold must know of a result, and cannot tell from it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Remarks {
+    /// Set if a hook has made a success of a failure, or the other way round.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) took_effect: Option<bool>,
+    /// Whether it ends the run.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) fatal: bool,
+    /// The earlier call whose result this is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) takes: Option<String>,
+    /// The earlier calls that it tells of, for which the call did not run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tells: Vec<String>,
 }
 
 /// Why the model was told something that is no prompt.
@@ -213,10 +260,22 @@ pub(crate) struct Overrides {
     /// The names of the types of the run's own state.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) states: Vec<String>,
+    /// Those of them that stood in place of an agent's state.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) replaced_states: Vec<String>,
+    /// The model of the run's own client.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) client: Option<String>,
     #[serde(skip_serializing_if = "ModelSettings::is_empty")]
     pub(crate) settings: ModelSettings,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) max_cost: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_steps: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_time: Option<Duration>,
 }
 
 /// How a run ended.
@@ -227,6 +286,8 @@ pub(crate) struct Ending {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) text: Option<String>,
     pub(crate) steps: usize,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) by_hook: bool,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) usage: BTreeMap<String, Usage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -261,6 +322,28 @@ pub(crate) struct Start {
     /// Its idempotency key, if that is an earlier call's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) key: Option<String>,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) repeatable: bool,
+    /// Whether its command is not the one that its agent has under that name.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) private: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) earlier: Option<Box<EarlierCalls>>,
+}
+
+/// What a start does to the doubts about earlier calls, which are named by their ids.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct EarlierCalls {
+    /// It goes on with this one, over its recorded calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) continues: Option<String>,
+    /// It is equal to these, and takes their place.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) replaces: Vec<String>,
+    /// It was approved in spite of these, which have other arguments.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) narrows: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -286,6 +369,9 @@ pub(crate) struct Question {
     pub(crate) problem: Option<String>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) repeats_unknown_outcome: bool,
+    /// The ids of the earlier calls that it may repeat.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) doubts: Vec<String>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) in_background: bool,
 }

@@ -6,13 +6,17 @@ use std::{
 };
 
 use super::{
+    account::{Account, DoubtKind},
     call_state::CallState,
-    calls::{Calls, Unsettled},
+    calls::Calls,
     decision::DecisionRecord,
-    effect::SideEffect,
+    effect::{Effect, SideEffect},
+    entry::Promise,
     node::{CallNode, full_id},
     pending::PendingCall,
     record::Time,
+    spending::Spending,
+    stage::Stage,
     thread::Thread,
 };
 use crate::message::Message;
@@ -27,21 +31,73 @@ pub(crate) struct Facts {
     pub(crate) version: u64,
     pub(crate) root: Thread,
     pub(crate) calls: Calls,
+    pub(crate) account: Account,
     pub(crate) decisions: Vec<DecisionRecord>,
     /// Outcomes that the host has settled, and that the model has yet to hear of.
-    pub(crate) settled: Vec<(Unsettled, Option<Message>)>,
+    pub(crate) settled: Vec<(Arc<Effect>, Option<Message>)>,
     pub(crate) effects_after_fork: Vec<SideEffect>,
     pub(crate) prompt_keys: HashSet<String>,
     pub(crate) metadata: Arc<BTreeMap<String, String>>,
-    /// Whether there is work that no run has ended by its own account.
+    /// Whether there is work that is due now.
     pub(crate) is_unfinished: bool,
+    /// Set if work is left that only the host takes up.
+    pub(crate) halt: Option<Halt>,
+    /// The token of the move, if the conversation goes on elsewhere.
+    pub(crate) moved: Option<String>,
+    /// For a fork, what has been used since it was made.
+    pub(crate) spent_since_fork: Option<Spending>,
     pub(crate) created_at: Option<Time>,
     pub(crate) updated_at: Option<Time>,
     /// Stands in for the thread of a sub-agent that has not begun.
     blank: Thread,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Halt {
+    /// A run was stopped, or could not go on. A decision still makes work due.
+    Paused,
+    /// After a fatal error. Nothing becomes due but by a new prompt.
+    Frozen,
+}
+
 impl Facts {
+    /// Whether an effect beneath this open call has happened, or may have.
+    pub(crate) fn has_effects_beneath(&self, call: &CallState) -> bool {
+        self.calls.any_within(call, |within| {
+            let promise = within.start.as_ref().map(|start| start.promise);
+            let is_an_effect = promise.is_some_and(|promise| promise != Some(Promise::Resumable));
+            is_an_effect && within.node.index != call.node.index
+                || self.account.has_any(&within.beneath)
+        })
+    }
+
+    /// What this conversation has used itself, without the origin of a fork.
+    pub(crate) fn own_spending(&self) -> &Spending {
+        self.spent_since_fork
+            .as_ref()
+            .unwrap_or(&self.root.spending)
+    }
+
+    /// The effects of which nobody knows whether they happened. `open_too` counts those that have
+    /// started and cannot run again, which is right unless a run is carrying them out.
+    pub(crate) fn unknown_outcomes(&self, open_too: bool) -> Vec<SideEffect> {
+        let lost = self.account.open_doubts();
+        let lost = lost.filter(|doubt| matches!(doubt.kind, DoubtKind::Lost));
+        let mut unknown: Vec<_> = lost.map(|doubt| doubt.effect.to_public()).collect();
+        if open_too {
+            let mut open = self.open_calls();
+            for aside in self.calls.aside() {
+                open.push(aside);
+                open.extend(self.calls.open_below(aside));
+            }
+            open.retain(|call| matches!(call.stage, Stage::Started(_)));
+            let effects = open.into_iter().filter_map(CallState::effect);
+            let plain = effects.filter(|effect| effect.start.promise.is_none());
+            unknown.extend(plain.map(|effect| effect.to_public()));
+        }
+        unknown
+    }
+
     /// The thread of the sub-agent that serves this call, or else the root agent's.
     pub(crate) fn thread(&self, agent: Option<&CallNode>) -> &Thread {
         let Some(agent) = agent else {
@@ -61,6 +117,9 @@ impl Facts {
     /// Every call without a result: those in the background, and then the others in order.
     pub(crate) fn open_calls(&self) -> Vec<&CallState> {
         let mut open = Vec::new();
+        if self.moved.is_some() {
+            return open;
+        }
         for outer in self.calls.background().chain(self.unfinished(&self.root)) {
             open.push(outer);
             open.extend(self.calls.open_below(outer));
@@ -139,7 +198,17 @@ impl Facts {
     }
 
     fn is_fresh_id(&self, agent: Option<&CallNode>, id: &str) -> bool {
-        let is_legal = !id.trim().is_empty() && id.len() <= MAX_CALL_ID_LENGTH;
-        is_legal && !self.calls.is_used(&full_id(agent, id))
+        // A pending call's id may be its call's id, a `~` and a number.
+        if id.trim().is_empty()
+            || id.len() > MAX_CALL_ID_LENGTH
+            || self.version > 2 && id.contains('~')
+        {
+            return false;
+        }
+        let call = agent.and_then(|agent| self.calls.get(agent.index));
+        // A sub-agent that continues an earlier call still has that call's messages.
+        let mut earlier = call.into_iter().flat_map(|call| &call.continued);
+        !self.calls.is_used(&full_id(agent, id))
+            && !earlier.any(|earlier| self.calls.is_used(&full_id(Some(earlier), id)))
     }
 }

@@ -16,6 +16,10 @@ use crate::error::Error;
 pub struct Label {
     pub(crate) waiting: bool,
     pub(crate) unfinished: bool,
+    #[serde(default)]
+    pub(crate) halted: bool,
+    #[serde(default)]
+    pub(crate) doubts: bool,
     /// Shared, since a label is made for every append.
     pub(crate) metadata: Arc<BTreeMap<String, String>>,
     pub(crate) created_at: Option<SystemTime>,
@@ -31,6 +35,17 @@ impl Label {
     /// Whether a run has work to do. A conversation can be waiting and unfinished at once.
     pub fn is_unfinished(&self) -> bool {
         self.unfinished
+    }
+
+    /// Whether work is left that is not due, and that only the host takes up.
+    pub fn is_halted(&self) -> bool {
+        self.halted
+    }
+
+    /// Whether a call failed, or was cut short, and may have had effects that nobody has settled.
+    /// Only the conversation keeps such a call from being repeated, so do not delete it yet.
+    pub fn has_doubts(&self) -> bool {
+        self.doubts
     }
 
     /// The host's own keys and values.
@@ -49,9 +64,12 @@ impl Label {
     }
 
     pub(crate) fn of(facts: &Facts) -> Self {
+        let is_here = facts.moved.is_none();
         Self {
-            waiting: !facts.pending().is_empty(),
-            unfinished: facts.is_unfinished,
+            waiting: is_here && facts.calls.is_any_pending(),
+            unfinished: is_here && facts.is_unfinished,
+            halted: is_here && !facts.is_unfinished && facts.halt.is_some(),
+            doubts: is_here && facts.account.has_unresolved(),
             metadata: facts.metadata.clone(),
             created_at: facts.created_at.and_then(Time::to_system_time),
             updated_at: facts.updated_at.and_then(Time::to_system_time),

@@ -1,13 +1,19 @@
 //! The list of entries, and how much of it a store holds.
 
+use std::sync::{Arc, Mutex};
+
 use super::{
     entry::Entry,
     facts::Facts,
     fold::{Misplaced, Subject},
     node::CallNode,
+    readings::Readings,
     record::{FORMAT_VERSION, Record, Time, new_uid},
 };
-use crate::error::{Error, ErrorKind};
+use crate::{
+    error::{Error, ErrorKind},
+    message::Message,
+};
 
 #[derive(Default)]
 pub(crate) struct Journal {
@@ -15,6 +21,8 @@ pub(crate) struct Journal {
     pub(crate) facts: Facts,
     /// How many of the entries are known to be in the store.
     pub(crate) stored: usize,
+    /// It has a lock of its own, since the host's code runs while arguments are read.
+    pub(super) readings: Option<Arc<Mutex<Readings>>>,
 }
 
 impl Journal {
@@ -82,6 +90,27 @@ impl Journal {
         let entries = std::mem::take(&mut self.entries).into_iter();
         *self = Self::of(entries.take(length).map(|(record, _)| record));
         self.stored = stored;
+    }
+
+    /// Takes out the steering messages that are not known to be stored, and gives them.
+    pub(crate) fn take_unstored_steering(&mut self) -> Vec<Message> {
+        let stored = self.stored;
+        let steering = |record: &Record| match &record.entry {
+            Entry::Steering { message } => Some(message.clone()),
+            _ => None,
+        };
+        let unstored = self.entries[stored..].iter();
+        let taken: Vec<_> = unstored
+            .filter_map(|(record, _)| steering(record))
+            .collect();
+        if !taken.is_empty() {
+            let records = self.records().enumerate();
+            let kept = records
+                .filter(|(position, record)| *position < stored || steering(record).is_none());
+            *self = Self::of(kept.map(|(_, record)| record.clone()).collect::<Vec<_>>());
+            self.stored = stored;
+        }
+        taken
     }
 
     /// From where to read in order to [catch up](Self::catch_up). The last entry that is known to

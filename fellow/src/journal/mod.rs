@@ -1,5 +1,6 @@
 //! A conversation is a journal: an append-only list of entries, from which all else follows.
 
+mod account;
 mod call_state;
 mod calls;
 mod decision;
@@ -12,6 +13,7 @@ mod label;
 mod log;
 mod node;
 mod pending;
+mod readings;
 mod record;
 mod repeats;
 mod shared;
@@ -22,22 +24,25 @@ mod thread;
 mod view;
 mod writer;
 
-pub(crate) use call_state::{CallState, INTERRUPTED, Overtaken};
-pub(crate) use calls::{Calls, Unsettled};
+pub(crate) use account::{Account, Doubt, DoubtKind, Found, Owner};
+pub(crate) use call_state::{CallState, INTERRUPTED, Overtaken, SideAnswer};
 pub use decision::DecisionRecord;
 pub use effect::SideEffect;
+pub(crate) use effect::{Effect, LeftOutEffect, LeftOutOutcome};
 pub(crate) use entry::{
-    Ending, Entry, NamedCall, NoticeCause, Overrides, Promise, Question, Start,
+    EarlierCalls, Ending, Entry, NamedCall, NoticeCause, Overrides, Promise, Question, Remarks,
+    Start,
 };
-pub(crate) use facts::Facts;
-pub(crate) use fold::{Detail, Subject};
+pub(crate) use facts::{Facts, Halt};
+pub(crate) use fold::{Detail, OPEN_IN_THE_ORIGINAL, Subject};
 pub(crate) use import::import;
 pub use label::Label;
 pub(crate) use label::label_of;
 pub(crate) use log::Journal;
 pub(crate) use node::{CallIndex, CallNode, Caller};
 pub use pending::{PendingCall, WaitingFor};
-pub(crate) use record::{Record, new_uid};
+pub(crate) use readings::{GroupReadings, Reading};
+pub(crate) use record::{Record, Time, new_uid};
 pub(crate) use shared::SharedJournal;
 pub(crate) use spending::Spending;
 pub(crate) use stage::{Approved, Stage};

@@ -20,6 +20,8 @@ pub(crate) struct CallNode {
     pub(crate) caller: Caller,
     /// Whether the token limit fell between its name and its arguments.
     pub(crate) lost_arguments: bool,
+    /// Whether it, or a call above it, was made aside. No event tells of such a call.
+    pub(crate) is_aside: bool,
     /// The conversation's uid when the call was made.
     uid: Arc<str>,
     source: Source,
@@ -29,8 +31,10 @@ pub(crate) struct CallNode {
 pub(crate) enum Caller {
     /// A model, as the call at this place in its reply.
     Model(usize),
-    /// A handler, or the host's own code.
-    Code,
+    /// A handler.
+    Handler,
+    /// The host's own code, as a policy or a hook. The call is beneath no other, and cannot wait.
+    Aside,
 }
 
 enum Source {
@@ -55,6 +59,7 @@ impl CallNode {
             parent: agent.cloned(),
             caller: Caller::Model(place),
             lost_arguments: reply.lost_arguments_of(place),
+            is_aside: agent.is_some_and(|agent| agent.is_aside),
             uid: uid.clone(),
             source: Source::Reply(message.clone(), place),
         }
@@ -64,14 +69,17 @@ impl CallNode {
     pub(super) fn of_code(
         index: CallIndex,
         call: Call,
+        caller: Caller,
         parent: Option<Arc<Self>>,
         uid: &Arc<str>,
     ) -> Self {
         Self {
             index,
             id: call.id().to_owned(),
+            is_aside: caller == Caller::Aside
+                || parent.as_ref().is_some_and(|parent| parent.is_aside),
             parent,
-            caller: Caller::Code,
+            caller,
             lost_arguments: false,
             uid: uid.clone(),
             source: Source::Own(call),
@@ -82,9 +90,14 @@ impl CallNode {
     pub(crate) fn standing_for(&self, name: &str, arguments: &str) -> Self {
         let call = Call::new(&self.id, name, arguments);
         Self {
-            caller: self.caller,
             lost_arguments: self.lost_arguments,
-            ..Self::of_code(self.index, call, self.parent.clone(), &self.uid)
+            ..Self::of_code(
+                self.index,
+                call,
+                self.caller,
+                self.parent.clone(),
+                &self.uid,
+            )
         }
     }
 
@@ -99,9 +112,33 @@ impl CallNode {
         matches!(self.source, Source::Reply(..))
     }
 
-    /// Whether the host's own code made this call, or the outermost one above it.
-    pub(crate) fn is_outside_a_models_call(&self) -> bool {
-        self.ancestors().last().unwrap_or(self).caller == Caller::Code
+    /// The call that this one is beneath.
+    pub(crate) fn above(&self) -> Option<&Arc<Self>> {
+        self.parent
+            .as_ref()
+            .filter(|_| self.caller != Caller::Aside)
+    }
+
+    /// The handlers above this call with no model between, from its parent up.
+    pub(crate) fn handlers_above(&self) -> impl Iterator<Item = &Self> {
+        fn maker(node: &CallNode) -> Option<&CallNode> {
+            node.parent
+                .as_deref()
+                .filter(|_| node.caller == Caller::Handler)
+        }
+        std::iter::successors(maker(self), |node| maker(node))
+    }
+
+    /// The names of the sub-agents above this call, outermost first. The last one made the call.
+    pub(crate) fn agents(&self) -> Vec<String> {
+        let chain = std::iter::once(self).chain(self.ancestors());
+        let of_agents = chain.filter(|node| node.caller != Caller::Handler);
+        let agents = of_agents.filter_map(|node| node.parent.as_deref());
+        let mut names: Vec<_> = agents
+            .map(|agent| agent.call().intended_name().to_owned())
+            .collect();
+        names.reverse();
+        names
     }
 
     pub(crate) fn idempotency_key(&self) -> String {

@@ -26,9 +26,12 @@ use super::{entry::Question, node::CallNode};
 #[serde(transparent)]
 pub struct PendingCall(Arc<Details>);
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Details {
     id: String,
+    /// Set if it is not the same as `id`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    call_id: Option<String>,
     name: String,
     arguments: Value,
     reason: String,
@@ -63,8 +66,15 @@ impl PendingCall {
         waiting_for: WaitingFor,
         revision: u32,
     ) -> Self {
+        let mut id = node.id.clone();
+        let mut call_id = None;
+        if revision > 0 && waiting_for == WaitingFor::Approval {
+            call_id = Some(id.clone());
+            id = format!("{id}~{revision}");
+        }
         Self(Arc::new(Details {
-            id: node.id.clone(),
+            id,
+            call_id,
             name: node.call().name().to_owned(),
             arguments: serde_json::from_str(&question.arguments).unwrap_or_default(),
             reason: question.reason.clone(),
@@ -83,9 +93,26 @@ impl PendingCall {
         self.reason() == question.reason && *self.arguments() == arguments
     }
 
+    /// The same question about other arguments.
+    pub(crate) fn with_arguments(&self, arguments: Value) -> Self {
+        let details = Details::clone(&self.0);
+        Self(Arc::new(Details {
+            arguments,
+            ..details
+        }))
+    }
+
     /// The id by which to approve, deny or answer the call.
+    ///
+    /// When a call is asked about anew, it gets a new one, so an old form cannot answer it: the
+    /// [call's own id](Self::call_id), a `~` and a number.
     pub fn id(&self) -> &str {
         &self.0.id
+    }
+
+    /// The id that the call has in events, and in [`Context::call_id`](crate::Context::call_id).
+    pub fn call_id(&self) -> &str {
+        self.0.call_id.as_deref().unwrap_or(&self.0.id)
     }
 
     /// The command's name.
@@ -115,8 +142,7 @@ impl PendingCall {
         &self.0.within
     }
 
-    /// How often the call has had to wait again, as when its question changed. A form can
-    /// send it back for [`Approve::revision`](crate::Approve::revision).
+    /// How often the call has had to wait again, as when its question changed.
     pub fn revision(&self) -> u32 {
         self.0.revision
     }
@@ -126,7 +152,7 @@ impl PendingCall {
         self.0.problem.as_deref()
     }
 
-    /// Whether an earlier call just like this one may have taken effect. Only somebody who has
+    /// Whether this call could repeat an earlier one that may have taken effect. Only somebody who has
     /// looked should approve it, and never a standing rule.
     pub fn repeats_unknown_outcome(&self) -> bool {
         self.0.repeats_unknown_outcome

@@ -1,6 +1,6 @@
 //! An entry as one line of a store, in each version of the format.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use crate::{
     output::Failure,
 };
 
-pub(super) const FORMAT_VERSION: u64 = 2;
+pub(super) const FORMAT_VERSION: u64 = 3;
 
 /// serde_json writes an object whose key starts with this, but reads it as something else.
 const RESERVED_KEY: &str = "$serde_json::private::";
@@ -33,9 +33,18 @@ pub(crate) struct Record {
 pub(crate) struct Time(u64);
 
 impl Time {
+    /// It follows tokio's clock where a test has let that run ahead of the system's.
     pub(crate) fn now() -> Self {
-        let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let ahead = tokio::time::Instant::now()
+            .into_std()
+            .saturating_duration_since(Instant::now());
+        let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + ahead;
         Self(since.as_micros().try_into().unwrap_or(u64::MAX))
+    }
+
+    /// Zero if `earlier` is not.
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0))
     }
 
     pub(crate) fn to_system_time(self) -> Option<SystemTime> {
@@ -108,6 +117,7 @@ fn from_format_1(entry: Entry) -> Entry {
         message,
         failure,
         cause,
+        remarks: None,
     }
 }
 
@@ -125,6 +135,16 @@ pub(super) fn failure_in_text(text: &str) -> Option<Failure> {
         return Some(Failure::Denied);
     }
     Some(Failure::Error)
+}
+
+/// Whether the words of a failure say that its call was cut short. Before format 3, such a result
+/// was a plain error if its command was idempotent, or had panicked.
+pub(super) fn tells_of_a_loss(text: &str) -> bool {
+    let Some(failure) = failure_in_text(text) else {
+        return false;
+    };
+    let after_name = text.splitn(3, '`').nth(2);
+    failure == Failure::Unknown || after_name.is_some_and(|rest| rest.starts_with(" panicked: "))
 }
 
 /// An id that no other conversation has.

@@ -60,5 +60,8 @@ fn fingerprint((call, result): (&Call, &Message)) -> u64 {
     result
         .images()
         .for_each(|image| image.url().hash(&mut hasher));
+    result
+        .documents()
+        .for_each(|document| document.base64().hash(&mut hasher));
     hasher.finish()
 }

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     client::{Finish, Reply},
     message::{Message, Role},
+    output::CommandOutput,
 };
 
 #[derive(Default)]
@@ -41,6 +42,8 @@ pub(crate) struct Thread {
     /// Whether the next request already has what the hooks add to it.
     pub(crate) has_additions: bool,
     pub(super) calls_made: usize,
+    /// The untold effects that the next request tells of.
+    pub(crate) news: Vec<CallIndex>,
     /// What came during a turn. It enters the view after it, so as to part no call from its result.
     queue: Vec<Queued>,
     plan_is_new: bool,
@@ -273,6 +276,18 @@ impl Thread {
         for queued in std::mem::take(&mut self.queue) {
             self.enqueue(queued);
         }
+    }
+
+    /// Lets a sub-agent whose call had failed go on. What was left of its turn has not run.
+    pub(super) fn take_up_again(&mut self) {
+        let results = self.turn().into_iter().flat_map(Turn::results).enumerate();
+        let left = results.filter(|(_, (_, result))| result.is_none());
+        for place in left.map(|(place, _)| place).collect::<Vec<_>>() {
+            let not_run = CommandOutput::error("not run: the agent was cut short before this call");
+            self.take_result(place, not_run.into_message(""), true);
+        }
+        self.ending = None;
+        self.forget_faults();
     }
 
     pub(super) fn set_plan(&mut self, plan: &str) {

@@ -4,16 +4,20 @@
 //! stores what has been added, so no caller that is dropped or stalled can leave a write half done.
 
 use std::sync::{
-    Arc, MutexGuard, OnceLock,
+    Arc, Mutex, MutexGuard, OnceLock,
     atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
 };
 
 use tokio::sync::Notify;
 
-use super::{entry::Entry, facts::Facts, log::Journal, node::CallNode, shared::SharedJournal};
+use super::{
+    entry::Entry, facts::Facts, log::Journal, node::CallNode, readings::Readings,
+    shared::SharedJournal,
+};
 use crate::{
     error::{Error, ErrorKind},
-    sync::until,
+    message::Message,
+    sync::{lock, until},
 };
 
 pub(crate) struct Writer {
@@ -26,6 +30,8 @@ pub(crate) struct Writer {
     /// Whether a side effect has ended since the last sync was asked for.
     owes_sync: AtomicBool,
     has_work: Notify,
+    /// The steering messages that could not be stored.
+    unstored_steering: Mutex<Vec<Message>>,
 }
 
 /// The journal under its lock, so that nothing comes between a look at the facts and an entry.
@@ -52,6 +58,7 @@ impl Writer {
             synced: AtomicUsize::new(0),
             owes_sync: AtomicBool::new(false),
             has_work: Notify::new(),
+            unstored_steering: Mutex::default(),
         })
     }
 
@@ -64,6 +71,10 @@ impl Writer {
 
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {
         read(&self.journal.lock().facts)
+    }
+
+    pub(crate) fn readings(&self) -> Arc<Mutex<Readings>> {
+        self.journal.lock().readings.get_or_insert_default().clone()
     }
 
     /// Adds an entry to the thread of the sub-agent that serves this call, or to the root's.
@@ -150,6 +161,17 @@ impl Writer {
     pub(crate) fn note_failure(&self, error: Error) {
         self.failure.get_or_init(|| error);
         self.journal.changed.notify_waiters();
+    }
+
+    /// Takes the steering that the store has refused out of the journal. The host gets it back, and
+    /// it must not be read twice when the host sends it again.
+    pub(crate) fn give_up_steering(&self) {
+        let taken = self.journal.lock().take_unstored_steering();
+        lock(&self.unstored_steering).extend(taken);
+    }
+
+    pub(crate) fn take_unstored_steering(&self) -> Vec<Message> {
+        std::mem::take(&mut lock(&self.unstored_steering))
     }
 
     /// Refuses all further entries.

@@ -45,8 +45,9 @@ impl CommandError {
 
     /// A failure after which the call may have taken effect, as when a service's reply is lost.
     ///
-    /// It counts as a timeout does: the command's `reconcile` is asked, and without one, a repeat of
-    /// the call needs an approval. For a command that is safe to repeat, it is a plain failure.
+    /// The command's `reconcile` is then asked. Without one, the call is in doubt, and is not
+    /// repeated unasked. An error that has a timeout, a broken connection or
+    /// [`OutcomeUnknown`](crate::OutcomeUnknown) among its causes counts in the same way.
     pub fn outcome_unknown(message: impl Into<String>) -> Self {
         Self {
             may_have_taken_effect: true,

@@ -3,8 +3,11 @@
 mod convert;
 mod error;
 mod result;
+mod unknown;
 
 pub use convert::{IntoOutput, Json};
 pub use error::CommandError;
 pub use result::CommandOutput;
 pub(crate) use result::{Cause, Failure, NOTHING_TO_SAY};
+pub use unknown::OutcomeUnknown;
+pub(crate) use unknown::Uncertainty;

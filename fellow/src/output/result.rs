@@ -4,7 +4,10 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 
-use super::error::CommandError;
+use super::{
+    error::CommandError,
+    unknown::{Uncertainty, uncertainty_of},
+};
 use crate::{
     error::{Error, ErrorKind},
     message::{Document, ERROR_PREFIX, Image, Message},
@@ -32,7 +35,8 @@ pub struct CommandOutput {
     pub(crate) cause: Cause,
     pub(crate) fatal: bool,
     /// What a handler says of its own failure. `failure` may be that of a call that it made.
-    pub(crate) may_have_taken_effect: bool,
+    pub(crate) uncertainty: Uncertainty,
+    pub(crate) is_earlier: bool,
     is_json: bool,
 }
 
@@ -177,6 +181,12 @@ impl CommandOutput {
         self.failure == Some(Failure::Unknown)
     }
 
+    /// Whether the call did not run, and this is the result of an equal call that turned out to have
+    /// taken effect. A model is told so in the text.
+    pub fn is_earlier_result(&self) -> bool {
+        self.is_earlier
+    }
+
     /// The error behind a failure, for the operator. It is not stored, serialized or sent.
     pub fn source(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
         self.cause.0.as_deref()
@@ -247,10 +257,15 @@ fn with_error_prefix(text: String) -> String {
 
 impl From<CommandError> for CommandOutput {
     fn from(error: CommandError) -> Self {
+        let uncertainty = match &error.source {
+            _ if error.may_have_taken_effect => Uncertainty::Stated,
+            Some(source) => uncertainty_of(&**source),
+            None => Uncertainty::None,
+        };
         Self {
             cause: Cause(error.source.map(Arc::from)),
             fatal: error.fatal,
-            may_have_taken_effect: error.may_have_taken_effect,
+            uncertainty,
             ..Self::error(error.message)
         }
     }

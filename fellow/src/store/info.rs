@@ -21,9 +21,12 @@ pub enum ConversationStatus {
     Waiting,
     /// A run has work to do, and holds the conversation.
     Running,
-    /// There is work to do, and no run holds the conversation, as after a crash.
+    /// Work is due, and no run holds the conversation, as after a crash, a message or a decision.
     /// [`resume`](crate::Agent::resume) goes on with it.
     Interrupted,
+    /// Work is left that nothing should take up by itself: a run was stopped or cancelled, reached a
+    /// limit, or met an error that will not pass. It is for the host to resume it, or not.
+    Halted,
 }
 
 /// One conversation that [`Store::find`](crate::Store::find) has found.
@@ -63,13 +66,15 @@ impl ConversationInfo {
         &self.id
     }
 
-    /// How it stands. One that has a pending call and also work to do is `Running` or
-    /// `Interrupted` here, and [`is`](Self::is) tells that it waits too.
+    /// How it stands. One that has a pending call and also work to do is `Running`,
+    /// `Interrupted` or `Halted` here, and [`is`](Self::is) tells that it waits too.
     pub fn status(&self) -> ConversationStatus {
         if self.label.unfinished && self.leased {
             ConversationStatus::Running
         } else if self.label.unfinished {
             ConversationStatus::Interrupted
+        } else if self.label.halted {
+            ConversationStatus::Halted
         } else if self.label.waiting {
             ConversationStatus::Waiting
         } else {

@@ -131,7 +131,7 @@ pub(super) struct Approval {
 
 /// It changes when the call has to wait again, so that an old answer fits no new question.
 pub(super) fn approval_id(call: &PendingCall) -> String {
-    format!("{}:{}", call.revision(), call.id())
+    format!("{}:{}", call.revision(), call.call_id())
 }
 
 impl CallPart {

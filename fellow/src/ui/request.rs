@@ -127,13 +127,7 @@ impl CallResponse {
             answer,
         } = self;
         match answer {
-            Answer::Approve => {
-                conversation
-                    .approve(call.id())
-                    .revision(call.revision())
-                    .by(by)
-                    .await
-            }
+            Answer::Approve => conversation.approve(call.id()).by(by).await,
             Answer::Deny(reason) => conversation.deny(call.id(), reason).by(by).await,
             Answer::Result(text) => conversation.answer(call.id(), text).await,
         }
@@ -249,7 +243,7 @@ fn attach(message: Message, file: &PostedPart) -> Result<Message, &'static str> 
 
 impl PostedPart {
     fn answer_to(&self, call: &PendingCall) -> Option<Answer> {
-        if self.tool_call_id.as_deref() != Some(call.id()) {
+        if self.tool_call_id.as_deref() != Some(call.call_id()) {
             return None;
         }
         match (call.waiting_for(), self.state.as_deref()?) {

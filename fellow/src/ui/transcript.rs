@@ -202,10 +202,10 @@ impl Transcript {
         }
         let mut changes = Vec::new();
         if let Event::Pending { call } = event
-            && let Some(added) = self.add_call(call.id(), call.name(), call.arguments())
+            && let Some(added) = self.add_call(call.call_id(), call.name(), call.arguments())
         {
             let nested = self.nested.entry(outermost.to_owned()).or_default();
-            nested.push(call.id().to_owned());
+            nested.push(call.call_id().to_owned());
             changes.push(added);
         }
         changes.extend(self.about_call(event));
@@ -217,10 +217,10 @@ impl Transcript {
         let mut changes = Vec::new();
         match event {
             Event::Pending { call } => {
-                changes.extend(self.change_call(call.id(), |part| ask(part, call, &shown)));
+                changes.extend(self.change_call(call.call_id(), |part| ask(part, call, &shown)));
             }
             Event::Decided { decision } => {
-                let id = decision.call().id();
+                let id = decision.call().call_id();
                 changes.extend(self.change_call(id, |part| decide(part, decision, &shown)));
             }
             Event::Result { id, output, .. } => {

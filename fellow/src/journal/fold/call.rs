@@ -5,17 +5,17 @@ use std::sync::Arc;
 use super::subject::{Detail, Misplaced, Subject};
 use crate::{
     journal::{
-        call_state::CallState,
-        calls::Unsettled,
+        call_state::{CallState, Observations},
         decision::{self, DecisionRecord},
-        entry::{Entry, NamedCall, Question},
+        entry::{Entry, NamedCall, Question, Remarks},
         facts::Facts,
         node::{CallNode, Caller},
         pending::{PendingCall, WaitingFor},
-        record::Record,
+        record::{Record, Time},
         stage::{Approved, CommandResult, Recorded, Stage},
     },
     message::{Call, Message, Role},
+    output::Failure,
     text::excerpt,
 };
 
@@ -42,8 +42,13 @@ impl Facts {
             ..
         } = &record.entry
         {
+            let caller = if *aside {
+                Caller::Aside
+            } else {
+                Caller::Handler
+            };
             if parent.is_some() || *aside {
-                self.make_call_of_code(id, parent.as_deref(), call.as_deref())?;
+                self.make_call_of_code(id, caller, parent.as_deref(), call.as_deref(), position)?;
             } else {
                 self.make_call_of_model(id, call.as_deref())?;
             }
@@ -55,30 +60,41 @@ impl Facts {
             state.stage = Stage::Made;
         }
         let node = state.node.clone();
+        if state.pending().is_some() && !node.is_aside {
+            self.calls.waiting.insert(node.index);
+        } else {
+            self.calls.waiting.remove(&node.index);
+        }
 
-        // Format 1 does not record the end of a run that waits.
-        self.is_unfinished = self.version > 1 || !matches!(detail, Some(Detail::Pending(_)));
         if let Some(Detail::Decided(decision)) = &detail {
             self.decisions.push(decision.clone());
         }
         match &record.entry {
-            Entry::CallStarted { start, .. } if start.promise.is_none() => {
-                let unsettled = Unsettled {
-                    node: node.clone(),
-                    start: start.clone(),
-                };
-                self.calls.unsettled.insert(id.to_owned(), unsettled);
+            Entry::CallStarted { start, .. } => {
+                if let Some(earlier) = &start.earlier {
+                    self.start_after(&node, earlier, position);
+                }
             }
-            Entry::CallNotStarted { .. } => drop(self.calls.unsettled.shift_remove(id)),
-            Entry::ApprovalAsked(question) if question.in_background => self.detach(&node),
+            Entry::CallNotStarted { .. } => self.take_back_start(node.index),
+            Entry::ApprovalAsked(question) => {
+                self.note_doubts_shown(&node, question);
+                if question.in_background {
+                    self.detach(&node);
+                }
+            }
             Entry::CallFinished {
-                message, failure, ..
+                message,
+                failure,
+                remarks,
+                ..
             } => {
                 let value = CommandResult {
                     message: message.clone(),
                     failure: *failure,
                 };
-                self.finish_call(&node, Recorded { value, position });
+                let none = Remarks::default();
+                let remarks = remarks.as_deref().unwrap_or(&none);
+                self.finish_call(&node, Recorded { value, position }, remarks, record.time);
             }
             _ => {}
         }
@@ -111,8 +127,10 @@ impl Facts {
     fn make_call_of_code(
         &mut self,
         id: &str,
+        caller: Caller,
         parent: Option<&str>,
         call: Option<&NamedCall>,
+        position: usize,
     ) -> Result<(), Misplaced> {
         let parent = match parent {
             Some(parent) => Some(self.open_call_mut(parent)?.node.clone()),
@@ -127,9 +145,24 @@ impl Facts {
         }
         let call = Call::new(id, &call.name, &call.arguments);
         let index = self.calls.reserve(id);
-        self.calls
-            .insert(CallNode::of_code(index, call, parent, &self.uid));
+        self.calls.insert(
+            CallNode::of_code(index, call, caller, parent, &self.uid),
+            position,
+        );
         Ok(())
+    }
+
+    fn note_doubts_shown(&mut self, node: &CallNode, question: &Question) {
+        let mut shown = self.indexes_of(&question.doubts);
+        // Before format 3, only the words of a question named the earlier calls.
+        if self.version < 3 && question.repeats_unknown_outcome {
+            let open = self.account.open_doubts();
+            let named = open.filter(|doubt| question.reason.contains(&format!("({})", doubt.id())));
+            shown = named.map(|doubt| doubt.effect.node.index).collect();
+        }
+        if let Some(call) = self.calls.get_mut(node.index) {
+            call.doubts_shown = shown;
+        }
     }
 
     /// Lets the root agent's turn go on without this call.
@@ -151,22 +184,58 @@ impl Facts {
         self.root.take_result(place, stand_in, true);
     }
 
-    fn finish_call(&mut self, node: &CallNode, result: Recorded<CommandResult>) {
-        let Some(state) = self.calls.get(node.index) else {
+    /// Gives the result to whoever made the call, and forgets what no later pass can need.
+    fn finish_call(
+        &mut self,
+        node: &CallNode,
+        result: Recorded<CommandResult>,
+        remarks: &Remarks,
+        time: Option<Time>,
+    ) {
+        let Some(mut call) = self.calls.take(node.index) else {
             return;
         };
-        let in_background = state.in_background;
-        let was_edited = !state.all_edits().is_empty();
-        let message = result.value.message.clone();
-        self.calls.finish(node.index, result);
+        self.calls.waiting.remove(&node.index);
+        let edits = call.all_edits();
+        let news = self.account_for(&mut call, &result, remarks, time);
+        self.calls.forget(std::mem::take(&mut call.children));
 
-        if in_background {
-            self.calls.background.retain(|index| *index != node.index);
-            self.root.tell(late_result(node.call(), &message));
-        } else if let Caller::Model(place) = node.caller {
-            let agent = node.parent.as_deref();
-            self.thread_mut(agent)
-                .take_result(place, message, was_edited);
+        let message = result.value.message.clone();
+        match node.caller {
+            _ if call.in_background => {
+                self.calls.background.retain(|index| *index != node.index);
+                self.root.tell(late_result(node.call(), &message));
+                self.root.news.extend(news);
+            }
+            Caller::Model(place) => {
+                let thread = self.thread_mut(node.parent.as_deref());
+                thread.take_result(place, message, !edits.is_empty());
+                thread.news.extend(news);
+            }
+            Caller::Handler => {
+                let Some(above) = node
+                    .above()
+                    .and_then(|above| self.calls.get_mut(above.index))
+                else {
+                    return;
+                };
+                above.news.extend(news);
+                if result.value.failure != Some(Failure::Denied) {
+                    above.edits.extend(edits);
+                }
+                call.stage = Stage::Finished(result);
+                call.observations = Observations::default();
+                call.thread = None;
+                call.beneath = Vec::new();
+                self.calls.put_back(call);
+            }
+            Caller::Aside => {
+                self.calls.aside.retain(|index| *index != node.index);
+                // No model reads this result, and the host's own code has now heard the news.
+                for index in news {
+                    self.account.end(index);
+                }
+            }
         }
     }
 }
@@ -199,10 +268,11 @@ fn change_call(
 ) -> Result<Option<Detail>, Misplaced> {
     match &record.entry {
         Entry::CallStarted { start, .. } => {
-            state.start = Some(start.clone());
+            state.has_lost_pass |= state.start.replace(start.clone()).is_some();
+            state.started_at = state.started_at.or(record.time);
+            state.is_copied &= state.stage.approval().is_none();
             state.stage = Stage::Started(state.stage.approval().cloned());
         }
-        Entry::CallNotStarted { .. } => state.take_back_start(),
         Entry::ApprovalAsked(question) => {
             state.edited.clone_from(&question.edited);
             return Ok(Some(ask(state, question, WaitingFor::Approval)));
@@ -223,8 +293,16 @@ fn change_call(
             return decide(state, record).map(Some);
         }
         Entry::ResultSupplied { message } => state.stage = Stage::Supplied(message.clone()),
-        Entry::SideAnswer { question, text, .. } => {
-            let value = text.clone();
+        Entry::SideAnswer {
+            question,
+            text,
+            error,
+            ..
+        } => {
+            let value = match error {
+                Some(kind) => Err((*kind, text.clone())),
+                None => Ok(text.clone()),
+            };
             let answer = (question.clone(), Recorded { value, position });
             state.observations.answers.push(answer);
         }
@@ -233,7 +311,7 @@ fn change_call(
     Ok(None)
 }
 
-fn ask(state: &mut CallState, question: &Question, waiting_for: WaitingFor) -> Detail {
+pub(super) fn ask(state: &mut CallState, question: &Question, waiting_for: WaitingFor) -> Detail {
     let pending = PendingCall::new(&state.node, question, waiting_for, state.questions);
     state.questions = state.questions.saturating_add(1);
     state.stage = Stage::Asked(pending.clone());
@@ -241,7 +319,10 @@ fn ask(state: &mut CallState, question: &Question, waiting_for: WaitingFor) -> D
 }
 
 fn decide(state: &mut CallState, record: &Record) -> Result<Detail, Misplaced> {
-    let shown = state.pending().ok_or("nobody asked for it")?.clone();
+    let shown = match &state.stage {
+        Stage::Asked(shown) | Stage::Approved(Approved { shown, .. }) => shown.clone(),
+        _ => return Err("nobody asked for it"),
+    };
     let mut decision = decision::Details {
         call: shown.clone(),
         approved: false,

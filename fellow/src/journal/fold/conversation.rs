@@ -1,27 +1,21 @@
 //! The entries about a conversation as a whole.
 
-use std::{fmt::Write, sync::Arc};
+use std::sync::Arc;
 
 use super::subject::{Misplaced, Subject};
 use crate::{
-    journal::{
-        calls::Unsettled,
-        effect::SideEffect,
-        entry::{Entry, Start},
-        facts::Facts,
-        node::CallNode,
-        record::Record,
-        stage::Stage,
-    },
-    message::{Call, Message},
-    text::excerpt,
+    journal::{account::Found, entry::Entry, facts::Facts, record::Record, stage::Stage},
+    message::Message,
 };
 
-const MAX_QUOTED: usize = 300;
-const MAX_LISTED_EFFECTS: usize = 100;
+const NOT_IN_DOUBT: Misplaced = "it names no call whose outcome is unknown";
 
 impl Facts {
-    pub(super) fn apply_to_conversation(&mut self, record: &Record) -> Result<Subject, Misplaced> {
+    pub(super) fn apply_to_conversation(
+        &mut self,
+        record: &Record,
+        position: usize,
+    ) -> Result<Subject, Misplaced> {
         match &record.entry {
             Entry::Conversation { uid, .. } | Entry::Branched { uid, .. } if uid.is_empty() => {
                 return Err("its uid is empty");
@@ -32,10 +26,17 @@ impl Facts {
                 self.created_at = record.time;
             }
             Entry::Format { version } => self.version = *version,
-            Entry::Branched { uid, effects } => {
+            Entry::Branched {
+                uid,
+                effects,
+                left_out_cost,
+            } => {
+                self.inherit(effects, position)?;
+                self.branch_off(*left_out_cost);
                 self.uid = uid.as_str().into();
-                self.inherit(effects)?;
             }
+            Entry::Moved { token } => self.moved = Some(token.clone()),
+            Entry::Arrived => self.moved = None,
             Entry::Metadata { key, value } => {
                 let metadata = Arc::make_mut(&mut self.metadata);
                 match value {
@@ -43,7 +44,19 @@ impl Facts {
                     None => metadata.remove(key),
                 };
             }
-            Entry::OutcomeSettled { id } => drop(self.calls.unsettled.shift_remove(id)),
+            Entry::OutcomeSettled { id } => {
+                if let Some(index) = self.calls.index_of(id) {
+                    self.account.end(index);
+                }
+            }
+            Entry::OutcomeFound { id, message } => {
+                let index = self.calls.index_of(id).ok_or(NOT_IN_DOUBT)?;
+                let found = message.clone().map(|message| Found {
+                    message,
+                    is_raw: false,
+                });
+                self.account.resolve(index, found);
+            }
             Entry::OutcomeSupplied { id, message } => self.supply_outcome(id, message.as_ref())?,
             _ => return Err("it is not about the conversation"),
         }
@@ -51,64 +64,37 @@ impl Facts {
     }
 
     fn supply_outcome(&mut self, id: &str, result: Option<&Message>) -> Result<(), Misplaced> {
-        let unsettled = self.calls.unsettled.shift_remove(id);
-        let unsettled = unsettled.ok_or("it names no call whose outcome is unknown")?;
-        match self.calls.get_mut(unsettled.node.index) {
-            Some(call) if call.result().is_none() => {
-                call.take_back_start();
-                if let Some(result) = result {
-                    call.stage = Stage::Supplied(result.clone());
-                }
-                self.is_unfinished = true;
+        let index = self.calls.index_of(id).ok_or(NOT_IN_DOUBT)?;
+        if let Some(call) = self
+            .calls
+            .get_mut(index)
+            .filter(|call| call.result().is_none())
+        {
+            match result {
+                Some(result) => call.stage = Stage::Supplied(result.clone()),
+                None => self.take_back_start(index),
             }
-            _ => self.settled.push((unsettled, result.cloned())),
-        }
-        Ok(())
-    }
-
-    /// Takes in what happened in the part of the conversation that a fork has cut off.
-    fn inherit(&mut self, effects: &[SideEffect]) -> Result<(), Misplaced> {
-        if effects.is_empty() {
+            self.calls.waiting.remove(&index);
+            self.make_due();
             return Ok(());
         }
-        if self.root.turn().is_some() {
-            return Err("a call before it has no result");
+        let doubt = self.account.get(index).ok_or(NOT_IN_DOUBT)?;
+        self.settled.push((doubt.effect.clone(), result.cloned()));
+        let found = result.cloned().map(|message| Found {
+            message,
+            is_raw: true,
+        });
+        self.account.resolve(index, found);
+
+        // A call that waits on this one's account may need no approval now.
+        let mut waiting = self
+            .calls
+            .waiting
+            .iter()
+            .filter_map(|&call| self.calls.open(call));
+        if waiting.any(|call| !call.in_background && call.doubts_shown.contains(&index)) {
+            self.make_due();
         }
-        for effect in effects {
-            let index = self.calls.reserve(&effect.id);
-            if effect.result.is_some() {
-                self.calls.unsettled.shift_remove(&effect.id);
-                continue;
-            }
-            let call = Call::new(&effect.id, &effect.name, &effect.arguments);
-            let unsettled = Unsettled {
-                node: Arc::new(CallNode::of_code(index, call, None, &self.uid)),
-                start: Start {
-                    key: Some(effect.key.clone()),
-                    ..Start::default()
-                },
-            };
-            self.calls.unsettled.insert(effect.id.clone(), unsettled);
-        }
-        let warning = Message::user(describe(effects)).written_by_fellow();
-        self.root.view.push_standing(warning);
-        self.effects_after_fork.extend_from_slice(effects);
         Ok(())
     }
-}
-
-fn describe(effects: &[SideEffect]) -> String {
-    let mut text = "This conversation was taken back to here. These calls had run after this \
-                    point. They have happened and were not undone, so do not make them again \
-                    unless you are asked to:"
-        .to_owned();
-    for effect in effects.iter().take(MAX_LISTED_EFFECTS) {
-        let arguments = excerpt(&effect.arguments, MAX_QUOTED);
-        let result = excerpt(effect.result().unwrap_or("(outcome unknown)"), MAX_QUOTED);
-        let _ = write!(text, "\n- {} {arguments} gave: {result}", effect.name);
-    }
-    if let Some(more @ 1..) = effects.len().checked_sub(MAX_LISTED_EFFECTS) {
-        let _ = write!(text, "\n- and {more} more");
-    }
-    text
 }

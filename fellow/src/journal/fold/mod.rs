@@ -4,9 +4,13 @@
 
 mod call;
 mod conversation;
+mod effects;
+mod fork;
+mod status;
 mod subject;
 mod thread;
 
+pub(crate) use fork::OPEN_IN_THE_ORIGINAL;
 pub(super) use subject::Misplaced;
 pub(crate) use subject::{Detail, Subject};
 
@@ -23,8 +27,11 @@ impl Facts {
             | Entry::Format { .. }
             | Entry::Branched { .. }
             | Entry::Metadata { .. }
+            | Entry::Moved { .. }
+            | Entry::Arrived
+            | Entry::OutcomeFound { .. }
             | Entry::OutcomeSettled { .. }
-            | Entry::OutcomeSupplied { .. } => self.apply_to_conversation(record)?,
+            | Entry::OutcomeSupplied { .. } => self.apply_to_conversation(record, position)?,
             Entry::CallMade { .. }
             | Entry::CallStarted { .. }
             | Entry::CallNotStarted { .. }
@@ -35,8 +42,9 @@ impl Facts {
             | Entry::ResultAsked { .. }
             | Entry::ResultSupplied { .. }
             | Entry::SideAnswer { .. } => self.apply_to_call(record, position)?,
-            _ => self.apply_to_thread(record)?,
+            _ => self.apply_to_thread(record, position)?,
         };
+        self.update_status(record, &subject);
         self.updated_at = record.time;
         Ok(subject)
     }

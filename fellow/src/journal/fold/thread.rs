@@ -6,9 +6,8 @@ use super::subject::{Detail, Misplaced, Subject};
 use crate::{
     client::{Reply, Usage},
     journal::{
-        call_state::Overtaken,
-        entry::{Ending, Entry, NoticeCause},
-        facts::Facts,
+        entry::{Ending, Entry, NoticeCause, Overrides},
+        facts::{Facts, Halt},
         node::{CallNode, full_id},
         record::Record,
         stop::Stop,
@@ -20,7 +19,11 @@ use crate::{
 const NO_SUCH_MESSAGE: Misplaced = "it names a message that is not there";
 
 impl Facts {
-    pub(super) fn apply_to_thread(&mut self, record: &Record) -> Result<Subject, Misplaced> {
+    pub(super) fn apply_to_thread(
+        &mut self,
+        record: &Record,
+        position: usize,
+    ) -> Result<Subject, Misplaced> {
         let mut subject = Subject::default();
         if let Some(id) = &record.agent {
             let call = self.calls.open_by_id(id);
@@ -47,13 +50,14 @@ impl Facts {
                 self.thread_mut(agent)
                     .prompt(message.clone(), run.as_deref());
             }
-            Entry::Reply(reply) => self.reply(reply, subject.call.as_ref())?,
+            Entry::Reply(reply) => self.reply(reply, subject.call.as_ref(), position)?,
             Entry::Usage { usage, model, cost } => {
                 self.spend(agent, *usage, model.as_deref(), *cost);
             }
             Entry::Notice { cause, text } => {
                 if *cause == NoticeCause::SettledOutcome && !self.settled.is_empty() {
-                    self.settled.remove(0);
+                    let (effect, result) = self.settled.remove(0);
+                    self.root.news.extend(result.map(|_| effect.node.index));
                 }
                 self.thread_mut(agent).notice(*cause, text);
             }
@@ -74,9 +78,6 @@ impl Facts {
             Entry::RunEnded(ending) => subject.detail = Some(Box::new(self.end_run(agent, ending))),
             entry => change_thread(self.thread_mut(agent), entry)?,
         }
-        if agent.is_none() {
-            self.note_progress(&record.entry);
-        }
         Ok(subject)
     }
 
@@ -88,33 +89,13 @@ impl Facts {
         }
     }
 
-    /// Keeps track of whether a restart should resume the conversation.
-    fn note_progress(&mut self, entry: &Entry) {
-        self.is_unfinished = match entry {
-            Entry::Prompt { message, run, .. } if run.is_none() => match message.role() {
-                Role::User => true,
-                Role::Assistant => self.is_unfinished && self.root.turn().is_some(),
-                _ => self.is_unfinished,
-            },
-            // Format 1 does not record the end of a run.
-            Entry::Reply(_) if self.version == 1 => self.root.turn().is_some(),
-            Entry::GaveUp if self.version == 1 => false,
-            Entry::RunEnded(ending) => ending.stop == Stop::Stepped,
-            Entry::Prompt { .. }
-            | Entry::Steering { .. }
-            | Entry::Reply(_)
-            | Entry::Notice { .. }
-            | Entry::RunResumed { .. } => true,
-            _ => self.is_unfinished,
-        };
-    }
-
     fn overtake_open_calls(&mut self) {
+        let is_frozen = self.halt == Some(Halt::Frozen);
         for index in self.calls.background.clone() {
             if let Some(call) = self.calls.get_mut(index)
-                && call.start.is_some()
+                && (is_frozen || call.start.is_some())
             {
-                call.overtaken = Overtaken::Yes;
+                call.overtake(is_frozen, false);
             }
         }
         for index in self
@@ -126,18 +107,19 @@ impl Facts {
             let call = self.calls.get(index);
             let has_go_ahead = call.is_some_and(|call| self.calls.has_go_ahead(call));
             if let Some(call) = self.calls.get_mut(index) {
-                call.overtaken = if has_go_ahead {
-                    Overtaken::ButWanted
-                } else {
-                    Overtaken::Yes
-                };
+                call.overtake(is_frozen, has_go_ahead);
                 call.made_under
                     .get_or_insert_with(|| self.root.overrides.clone());
             }
         }
     }
 
-    fn reply(&mut self, reply: &Reply, agent: Option<&Arc<CallNode>>) -> Result<(), Misplaced> {
+    fn reply(
+        &mut self,
+        reply: &Reply,
+        agent: Option<&Arc<CallNode>>,
+        position: usize,
+    ) -> Result<(), Misplaced> {
         let message = reply.message();
         let serves = agent.map(Arc::as_ref);
         if message.role() != Role::Assistant {
@@ -149,11 +131,17 @@ impl Facts {
         let mut calls = Vec::with_capacity(message.calls().len());
         for (place, call) in message.calls().iter().enumerate() {
             let index = self.calls.reserve(&full_id(serves, call.id()));
-            self.calls
-                .insert(CallNode::of_reply(index, reply, place, agent, &self.uid));
+            self.calls.insert(
+                CallNode::of_reply(index, reply, place, agent, &self.uid),
+                position,
+            );
             calls.push(index);
         }
-        self.thread_mut(serves).reply(reply, calls);
+        let thread = self.thread_mut(serves);
+        thread.reply(reply, calls);
+        for told in std::mem::take(&mut thread.news) {
+            self.account.end(told);
+        }
         self.spend(serves, reply.usage(), reply.model(), reply.cost());
         Ok(())
     }
@@ -167,6 +155,9 @@ impl Facts {
         cost: Option<f64>,
     ) {
         self.root.spending.add(usage, model, cost);
+        if let Some(own) = &mut self.spent_since_fork {
+            own.add(usage, model, cost);
+        }
         let Some(agent) = agent else { return };
         for node in agent.ancestors().chain([agent]) {
             let call = self.calls.get_mut(node.index);
@@ -184,6 +175,16 @@ impl Facts {
         let thread = self.thread_mut(agent);
         thread.has_finished |= ending.stop == Stop::Finished;
         thread.ending = Some((ending.stop, ending.text.clone()));
+        if ending.by_hook {
+            // Another agent may take over. It gets no settings, but must not get the run's rights
+            // or its private conversation by default.
+            thread.overrides = Arc::new(Overrides {
+                states: thread.overrides.states.clone(),
+                replaced_states: thread.overrides.replaced_states.clone(),
+                client: thread.overrides.client.clone(),
+                ..Overrides::default()
+            });
+        }
         let last_reply = thread.last_reply.as_ref();
         Detail::Ended {
             last_reply: last_reply.map(|reply| reply.message().clone()),

@@ -135,7 +135,7 @@ impl Folder {
             // Reading may take long, and must keep no writer waiting.
             drop(look);
             let label = label_from(id, self.read(&path, 0))?;
-            derived = Some(LabelFile { journal, label });
+            derived = Some(LabelFile::new(journal, label));
         }
     }
 

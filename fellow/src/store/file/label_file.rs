@@ -32,14 +32,27 @@ impl Stamp {
 /// A label, and the state of the journal that it was made for.
 #[derive(Serialize, Deserialize)]
 pub(super) struct LabelFile {
+    /// A label that was made by other rules is made again from its journal.
+    version: u64,
     pub(super) journal: Stamp,
     pub(super) label: Label,
 }
 
+const VERSION: u64 = 3;
+
 impl LabelFile {
+    pub(super) fn new(journal: Stamp, label: Label) -> Self {
+        Self {
+            version: VERSION,
+            journal,
+            label,
+        }
+    }
+
     /// `None` if it is missing, half written, or otherwise of no use.
     pub(super) fn read(journal: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(beside(journal)).ok()?).ok()
+        let file = serde_json::from_slice(&fs::read(beside(journal)).ok()?).ok();
+        file.filter(|file: &Self| file.version == VERSION)
     }
 
     /// The caller holds a lock on the journal. A failure leaves no older label behind.

@@ -181,7 +181,7 @@ impl Writer {
             && let Ok(metadata) = self.file.metadata()
         {
             let journal = Stamp::of(&metadata);
-            LabelFile { journal, label }.write(&self.path);
+            LabelFile::new(journal, label).write(&self.path);
             self.label_is_behind = false;
         }
     }

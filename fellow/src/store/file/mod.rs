@@ -11,6 +11,7 @@ mod name;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
+mod paging;
 mod poller;
 
 use std::{fmt, path::Path, sync::Arc};
@@ -24,6 +25,7 @@ use super::{
 use crate::error::Error;
 use failure::blocking;
 use folder::Folder;
+use paging::Paging;
 use poller::FilePoller;
 
 /// Keeps each conversation in a folder, as a JSON Lines file named after its id.
@@ -45,6 +47,7 @@ use poller::FilePoller;
 #[derive(Clone)]
 pub struct FileStore {
     folder: Arc<Folder>,
+    paging: Arc<Paging>,
     watchers: Watchers,
 }
 
@@ -56,6 +59,7 @@ impl FileStore {
         let folder = std::path::absolute(&folder).unwrap_or(folder);
         Self {
             folder: Arc::new(Folder::new(folder)),
+            paging: Arc::default(),
             watchers: Watchers::default(),
         }
     }
@@ -89,14 +93,8 @@ impl Store for FileStore {
     async fn find(&self, query: &ConversationQuery) -> Result<ConversationPage, Error> {
         let folder = self.folder.clone();
         let query = query.clone();
-        blocking(move || {
-            let mut candidates = Vec::new();
-            for id in folder.list()? {
-                candidates.extend(folder.examine(&id)?);
-            }
-            Ok(ConversationPage::new(&query, candidates))
-        })
-        .await
+        let paging = self.paging.clone();
+        blocking(move || paging.find(&folder, &query)).await
     }
 
     async fn read_when_changed(

@@ -136,7 +136,9 @@ impl Round {
     fn of(chat: &Conversation) -> Self {
         let mut round = Self::default();
         for (record, subject) in &chat.journal().entries {
-            let Some(node) = &subject.call else { continue };
+            let Some(node) = subject.call.as_ref().filter(|call| !call.is_aside) else {
+                continue;
+            };
             let name = node.call().name().to_owned();
             match &record.entry {
                 Entry::CallFinished { message, .. } if node.parent.is_none() => {
