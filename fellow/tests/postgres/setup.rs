@@ -117,7 +117,7 @@ async fn replicas_that_start_together_make_the_tables_once() {
         }
         assert_eq!(
             number(&url, "SELECT count(*) FROM fellow_migrations").await,
-            2
+            3
         );
     }
 }

@@ -10,7 +10,7 @@ use tokio::{
 use tokio_util::sync::DropGuard;
 use tracing::Instrument;
 
-use super::caller::Sender;
+use super::{caller::Sender, result::lost};
 use crate::{
     Progress,
     call::Context,
@@ -91,7 +91,7 @@ impl RunningCall {
             biased;
             Some(progress) = self.progress.recv() => Step::Progressed(progress),
             output = &mut self.task => {
-                Step::Done(output.unwrap_or_else(|_| CommandOutput::error("the server is stopping")))
+                Step::Done(output.unwrap_or_else(|_| lost("the server is stopping")))
             }
             Some(question) = self.questions.recv() => Step::Asks(question),
         }

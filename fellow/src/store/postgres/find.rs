@@ -33,8 +33,8 @@ pub(super) async fn find(
 fn page_statement<'a>(query: &'a ConversationQuery, pairs: &'a [String]) -> Statement<'a> {
     let mut conditions = vec!["changed_at IS NOT NULL".to_owned()];
     conditions.extend(query.get_status().map(|status| match status {
-        ConversationStatus::Idle => "NOT waiting AND NOT unfinished".to_owned(),
-        ConversationStatus::Halted => "false".to_owned(),
+        ConversationStatus::Idle => "NOT (waiting OR unfinished OR halted)".to_owned(),
+        ConversationStatus::Halted => "halted AND NOT unfinished".to_owned(),
         ConversationStatus::Waiting => "waiting".to_owned(),
         ConversationStatus::Running => format!("unfinished AND {LEASED}"),
         ConversationStatus::Interrupted => format!("unfinished AND NOT {LEASED}"),

@@ -16,26 +16,21 @@ use crate::{
 /// How many unlabelled conversations are read at once, which leaves most of a pool to others.
 const READS_AT_ONCE: usize = 4;
 
-/// The part of an `UPDATE` that sets a label, from the values with these five numbers. A label that
-/// has no time gets the one that the last argument names.
+/// The part of an `UPDATE` that sets a label, from the values with these numbers. A label that has
+/// no time gets the one that the last argument names.
+#[rustfmt::skip]
 macro_rules! set_label {
-    ($json:literal, $waiting:literal, $unfinished:literal, $pairs:literal, $time:literal, $otherwise:literal) => {
+    ($json:literal, $waiting:literal, $unfinished:literal, $halted:literal, $doubts:literal, $pairs:literal,
+     $time:literal, $otherwise:literal) => {
         concat!(
-            "label = $",
-            $json,
-            ", waiting = $",
-            $waiting,
-            ", unfinished = $",
-            $unfinished,
-            ", metadata_hashes = ARRAY(SELECT sha256(pair) FROM unnest($",
-            $pairs,
-            ") AS pair)",
-            ", changed_at = coalesce(timestamptz 'epoch' + $",
-            $time,
-            " * interval '1 microsecond'",
-            ", ",
-            $otherwise,
-            ")"
+            "label = $", $json,
+            ", waiting = $", $waiting,
+            ", unfinished = $", $unfinished,
+            ", halted = $", $halted,
+            ", has_doubts = $", $doubts,
+            ", metadata_hashes = ARRAY(SELECT sha256(pair) FROM unnest($", $pairs, ") AS pair)",
+            ", changed_at = coalesce(timestamptz 'epoch' + $", $time, " * interval '1 microsecond', ",
+            $otherwise, ")"
         )
     };
 }
@@ -68,6 +63,8 @@ impl<'a> Columns<'a> {
             .bind(&self.json[..])
             .bind(self.label.is_waiting())
             .bind(self.label.is_unfinished())
+            .bind(self.label.is_halted())
+            .bind(self.label.has_doubts())
             .bind(&self.pairs[..])
             .bind(updated_at.map(|time| bigint(unix_micros(time))))
     }
@@ -79,12 +76,12 @@ pub(super) fn metadata_pair((key, value): (&String, &String)) -> String {
     format!("{}:{key}{value}", key.len())
 }
 
-/// Labels the conversations that were last appended to without a label, as all were in schema 1.
+/// Labels the conversations that were last appended to without a label, or under an earlier schema.
 pub(super) async fn fill_in(database: &Database) -> Result<(), Error> {
     const RELABEL: &str = concat!(
         "UPDATE fellow_conversations SET ",
-        set_label!(1, 2, 3, 4, 5, "updated_at"),
-        ", labelled_length = $7 WHERE key = $6 AND needs_label AND labelled_length <= $7"
+        set_label!(1, 2, 3, 4, 5, 6, 7, "updated_at"),
+        ", labelled_records = $9 WHERE key = $8 AND needs_label AND labelled_records <= $9"
     );
     let relabel = async |(key, id, length): (i64, Vec<u8>, i64)| {
         let id = String::from_utf8_lossy(&id);

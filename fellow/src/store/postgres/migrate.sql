@@ -56,5 +56,22 @@ BEGIN
         CREATE INDEX fellow_conversations_metadata ON fellow_conversations
             USING gin (metadata_hashes) WITH (fastupdate = off);
     END IF;
+
+    INSERT INTO fellow_migrations (version) VALUES (3) ON CONFLICT DO NOTHING;
+    IF FOUND THEN
+        -- Labels say more now, so Fellow makes them all again. A replica of version 2 that is still
+        -- connected writes `labelled_length`, so that column stays, and no longer counts.
+        ALTER TABLE fellow_conversations DROP needs_label;
+        ALTER TABLE fellow_conversations
+            ADD halted           boolean NOT NULL DEFAULT false,
+            ADD has_doubts       boolean NOT NULL DEFAULT false,
+            ADD labelled_records bigint NOT NULL DEFAULT 0,
+            ADD needs_label      boolean GENERATED ALWAYS AS (labelled_records <> length) STORED;
+
+        CREATE INDEX fellow_conversations_halted ON fellow_conversations (changed_at, id)
+            WHERE halted;
+        CREATE INDEX fellow_conversations_unlabelled ON fellow_conversations (key)
+            WHERE needs_label;
+    END IF;
 END
 $$

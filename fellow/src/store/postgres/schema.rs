@@ -8,7 +8,7 @@ use super::{
 };
 use crate::error::{Error, ErrorKind};
 
-const VERSION: i32 = 2;
+const VERSION: i32 = 3;
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
 
 pub(super) async fn migrate(database: &Database) -> Result<(), Error> {

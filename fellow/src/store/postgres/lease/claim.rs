@@ -67,10 +67,10 @@ macro_rules! append {
 
 const APPEND_WITHOUT_LABEL: &str = append!();
 /// Most appends are of this kind, which changes no indexed column.
-const APPEND_WITH_SAME_LABEL: &str = append!("labelled_length = length + $7");
+const APPEND_WITH_SAME_LABEL: &str = append!("labelled_records = length + $7");
 const APPEND_WITH_NEW_LABEL: &str = append!(
-    "labelled_length = length + $7",
-    set_label!(8, 9, 10, 11, 12, "now()")
+    "labelled_records = length + $7",
+    set_label!(8, 9, 10, 11, 12, 13, 14, "now()")
 );
 
 const RENEW: &str = "
