@@ -18,6 +18,7 @@ use crate::{
         node::Id,
         problem::{MAX_REASON, Problems, Step},
         shape::{Fuel, Shape},
+        types::Types,
     },
     text::excerpt,
 };
@@ -27,7 +28,13 @@ struct Object<'a> {
     fields: &'a Fields,
 }
 
-/// The objects that have one shape and the same fields, which serde treats alike.
+impl Object<'_> {
+    fn has(&self, name: &str) -> bool {
+        self.fields.get(name).is_some_and(|value| !value.is_null())
+    }
+}
+
+/// Objects that serde treats alike.
 struct Group<'a> {
     shape: Shape<'a>,
     objects: Vec<Object<'a>>,
@@ -44,16 +51,21 @@ pub(super) fn check(trial: &Trial<'_>, failures: &Failures) -> Result<(), Proble
         fuel: Fuel::for_value(trial.value, trial.graph),
         bytes: trial.value.footprint(),
     };
-    for ((_, names), group) in groups(trial) {
+    for Group { shape, objects } in groups(trial) {
+        // A required field of a plain struct is lost only with the field that holds the struct.
+        let names = shape.declared_fields().map(|(name, _)| name);
         let suspects: Vec<&str> = names
-            .into_iter()
-            .filter(|name| !inquiry.is_read_in_all(&group.objects, name))
+            .filter(|name| is_untagged(&shape) || !shape.requires(name))
+            .filter(|name| {
+                let having = Vec::from_iter(objects.iter().filter(|object| object.has(name)));
+                !having.is_empty() && !inquiry.is_read_in_all(&having, name)
+            })
             .collect();
-        for object in &group.objects {
+        for object in &objects {
             let ignored: Vec<&str> = suspects
                 .iter()
                 .copied()
-                .filter(|name| inquiry.is_ignored(object, &group.shape, name))
+                .filter(|name| object.has(name) && inquiry.is_ignored(object, &shape, name))
                 .collect();
             if inquiry.fuel.is_used_up() {
                 return Err(Problems::too_much_work());
@@ -66,25 +78,37 @@ pub(super) fn check(trial: &Trial<'_>, failures: &Failures) -> Result<(), Proble
     Ok(())
 }
 
-/// The value's objects, by their shape and the names of the declared fields that they have.
-fn groups<'a>(trial: &Trial<'a>) -> IndexMap<(Vec<Id>, Vec<&'a str>), Group<'a>> {
+/// Whether serde tries several variants here. An `Option` is a union too, but of one and null.
+fn is_untagged(shape: &Shape<'_>) -> bool {
+    let is_variant = |id: &&Id| shape.graph().nodes[**id].types != Types::NULL;
+    let mut nodes = shape.nodes();
+    nodes.any(|node| node.any_of.iter().filter(is_variant).count() > 1)
+}
+
+/// The value's objects by their shape. Which variant of an untagged enum serde goes on to also
+/// depends on the fields that an object has.
+fn groups<'a>(trial: &Trial<'a>) -> impl Iterator<Item = Group<'a>> {
     let mut groups = IndexMap::new();
     values::for_each(trial.graph, trial.value, &mut |path, shape, value| {
         let Tree::Object(fields) = value else {
             return;
         };
-        let declared = shape.declared_fields().map(|(name, _)| name);
-        let sent = declared.filter(|name| fields.get(*name).is_some_and(|it| !it.is_null()));
+        let path = path.to_vec();
+        let object = Object { path, fields };
+        let mut names = Vec::new();
+        if is_untagged(shape) {
+            let declared = shape.declared_fields().map(|(name, _)| name);
+            names.extend(declared.filter(|name| object.has(name)));
+        }
         let group = groups
-            .entry((shape.ids().to_vec(), sent.collect()))
+            .entry((shape.ids().to_vec(), names))
             .or_insert_with(|| Group {
                 shape: shape.clone(),
                 objects: Vec::new(),
             });
-        let path = path.to_vec();
-        group.objects.push(Object { path, fields });
+        group.objects.push(object);
     });
-    groups
+    groups.into_values()
 }
 
 struct Inquiry<'a> {
@@ -96,7 +120,7 @@ struct Inquiry<'a> {
 
 impl Inquiry<'_> {
     /// `None` if decoding fails with the change, which shows that the field counts.
-    fn after(&self, objects: &[Object<'_>], name: &str, change: Change<'_>) -> Option<Failures> {
+    fn after(&self, objects: &[&Object<'_>], name: &str, change: Change<'_>) -> Option<Failures> {
         if !self.fuel.spend(self.bytes) {
             return None;
         }
@@ -105,14 +129,14 @@ impl Inquiry<'_> {
     }
 
     /// A refusal that the repeat forestalls is one of the whole struct, as by `try_from`.
-    fn is_read_in_all(&self, objects: &[Object<'_>], name: &str) -> bool {
+    fn is_read_in_all(&self, objects: &[&Object<'_>], name: &str) -> bool {
         self.after(objects, name, Change::Twice)
             .is_none_or(|now| now.repeated >= objects.len() && now.refused >= self.failures.refused)
     }
 
     /// Not every type minds a repeat, but one that reads the field minds a wrong type.
     fn is_ignored(&self, object: &Object<'_>, shape: &Shape<'_>, name: &str) -> bool {
-        let object = std::slice::from_ref(object);
+        let object = &[object];
         !self.is_read_in_all(object, name)
             && wrong_type(shape, name).is_none_or(|wrong| {
                 let now = self.after(object, name, Change::Replaced(&wrong));

@@ -173,3 +173,36 @@ async fn an_untagged_enum_does_not_go_on_to_a_variant_that_drops_a_field() {
         assert_has(&got::<Scope>(sent).await, &[variant]);
     }
 }
+
+#[tokio::test]
+async fn a_list_whose_items_all_have_different_fields_is_read() {
+    #[fellow::input]
+    #[derive(Debug)]
+    struct Row {
+        via: Address,
+        a: Option<u8>,
+        b: Option<u8>,
+        c: Option<u8>,
+        d: Option<u8>,
+        e: Option<u8>,
+        f: Option<u8>,
+        g: Option<u8>,
+        h: Option<u8>,
+    }
+    #[fellow::input]
+    #[derive(Debug)]
+    struct Rows {
+        rows: Vec<Option<Row>>,
+    }
+    let row = |bits: u8| {
+        let mut row = json!({"via": "gateway"});
+        for (place, name) in ["a", "b", "c", "d", "e", "f", "g", "h"].iter().enumerate() {
+            if bits >> place & 1 == 1 {
+                row[name] = 1.into();
+            }
+        }
+        row
+    };
+    let said = got::<Rows>(json!({"rows": Vec::from_iter((0..=255).map(row))})).await;
+    assert!(said.starts_with("Rows {"), "{said}");
+}
