@@ -6,6 +6,7 @@ mod lost;
 mod outside;
 mod rules;
 mod typed;
+mod values;
 
 use std::collections::BTreeMap;
 

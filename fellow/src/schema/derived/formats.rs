@@ -200,18 +200,25 @@ pub(super) fn check_for_excess(trial: &Trial<'_>) -> Result<(), Problems> {
 /// Words what serde found, with the right form for each text there that has another.
 pub(super) fn explain(trial: &Trial<'_>, failure: &Failure) -> Problems {
     let failed = Vec::from_iter(failure.steps_out.iter().rev().map(Step::from));
-    let mut exact = None;
-    for_each_text(trial, &mut |path, format, Text { value, .. }| {
-        if path == failed {
-            exact = Some(format.expected(value));
-        }
-    });
-    let Some(expected) = exact else {
-        // Within a flattened struct or a tagged enum, serde does not tell which value failed.
-        return with_hints(trial, &failed, Problems::from_serde(failure));
-    };
     let reason = excerpt(&failure.message, MAX_REASON);
-    Problems::one(&failed, format!("{expected} ({reason})"))
+    let mut advice = None;
+    for_each_text(trial, &mut |path, format, Text { value, text, .. }| {
+        if path != failed {
+            return;
+        }
+        let expected = format.expected(value);
+        // A date such as February 30 has the right form, so the reason matters more.
+        advice = Some(if format.usual.is_match(text) {
+            format!("{reason}; {expected}")
+        } else {
+            format!("{expected} ({reason})")
+        });
+    });
+    match advice {
+        Some(advice) => Problems::one(&failed, advice),
+        // Within a flattened struct or a tagged enum, serde does not tell which value failed.
+        None => with_hints(trial, &failed, Problems::from_serde(failure)),
+    }
 }
 
 /// Adds the right form for each text beneath `outer` that has an unusual one.

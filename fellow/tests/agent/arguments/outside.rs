@@ -89,7 +89,7 @@ async fn the_json_schema_test_suite_passes() {
     if cfg!(feature = "json-schema") {
         assert!(valid > 1200 && invalid > 750 && need_the_feature == 0);
     } else {
-        assert!(valid > 950 && invalid > 600);
+        assert!(valid > 1050 && invalid > 680);
     }
 }
 
