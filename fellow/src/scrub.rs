@@ -42,7 +42,6 @@ impl Scrubber {
     }
 
     /// Hides the [secrets in the environment](in_environment), as it is now.
-    #[allow(dead_code)]
     pub(crate) fn of_environment() -> Self {
         Self::new(in_environment())
     }

@@ -8,9 +8,9 @@ use super::{
     exit::Exit,
     project::Project,
     stored::{PROJECT_JOURNALS, StoredRuns},
-    system::terminal::{self, DIM, PLAIN},
+    system::terminal::{self, ATTENTION, DIM, PLAIN},
 };
-use crate::{Error, text::excerpt};
+use crate::{Conversation, Error, text::excerpt};
 
 const MAX_TASK_BYTES: usize = 60;
 
@@ -40,6 +40,8 @@ pub(super) async fn list(project: &Project, is_json: bool) -> Result<Exit, Error
             None => "interrupted",
         };
         let usage = chat.as_ref().map(|chat| chat.usage()).unwrap_or_default();
+        let doubts = chat.iter().flat_map(Conversation::unknown_outcomes);
+        let in_doubt: Vec<_> = doubts.map(|effect| effect.name().to_owned()).collect();
         let cost = chat.and_then(|chat| chat.cost());
         let saved = record.saved.unwrap_or(SystemTime::UNIX_EPOCH);
         if is_json {
@@ -48,7 +50,7 @@ pub(super) async fn list(project: &Project, is_json: bool) -> Result<Exit, Error
                 .unwrap_or_default();
             terminal::print_json(&json!({
                 "task_id": id.to_string(), "state": state, "usage": usage, "cost": cost,
-                "updated": since_epoch.as_secs(), "task": record.task,
+                "updated": since_epoch.as_secs(), "task": record.task, "in_doubt": in_doubt,
             }));
             continue;
         }
@@ -62,6 +64,13 @@ pub(super) async fn list(project: &Project, is_json: bool) -> Result<Exit, Error
             &excerpt(&task, MAX_TASK_BYTES),
         ]);
         terminal::print_line(PLAIN, &line);
+        if !in_doubt.is_empty() {
+            let calls = in_doubt.join(", ");
+            terminal::print_line(
+                ATTENTION,
+                &format!("  These calls may have taken effect: {calls}"),
+            );
+        }
     }
     let others: Vec<_> = runs
         .only_in_project()

@@ -16,10 +16,13 @@ mod custom_code;
 mod finding_config;
 mod going_on;
 mod init;
+#[cfg(unix)]
+mod interrupted;
 mod limits;
 mod login;
 mod mcp;
 mod original;
+mod overrides;
 #[cfg(target_os = "linux")]
 mod piped;
 #[cfg(unix)]

@@ -125,6 +125,7 @@ impl Project {
     }
 
     /// Runs a script, in which `$0` is the binary.
+    #[cfg(unix)]
     pub(crate) async fn shell(&self, script: &str) -> Ran {
         let mut command = self.program("sh");
         command.args(["-ec", script]).arg(&self.binary);

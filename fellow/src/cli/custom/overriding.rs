@@ -23,18 +23,27 @@ pub(super) fn source_text(built_in: &Command) -> String {
         fields += &format!("    /// {description}\n    {declaration},\n");
         arguments += &format!("        {name:?}: args.{name},\n");
     }
-    let options = if built_in.is_read_only() {
-        "(read_only)"
-    } else {
-        ""
-    };
     include_str!("templates/override.txt")
         .replace("$TYPE", &built_in.name().to_upper_camel_case())
         .replace("$FN", built_in.name())
-        .replace("$OPTIONS", options)
+        .replace("$OPTIONS", &options(built_in))
         .replace("$ARGUMENTS", &arguments)
         .replace("$DESCRIPTION", &comment(built_in.description()))
         .replace("$FIELDS", &fields)
+}
+
+/// The built-in command's promises about its effects, as `#[command]` takes them.
+fn options(built_in: &Command) -> String {
+    let fields = built_in.0.distinct_by.join(", ");
+    if built_in.is_read_only() {
+        "(read_only)".to_owned()
+    } else if built_in.is_repeatable() {
+        "(repeatable)".to_owned()
+    } else if fields.is_empty() {
+        String::new()
+    } else {
+        format!("(distinct_by = {fields:?})")
+    }
 }
 
 /// It knows only the types that the built-in commands have.
