@@ -38,6 +38,8 @@ pub(super) async fn execute(call: Invocation, context: &Context) -> Result<Comma
     let command = call.command().clone();
     let handlers = context.for_handler(&call);
     let ran = run_handler(&command, call, &handlers).await;
+    // After an error that only implies a loss, `reconcile` is asked in any case and has the last word.
+    let is_left_to_reconcile = matches!(ran, Ran::Returned(_)) && command.0.reconcile.is_some();
     let is_left_to_the_next_run = command.promise().is_some() || command.0.reconcile.is_some();
     let mut output = match ran {
         Ran::Returned(output) | Ran::TimedOut(output) => output,
@@ -57,7 +59,7 @@ pub(super) async fn execute(call: Invocation, context: &Context) -> Result<Comma
     // The effects of a resumable command are those of its calls, unless it says otherwise.
     let is_lost = match std::mem::take(&mut output.uncertainty) {
         Uncertainty::None => false,
-        Uncertainty::Implied => !command.is_resumable(),
+        Uncertainty::Implied => !command.is_resumable() && !is_left_to_reconcile,
         Uncertainty::Stated => true,
     };
     if is_lost && !command.is_read_only() {

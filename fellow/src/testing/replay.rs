@@ -386,9 +386,10 @@ fn if_changed<T: Clone + PartialEq>(now: &T, before: &T) -> Option<T> {
 }
 
 /// A message as it is compared. A result that is JSON counts by its value, since the keys of a map
-/// come in any order. The flags only repeat what the text says.
+/// come in any order. The flags only repeat what the text says, and idempotency keys are random.
 fn comparable(message: Arc<Value>) -> Arc<Value> {
     let mut message = Arc::unwrap_or_clone(message);
+    blank_keys(&mut message);
     if let Some(fields) = message.as_object_mut() {
         fields.retain(|name, _| name != "is_error" && name != "from_fellow");
     }
@@ -406,6 +407,27 @@ fn comparable(message: Arc<Value>) -> Arc<Value> {
         }
     }
     Arc::new(message)
+}
+
+/// Takes the conversation's uid out of each idempotency key, which leaves the call's id.
+fn blank_keys(value: &mut Value) {
+    const UID_LENGTH: usize = 32;
+    match value {
+        Value::String(text) => {
+            let pieces = text.split_inclusive('-').map(|piece| {
+                let before = piece.strip_suffix('-').unwrap_or_default();
+                let rest = before.trim_end_matches(|c| matches!(c, '0'..='9' | 'a'..='f'));
+                if before.len() - rest.len() < UID_LENGTH {
+                    return piece.to_owned();
+                }
+                format!("{}[uid]-", &before[..before.len() - UID_LENGTH])
+            });
+            *text = pieces.collect();
+        }
+        Value::Array(items) => items.iter_mut().for_each(blank_keys),
+        Value::Object(fields) => fields.values_mut().for_each(blank_keys),
+        _ => {}
+    }
 }
 
 fn failure(path: &Path, problem: impl fmt::Display) -> Error {

@@ -109,7 +109,13 @@ fn explode() {
 #[tokio::test]
 async fn a_sync_handlers_panic_is_an_error() {
     let said = call(&commands![explode], "explode", "").await;
-    assert_eq!(said, "[ERROR] `explode` panicked: it went off");
+    assert_has(
+        &said,
+        &[
+            "[ERROR] `explode` panicked: it went off",
+            "outcome is unknown",
+        ],
+    );
 }
 
 #[tokio::test(start_paused = true)]

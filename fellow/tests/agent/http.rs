@@ -27,7 +27,7 @@ enum How {
 }
 
 /// Goes wrong.
-#[command(timeout = "50ms")]
+#[command(repeatable, timeout = "50ms")]
 async fn misbehave(args: Misdeed) -> Result<String, CommandError> {
     match args.how {
         How::Fail => Err(std::io::Error::other("disk on fire").into()),

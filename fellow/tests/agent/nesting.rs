@@ -289,7 +289,11 @@ async fn a_second_pass_that_differs_does_not_pay_twice() {
     let outcome = agent.resume(&crashed(&agent).await).await.unwrap();
     assert_has(
         outcome.text(),
-        &["[ERROR] not run", r#"Before: {"n":1}"#, r#"Now: {"n":2}"#],
+        &[
+            "[ERROR] not run",
+            r#"Before: pay {"n":1}"#,
+            r#"Now: pay {"n":2}"#,
+        ],
     );
     assert_eq!(effects.list(), ["pay 1"]);
 }

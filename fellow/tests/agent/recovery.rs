@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc, Mutex,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
 use fellow::{Client, Conversation, Error, ErrorKind, Lease, Role, Stop, Store};
@@ -16,12 +16,35 @@ pub(crate) struct Shaky {
     records: Arc<Mutex<Vec<String>>>,
     effects: Effects,
     writes: Arc<AtomicUsize>,
+    records_read: Arc<AtomicUsize>,
+    is_full: Arc<AtomicBool>,
     /// The number of the write that fails, and whether it takes effect all the same.
     failure: Option<(usize, bool)>,
 }
 
 impl Shaky {
+    pub(crate) fn failing_at(write: usize) -> Self {
+        Self::default().with_failure_in(write)
+    }
+
+    /// The same store, whose write fails after this many more.
+    pub(crate) fn with_failure_in(self, writes: usize) -> Self {
+        let failure = Some((self.writes.load(Relaxed) + writes, false));
+        Self { failure, ..self }
+    }
+
+    pub(crate) fn set_full(&self, is_full: bool) {
+        self.is_full.store(is_full, Relaxed);
+    }
+
+    pub(crate) fn records_read(&self) -> usize {
+        self.records_read.load(Relaxed)
+    }
+
     fn write(&self, work: impl FnOnce()) -> Result<(), Error> {
+        if self.is_full.load(Relaxed) {
+            return Err(Error::new(ErrorKind::Store, "disk full"));
+        }
         let number = self.writes.fetch_add(1, Relaxed);
         let failure = self.failure.filter(|&(failing, _)| failing == number);
         if failure.is_none_or(|(_, takes_effect)| takes_effect) {
@@ -34,14 +57,10 @@ impl Shaky {
 #[fellow::async_trait]
 impl Store for Shaky {
     async fn read(&self, _: &str, from: u64) -> Result<Vec<String>, Error> {
-        Ok(self
-            .records
-            .lock()
-            .unwrap()
-            .iter()
-            .skip(from as usize)
-            .cloned()
-            .collect())
+        let records = self.records.lock().unwrap();
+        let read: Vec<_> = records.iter().skip(from as usize).cloned().collect();
+        self.records_read.fetch_add(read.len(), Relaxed);
+        Ok(read)
     }
 
     async fn acquire(&self, _: &str) -> Result<Box<dyn Lease>, Error> {

@@ -90,7 +90,7 @@ async fn a_finished_one_is_left_alone_until_the_first_append_marks_it() {
     let added = stage.added();
     assert_eq!(
         (&added[0]["type"], &added[0]["version"]),
-        (&json!("format"), &json!(2))
+        (&json!("format"), &json!(3))
     );
     assert!(added.iter().all(|entry| entry["time"].is_u64()));
     assert_eq!(added[2]["model"], "unknown");

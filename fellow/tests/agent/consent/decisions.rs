@@ -195,8 +195,9 @@ async fn approved_arguments_are_validated_again() {
     let first = agent_with_maximum(1000).run("Pay.").conversation(&chat);
     first.await.unwrap();
     approve_first(&chat).await;
-    agent_with_maximum(100).resume(&chat).await.unwrap();
-    assert_has(&results(&chat)[0], &["[ERROR]", "100"]);
+    let error = agent_with_maximum(100).resume(&chat).await.unwrap_err();
+    assert_has(error.message(), &["has an approval", "100"]);
+    assert!(results(&chat).is_empty());
     assert!(effects.list().is_empty());
 }
 

@@ -3,8 +3,10 @@
 mod background;
 mod decisions;
 mod edits;
+mod effects;
 mod reconciling;
 mod redaction;
+mod steps;
 mod unknown;
 
 use std::time::Duration;

@@ -21,7 +21,8 @@ async fn a_repeat_waits_for_an_approval_which_settles_it() {
         .calls([("pay", n(6)), ("pay", bill.clone())])
         .call("pay", &bill)
         .text("Done.");
-    let agent = clerk(client, &effects).build().unwrap();
+    let agent = clerk(client, &effects).commands(pay::command().distinct_by(["n"]));
+    let agent = agent.build().unwrap();
     let chat = crash(agent.run("Pay."), &Shaky::default()).await;
 
     let outcome = agent.resume(&chat).await.unwrap();
@@ -63,8 +64,13 @@ async fn a_handler_can_say_that_its_outcome_is_unknown() {
     let settle = outer("settle", |ctx| ctx.call("wire", json!({})));
     for (name, wire, stop, unknown) in [
         ("wire", wire.clone(), Stop::Waiting, vec!["wire"]),
-        ("wire", wire.clone().idempotent(), Stop::Finished, vec![]),
-        ("settle", wire, Stop::Finished, vec!["wire"]),
+        (
+            "wire",
+            wire.clone().idempotent(),
+            Stop::Finished,
+            vec!["wire"],
+        ),
+        ("settle", wire, Stop::Waiting, vec!["wire"]),
     ] {
         let client = script().call(name, "{}").call(name, "{}").text("Done.");
         let agent = Agent::builder(client)

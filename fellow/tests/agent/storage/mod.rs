@@ -78,13 +78,9 @@ async fn a_copy_writes_what_version_1_wrote() {
     let from = folder_with(VERSION_1);
     let to = tempdir().unwrap();
     let chat = open(&from).await.unwrap();
-    assert_eq!(
-        chat.copy_to(FileStore::new(&to), "chat")
-            .await
-            .unwrap()
-            .pending(),
-        chat.pending()
-    );
+    let copy = chat.copy_to(FileStore::new(&to), "chat").await.unwrap();
+    assert_eq!(copy.history(), chat.history());
+    assert_eq!(copy.pending()[0].call_id(), chat.pending()[0].id());
     assert!(stored(&to).starts_with(VERSION_1.as_bytes()));
 
     let other = Conversation::from_messages(["Hi.".into()]);
@@ -143,8 +139,8 @@ async fn damage_or_a_newer_version_is_an_error_that_leaves_the_file_alone() {
         .collect();
     let cases = [
         (
-            VERSION_1.replacen(r#""version":1"#, r#""version":3"#, 1),
-            "version 3",
+            VERSION_1.replacen(r#""version":1"#, r#""version":4"#, 1),
+            "version 4",
         ),
         (
             VERSION_1.replacen(r#"{"type":"reply""#, "{oops", 1),
