@@ -159,7 +159,7 @@ struct EffectInput {
 }
 
 /// Does something that must never be done twice.
-#[command]
+#[command(distinct_by = "number")]
 async fn effect(args: EffectInput, context: &Context, ledger: State<Ledger>) -> String {
     sleep(Duration::from_millis(fastrand::u64(..40))).await;
     ledger.note(Fact::Effect {
