@@ -112,12 +112,16 @@ impl ConversationInfo {
 }
 
 /// The label for what was read of a conversation that has none. One that cannot be understood is
-/// listed as idle, so that it hides no other and can still be deleted.
+/// listed as idle, so that it hides no other and can still be deleted. Nothing is known of its
+/// effects, so it has doubts.
 pub(crate) fn label_from(id: &str, read: Result<Vec<String>, Error>) -> Result<Label, Error> {
     match read.and_then(|records| label_of(id, records)) {
         Err(error) if error.kind() == ErrorKind::Unreadable => {
             tracing::warn!(%error, "a conversation that cannot be read is listed as idle");
-            Ok(Label::default())
+            Ok(Label {
+                doubts: true,
+                ..Label::default()
+            })
         }
         label => label,
     }

@@ -67,6 +67,9 @@ async fn conversations_of_schema_1_are_found_with_their_times_and_then_not_read_
     let february_14 = SystemTime::UNIX_EPOCH + Duration::from_secs(1_581_638_400);
     assert_eq!(page.conversations()[0].updated_at(), Some(february_14));
 
+    let damaged = "SELECT count(*) FROM fellow_conversations WHERE has_doubts";
+    assert_eq!(number(&url, damaged).await, 1);
+
     execute(&url, "DELETE FROM fellow_records").await;
     assert_eq!(
         all_ids(&store, having(ConversationStatus::Interrupted)).await,
