@@ -1,0 +1,45 @@
+//! What this process has used.
+
+use anyhow::Result;
+use nix::sys::{
+    resource::{UsageWho, getrusage},
+    time::TimeValLike,
+};
+
+/// Counts the CPU time of all threads, in seconds.
+pub struct Meter {
+    start: f64,
+    end: Option<f64>,
+}
+
+impl Meter {
+    pub fn start() -> Result<Self> {
+        let start = cpu_seconds_so_far()?;
+        Ok(Self { start, end: None })
+    }
+
+    /// Leaves out what a job has done to set itself up.
+    pub fn restart(&mut self) -> Result<()> {
+        *self = Self::start()?;
+        Ok(())
+    }
+
+    /// Leaves out what it does to clear up.
+    pub fn stop(&mut self) -> Result<()> {
+        self.end = Some(cpu_seconds_so_far()?);
+        Ok(())
+    }
+
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        Ok(self.end.map_or_else(cpu_seconds_so_far, Ok)? - self.start)
+    }
+}
+
+fn cpu_seconds_so_far() -> Result<f64> {
+    let used = getrusage(UsageWho::RUSAGE_SELF)?;
+    Ok((used.user_time() + used.system_time()).num_microseconds() as f64 / 1e6)
+}
+
+pub fn peak_megabytes() -> Result<f64> {
+    Ok(getrusage(UsageWho::RUSAGE_SELF)?.max_rss() as f64 / 1024.0)
+}
