@@ -199,12 +199,11 @@ pub async fn edits(kilobytes: usize, _: &mut Meter) -> Result<()> {
     Ok(())
 }
 
-/// By how many megabytes the peak grows while this many watchers come to the end of a long chat.
+/// The peak memory of the process in megabytes, once this many watchers have come to the end of a long chat.
 pub async fn watchers(count: usize) -> Result<f64> {
     let (chat, _folder) = stored().await?;
     let agent = calling("read", 450).commands(commands![read]).build()?;
     agent.run("Read.").conversation(&chat).await?;
-    let before = peak_megabytes()?;
 
     let mut watching = tokio::task::JoinSet::new();
     for _ in 0..count {
@@ -214,5 +213,5 @@ pub async fn watchers(count: usize) -> Result<f64> {
     for (last, _) in &watching.join_all().await {
         ensure!(matches!(last, Some(Ok((_, Event::End { .. })))));
     }
-    Ok(peak_megabytes()? - before)
+    peak_megabytes()
 }

@@ -12,6 +12,7 @@ use super::{
     view::View,
 };
 use crate::{
+    journal::Halt,
     Conversation, ConversationQuery, ConversationStatus, Error, ErrorKind, Run, RunControl, Store,
 };
 
@@ -96,7 +97,7 @@ impl Chats {
     /// Answers a page's request in the conversation `id`, which gets `metadata` if it is new.
     ///
     /// A prompt steers the run that is under way, or else starts one. A request without a prompt
-    /// resumes the conversation, and so does "regenerate" after a failure. Any other "regenerate"
+    /// resumes the conversation, and so does "regenerate" after a failure that was not fatal. Any other "regenerate"
     /// or "edit" is a [`Setup`](ErrorKind::Setup) error, unless `id` names the
     /// [branch](Request::fork_at) for it. No [response to a call](Request::responses) is recorded.
     pub async fn send(
@@ -144,6 +145,12 @@ impl Chats {
                 }
             }
             chat.push(prompt).await?;
+        }
+        if chat.read(|facts| facts.halt == Some(Halt::Frozen)) {
+            return Err(Error::setup(
+                "a fatal error has halted this conversation, and a page cannot resume it. Send a new \
+                 message, or let the host call `resume`",
+            ));
         }
         let run = slot.spawn((self.0.resume)(&chat));
         Ok(view.respond(&request, run.events()))
@@ -244,7 +251,7 @@ fn is_new_prompt(
         [last] if !is_answered && last.parts == Part::all_of(&prompt) => Ok(false),
         _ => Err(Error::setup(
             "a conversation is never rewritten: to edit or regenerate, `fork` it at the request's \
-             `fork_at`, `copy_to` a new id, and send the request there",
+             `fork_at`, `move_to` a new id, and send the request there",
         )),
     }
 }

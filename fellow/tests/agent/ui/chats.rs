@@ -1,7 +1,7 @@
 //! The back end of a chat page.
 
 use fellow::{
-    Conversation, ErrorKind, FileStore, Role,
+    Command, CommandError, Conversation, ErrorKind, FileStore, Role,
     ui::{Chats, Request, View},
 };
 use futures_util::{FutureExt, future::join_all};
@@ -9,7 +9,7 @@ use serde_json::json;
 use tempfile::{TempDir, tempdir};
 
 use super::{host, text_of};
-use crate::fixtures::{Effects, assert_has};
+use crate::fixtures::{Effects, assert_has, clerk, n, script};
 
 const OWNER: [(&str, &str); 1] = [("user", "ada")];
 
@@ -148,4 +148,22 @@ async fn a_chat_that_cannot_be_opened_keeps_no_other_from_being_resumed() {
     for id in ["older", "newer"] {
         assert_eq!(chats.open(id).await.unwrap().history().len(), 2);
     }
+}
+
+#[tokio::test]
+async fn a_page_cannot_carry_out_what_a_fatal_error_has_left() {
+    let folder = tempdir().unwrap();
+    let effects = Effects::default();
+    let check = Command::from_schema("check", "Checks.", json!({}), |_, _| async {
+        Err::<(), _>(CommandError::fatal("fraud"))
+    });
+    let client = script().calls([("check", json!({})), ("pay", n(1))]);
+    let agent = clerk(client, &effects).commands(check).build().unwrap();
+    let chats = Chats::new(FileStore::new(&folder), View::new(), move |chat| agent.resume(chat));
+    say(&chats, "chat", "submit-message", "Pay.").await;
+
+    let again = chats.send("chat", request("regenerate-message", "Pay."), OWNER).await;
+    assert_eq!(again.unwrap_err().kind(), ErrorKind::Setup);
+    assert_eq!(chats.resume_interrupted().await.unwrap(), 0);
+    assert!(effects.list().is_empty());
 }
