@@ -141,25 +141,26 @@ async fn scaffold_edit_list_run_and_override() {
         .fellow(&["init-command", "edit_file"])
         .await
         .exits(0);
-    let with_path = project
-        .read(".fellow/commands/edit_file.rs")
-        .replace(" text:", " filepath:")
-        .replace(".text", ".filepath");
+    let scaffold = project.read(".fellow/commands/edit_file.rs");
     project.write(
         ".fellow/commands/edit_file.rs",
-        with_path.replace("[OK]", "[OK] mine:"),
+        scaffold.replace(
+            "    ctx.call(",
+            "    ctx.log(\"it is mine\");\n    ctx.call(",
+        ),
     );
-    let edits = ["moby.txt", ".git/config"].map(|file| ("edit_file", json!({"filepath": file})));
+    project.write("src/empty.txt", "");
+    let edit = |file| ("edit_file", json!({"filepath": file, "new_text": "new"}));
+    let edits = ["src/empty.txt", "../outside.txt"].map(edit);
     let _model = project
         .model([Script::calls(edits), Script::text("Done.")])
         .await;
-    let ran = project
-        .with(config, &["--task", "Edit."])
-        .await
-        .exits(0)
-        .warns(BUILDING)
-        .warns("Compiling");
-    ran.prints("[OK] mine: moby.txt").prints("in the blacklist");
+    let task = ["--task", "Edit.", "--log.filepath", "log.md"];
+    let ran = project.within("src", &task).await.exits(0);
+    let ran = ran.warns(BUILDING).warns("Compiling");
+    ran.prints("it is mine").prints("outside the workspace");
+    assert_eq!(project.read("src/empty.txt"), "new");
+    assert!(project.has("src/log.md"));
     project
         .with(config, &["commands"])
         .await

@@ -75,33 +75,22 @@ async fn given(session: &Session<'_>) -> Result<Given, Error> {
     // A loop that reads the ids to decide from stdin must keep its input.
     let decides = !args.approve.is_empty() || !args.deny.is_empty();
     let is_stdin_the_task = typed.as_deref() == Some("-");
-    let piped = if is_stdin_the_task {
-        read_stdin().await?
-    } else if io::stdin().is_terminal() || decides {
-        String::new()
-    } else if written.is_none() && project.earlier.is_none() || is_input_coming().await {
-        read_stdin().await?
-    } else {
-        String::new()
-    };
-    let unless_blank = |text: String| Some(text).filter(|text| !text.trim().is_empty());
-    let piped = unless_blank(piped);
-    Ok(
-        match written
-            .filter(|_| !is_stdin_the_task)
-            .map(String::from)
-            .and_then(unless_blank)
-        {
-            Some(task) => Given {
-                task: Some(task),
-                piped,
-            },
-            None => Given {
-                task: piped,
-                ..Given::default()
-            },
-        },
-    )
+    let has_nothing_else = written.is_none() && project.earlier.is_none();
+    let may_read = !io::stdin().is_terminal() && !decides;
+    let mut piped = None;
+    if is_stdin_the_task || may_read && (has_nothing_else || is_input_coming().await) {
+        piped = Some(read_stdin().await?).filter(|text| !text.trim().is_empty());
+    }
+    match written {
+        Some(task) if !is_stdin_the_task && !task.trim().is_empty() => Ok(Given {
+            task: Some(task.to_owned()),
+            piped,
+        }),
+        _ => Ok(Given {
+            task: piped,
+            piped: None,
+        }),
+    }
 }
 
 /// A slow program in a pipeline is waited for. A CI runner that never writes is not.
