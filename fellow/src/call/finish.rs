@@ -9,7 +9,7 @@ use super::{
     withdraw::end_nested_calls,
 };
 use crate::{
-    journal::{CallNode, Caller, Entry, Remarks},
+    journal::{CallNode, Caller, Entry, Remarks, report},
     output::CommandOutput,
     trace,
 };
@@ -71,7 +71,7 @@ pub(super) async fn finish(
         }
         (
             notes,
-            telling::lines_for(call, has_failed, &facts.account),
+            report::lines_for(call, has_failed, &facts.account),
             call.start.is_some(),
         )
     });
@@ -86,7 +86,7 @@ pub(super) async fn finish(
     }
     if (is_for_a_model || has_failed) && !effects.is_empty() {
         output =
-            output.map_text(|text| text + &telling::report(&effects, context.rules().max_output));
+            output.map_text(|text| text + &report::report(&effects, context.rules().max_output));
     }
 
     let name = node.call().name();
@@ -102,7 +102,7 @@ pub(super) async fn finish(
         output = output.map_text(|text| text + "\n(The call itself has taken effect.)");
     }
     if is_for_a_model {
-        let count = telling::count(&effects);
+        let count = report::count(&effects);
         if !count.is_empty() && !output.text().contains(&count) {
             output = output.map_text(|text| text + &count);
         }

@@ -122,6 +122,7 @@ fn answer<'a>(doubt: &'a Doubt, concern: &Concern, command: &Command, now: Time)
         _ if !concern.is_own => Answer::Ask,
         DoubtKind::Untold(found) if is_equal => Answer::Take(found),
         DoubtKind::Untold(_) => Answer::Tell,
+        _ if doubt.is_elsewhere => Answer::Ask,
         _ if command.0.reconcile.is_some() && !concern.was_asked => Answer::FindOut,
         _ if is_equal && can_continue(doubt, command, now) => Answer::Continue,
         DoubtKind::Lost | DoubtKind::Partial => Answer::Ask,

@@ -7,7 +7,7 @@ use super::{
     reconcile::{cut_short_after_calls, did_not_happen, reconcile},
 };
 use crate::{
-    journal::{CallNode, Entry, Promise, Remarks, Stage},
+    journal::{CallNode, Entry, Promise, Remarks, Stage, report::excused},
     output::CommandOutput,
 };
 
@@ -42,13 +42,17 @@ pub(super) async fn end_nested_calls(outer: &CallNode, context: &Context) {
 pub(super) fn abandon(node: &CallNode, why: &str, context: &Context) {
     let mut writing = context.writer().lock();
     let calls = &writing.facts().calls;
-    let rest = calls
-        .open(node.index)
-        .filter(|call| call.is_made())
-        .map(|call| calls.withdraw(call, why));
-    for entry in rest.unwrap_or_default() {
-        // This fails if the run has ended, and the next run then ends the call.
-        let _ = writing.add(None, None, entry);
+    let Some(call) = calls.open(node.index).filter(|call| call.is_made()) else {
+        return;
+    };
+    let open = calls.to_withdraw(call).into_iter();
+    for index in open.map(|call| call.node.index).collect::<Vec<_>>() {
+        let facts = writing.facts();
+        if let Some(call) = facts.calls.open(index) {
+            let entry = excused(call, why, &facts.account, context.rules().max_output);
+            // This fails if the run has ended, and the next run then ends the call.
+            let _ = writing.add(None, None, entry);
+        }
     }
 }
 

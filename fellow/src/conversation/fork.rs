@@ -7,13 +7,15 @@ use crate::{
     error::Error,
     journal::{
         DoubtKind, Effect, Entry, Facts, Journal, LeftOutEffect, LeftOutOutcome, Promise, Record,
-        new_uid,
+        new_uid, report::excused,
     },
     message::Role,
     output::CommandOutput,
 };
 
 const LEFT_BEHIND: &str = "the conversation was forked before it had a result";
+/// No agent is at hand to say how long a result may be.
+const MAX_RESULT: usize = 32 << 10;
 const SETTLED: &str = "(it was cut short, and the host found that it took effect)";
 
 impl Conversation {
@@ -84,23 +86,28 @@ fn is_users_prompt(record: &Record) -> bool {
 
 /// A call that is open in both would run in both.
 fn end_open_calls(fork: &mut Journal) -> Result<(), Error> {
+    for entry in fork.facts.end_calls_left_aside() {
+        fork.add(None, entry)?;
+    }
     let facts = &fork.facts;
-    let mut entries = facts.end_calls_left_aside();
-    for state in facts
+    let outermost = facts
         .calls
         .background()
-        .chain(facts.unfinished(&facts.root))
-    {
-        entries.extend(facts.calls.withdraw_below(state, LEFT_BEHIND));
-        let output = match state.start {
-            Some(_) => state.excuse(LEFT_BEHIND),
-            None => CommandOutput::error(format!("not run here: {LEFT_BEHIND}")),
+        .chain(facts.unfinished(&facts.root));
+    let open = outermost.flat_map(|call| facts.calls.to_withdraw(call));
+    for index in open.map(|call| call.node.index).collect::<Vec<_>>() {
+        let Some(call) = fork.facts.calls.open(index) else {
+            continue;
         };
-        entries.push(Entry::finished(&state.node.id, output));
+        let entry = if call.start.is_none() && call.node.parent.is_none() {
+            let output = CommandOutput::error(format!("not run here: {LEFT_BEHIND}"));
+            Entry::finished(&call.node.id, output)
+        } else {
+            excused(call, LEFT_BEHIND, &fork.facts.account, MAX_RESULT)
+        };
+        fork.add(None, entry)?;
     }
-    entries
-        .into_iter()
-        .try_for_each(|entry| fork.add(None, entry))
+    Ok(())
 }
 
 /// The effects that had no result before the cut.

@@ -124,7 +124,8 @@ impl Facts {
         // One that was made within another's sub-agent ends first.
         let newest_first = aside.into_iter().rev();
         newest_first
-            .flat_map(|call| self.calls.withdraw(call, "its run had ended"))
+            .flat_map(|call| self.calls.to_withdraw(call))
+            .map(|call| Entry::finished(&call.node.id, call.excuse("its run had ended")))
             .collect()
     }
 

@@ -50,6 +50,8 @@ pub(crate) struct Doubt {
     pub(crate) arose_for_equals: usize,
     /// Whether a person has approved a call with other arguments in spite of it.
     pub(crate) is_narrowed: bool,
+    /// Whether it never started here, but may run in the original of this copy, now or later.
+    pub(crate) is_elsewhere: bool,
     /// From when the time counts in which an equal call continues it. `None` if none may.
     pub(crate) continuable_since: Option<Time>,
     pub(super) remains: Remains,
@@ -96,6 +98,7 @@ impl Doubt {
             arose,
             arose_for_equals: arose,
             is_narrowed: false,
+            is_elsewhere: false,
             continuable_since: None,
             remains: Remains::default(),
             successor: None,

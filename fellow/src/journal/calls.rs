@@ -6,7 +6,6 @@ use foldhash::HashMap;
 
 use super::{
     call_state::{CallState, Overtaken},
-    entry::Entry,
     node::{CallIndex, CallNode, Caller},
     stage::Stage,
 };
@@ -109,19 +108,12 @@ impl Calls {
             .is_some_and(|outermost| outermost.overtaken != Overtaken::No)
     }
 
-    /// The entries that end the open calls below this one, which must come before its own result.
-    pub(crate) fn withdraw_below(&self, call: &CallState, why: &str) -> Vec<Entry> {
-        let open = self.open_below(call).into_iter();
-        open.filter(|below| below.is_made())
-            .map(|below| Entry::finished(&below.node.id, below.excuse(why)))
-            .collect()
-    }
-
-    /// The entries that end this call and those below it, with no word from their commands.
-    pub(crate) fn withdraw(&self, call: &CallState, why: &str) -> Vec<Entry> {
-        let mut entries = self.withdraw_below(call, why);
-        entries.push(Entry::finished(&call.node.id, call.excuse(why)));
-        entries
+    /// This call and the open ones below it that have entries, in the order in which they must end.
+    pub(crate) fn to_withdraw<'a>(&'a self, call: &'a CallState) -> Vec<&'a CallState> {
+        let mut open = self.open_below(call);
+        open.retain(|below| below.is_made());
+        open.push(call);
+        open
     }
 
     /// Marks an id as used, and gives the index of its call.

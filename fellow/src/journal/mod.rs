@@ -16,6 +16,7 @@ mod pending;
 mod readings;
 mod record;
 mod repeats;
+pub(crate) mod report;
 mod shared;
 mod spending;
 mod stage;

@@ -2,11 +2,13 @@
 
 use std::{mem::take, sync::Arc};
 
+use super::fork::OPEN_IN_THE_ORIGINAL;
 use crate::{
     journal::{
         account::{Beneath, Doubt, DoubtKind, Found},
         call_state::{CallState, Remains},
-        entry::{EarlierCalls, Promise, Remarks},
+        effect::Effect,
+        entry::{EarlierCalls, Promise, Remarks, Start},
         facts::Facts,
         node::{CallIndex, CallNode},
         record::{Time, tells_of_a_loss},
@@ -210,8 +212,33 @@ impl Facts {
         if let (Some(effect), Some(kind)) = (effect, kind) {
             let doubt = doubt_about(call, Doubt::new(effect, kind, result.position), time);
             self.account.add(doubt, call.node.agents());
+        } else if self.was_refused_as_a_copy(call) {
+            self.leave_to_the_original(call, result.position);
         }
         news
+    }
+
+    /// Whether a call has not started since it could repeat what the original of this copy does.
+    fn was_refused_as_a_copy(&self, call: &CallState) -> bool {
+        let mut with_those_above = self.calls.and_those_above(call);
+        if call.start.is_some() || !with_those_above.any(|call| call.is_copied) {
+            return false;
+        }
+        let mut decided = self.decisions.iter().map(|decision| decision.call());
+        let asked = call
+            .pending()
+            .or_else(|| decided.rfind(|asked| asked.call_id() == call.node.id));
+        !call.has_earlier_result
+            && asked.is_some_and(|asked| asked.reason().contains(OPEN_IN_THE_ORIGINAL))
+    }
+
+    /// The model reads that the call did not run here, so it may well try it again.
+    fn leave_to_the_original(&mut self, call: &CallState, position: usize) {
+        let node = call.node.clone();
+        let start = Start::default();
+        let mut doubt = Doubt::new(Arc::new(Effect { node, start }), DoubtKind::Lost, position);
+        doubt.is_elsewhere = true;
+        self.account.add(doubt, call.node.agents());
     }
 
     fn fate_of(&self, call: &CallState, result: &CommandResult, remarks: &Remarks) -> Fate {
