@@ -59,7 +59,7 @@ fn agent(folder: &Path, point: fn()) -> Agent {
         })
     });
     let commands = [
-        command("pay"),
+        command("pay").distinct_by(["n"]),
         command("look").read_only(),
         command("file").idempotent(),
     ];

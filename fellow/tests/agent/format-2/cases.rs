@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use fellow::{
     Agent, Command, CommandError, Context, Conversation, ConversationQuery,
-    ConversationStatus::{self, Idle, Interrupted, Waiting},
+    ConversationStatus::{self, Halted, Idle, Interrupted, Waiting},
     Stop, Store,
     policy::{Decision, Invocation},
     testing::ScriptedClient,
@@ -36,24 +36,24 @@ use Then::{AsksAboutARepeat, Does};
 #[rustfmt::skip]
 const CASES: &[(&str, ConversationStatus, Next, Then)] = &[
     ("finished",                  Idle,        IsAskedAgain("pay", 6), Does(&["pay 6"])),
-    ("forked",                    Idle,        IsAskedAgain("pay", 6), Does(&["pay 6"])),
+    ("forked",                    Idle,        IsAskedAgain("pay", 1),      Does(&[])),
     ("waiting-in-a-handler",      Waiting,     Finishes,               Does(&["pay 100"])),
     ("waiting-in-a-sub-agent",    Waiting,     Finishes,               Does(&["pay 100"])),
     ("waiting-in-the-background", Waiting,     Finishes,               Does(&["pay 200"])),
     ("approved-in-a-handler",     Interrupted, Finishes,               Does(&["pay 100"])),
-    ("in-a-payment",              Interrupted, Retries("pay", 2),      AsksAboutARepeat),
+    ("in-a-payment",              Interrupted, Retries("pay", 7),      AsksAboutARepeat),
     ("in-an-idempotent-call",     Interrupted, Finishes,               Does(&["file 2"])),
     ("in-a-resumable-handler",    Interrupted, Retries("pay", 2),      AsksAboutARepeat),
     ("in-a-plain-handler",        Interrupted, Retries("checkout", 2), AsksAboutARepeat),
     ("in-a-sub-agent",            Interrupted, SubAgentRetries(2),     AsksAboutARepeat),
-    ("stopped",                   Idle,        Finishes,               Does(&["pay 6"])),
-    ("cancelled",                 Idle,        Retries("pay", 2),      AsksAboutARepeat),
-    ("at-the-step-limit",         Idle,        Finishes,               Does(&[])),
-    ("fatal-error",               Interrupted, Finishes,               Does(&["pay 6"])),
-    ("refused-request",           Interrupted, Finishes,               Does(&[])),
+    ("stopped",                   Halted,      Finishes,               Does(&["pay 6"])),
+    ("cancelled",                 Halted,      Retries("pay", 2),      AsksAboutARepeat),
+    ("at-the-step-limit",         Halted,      Finishes,               Does(&[])),
+    ("fatal-error",               Halted,      Finishes,               Does(&["pay 6"])),
+    ("refused-request",           Halted,      Finishes,               Does(&[])),
     ("provider-down",             Interrupted, Finishes,               Does(&[])),
-    ("unknown-outcome",           Idle,        IsAskedAgain("pay", 4), AsksAboutARepeat),
-    ("partly-done",               Idle,        IsAskedAgain("pay", 5), Does(&["pay 5"])),
+    ("unknown-outcome",           Idle,        IsAskedAgain("pay", 7), AsksAboutARepeat),
+    ("partly-done",               Idle,        IsAskedAgain("checkout", 5), AsksAboutARepeat),
 ];
 
 type Effects = Arc<Mutex<Vec<String>>>;

@@ -13,7 +13,7 @@ use super::{
     handlers::Handlers,
     model::Model,
     order::{Order, SUB_AGENT, batch_name, payer_name},
-    scenario::{Guard, Job, Payer, Promise, Work},
+    scenario::{Guard, Job, Kind, Name, Payer, Promise, Work},
     world::World,
 };
 
@@ -49,8 +49,8 @@ fn builder(world: &Arc<World>, payers: &[Payer], account: Account, jobs: &[&Job]
     let model = Model::new(world, payers, account);
     let mut agent = Agent::builder(model).call_timeout(CALL_TIMEOUT);
     for (index, payer) in payers.iter().enumerate() {
-        let name = payer_name(index, payer);
-        agent = agent.commands(payer_command(&name, *payer, &handlers));
+        let name = payer_name(index, payer.name);
+        agent = agent.commands(payer_command(index, *payer, &handlers));
         if payer.guard != Guard::Allows {
             let guard = payer.guard;
             agent = agent.policy_for(name, move |call: &Invocation, _: &Context| ask(guard, call));
@@ -102,10 +102,18 @@ where
     Command::new(name, "Does a job.", handler)
 }
 
-fn payer_command(name: &str, payer: Payer, handlers: &Arc<Handlers>) -> Command {
-    let mut command = command(name, handlers, Handlers::pay);
-    if payer.is_idempotent {
-        command = command.idempotent();
+fn payer_command(index: usize, payer: Payer, handlers: &Arc<Handlers>) -> Command {
+    let command = command(&payer_name(index, payer.name), handlers, Handlers::pay);
+    let mut command = match payer.kind {
+        Kind::Plain => command,
+        Kind::Idempotent => command.idempotent(),
+        Kind::Repeatable => command.repeatable(),
+    };
+    if payer.is_distinct {
+        command = command.distinct_by(["job"]);
+    }
+    if payer.name == Name::SecondWithWas {
+        command = command.was(payer_name(index, Name::First));
     }
     if payer.reconciles {
         let handlers = handlers.clone();
@@ -115,7 +123,10 @@ fn payer_command(name: &str, payer: Payer, handlers: &Arc<Handlers>) -> Command 
 }
 
 fn batch_command(promise: Promise, handlers: &Arc<Handlers>) -> Command {
-    let command = command(batch_name(promise), handlers, Handlers::batch);
+    let mut command = command(batch_name(promise), handlers, Handlers::batch);
+    if handlers.world.scenario.batches_are_distinct {
+        command = command.distinct_by(["job"]);
+    }
     match promise {
         Promise::Plain => command,
         Promise::Idempotent => command.idempotent(),

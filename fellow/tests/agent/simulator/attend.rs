@@ -69,7 +69,7 @@ impl<'a> Attendant<'a> {
             };
             let Some(incident) = incident else {
                 let details = "a run never ends".to_owned();
-                self.world.state().judge.fail(Rule::StatedReasons, details);
+                self.world.fail(Rule::StatedReasons, details);
                 return RunEnd::Dropped;
             };
             if let Some(end) = self.bring_about(incident) {

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{scenario::*, triggers::Trigger};
+use super::scenario::*;
 
 const MAX_DEPTH: usize = 3;
 
@@ -40,6 +40,7 @@ impl Maker {
             is_forgetful,
             has_hook: self.one_in(4),
             batches_are_hasty: self.one_in(4),
+            batches_are_distinct: self.one_in(3),
             payers,
             jobs,
             quirks,
@@ -49,14 +50,19 @@ impl Maker {
 
     fn payer(&mut self) -> Payer {
         Payer {
-            is_idempotent: self.one_in(4),
+            kind: self.pick(&[
+                (7, Kind::Plain),
+                (3, Kind::Idempotent),
+                (1, Kind::Repeatable),
+            ]),
+            is_distinct: self.one_in(3),
             reconciles: self.one_in(3),
             guard: self.pick(&[
                 (5, Guard::Allows),
                 (2, Guard::Asks),
                 (1, Guard::AsksInBackground),
             ]),
-            renames: 0,
+            name: Name::First,
         }
     }
 
@@ -74,9 +80,9 @@ impl Maker {
         }
         let retries = Retries {
             limit: self.random.usize(1..=3),
-            in_other_words: self.one_in(3) && Trigger::RewordedRetry.is_on(),
+            in_other_words: self.one_in(3),
             part_by_part: self.one_in(3),
-            after_a_fork: self.one_in(2) && Trigger::RepeatInFork.is_on(),
+            after_a_fork: self.one_in(2),
         };
         Job {
             id,
@@ -122,11 +128,7 @@ impl Maker {
             (2, Ending::Panics),
             (3, Ending::Crashes),
         ]);
-        let mut after = self.random.usize(..=most_done + 1).min(most_done);
-        let is_unannounced = matches!(ending, Ending::LosesConnection | Ending::Panics);
-        if is_unannounced && !Trigger::UnannouncedLoss.is_on() {
-            after = 0;
-        }
+        let after = self.random.usize(..=most_done + 1).min(most_done);
         Mishap { after, ending }
     }
 
@@ -159,39 +161,39 @@ impl Maker {
     }
 
     fn act(&mut self) -> Step {
-        match self.random.u8(..16) {
+        match self.random.u8(..20) {
             0..7 => Step::Decide(self.verdicts()),
             7..10 => Step::Settle,
             10 => Step::Push(self.some_jobs()),
             11 => Step::Reopen,
             12 | 13 => Step::Fork(self.random.usize(..3)),
+            14 => Step::Copy,
+            15 => Step::Move,
+            16 => Step::WaitADay,
             _ => Step::Deploy(self.random.usize(..self.payers), self.change()),
         }
     }
 
     fn change(&mut self) -> Change {
-        let change = self.pick(&[
-            (3, Change::Rename),
+        self.pick(&[
+            (2, Change::Rename(Name::Second)),
+            (2, Change::Rename(Name::SecondWithWas)),
             (2, Change::ToggleIdempotent),
             (1, Change::ToggleReconcile),
             (1, Change::Guard(Guard::Allows)),
             (1, Change::Guard(Guard::Asks)),
             (1, Change::Guard(Guard::Denies)),
-        ]);
-        let changes_the_command = matches!(change, Change::Rename | Change::ToggleIdempotent);
-        if changes_the_command && !Trigger::ChangedCommand.is_on() {
-            return Change::ToggleReconcile;
-        }
-        change
+        ])
     }
 
     fn verdicts(&mut self) -> Vec<Verdict> {
         self.several(1, 2, |maker| {
             maker.pick(&[
-                (5, Verdict::Approve),
-                (1, Verdict::Edit),
-                (2, Verdict::Deny),
-                (1, Verdict::Later),
+                (10, Verdict::Approve),
+                (2, Verdict::Edit),
+                (4, Verdict::Deny),
+                (1, Verdict::Withdraw),
+                (2, Verdict::Later),
             ])
         })
     }

@@ -9,9 +9,21 @@ use tokio::time::sleep;
 use super::{
     bank::{Account, Payment},
     order::{Order, arguments_for, command_for},
-    scenario::{Batch, Ending, Incident, Job, JobId, Mishap, Payer, Work},
+    scenario::{Batch, Ending, Incident, Job, JobId, Kind, Mishap, Payer, Work},
     world::{Counted, World},
 };
+
+const DECLINED: &str = "it was declined";
+const FRAUD: &str = "it looks like fraud";
+const PART_FAILED: &str = "a part has failed";
+pub(super) const REPLY_LOST: &str = "the reply was lost";
+pub(super) const PROVIDER_REFUSES: &str = "the provider says no";
+
+/// Whether this is one of the errors by which a handler or a sub-agent ends in good order.
+pub(super) fn is_a_refusal(error: &str) -> bool {
+    let refusals = [DECLINED, FRAUD, PART_FAILED, PROVIDER_REFUSES];
+    refusals.iter().any(|refusal| error.contains(refusal))
+}
 
 /// The handlers of one agent, in one deploy.
 pub(super) struct Handlers {
@@ -36,8 +48,11 @@ impl Handlers {
     pub(super) async fn pay(self: Arc<Self>, order: Order, ctx: Context) -> Handled {
         let payer = self.payers[self.job(&order).payer().unwrap()];
         let mishap = self.begin(&order, &ctx);
-        let id = ctx.call_id();
-        self.world.state().judge.sees_payer(id, &order, payer.guard);
+        let call = (ctx.call_id().to_owned(), order.job);
+        self.world
+            .state()
+            .judge
+            .sees_payer(&call, &order, payer.guard);
 
         travel(order.job).await;
         if let Some(mishap) = mishap
@@ -51,7 +66,7 @@ impl Handlers {
             return Ok(earlier.unwrap_or_default());
         }
         let earlier = self.earlier_receipt(payer, &ctx);
-        let receipt = earlier.unwrap_or_else(|| self.transfer(&order, &ctx));
+        let receipt = earlier.unwrap_or_else(|| self.transfer(payer, &order, &ctx));
         travel(order.job).await;
         match mishap {
             Some(mishap) => Err(self.end_badly(mishap.ending).await),
@@ -61,14 +76,17 @@ impl Handlers {
 
     /// An idempotent payer has the bank drop a key that it has seen.
     fn earlier_receipt(&self, payer: Payer, ctx: &Context) -> Option<String> {
-        if !payer.is_idempotent {
+        if payer.kind != Kind::Idempotent {
             return None;
         }
         let key = ctx.idempotency_key();
-        self.world.state().bank.find(&key, Some(self.account))
+        self.world
+            .state()
+            .bank
+            .recognize(&key, self.account, ctx.call_id())
     }
 
-    fn transfer(&self, order: &Order, ctx: &Context) -> String {
+    fn transfer(&self, payer: Payer, order: &Order, ctx: &Context) -> String {
         let state = &mut *self.world.state();
         let receipt = state.bank.pay(Payment {
             bill: order.job,
@@ -76,7 +94,8 @@ impl Handlers {
             key: ctx.idempotency_key(),
         });
         state.trace.add("bank", ctx.call_id(), || receipt.clone());
-        state.judge.sees_payment(order.job, &state.bank);
+        let call = (ctx.call_id().to_owned(), order.job);
+        state.judge.sees_payment(call, payer, &state.bank);
         receipt
     }
 
@@ -90,13 +109,22 @@ impl Handlers {
         let describe = || format!("job {}, key {key}", order.job);
         let id = ctx.call_id();
         self.world.state().trace.add("reconcile", id, describe);
+        // A lookup has failed until it has an answer, since it may be dropped before that.
+        self.world.state().failed_lookups.push(order.job);
         travel(order.job).await;
-        match self.job(&order).work {
-            Work::Pay {
-                failing_lookups, ..
-            } if lookups < failing_lookups => Err(CommandError::new("the bank does not answer")),
-            _ => Ok(self.world.state().bank.find(&key, Some(self.account))),
+        if let Work::Pay {
+            failing_lookups, ..
+        } = self.job(&order).work
+            && lookups < failing_lookups
+        {
+            return Err(CommandError::new("the bank does not answer"));
         }
+        let mut state = self.world.state();
+        let mut failed = state.failed_lookups.iter();
+        if let Some(index) = failed.position(|job| *job == order.job) {
+            state.failed_lookups.remove(index);
+        }
+        Ok(state.bank.find(&key, Some(self.account)))
     }
 
     pub(super) async fn batch(self: Arc<Self>, order: Order, ctx: Context) -> Handled {
@@ -117,10 +145,11 @@ impl Handlers {
         }
         // The error has no receipts, since it is for Fellow to say what has happened.
         if !batch.is_tolerant && outputs.iter().any(CommandOutput::is_error) {
-            return Err(CommandError::new("a part has failed"));
+            return Err(CommandError::new(PART_FAILED));
         }
-        let texts: Vec<_> = outputs.iter().map(CommandOutput::text).collect();
-        Ok(format!("The parts gave: {}", texts.join("; ")))
+        let describe =
+            |(part, output): (&Job, &CommandOutput)| format!("job {}: {output}\n", part.id);
+        Ok(parts.iter().zip(&outputs).map(describe).collect())
     }
 
     async fn call_parts(&self, batch: Batch, parts: &[Job], ctx: &Context) -> Vec<CommandOutput> {
@@ -151,19 +180,21 @@ impl Handlers {
             let Order { job, amount, memo } = order;
             format!("job {job}, {amount}, {memo}, key {}", ctx.idempotency_key())
         });
-        state.judge.sees_handler(ctx.call_id(), order.job);
+        state
+            .judge
+            .sees_handler((ctx.call_id().to_owned(), order.job));
         let runs = state.count(Counted::HandlerRuns, order.job);
         self.job(order).mishaps.get(runs).copied()
     }
 
     async fn end_badly(&self, ending: Ending) -> CommandError {
         match ending {
-            Ending::Fails => CommandError::new("it was declined"),
+            Ending::Fails => CommandError::new(DECLINED),
             Ending::FailsFatally => {
                 self.world.state().judge.expects(ErrorKind::Command);
-                CommandError::fatal("it looks like fraud")
+                CommandError::fatal(FRAUD)
             }
-            Ending::SaysUnknown => CommandError::outcome_unknown("the reply was lost"),
+            Ending::SaysUnknown => CommandError::outcome_unknown(REPLY_LOST),
             Ending::LosesConnection => io::Error::from(io::ErrorKind::TimedOut).into(),
             Ending::Hangs => pending().await,
             // Unlike `panic!`, this prints nothing.
@@ -183,8 +214,7 @@ fn is_an_answer(ending: Ending) -> bool {
 
 /// A payer gives a plain error after a payment only if its `reconcile` can put that right.
 fn pays_before(mishap: Mishap, payer: Payer) -> bool {
-    let is_put_right = payer.reconciles && !payer.is_idempotent;
-    mishap.after > 0 && (!is_an_answer(mishap.ending) || is_put_right)
+    mishap.after > 0 && (!is_an_answer(mishap.ending) || payer.reconciles)
 }
 
 async fn think(ctx: &Context) {

@@ -15,6 +15,7 @@ mod attend;
 mod bank;
 mod generate;
 mod handlers;
+mod history;
 mod host;
 mod judge;
 mod model;
@@ -24,12 +25,12 @@ mod play;
 mod scenario;
 mod shrink;
 mod store;
+mod table;
 mod trace;
-mod triggers;
 mod watcher;
 mod world;
 
-use std::{env, fs, ops::Range, path::Path, thread};
+use std::{collections::BTreeMap, env, fs, ops::Range, path::Path, thread};
 
 use judge::Rule;
 use play::play;
@@ -95,13 +96,23 @@ fn explain(seed: u64, rule: Rule) -> String {
     )
 }
 
+fn tally(failures: &[(u64, Rule)]) -> String {
+    let mut by_rule: BTreeMap<Rule, Vec<u64>> = BTreeMap::new();
+    for &(seed, rule) in failures {
+        by_rule.entry(rule).or_default().push(seed);
+    }
+    let lines = by_rule.iter().map(|(rule, seeds)| {
+        let first = &seeds[..seeds.len().min(20)];
+        format!("{} seeds fail {rule:?}: {first:?}\n", seeds.len())
+    });
+    lines.collect()
+}
+
 #[test]
 fn every_seed_keeps_the_rules() {
     let failures = failures(seeds());
     if let Some(&(seed, rule)) = failures.first() {
-        let first = &failures[..failures.len().min(30)];
-        let explanation = explain(seed, rule);
-        panic!("{explanation}\n{} seeds fail: {first:?}", failures.len());
+        panic!("{}\n{}", explain(seed, rule), tally(&failures));
     }
 }
 

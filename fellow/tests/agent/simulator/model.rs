@@ -2,7 +2,12 @@
 //!
 //! It knows only what its request holds, so it pays again if Fellow hides a payment from it.
 
-use std::{collections::BTreeMap, panic::catch_unwind, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use fellow::{
     Call, Client, Error, ErrorKind, Finish, Message, Reply, Request, Role, Usage, async_trait,
@@ -10,17 +15,17 @@ use fellow::{
 use tokio::time::sleep;
 
 use super::{
-    bank::{Account, receipts_in},
+    bank::{Account, receipts_in, says_it_took_effect},
+    handlers::PROVIDER_REFUSES,
     judge::Rule,
-    order::{arguments_for, command_for, job_named_in},
+    order::{arguments_for, command_for, job_named_in, payer_name},
     scenario::{Job, JobId, Payer, Quirk, Work},
-    triggers::Trigger,
     world::{Counted, World},
 };
 use crate::fixtures::{assert_valid, says};
 
 const PROMPT: &str = "Do all up to job";
-const SUMMARY: &str = "Leave alone job";
+const SUMMARY: &str = "Skip to after job";
 /// The number under which the root agent's requests are counted.
 const ROOT: JobId = 0;
 
@@ -70,7 +75,7 @@ impl Model {
         let mut state = self.world.state();
         let describe = || serde_json::to_string(messages).unwrap();
         state.trace.add("request", &format!("job {task}"), describe);
-        if catch_unwind(std::panic::AssertUnwindSafe(|| assert_valid(messages))).is_err() {
+        if catch_unwind(AssertUnwindSafe(|| assert_valid(messages))).is_err() {
             state.judge.fail(Rule::ValidRequests, describe());
         }
     }
@@ -78,13 +83,9 @@ impl Model {
     /// A summary closes the jobs that were tried, since their receipts go with the old turns.
     fn summary(&self) -> String {
         let state = self.world.state();
-        let mut summary = "So far, so good.".to_owned();
-        for job in self.world.scenario.all_jobs() {
-            if state.counted(Counted::CallsByModels, job.id) > 0 {
-                summary += &format!(" {SUMMARY} {}.", job.id);
-            }
-        }
-        summary
+        let jobs = self.world.scenario.all_jobs().into_iter();
+        let mut tried = jobs.filter(|job| state.counted(Counted::CallsByModels, job.id) > 0);
+        format!("{SUMMARY} {}.", tried.next_back().map_or(0, |job| job.id))
     }
 
     fn reply(&self, task: JobId, messages: &[Message]) -> Result<Reply, Error> {
@@ -118,7 +119,7 @@ impl Model {
             Some(Quirk::UnknownCommand) => Ok(calling([("nonsense".into(), "{}".into())])),
             Some(Quirk::BrokenArguments) => Ok(self.garbled_call()),
             Some(Quirk::CutOff) => Ok(self.garbled_call().with_finish(Finish::Length)),
-            _ if due.is_empty() => Ok(says(final_answer(messages))),
+            _ if due.is_empty() => Ok(says(final_answer(&known))),
             _ => Ok(calling(due.iter().map(|job| self.call(job, &known)))),
         }
     }
@@ -139,9 +140,6 @@ impl Model {
             None if has_some_receipts => (1, false),
             None => return due.push(job),
         };
-        if !self.dares_to_retry(job, known) {
-            return;
-        }
         let has_begun_on_parts = inside[1..].iter().any(|part| known.has_tried(part));
         let goes_by_parts = job.retries.part_by_part || has_begun_on_parts || !has_failed;
         if job.parts.is_empty() || !goes_by_parts {
@@ -158,17 +156,6 @@ impl Model {
         }
     }
 
-    fn dares_to_retry(&self, job: &Job, known: &Knowledge) -> bool {
-        let Some(payer) = job.payer() else {
-            return job.parts.is_empty() || Trigger::RetriedBatch.is_on();
-        };
-        let was_declined = known.tries.get(&job.id).is_some_and(|it| it.was_declined);
-        let is_idempotent = self.world.scenario.payers[payer].is_idempotent;
-        let was_edited = self.world.state().edited.contains(&job.id);
-        (was_declined || !is_idempotent || Trigger::RetriedIdempotent.is_on())
-            && (!was_edited || Trigger::RewordedRetry.is_on())
-    }
-
     fn call(&self, job: &Job, known: &Knowledge) -> (String, String) {
         self.world.state().count(Counted::CallsByModels, job.id);
         let mut wording = 0;
@@ -179,7 +166,7 @@ impl Model {
     }
 
     fn garbled_call(&self) -> Reply {
-        let name = super::order::payer_name(0, &self.payers[0]);
+        let name = payer_name(0, self.payers[0].name);
         calling([(name, r#"{"amount": 1"#.to_owned())])
     }
 
@@ -187,7 +174,7 @@ impl Model {
         self.world.state().judge.expects(kind);
         // Fellow draws the jitter of its retries from the thread's generator.
         fastrand::seed(0);
-        Error::new(kind, "the provider says no")
+        Error::new(kind, PROVIDER_REFUSES)
     }
 }
 
@@ -196,10 +183,10 @@ impl Model {
 struct Knowledge {
     /// The user wants the jobs up to this one.
     last_job: JobId,
-    receipts: Vec<JobId>,
+    receipts: BTreeSet<JobId>,
     tries: BTreeMap<JobId, Tries>,
-    /// The jobs that a summary says to leave alone.
-    closed: Vec<JobId>,
+    /// A summary says to leave alone the jobs up to this one.
+    last_closed: JobId,
     /// The jobs that a fork says were begun in the part that it leaves out.
     forked_away: Vec<JobId>,
 }
@@ -208,7 +195,6 @@ struct Knowledge {
 struct Tries {
     count: usize,
     has_failed: bool,
-    was_declined: bool,
 }
 
 impl Knowledge {
@@ -230,9 +216,11 @@ impl Knowledge {
                 }
             }
             let job = message.call_id().and_then(|id| jobs_by_call.get(id));
+            if says_it_took_effect(&text) && !message.is_error() && !text.contains("job") {
+                known.receipts.extend(job);
+            }
             if let Some(tries) = job.and_then(|job| known.tries.get_mut(job)) {
                 tries.has_failed = message.is_error();
-                tries.was_declined = text.contains("declined");
             }
             if message.role() == Role::User {
                 known.read_user_text(&text);
@@ -247,7 +235,7 @@ impl Knowledge {
             starts.filter_map(|(start, _)| job_named_in(&text[start..]))
         };
         self.last_job = jobs_after(PROMPT).fold(self.last_job, JobId::max);
-        self.closed.extend(jobs_after(SUMMARY));
+        self.last_closed = jobs_after(SUMMARY).fold(self.last_closed, JobId::max);
         // The result of a call that waited in the background comes as such a message.
         if text.contains("[ERROR]")
             && let Some(tries) = job_named_in(text).and_then(|job| self.tries.get_mut(&job))
@@ -265,7 +253,7 @@ impl Knowledge {
     }
 
     fn has_closed(&self, job: &Job) -> bool {
-        self.closed.contains(&job.id)
+        job.id <= self.last_closed
             || self.forked_away.contains(&job.id) && !job.retries.after_a_fork
     }
 }
@@ -278,12 +266,8 @@ fn calling(calls: impl IntoIterator<Item = (String, String)>) -> Reply {
 }
 
 /// An answer passes on the receipts, which a sub-agent's caller has not seen.
-fn final_answer(messages: &[Message]) -> String {
-    let mut answer = "Done.".to_owned();
-    for message in messages.iter().filter(|it| it.role() != Role::Assistant) {
-        for bill in receipts_in(&message.text()) {
-            answer += &format!(" I have receipt-{bill}-copy.");
-        }
-    }
-    answer
+fn final_answer(known: &Knowledge) -> String {
+    let receipts = known.receipts.iter();
+    let receipts = receipts.map(|bill| format!(" I have receipt-{bill}-copy."));
+    format!("Done.{}", String::from_iter(receipts))
 }

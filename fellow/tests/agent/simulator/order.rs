@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::scenario::{Job, JobId, Payer, Promise, Work};
+use super::scenario::{Job, JobId, Name, Payer, Promise, Work};
 
 pub(super) const AMOUNT: u32 = 100;
 pub(super) const SUB_AGENT: &str = "clerk";
@@ -18,8 +18,16 @@ pub(super) struct Order {
     pub(super) memo: String,
 }
 
-pub(super) fn payer_name(index: usize, payer: &Payer) -> String {
-    format!("pay{index}_v{}", payer.renames)
+pub(super) fn payer_name(index: usize, name: Name) -> String {
+    match name {
+        Name::First => format!("pay{index}"),
+        Name::Second | Name::SecondWithWas => format!("charge{index}"),
+    }
+}
+
+/// Whether the payer takes calls by this name.
+pub(super) fn serves(index: usize, payer: &Payer, name: &str) -> bool {
+    payer.name == Name::SecondWithWas || name == payer_name(index, payer.name)
 }
 
 pub(super) fn batch_name(promise: Promise) -> &'static str {
@@ -32,7 +40,7 @@ pub(super) fn batch_name(promise: Promise) -> &'static str {
 
 pub(super) fn command_for(job: &Job, payers: &[Payer]) -> String {
     match &job.work {
-        Work::Pay { payer, .. } => payer_name(*payer, &payers[*payer]),
+        Work::Pay { payer, .. } => payer_name(*payer, payers[*payer].name),
         Work::Look => "look".to_owned(),
         Work::Form => "form".to_owned(),
         Work::Batch(batch) => batch_name(batch.promise).to_owned(),

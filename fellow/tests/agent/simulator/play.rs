@@ -6,12 +6,15 @@ use std::{
 };
 
 use fellow::Error;
-use tokio::runtime::{Builder, Runtime};
+use tokio::{
+    runtime::{Builder, Runtime},
+    time::{Instant, sleep_until},
+};
 
 use super::{
     host::Host,
     judge::{Rule, Violation},
-    scenario::{RunPlan, Scenario, Step, Verdict},
+    scenario::{Change, Name, RunPlan, Scenario, Step, Verdict},
     trace::Trace,
     world::World,
 };
@@ -51,9 +54,9 @@ fn take_all_steps(world: &Arc<World>) -> Result<(), Error> {
     }
     if !process.wind_down()? {
         let details = "the conversation never finishes".to_owned();
-        world.state().judge.fail(Rule::StatedReasons, details);
+        world.fail(Rule::StatedReasons, details);
     }
-    process.runtime.block_on(process.host.finish())
+    process.runtime.block_on(process.host.reopen())
 }
 
 /// A crash ends the runtime, and with it every task that Fellow has spawned.
@@ -66,7 +69,9 @@ impl Process {
     fn take(&mut self, step: &Step) -> Result<(), Error> {
         self.runtime.block_on(self.host.take(step))?;
         if self.host.has_crashed() {
+            let now = self.runtime.block_on(async { Instant::now() });
             self.runtime = new_runtime();
+            self.runtime.block_on(async { sleep_until(now).await });
             self.runtime.block_on(self.host.restart())?;
         }
         Ok(())
@@ -74,6 +79,9 @@ impl Process {
 
     /// Decides and resumes until nothing is left. Says whether it came to that.
     fn wind_down(&mut self) -> Result<bool, Error> {
+        for payer in self.host.payers_without_their_first_name() {
+            self.take(&Step::Deploy(payer, Change::Rename(Name::SecondWithWas)))?;
+        }
         let verdicts = vec![Verdict::Approve, Verdict::Approve, Verdict::Deny];
         let decide = Step::Decide(verdicts);
         for _ in 0..MAX_LAST_RUNS {

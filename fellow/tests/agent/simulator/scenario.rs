@@ -11,6 +11,8 @@ pub(super) struct Scenario {
     pub(super) has_hook: bool,
     /// Whether a batch times out sooner than a payment inside it does.
     pub(super) batches_are_hasty: bool,
+    /// Whether the batches are `distinct_by` their job.
+    pub(super) batches_are_distinct: bool,
     pub(super) payers: Vec<Payer>,
     pub(super) jobs: Vec<Job>,
     /// What goes wrong with each of the root model's first replies.
@@ -29,11 +31,27 @@ pub(super) enum Storage {
 /// A command that pays a bill. Each agent has its own, which draws on that agent's account.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Payer {
-    pub(super) is_idempotent: bool,
+    pub(super) kind: Kind,
     pub(super) reconciles: bool,
+    /// Whether it is `distinct_by` its job.
+    pub(super) is_distinct: bool,
     pub(super) guard: Guard,
-    /// How often a deploy has renamed it.
-    pub(super) renames: u32,
+    pub(super) name: Name,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Plain,
+    Idempotent,
+    Repeatable,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Name {
+    First,
+    /// A deploy has renamed it, and has not said what it `was`.
+    Second,
+    SecondWithWas,
 }
 
 /// What the policy says about a payer's calls.
@@ -143,17 +161,23 @@ pub(super) enum Step {
     Decide(Vec<Verdict>),
     /// Asks the bank about each unknown outcome, and settles it.
     Settle,
+    /// Lets more than a day pass, after which the bank has forgotten its idempotency keys.
+    WaitADay,
     /// Opens the conversation anew.
     Reopen,
     /// Goes on in a fork that keeps at most so many prompts.
     Fork(usize),
+    /// Goes on in a copy, after the original has carried out the calls that were open.
+    Copy,
+    /// Moves the conversation to another id.
+    Move,
     /// Replaces one payer.
     Deploy(usize, Change),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Change {
-    Rename,
+    Rename(Name),
     ToggleIdempotent,
     ToggleReconcile,
     Guard(Guard),
@@ -165,6 +189,8 @@ pub(super) enum Verdict {
     /// Approves a payment with another amount.
     Edit,
     Deny,
+    /// Approves, and takes that back before the next run.
+    Withdraw,
     Later,
 }
 

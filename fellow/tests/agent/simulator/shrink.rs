@@ -49,7 +49,8 @@ fn smaller_scenarios(scenario: &Scenario) -> Vec<Scenario> {
         variants.add(|copy| copy.quirks = quirks);
     }
     for index in 0..scenario.payers.len() {
-        variants.reset(|copy| &mut copy.payers[index].is_idempotent, false);
+        variants.reset(|copy| &mut copy.payers[index].kind, Kind::Plain);
+        variants.reset(|copy| &mut copy.payers[index].is_distinct, false);
         variants.reset(|copy| &mut copy.payers[index].reconciles, false);
         variants.reset(|copy| &mut copy.payers[index].guard, Guard::Allows);
     }
@@ -57,6 +58,7 @@ fn smaller_scenarios(scenario: &Scenario) -> Vec<Scenario> {
     variants.reset(|copy| &mut copy.is_forgetful, false);
     variants.reset(|copy| &mut copy.has_hook, false);
     variants.reset(|copy| &mut copy.batches_are_hasty, false);
+    variants.reset(|copy| &mut copy.batches_are_distinct, false);
     variants.found
 }
 

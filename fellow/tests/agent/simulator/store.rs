@@ -1,12 +1,12 @@
 //! A store in memory that fails in every way that the contract of `Store` allows.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
-use fellow::{Error, ErrorKind, Lease, Store};
+use fellow::{ConversationInfo, ConversationStatus, Error, ErrorKind, Label, Lease, Store};
 use tokio::{sync::Notify, task::yield_now, time::sleep};
 
 use super::{
@@ -40,6 +40,8 @@ struct File {
     records: Vec<String>,
     synced: usize,
     lease: Option<u64>,
+    /// The label that came with the last record, unless that write failed.
+    label: Option<Label>,
 }
 
 impl FaultyStore {
@@ -60,10 +62,29 @@ impl FaultyStore {
         }
     }
 
-    pub(super) fn records(&self, id: &str, from: usize) -> Vec<String> {
+    fn records(&self, id: &str, from: usize) -> Vec<String> {
         let disk = self.disk();
         let records = disk.files.get(id).and_then(|file| file.records.get(from..));
         records.unwrap_or_default().to_vec()
+    }
+
+    /// The ids of the calls whose start is recorded, and not taken back.
+    pub(super) fn started_calls(&self, id: &str) -> BTreeSet<String> {
+        let mut started = BTreeSet::new();
+        for record in &self.disk().file(id).records {
+            let id_after = |start| Some(record.strip_prefix(start)?.split_once('"')?.0);
+            if let Some(id) = id_after(r#"{"type":"call_started","id":""#) {
+                started.insert(id.to_owned());
+            } else if let Some(id) = id_after(r#"{"type":"call_not_started","id":""#) {
+                started.remove(id);
+            }
+        }
+        started
+    }
+
+    pub(super) fn status(&self, id: &str) -> Option<ConversationStatus> {
+        let label = self.disk().file(id).label.clone()?;
+        Some(ConversationInfo::new(id, label).status())
     }
 
     /// Mends what is broken, and counts entries from here for these incidents.
@@ -91,6 +112,7 @@ impl FaultyStore {
     pub(super) fn lose_what_is_not_synced(&self) {
         for file in self.disk().files.values_mut() {
             file.records.truncate(file.synced);
+            file.label = None;
         }
     }
 
@@ -226,6 +248,7 @@ impl FaultyLease {
         if records.len() as u64 != position {
             return Err(Error::new(ErrorKind::Store, "the position is wrong"));
         }
+        self.store.world.state().trace.add_entry(&record);
         records.push(record);
         disk.stored_in_this_run += 1;
         self.store.changed.notify_waiters();
@@ -244,6 +267,18 @@ impl Lease for FaultyLease {
             self.add(position, record)?;
         }
         self.store.fail_on(StoreFault::StoresAndFails)
+    }
+
+    async fn append_labelled(
+        &self,
+        position: u64,
+        records: Vec<String>,
+        label: &Label,
+    ) -> Result<(), Error> {
+        self.store.disk().file(&self.id).label = None;
+        self.append(position, records).await?;
+        self.store.disk().file(&self.id).label = Some(label.clone());
+        Ok(())
     }
 
     async fn sync(&self) -> Result<(), Error> {

@@ -19,7 +19,7 @@ impl Trace {
         Self(Some(String::new()))
     }
 
-    pub(super) fn is_recording(&self) -> bool {
+    fn is_recording(&self) -> bool {
         self.0.is_some()
     }
 
@@ -30,6 +30,9 @@ impl Trace {
     }
 
     pub(super) fn add_entry(&mut self, record: &str) {
+        if !self.is_recording() {
+            return;
+        }
         let entry = without_times(serde_json::from_str(record).unwrap());
         let names = [
             &entry["id"],

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::{
     bank::Bank,
-    judge::Judge,
+    judge::{Judge, Rule},
     scenario::{Incident, JobId, Scenario},
     trace::Trace,
 };
@@ -28,6 +28,8 @@ pub(super) struct WorldState {
     pub(super) fork_warnings: Vec<String>,
     /// The jobs whose calls an approver has changed.
     pub(super) edited: BTreeSet<JobId>,
+    /// The bills that `reconcile` could not find out about in this run.
+    pub(super) failed_lookups: Vec<JobId>,
     /// Reaches the host while it attends a run.
     pub(super) alarm: Option<UnboundedSender<Incident>>,
     counts: BTreeMap<(Counted, JobId), usize>,
@@ -54,6 +56,10 @@ impl World {
 
     pub(super) fn state(&self) -> MutexGuard<'_, WorldState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn fail(&self, rule: Rule, details: String) {
+        self.state().judge.fail(rule, details);
     }
 
     /// Has the host bring the incident about, as soon as the caller waits for anything.

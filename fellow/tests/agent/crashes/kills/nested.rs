@@ -37,7 +37,7 @@ fn lines_of(job: &Job) -> Vec<String> {
 }
 
 /// Pays.
-#[command]
+#[command(distinct_by = "n")]
 async fn pay(args: Numbered, log: State<Log>) -> String {
     log.note(&format!("pay {}", args.n));
     format!("paid {}", args.n)

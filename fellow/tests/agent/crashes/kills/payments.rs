@@ -84,7 +84,7 @@ impl Teller {
 }
 
 /// Charges a card.
-#[command]
+#[command(distinct_by = "n")]
 async fn charge(args: Numbered, ctx: &Context, teller: State<Teller>) -> io::Result<String> {
     teller.ask(&format!("charge {} {}", args.n, ctx.idempotency_key()))
 }
