@@ -75,7 +75,7 @@ impl RunOptions {
         let rules = &self.settings.rules;
         EarlierCalls {
             commands: rules.registry.clone(),
-            states: RunStates::new(rules, &self.overrides.states),
+            states: RunStates::new(rules, &self.overrides),
         }
     }
 

@@ -18,29 +18,33 @@ pub(super) fn defaults_of(rules: &Rules) -> Vec<&'static str> {
 pub(super) struct RunStates {
     /// Those that the host has given it.
     own: Vec<String>,
+    /// Those of them that stand in place of an agent's.
+    replacing: Vec<String>,
     /// Those that only an agent has.
     defaults: Vec<&'static str>,
 }
 
 impl RunStates {
-    pub(super) fn new(rules: &Rules, own: &[String]) -> Self {
+    pub(super) fn new(rules: &Rules, run: &Overrides) -> Self {
+        let own = &run.states;
         let mut defaults = defaults_of(rules);
         defaults.retain(|name| !own.iter().any(|own| own == name));
         Self {
-            own: own.to_vec(),
+            own: own.clone(),
+            replacing: run.replaced_states.clone(),
             defaults,
         }
     }
 
     /// Gives the earlier run's states that this one lacks and does not need.
     ///
-    /// A type may have moved to another module since, or have another name. A state that this run
-    /// has and the earlier one had not is taken to be such a renamed one.
+    /// A type may have moved to another module since, or have another name. A default that this run
+    /// replaces, and that the earlier one did not, is taken to be such a renamed one.
     pub(super) fn check<'a>(&self, earlier: &'a Overrides) -> Result<Vec<&'a String>, Error> {
         let is_among =
             |name: &str, names: &[String]| names.iter().any(|other| is_same_type(name, other));
         let mut new = self
-            .own
+            .replacing
             .iter()
             .filter(|own| !is_among(own, &earlier.states));
         let mut lacking = Vec::new();

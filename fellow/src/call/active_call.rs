@@ -11,7 +11,7 @@ use super::{
     context::Context,
     execute::execute,
     findings::{Asking, Attempt, Finding, Findings},
-    finish::{Ending, finish},
+    finish::{Unrecorded, finish},
     nest::Hold,
     next::{Conclusion, Situation, Step, next},
     present::present,
@@ -57,6 +57,7 @@ impl ActiveCall {
             command: command.cloned(),
             findings: Findings {
                 can_wait: context.can_wait(),
+                is_left_out: command.is_none() && rules.all_commands().serving(name).is_some(),
                 is_private: context.is_private(),
                 has_approver: rules.approver.is_some(),
                 answer: from.run().answers.get(&node.id).cloned(),
@@ -286,6 +287,10 @@ impl ActiveCall {
         let message = match finding {
             Finding::Happened(output) => {
                 let output = present(earlier.name(), output, false, &self.context).await;
+                // A result that a hook has withheld cannot stand for the call.
+                if output.is_error() {
+                    return Ok(());
+                }
                 Some(output.into_message(&id))
             }
             Finding::DidNotHappen => None,
@@ -381,8 +386,8 @@ impl ActiveCall {
             Attempt::Ended(output) => output,
             Attempt::NotYet | Attempt::Ready => CommandOutput::default(),
         };
-        let ending = Ending::of(conclusion, handled);
-        finish(&self.node, ending, self.is_for_a_model, &self.context).await
+        let unrecorded = Unrecorded::of(conclusion, handled);
+        finish(&self.node, unrecorded, self.is_for_a_model, &self.context).await
     }
 }
 

@@ -32,7 +32,7 @@ impl Risks<'_> {
         let was_shown =
             |(doubt, _): &(&Doubt, bool)| call.doubts_shown.contains(&doubt.effect.node.index);
         self.doubts.iter().all(was_shown)
-            && (!self.is_copied || approval.shown.reason().contains(OPEN_IN_THE_ORIGINAL))
+            && (!self.is_copied || approval.shown.repeats_unknown_outcome())
     }
 }
 
@@ -60,11 +60,7 @@ pub(super) fn missing(
         _ if checked.problem.is_some() => checked.problem.clone(),
         Stage::Approved(approval) => Some(objection(approval, checked, of_policies)?.to_owned()),
         // The gate alone had asked, and its doubts have ended since.
-        Stage::Asked(shown)
-            if has_none && !call.doubts_shown.is_empty() && !shown.reason().contains('\n') =>
-        {
-            return None;
-        }
+        Stage::Asked(_) if has_none && call.is_asked_for_doubts_alone => return None,
         Stage::Asked(_) => None,
         _ if has_none => return None,
         _ => None,
@@ -87,6 +83,7 @@ pub(super) fn missing(
             .iter()
             .map(|(doubt, _)| doubt.id().to_owned())
             .collect(),
+        for_doubts_alone: of_policies.is_empty() && !risks.is_copied && !risks.doubts.is_empty(),
         in_background: call.in_background || checked.is_for_background && is_the_root_models,
     };
     if checked.is_edited {

@@ -14,6 +14,8 @@ pub(super) struct Findings {
     pub(super) has_approver: bool,
     /// Whether its command is not the one that its agent has under that name.
     pub(super) is_private: bool,
+    /// Whether the agent has its command, and only this run has not.
+    pub(super) is_left_out: bool,
     /// The result that the host has given this run for the call.
     pub(super) answer: Option<Message>,
     /// Why the call must not run: its command, its arguments, a policy or its place.

@@ -15,14 +15,14 @@ use crate::{
 };
 
 /// A result that has yet to be recorded.
-pub(super) struct Ending {
+pub(super) struct Unrecorded {
     output: CommandOutput,
     remarks: Remarks,
     /// Whether it is an earlier result that has passed the hooks already.
     is_hooked: bool,
 }
 
-impl Ending {
+impl Unrecorded {
     pub(super) fn of(conclusion: Conclusion, handled: CommandOutput) -> Self {
         let mut remarks = Remarks::default();
         let mut is_hooked = false;
@@ -51,15 +51,15 @@ impl Ending {
 /// Gives the result as it was recorded.
 pub(super) async fn finish(
     node: &CallNode,
-    ending: Ending,
+    unrecorded: Unrecorded,
     is_for_a_model: bool,
     context: &Context,
 ) -> Result<CommandOutput, Hold> {
-    let Ending {
+    let Unrecorded {
         mut output,
         mut remarks,
         is_hooked,
-    } = ending;
+    } = unrecorded;
     if context.recorded(|call, _| !call.children.is_empty()) == Some(true) {
         Box::pin(end_nested_calls(node, context)).await;
     }
@@ -97,6 +97,9 @@ pub(super) async fn finish(
     // A hook decides what is said, but it cannot make an effect undone.
     if has_started && output.is_error() != has_failed {
         remarks.took_effect = Some(!has_failed);
+    }
+    if output.is_error() && !has_failed {
+        remarks.takes = None;
     }
     if remarks.took_effect == Some(true) {
         output = output.map_text(|text| text + "\n(The call itself has taken effect.)");

@@ -47,10 +47,19 @@ pub(super) struct Frame {
     can_wait: bool,
     /// Whether this call, or one that it was made from, has promised to change nothing.
     is_read_only: bool,
-    /// Whether the commands here are not those of an agent, so that no deploy can be checked for them.
-    is_private: bool,
+    privacy: Privacy,
     calls_made: AtomicU64,
     handling: Option<Handling>,
+}
+
+/// Which calls are of commands that their agent does not have under that name.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Privacy {
+    None,
+    /// This call is of the command that an override has replaced.
+    ThisCall,
+    /// The host has called a registry of its own.
+    AllBeneath,
 }
 
 /// What a context has while its call's handler, or its `reconcile`, runs.
@@ -79,13 +88,13 @@ impl Frame {
             runtime: None,
             can_wait: false,
             is_read_only: false,
-            is_private: false,
+            privacy: Privacy::None,
             calls_made: AtomicU64::new(0),
             handling: None,
         }
     }
 
-    /// A frame in the same place, with no handler.
+    /// A copy for another context of the same call. It has no handler, and has made no calls yet.
     fn alike(&self) -> Self {
         Self {
             agent: self.agent.clone(),
@@ -181,6 +190,10 @@ impl Context {
             token: self.frame.token.child_token(),
             can_wait: self.frame.can_wait && command.is_resumable(),
             is_read_only: self.frame.is_read_only || command.is_read_only(),
+            privacy: match self.frame.privacy {
+                Privacy::ThisCall => Privacy::None,
+                privacy => privacy,
+            },
             handling: Some(Handling {
                 command: command.clone(),
                 nest: Nest::default(),
@@ -232,9 +245,9 @@ impl Context {
     }
 
     /// The context for a call of a command that is not the agent's own of that name.
-    pub(super) fn private(&self) -> Self {
+    pub(super) fn with_privacy(&self, privacy: Privacy) -> Self {
         self.with_frame(Frame {
-            is_private: true,
+            privacy: privacy.max(self.frame.privacy),
             ..self.frame.alike()
         })
     }
@@ -344,7 +357,7 @@ impl Context {
     }
 
     pub(super) fn is_private(&self) -> bool {
-        self.frame.is_private
+        self.frame.privacy != Privacy::None
     }
 
     /// The feed whose readers hear of this call.

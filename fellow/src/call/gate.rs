@@ -41,7 +41,7 @@ enum Answer<'a> {
     Take(&'a Found),
 }
 
-pub(super) enum Verdict<'a> {
+pub(super) enum Ruling<'a> {
     FindOut(&'a Doubt),
     /// The call does not run. It takes the result of this equal one.
     Take(&'a Arc<Effect>, &'a Found),
@@ -66,7 +66,7 @@ pub(super) fn gate<'a>(
     concerns: &[Concern],
     account: &'a Account,
     now: Time,
-) -> Verdict<'a> {
+) -> Ruling<'a> {
     let mut passage = Passage::default();
     let mut find_out = None;
     let mut tell = Vec::new();
@@ -90,13 +90,13 @@ pub(super) fn gate<'a>(
             Answer::Ask => passage.asks.push((doubt, is_equal)),
             Answer::FindOut => find_out = find_out.or(Some(doubt)),
             Answer::Tell => tell.push(doubt),
-            Answer::Take(found) => return Verdict::Take(&doubt.effect, found),
+            Answer::Take(found) => return Ruling::Take(&doubt.effect, found),
         }
     }
     match find_out {
-        Some(doubt) => Verdict::FindOut(doubt),
-        None if tell.is_empty() => Verdict::Pass(passage),
-        None => Verdict::Tell(tell),
+        Some(doubt) => Ruling::FindOut(doubt),
+        None if tell.is_empty() => Ruling::Pass(passage),
+        None => Ruling::Tell(tell),
     }
 }
 

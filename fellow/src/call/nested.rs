@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::{
     active_call::ActiveCall,
     context::Context,
-    frame::{Handling, MAX_DEPTH},
+    frame::{Handling, MAX_DEPTH, Privacy},
     nest::Hold,
     replay::Replayed,
-    withdraw::abandon,
+    withdraw::{abandon, note_as_unread},
 };
 use crate::{
     command::Command,
@@ -85,8 +85,10 @@ impl Nested<'_> {
             Some(_) => self.from.clone(),
             None => self.from.aside(),
         };
-        if self.audience == Audience::OutsideModel || self.replaced().is_some() {
-            within = within.private();
+        if self.audience == Audience::OutsideModel {
+            within = within.with_privacy(Privacy::AllBeneath);
+        } else if self.replaced().is_some() {
+            within = within.with_privacy(Privacy::ThisCall);
         }
         let (node, refusal) = match replayed {
             Some(Replayed::Result(output)) => return Ok(output),
@@ -227,7 +229,10 @@ impl Drop for Unfinished<'_> {
         match (self.node.take(), self.handler) {
             (None, _) => {}
             // The handler itself may be parked, and its next pass then takes the call up.
-            (Some(node), Some(handler)) => handler.nest.note_dropped(node),
+            (Some(node), Some(handler)) => {
+                note_as_unread(&node, self.context);
+                handler.nest.note_dropped(node);
+            }
             (Some(node), None) => abandon(&node, GIVEN_UP, self.context),
         }
     }

@@ -7,7 +7,7 @@ use super::{
     check::{Checked, Objection},
     consent::{self, Risks},
     findings::{Asking, Attempt, Finding, Findings},
-    gate::{Passage, Verdict, gate},
+    gate::{Passage, Ruling, gate},
     nest::Hold,
     reconcile::{cut_short_after_calls, did_not_happen},
     telling,
@@ -16,8 +16,8 @@ use crate::{
     command::Command,
     conversation::NEW_PROMPT,
     journal::{
-        CallState, EarlierCalls, Effect, Facts, Found, INTERRUPTED, Overtaken, PendingCall,
-        Promise, Question, Stage, Start, Time, WaitingFor,
+        CallState, Effect, Facts, Found, INTERRUPTED, Overtaken, PendingCall, Promise, Question,
+        Stage, Start, Succession, Time, WaitingFor,
     },
     output::{CommandOutput, Failure},
 };
@@ -167,8 +167,14 @@ impl Situation<'_> {
             _ => return None,
         };
         let is_approved = |call: &CallState| matches!(call.stage, Stage::Approved(_));
-        let goes_on_in_background = call.in_background && matches!(call.stage, Stage::Started(_));
-        if goes_on_in_background && command.is_none() || facts.calls.any_within(call, is_approved) {
+        // Any other call that has started must end, so that the gate knows of it.
+        let can_go_on_later = call.in_background
+            && matches!(call.stage, Stage::Started(_))
+            && (findings.is_left_out
+                || facts
+                    .calls
+                    .any_within(call, |call| call.pending().is_some()));
+        if can_go_on_later || facts.calls.any_within(call, is_approved) {
             return Some(reason);
         }
         None
@@ -272,12 +278,12 @@ impl Situation<'_> {
         // A call that has started passed the gate then.
         if call.start.is_none() && !checked.concerns.is_empty() {
             passage = match gate(call, command, &checked.concerns, &facts.account, now()) {
-                Verdict::Pass(passage) => passage,
-                Verdict::FindOut(doubt) => return Step::FindOut(doubt.effect.clone()),
-                Verdict::Take(effect, found) => {
+                Ruling::Pass(passage) => passage,
+                Ruling::FindOut(doubt) => return Step::FindOut(doubt.effect.clone()),
+                Ruling::Take(effect, found) => {
                     return Step::Finish(Conclusion::Earlier(effect.clone(), found.clone()));
                 }
-                Verdict::Tell(doubts) => {
+                Ruling::Tell(doubts) => {
                     let ids = doubts.iter().map(|doubt| doubt.id().to_owned()).collect();
                     let refusal = telling::not_run_after(&doubts, self.max_output);
                     return Step::Finish(Conclusion::News(refusal, ids));
@@ -371,7 +377,7 @@ impl Situation<'_> {
             };
         }
         let invocation = &checked.invocation;
-        let mut earlier = EarlierCalls::default();
+        let mut earlier = Succession::default();
         for (doubt, is_equal) in &passage.asks {
             let named = if *is_equal {
                 &mut earlier.replaces
@@ -395,7 +401,7 @@ impl Situation<'_> {
             repeatable: invocation.command().is_repeatable(),
             private: self.findings.is_private,
             earlier: Some(earlier)
-                .filter(|earlier| *earlier != EarlierCalls::default())
+                .filter(|earlier| *earlier != Succession::default())
                 .map(Box::new),
         }
     }

@@ -3,6 +3,7 @@
 use super::{context::Context, execute::GRACE, frame::MAX_DEPTH};
 use crate::{
     host_code::host_code,
+    journal::Caller,
     output::{CommandOutput, Failure, NOTHING_TO_SAY},
     scrub::Scrubber,
     text::head_and_tail,
@@ -33,7 +34,10 @@ pub(super) async fn hooked(
     }
     // The refusal of a call that is too deep is Fellow's own, and a hook that answered it with another
     // call would never end.
-    if context.rules().hooks.is_empty() || context.depth() > MAX_DEPTH {
+    let is_of_code = context
+        .node()
+        .is_some_and(|call| !matches!(call.caller, Caller::Model(_)));
+    if context.rules().hooks.is_empty() || is_of_code && context.depth() > MAX_DEPTH {
         return output;
     }
     Box::pin(through_hooks(name, output, context)).await

@@ -21,8 +21,8 @@ use crate::{
 const CATCH_UP: Duration = Duration::from_secs(2);
 
 pub(super) struct Replay {
-    steps: Vec<Step>,
-    state: Mutex<State>,
+    steps: Vec<Earlier>,
+    state: Mutex<Claims>,
     changed: Notify,
 }
 
@@ -34,7 +34,7 @@ pub(super) enum Replayed {
     Open(Arc<CallNode>),
 }
 
-struct Step {
+struct Earlier {
     call: Option<Arc<CallNode>>,
     given: Option<Given>,
     /// How many of the steps got their result before this one. For an open call, that is all.
@@ -47,7 +47,7 @@ enum Given {
 }
 
 #[derive(Default)]
-struct State {
+struct Claims {
     /// The steps that have not been made again, in the order in which they were first made.
     unclaimed: HashMap<Identity, VecDeque<usize>>,
     /// Those among them that are effects, and those that are calls, by name.
@@ -81,7 +81,7 @@ impl Identity {
     }
 }
 
-impl State {
+impl Claims {
     fn claim(&mut self, identity: &Identity) -> Option<usize> {
         let index = self.unclaimed.get_mut(identity)?.pop_front()?;
         self.unclaimed_effects.remove(&index);
@@ -109,11 +109,11 @@ impl Replay {
         let rank_of = |position: usize| positions.partition_point(|&other| other < position);
 
         let mut steps = Vec::new();
-        let mut state = State {
+        let mut state = Claims {
             handed_over: vec![false; positions.len()],
-            ..State::default()
+            ..Claims::default()
         };
-        let mut add = |identity: Identity, step: Step, is_an_effect: bool| {
+        let mut add = |identity: Identity, step: Earlier, is_an_effect: bool| {
             if let Identity::Call { name, .. } = &identity {
                 state
                     .unclaimed_by_name
@@ -130,7 +130,7 @@ impl Replay {
         };
         for child in children() {
             let result = child.result();
-            let step = Step {
+            let step = Earlier {
                 call: Some(child.node.clone()),
                 given: result.map(|result| {
                     let mut output = result.value.to_output();
@@ -144,7 +144,7 @@ impl Replay {
             add(Identity::of(call.intended_name(), call), step, is_an_effect);
         }
         for (question, answer) in &seen.answers {
-            let step = Step {
+            let step = Earlier {
                 call: None,
                 given: Some(Given::Answer(answer.value.clone())),
                 rank: rank_of(answer.position),
@@ -188,7 +188,7 @@ impl Replay {
         let index = lock(&self.state).claim(&identity)?;
         self.changed.notify_waiters();
         let step = &self.steps[index];
-        let _turn = Turn(self, step.rank);
+        let _turn = HandOver(self, step.rank);
 
         // A handler that races its calls must see the same one win.
         let is_due = || lock(&self.state).next_rank >= step.rank;
@@ -249,9 +249,9 @@ impl Replay {
 }
 
 /// Lets the next result be handed over when it is dropped.
-struct Turn<'a>(&'a Replay, usize);
+struct HandOver<'a>(&'a Replay, usize);
 
-impl Drop for Turn<'_> {
+impl Drop for HandOver<'_> {
     fn drop(&mut self) {
         let Self(replay, rank) = self;
         let mut state = lock(&replay.state);

@@ -33,11 +33,11 @@ pub(crate) struct RunState {
     pub(super) approvers_turn: Option<tokio::sync::Mutex<()>>,
     /// Numbers the calls that are made from outside any call.
     pub(super) direct_calls: Arc<AtomicU64>,
-    live: Mutex<Live>,
+    live: Mutex<Traffic>,
 }
 
 #[derive(Default)]
-struct Live {
+struct Traffic {
     steering: Steering,
     /// The calls with side effects whose handlers are running.
     under_way: Vec<Arc<CallNode>>,

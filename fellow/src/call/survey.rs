@@ -71,13 +71,13 @@ impl Survey<'_> {
                 .zip(self.root.of_sub_agent(&self.agents))
                 .is_some_and(|(one, other)| std::ptr::eq(one, other));
         let is_in_the_same_place = is_same_agent && owner.is_private == self.is_private;
-        let command = if owner.is_private {
-            Some(new)
-                .filter(|new| is_in_the_same_place && new.names().any(|name| name == owner.name))
-        } else {
-            let commands = self.root.of_sub_agent(&owner.agents);
-            commands.and_then(|commands| commands.serving(&owner.name))
-        };
+        let commands = self.root.of_sub_agent(&owner.agents);
+        let mut command = commands.and_then(|commands| commands.serving(&owner.name));
+        if owner.is_private && is_in_the_same_place && new.names().any(|name| name == owner.name) {
+            command = Some(new);
+        } else if owner.is_private {
+            command = command.and_then(|command| command.0.replaced.as_ref());
+        }
         self.read_new_doubts(number, owner, command, readings);
 
         let mut names = command
@@ -151,7 +151,7 @@ impl Survey<'_> {
                 Some(earlier) => reading_of(earlier.arguments(), distinct_by),
                 None => {
                     // No agent ever had a private command, so its absence says nothing.
-                    if command.is_some() || !owner.is_private {
+                    if !owner.is_private {
                         readings.note_unreadable(index);
                     }
                     let written = serde_json::from_str(effect.arguments()).unwrap_or(Value::Null);

@@ -7,7 +7,7 @@ use super::{
     reconcile::{cut_short_after_calls, did_not_happen, reconcile},
 };
 use crate::{
-    journal::{CallNode, Entry, Promise, Remarks, Stage, report::excused},
+    journal::{CallNode, CallState, Entry, Promise, Remarks, Stage, report::excused},
     output::CommandOutput,
 };
 
@@ -35,6 +35,22 @@ pub(super) async fn end_nested_calls(outer: &CallNode, context: &Context) {
         let entry = Entry::finished_with(&node.id, found, remarks);
         // This fails if the call's own task has just recorded its result.
         let _ = context.writer().lock().add(Some(&node), None, entry);
+        note_as_unread(&node, context);
+    }
+}
+
+/// Records that the result of a call will not reach its handler, if that call has taken effect.
+pub(super) fn note_as_unread(node: &CallNode, context: &Context) {
+    let mut writing = context.writer().lock();
+    let facts = writing.facts();
+    let succeeded = facts
+        .calls
+        .get(node.index)
+        .and_then(CallState::successful_effect);
+    if succeeded.is_some() && facts.account.get(node.index).is_none() {
+        let id = node.id.clone();
+        // This fails if the run has ended. The handler is then cut short, which names the effect.
+        let _ = writing.add(None, None, Entry::ResultUnread { id });
     }
 }
 

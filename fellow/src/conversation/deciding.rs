@@ -35,12 +35,16 @@ impl Conversation {
     /// # }
     /// ```
     pub fn approve(&self, call_id: &str) -> Approve {
-        Approve(Deciding::new(self, call_id, Verdict::Approve(None)))
+        Approve(Deciding::new(self, call_id, HostsAnswer::Approve(None)))
     }
 
     /// Refuses a pending call. On resume the model is told the reason.
     pub fn deny(&self, call_id: &str, reason: impl Into<String>) -> Deny {
-        Deny(Deciding::new(self, call_id, Verdict::Deny(reason.into())))
+        Deny(Deciding::new(
+            self,
+            call_id,
+            HostsAnswer::Deny(reason.into()),
+        ))
     }
 
     /// Takes back an approval whose call has not started, as when no agent can serve it any more.
@@ -50,7 +54,7 @@ impl Conversation {
         Deny(Deciding::new(
             self,
             call_id,
-            Verdict::Withdraw(reason.into()),
+            HostsAnswer::Withdraw(reason.into()),
         ))
     }
 
@@ -62,7 +66,7 @@ impl Conversation {
     /// [`Run::answer`](crate::Run::answer).
     pub async fn answer(&self, call_id: &str, result: impl Into<Message>) -> Result<(), Error> {
         let message = CommandOutput::from_host(&result.into()).into_message(call_id);
-        let request = Request::new(self, call_id, Verdict::Answer(message));
+        let request = Request::new(self, call_id, HostsAnswer::Answer(message));
         request.record().await
     }
 
@@ -101,7 +105,7 @@ impl Approve {
     /// pending again, with the [problem](crate::PendingCall::problem). A default that was shown and comes
     /// back unchanged counts as left out.
     pub fn with_arguments(mut self, arguments: impl fmt::Display) -> Self {
-        self.0.request.verdict = Verdict::Approve(Some(arguments.to_string()));
+        self.0.request.verdict = HostsAnswer::Approve(Some(arguments.to_string()));
         self
     }
 
@@ -148,7 +152,7 @@ struct Deciding {
 }
 
 impl Deciding {
-    fn new(conversation: &Conversation, id: &str, verdict: Verdict) -> Self {
+    fn new(conversation: &Conversation, id: &str, verdict: HostsAnswer) -> Self {
         Self {
             request: Request::new(conversation, id, verdict),
             recording: None,
@@ -171,13 +175,13 @@ impl fmt::Debug for Deciding {
 struct Request {
     conversation: Conversation,
     id: String,
-    verdict: Verdict,
+    verdict: HostsAnswer,
     by: Option<String>,
     revision: Option<u32>,
 }
 
 #[derive(Clone)]
-enum Verdict {
+enum HostsAnswer {
     Approve(Option<String>),
     Deny(String),
     Withdraw(String),
@@ -185,7 +189,7 @@ enum Verdict {
 }
 
 impl Request {
-    fn new(conversation: &Conversation, id: &str, verdict: Verdict) -> Self {
+    fn new(conversation: &Conversation, id: &str, verdict: HostsAnswer) -> Self {
         Self {
             conversation: conversation.clone(),
             id: id.to_owned(),
@@ -196,7 +200,7 @@ impl Request {
     }
 
     async fn record(self) -> Result<(), Error> {
-        if let Verdict::Approve(Some(arguments)) = &self.verdict {
+        if let HostsAnswer::Approve(Some(arguments)) = &self.verdict {
             check_edit(arguments).map_err(Error::setup)?;
         }
         let session = Session::open_same(&self.conversation, self.conversation.writer()).await?;
@@ -215,10 +219,10 @@ impl Request {
         let call = call.or_else(|| facts.calls.open_by_id(without_number?));
         let call = call.filter(|call| !call.node.is_aside);
         let shown = match (call.map(|call| &call.stage), &self.verdict) {
-            (Some(Stage::Approved(approval)), Verdict::Withdraw(_)) => {
+            (Some(Stage::Approved(approval)), HostsAnswer::Withdraw(_)) => {
                 return Ok(approval.shown.call_id());
             }
-            (_, Verdict::Withdraw(_)) => {
+            (_, HostsAnswer::Withdraw(_)) => {
                 return Err(not_pending(format!(
                     "no call {id:?} has an approval that has yet to run"
                 )));
@@ -229,8 +233,8 @@ impl Request {
         let has_changed =
             shown.id() != id || self.revision.is_some_and(|seen| seen != shown.revision());
         let problem = match (&self.verdict, shown.waiting_for()) {
-            (Verdict::Approve(_), WaitingFor::Result) => "waits for `answer` or `deny`",
-            (Verdict::Answer(_), WaitingFor::Approval) => "waits for `approve` or `deny`",
+            (HostsAnswer::Approve(_), WaitingFor::Result) => "waits for `answer` or `deny`",
+            (HostsAnswer::Answer(_), WaitingFor::Approval) => "waits for `approve` or `deny`",
             _ if has_changed => "has changed since it was shown, and waits under a new id",
             _ => return Ok(shown.call_id()),
         };
@@ -240,11 +244,11 @@ impl Request {
     fn into_entry(self, id: String) -> Entry {
         let by = self.by;
         match self.verdict {
-            Verdict::Approve(arguments) => Entry::ApprovalGiven { id, by, arguments },
-            Verdict::Deny(reason) | Verdict::Withdraw(reason) => {
+            HostsAnswer::Approve(arguments) => Entry::ApprovalGiven { id, by, arguments },
+            HostsAnswer::Deny(reason) | HostsAnswer::Withdraw(reason) => {
                 Entry::ApprovalDenied { id, reason, by }
             }
-            Verdict::Answer(message) => Entry::ResultSupplied { message },
+            HostsAnswer::Answer(message) => Entry::ResultSupplied { message },
         }
     }
 }

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     error::ErrorKind,
+    message::Message,
     output::{CommandOutput, Failure},
 };
 
@@ -44,6 +45,8 @@ pub(crate) struct CallState {
     pub(crate) is_copied: bool,
     /// The doubts that its latest question named.
     pub(crate) doubts_shown: Vec<CallIndex>,
+    /// Whether those were its only reason.
+    pub(crate) is_asked_for_doubts_alone: bool,
     /// What its handler is to get in place of the caller's arguments, by an approval that counted.
     pub(crate) edited: Option<String>,
     /// Whether the model has been told that it waits, and its turn has gone on without it.
@@ -116,6 +119,7 @@ impl CallState {
             continued_at: 0,
             is_copied: false,
             doubts_shown: Vec::new(),
+            is_asked_for_doubts_alone: false,
             beneath: Vec::new(),
             news: Vec::new(),
             edited: None,
@@ -162,6 +166,13 @@ impl CallState {
         let start = self.start.clone()?;
         let node = self.node.clone();
         Some(Effect { node, start })
+    }
+
+    /// Its effect and its result, if it has started and ended well.
+    pub(crate) fn successful_effect(&self) -> Option<(Effect, Message)> {
+        let result = &self.result()?.value;
+        let effect = self.effect().filter(|_| result.failure.is_none())?;
+        Some((effect, result.message.clone()))
     }
 
     /// What to say of the call if it ends here.

@@ -138,6 +138,10 @@ pub(crate) enum Entry {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         remarks: Option<Box<Remarks>>,
     },
+    /// A nested call has taken effect, but its handler had stopped waiting for the result.
+    ResultUnread {
+        id: String,
+    },
     ApprovalAsked(Box<Question>),
     ApprovalGiven {
         id: String,
@@ -328,13 +332,13 @@ pub(crate) struct Start {
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) private: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) earlier: Option<Box<EarlierCalls>>,
+    pub(crate) earlier: Option<Box<Succession>>,
 }
 
 /// What a start does to the doubts about earlier calls, which are named by their ids.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct EarlierCalls {
+pub(crate) struct Succession {
     /// It goes on with this one, over its recorded calls.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) continues: Option<String>,
@@ -372,6 +376,9 @@ pub(crate) struct Question {
     /// The ids of the earlier calls that it may repeat.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) doubts: Vec<String>,
+    /// Whether those are its only reason, so that it ends with them.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) for_doubts_alone: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) in_background: bool,
 }

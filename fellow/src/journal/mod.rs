@@ -31,8 +31,7 @@ pub use decision::DecisionRecord;
 pub use effect::SideEffect;
 pub(crate) use effect::{Effect, LeftOutEffect, LeftOutOutcome};
 pub(crate) use entry::{
-    EarlierCalls, Ending, Entry, NamedCall, NoticeCause, Overrides, Promise, Question, Remarks,
-    Start,
+    Ending, Entry, NamedCall, NoticeCause, Overrides, Promise, Question, Remarks, Start, Succession,
 };
 pub(crate) use facts::{Facts, Halt};
 pub(crate) use fold::{Detail, OPEN_IN_THE_ORIGINAL, Subject};

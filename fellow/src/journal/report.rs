@@ -34,7 +34,7 @@ pub(crate) fn lines_for(call: &CallState, is_failure: bool, account: &Account) -
     for beneath in effects.values() {
         let doubt = account
             .get(beneath.effect.node.index)
-            .filter(|_| beneath.happened_at.is_none());
+            .filter(|doubt| beneath.happened_at.is_none() || doubt.is_open);
         match doubt {
             Some(doubt) if doubt.is_open || is_failure && !doubt.has_successor() => {
                 lines.extend(line_about(doubt))

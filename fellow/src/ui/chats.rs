@@ -12,8 +12,8 @@ use super::{
     view::View,
 };
 use crate::{
-    journal::Halt,
     Conversation, ConversationQuery, ConversationStatus, Error, ErrorKind, Run, RunControl, Store,
+    journal::Halt,
 };
 
 /// Less than the time after which proxies close a silent request.

@@ -1,8 +1,11 @@
 //! What is durable when, and what happens when the store fails.
 
-use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use fellow::{Client, Conversation, Error, ErrorKind, Lease, Role, Stop, Store};
@@ -18,6 +21,8 @@ pub(crate) struct Shaky {
     writes: Arc<AtomicUsize>,
     records_read: Arc<AtomicUsize>,
     is_full: Arc<AtomicBool>,
+    /// How long an append takes.
+    delay: Duration,
     /// The number of the write that fails, and whether it takes effect all the same.
     failure: Option<(usize, bool)>,
 }
@@ -31,6 +36,13 @@ impl Shaky {
     pub(crate) fn with_failure_in(self, writes: usize) -> Self {
         let failure = Some((self.writes.load(Relaxed) + writes, false));
         Self { failure, ..self }
+    }
+
+    pub(crate) fn slow(delay: Duration) -> Self {
+        Self {
+            delay,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn set_full(&self, is_full: bool) {
@@ -79,6 +91,9 @@ impl Store for Shaky {
 #[fellow::async_trait]
 impl Lease for Shaky {
     async fn append(&self, position: u64, records: Vec<String>) -> Result<(), Error> {
+        if !self.delay.is_zero() {
+            tokio::time::sleep(self.delay).await;
+        }
         let mut stored = self.records.lock().unwrap();
         if stored.len() as u64 != position {
             return Err(Error::new(ErrorKind::Store, "wrong position"));

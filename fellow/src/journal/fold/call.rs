@@ -313,6 +313,7 @@ fn change_call(
 
 pub(super) fn ask(state: &mut CallState, question: &Question, waiting_for: WaitingFor) -> Detail {
     let pending = PendingCall::new(&state.node, question, waiting_for, state.questions);
+    state.is_asked_for_doubts_alone = question.for_doubts_alone;
     state.questions = state.questions.saturating_add(1);
     state.stage = Stage::Asked(pending.clone());
     Detail::Pending(pending)

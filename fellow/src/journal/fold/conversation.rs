@@ -49,6 +49,7 @@ impl Facts {
                     self.account.end(index);
                 }
             }
+            Entry::ResultUnread { id } => self.leave_unread(id, position)?,
             Entry::OutcomeFound { id, message } => {
                 let index = self.calls.index_of(id).ok_or(NOT_IN_DOUBT)?;
                 let found = message.clone().map(|message| Found {

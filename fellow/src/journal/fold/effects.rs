@@ -2,13 +2,13 @@
 
 use std::{mem::take, sync::Arc};
 
-use super::fork::OPEN_IN_THE_ORIGINAL;
+use super::{fork::OPEN_IN_THE_ORIGINAL, subject::Misplaced};
 use crate::{
     journal::{
         account::{Beneath, Doubt, DoubtKind, Found},
         call_state::{CallState, Remains},
         effect::Effect,
-        entry::{EarlierCalls, Promise, Remarks, Start},
+        entry::{Promise, Remarks, Start, Succession},
         facts::Facts,
         node::{CallIndex, CallNode},
         record::{Time, tells_of_a_loss},
@@ -31,7 +31,7 @@ impl Facts {
     pub(super) fn start_after(
         &mut self,
         node: &Arc<CallNode>,
-        earlier: &EarlierCalls,
+        earlier: &Succession,
         position: usize,
     ) {
         for index in self.indexes_of(&earlier.replaces) {
@@ -143,6 +143,30 @@ impl Facts {
         untold
     }
 
+    /// Makes an untold effect of a call whose success has not reached its handler.
+    pub(super) fn leave_unread(&mut self, id: &str, position: usize) -> Result<(), Misplaced> {
+        let call = self
+            .calls
+            .index_of(id)
+            .and_then(|index| self.calls.get(index));
+        let succeeded = call.and_then(CallState::successful_effect);
+        let (effect, message) = succeeded.ok_or("it names no call that has taken effect")?;
+        let node = effect.node.clone();
+        if let Some(above) = node
+            .above()
+            .and_then(|above| self.calls.get_mut(above.index))
+        {
+            above.news.push(node.index);
+        }
+        let kind = DoubtKind::Untold(Found {
+            message,
+            is_raw: false,
+        });
+        self.account
+            .add(Doubt::new(Arc::new(effect), kind, position), node.agents());
+        Ok(())
+    }
+
     /// Enters a call that has got its result into the account, and tells the call above it. Gives
     /// the untold effects that the result tells of.
     pub(super) fn account_for(
@@ -245,8 +269,9 @@ impl Facts {
         let promise = call.start.as_ref().and_then(|start| start.promise);
         let was_a_plain_error = self.version < 3 && promise != Some(Promise::Resumable);
         match (remarks.took_effect, result.failure) {
-            (_, Some(Failure::Unknown)) => Fate::Lost,
-            (Some(true), _) | (None, None) => Fate::Happened,
+            // A success that a hook has withheld looks like a failure, which invites a retry.
+            (_, Some(Failure::Unknown)) | (Some(true), Some(_)) => Fate::Lost,
+            (None | Some(true), None) => Fate::Happened,
             // It had started in an earlier run, and a policy has kept it from running again.
             (_, Some(Failure::Denied)) if was_a_plain_error => Fate::Lost,
             _ if was_a_plain_error && tells_of_a_loss(&result.message.text()) => Fate::Lost,

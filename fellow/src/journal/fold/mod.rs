@@ -29,6 +29,7 @@ impl Facts {
             | Entry::Metadata { .. }
             | Entry::Moved { .. }
             | Entry::Arrived
+            | Entry::ResultUnread { .. }
             | Entry::OutcomeFound { .. }
             | Entry::OutcomeSettled { .. }
             | Entry::OutcomeSupplied { .. } => self.apply_to_conversation(record, position)?,

@@ -159,10 +159,14 @@ async fn a_page_cannot_carry_out_what_a_fatal_error_has_left() {
     });
     let client = script().calls([("check", json!({})), ("pay", n(1))]);
     let agent = clerk(client, &effects).commands(check).build().unwrap();
-    let chats = Chats::new(FileStore::new(&folder), View::new(), move |chat| agent.resume(chat));
+    let chats = Chats::new(FileStore::new(&folder), View::new(), move |chat| {
+        agent.resume(chat)
+    });
     say(&chats, "chat", "submit-message", "Pay.").await;
 
-    let again = chats.send("chat", request("regenerate-message", "Pay."), OWNER).await;
+    let again = chats
+        .send("chat", request("regenerate-message", "Pay."), OWNER)
+        .await;
     assert_eq!(again.unwrap_err().kind(), ErrorKind::Setup);
     assert_eq!(chats.resume_interrupted().await.unwrap(), 0);
     assert!(effects.list().is_empty());

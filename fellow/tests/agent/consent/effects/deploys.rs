@@ -186,3 +186,24 @@ async fn a_promise_that_a_deploy_adds_does_not_cover_a_call_that_had_started() {
     assert_eq!(after.resume(&chat).await.unwrap().stop(), Stop::Waiting);
     assert_eq!(bank.orders(), [7]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_interrupted_call_in_the_background_is_in_doubt_under_a_new_name_too() {
+    let store = Shaky::default();
+    let bank = Bank::with(&[(7, Hangs)]);
+    let client = script().call("pay", order(7)).text("It waits.");
+    let before = Agent::builder(client)
+        .commands(bank.pay())
+        .policy(in_background)
+        .build()
+        .unwrap();
+    let chat = crate::consent::open(&store).await;
+    before.run("Pay.").conversation(&chat).await.unwrap();
+    approve_first(&chat).await;
+    let chat = crash(before.resume(&chat), &store).await;
+
+    let after = agent_with(script().call("charge", order(7)), [bank.command("charge")]);
+    let outcome = after.run("Is it paid?").conversation(&chat).await.unwrap();
+    assert!(outcome.pending()[0].repeats_unknown_outcome());
+    assert_eq!(bank.orders(), [7]);
+}

@@ -259,3 +259,27 @@ fn distinct_by_must_name_a_field() {
     assert_eq!(error.kind(), ErrorKind::Setup);
     assert_has(error.message(), &["`oder`", "are: order"]);
 }
+
+#[tokio::test]
+async fn an_override_and_the_command_that_it_calls_both_keep_distinct_by() {
+    let bank = Bank::with(&[(7, TimesOut)]);
+    let wrapper = Command::new(
+        "pay",
+        "Pays.",
+        |args: super::Payment, ctx: fellow::Context| ctx.call("pay", order(args.order)),
+    );
+    let client = script()
+        .call("pay", order(7))
+        .call("pay", order(8))
+        .call("pay", order(7));
+    let commands = [bank.pay(), wrapper].map(|command| command.distinct_by(["order"]));
+    assert_eq!(
+        agent_with(client, commands)
+            .run("Pay.")
+            .await
+            .unwrap()
+            .stop(),
+        Stop::Waiting
+    );
+    assert_eq!(bank.orders(), [7, 8]);
+}

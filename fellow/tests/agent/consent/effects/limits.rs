@@ -144,6 +144,8 @@ async fn a_state_whose_type_has_moved_is_still_missed() {
         renamed.resume(&chat).await.unwrap_err().kind(),
         ErrorKind::Setup
     );
+    let unrelated = renamed.resume(&chat).state(7_u8).await;
+    assert_eq!(unrelated.unwrap_err().kind(), ErrorKind::Setup);
     for _ in 0..2 {
         assert_eq!(
             renamed

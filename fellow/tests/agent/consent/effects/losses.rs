@@ -251,11 +251,12 @@ async fn a_hook_that_fails_cannot_hide_that_a_call_took_effect() {
             panic!("broken")
         }
     }
-    let client = script().call("pay", order(7)).text("Done.");
+    let client = script().call("pay", order(7)).call("pay", order(7));
     let agent = Agent::builder(client)
         .commands(Bank::default().pay())
         .hook(Broken);
     let outcome = agent.build().unwrap().run("Pay.").await.unwrap();
+    assert!(outcome.pending()[0].repeats_unknown_outcome());
     assert_has(
         &results(outcome.conversation())[0],
         &["withheld", "has taken effect"],
@@ -281,4 +282,44 @@ async fn an_error_does_not_pass_on_a_secret_of_the_environment() {
     });
     let said = call(&weather.into(), "weather", "{}").await;
     assert_has(&said, &["key=[hidden]"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_success_names_the_payment_that_its_handler_did_not_wait_for() {
+    let bank = Bank::with(&[(7, Hangs)]);
+    let impatient = outer("checkout", |ctx| async move {
+        let _ = timeout(Duration::from_secs(1), ctx.call("pay", order(7))).await;
+        "The payment timed out."
+    });
+    let client = script().call("checkout", "{}").text("Done.");
+    let outcome = agent_with(client, [bank.reconciled("pay"), impatient])
+        .run("Buy.")
+        .await
+        .unwrap();
+    assert_has(
+        &results(outcome.conversation())[0],
+        &["it took effect, and gave receipt 7"],
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_gives_up_while_the_result_is_stored_gets_it_on_its_retry() {
+    let bank = Bank::default();
+    let impatient = outer("checkout", |ctx| async move {
+        assert!(
+            timeout(Duration::from_secs(15), ctx.call("pay", order(7)))
+                .await
+                .is_err()
+        );
+        ctx.call("pay", order(7)).await
+    });
+    let client = script().call("checkout", "{}").text("Done.");
+    let chat = open(&Shaky::slow(Duration::from_secs(10))).await;
+    agent_with(client, [bank.pay(), impatient])
+        .run("Buy.")
+        .conversation(&chat)
+        .await
+        .unwrap();
+    assert_has(&results(&chat)[0], &["receipt 7"]);
+    assert_eq!(bank.orders(), [7]);
 }
