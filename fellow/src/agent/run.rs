@@ -160,11 +160,11 @@ impl<T> Run<T> {
         self
     }
 
-    /// Asks this client in place of the agent's first. The agent's fallbacks stay. A client cannot
-    /// be recorded, so a resume must be given one too: the conversation may be private to it.
+    /// Asks this client in place of the agent's own and its fallbacks, since the conversation may be
+    /// private to it. A client cannot be recorded, so a resume must be given one too.
     pub fn client(mut self, client: impl Client) -> Self {
         self.options.overrides.client = Some(client.model().to_owned());
-        self.options.settings().clients[0] = Arc::new(client);
+        self.options.settings().clients = vec![Arc::new(client)];
         self
     }
 

@@ -64,7 +64,7 @@ impl<S: Store + Clone> Shelf<'_, S> {
 }
 
 async fn tells_each_status(shelf: &Shelf<'_, impl Store + Clone>) -> Result<(), Error> {
-    use ConversationStatus::{Idle, Interrupted, Running, Waiting};
+    use ConversationStatus::{Halted, Idle, Interrupted, Running, Waiting};
 
     let client = ScriptedClient::new()
         .text("Hi.")
@@ -80,6 +80,8 @@ async fn tells_each_status(shelf: &Shelf<'_, impl Store + Clone>) -> Result<(), 
         .await?;
     let asking = shelf.open("asking").await?;
     agent.run("Ask.").conversation(&asking).await?;
+    let limited = agent.run("Hi.").max_steps(0);
+    limited.conversation(&shelf.open("limited").await?).await?;
     shelf.open("left").await?.push("Hi.").await?;
     shelf.open("held").await?.push("Hi.").await?;
 
@@ -106,6 +108,11 @@ async fn tells_each_status(shelf: &Shelf<'_, impl Store + Clone>) -> Result<(), 
         shelf.having(Interrupted).await?,
         ["left"],
         "and is interrupted otherwise"
+    );
+    assert_eq!(
+        shelf.having(Halted).await?,
+        ["limited"],
+        "one whose run has reached a limit is halted"
     );
     for lease in leases {
         lease.release().await;

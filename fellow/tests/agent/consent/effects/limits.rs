@@ -322,3 +322,19 @@ async fn a_decision_on_a_kept_handle_does_not_read_the_journal_again() {
     }
     assert!(store.records_read() <= 60, "{}", store.records_read());
 }
+
+#[tokio::test]
+async fn a_private_client_that_fails_has_no_fallback() {
+    let hosted = script().text("Done.");
+    let private = script().fail(fellow::Error::new(ErrorKind::Authentication, "wrong key"));
+    let agent = Agent::builder(script())
+        .fallback(hosted.clone())
+        .build()
+        .unwrap();
+    agent
+        .run("Pay my doctor.")
+        .client(private)
+        .await
+        .unwrap_err();
+    assert!(hosted.requests().is_empty());
+}
