@@ -122,7 +122,7 @@ fn build(job: &Job, points: &Points, mut registry: Registry) -> Agent {
     let boss = Model(
         move |_: &str, results: &[String]| match next_charge(0, results) {
             Some(charge) => charge,
-            None if results.last().unwrap() == "All paid." => done(),
+            None if results.last().unwrap().starts_with("All paid.") => done(),
             None => calling("", "clerk", json!({"task": "Pay the rest."})),
         },
     );
