@@ -6,7 +6,6 @@ use std::{
 };
 
 use foldhash::{HashMap, HashMapExt};
-use serde_json::Value;
 
 use crate::message::{Call, Message};
 
@@ -54,9 +53,7 @@ impl Repeats {
 
 fn fingerprint((call, result): (&Call, &Message)) -> u64 {
     let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-    // A parsed value hashes the same whatever its spacing and key order.
-    let arguments = serde_json::from_str::<Value>(call.arguments()).ok();
-    (call.name(), arguments, result.text()).hash(&mut hasher);
+    (call.name(), call.arguments_hash(), result.text()).hash(&mut hasher);
     result
         .images()
         .for_each(|image| image.url().hash(&mut hasher));

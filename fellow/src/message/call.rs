@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::arguments;
+use super::arguments::Digest;
 
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -18,8 +18,8 @@ pub struct Call {
     arguments: String,
     #[serde(skip)]
     legal_name: Option<String>,
-    #[serde(skip)]
-    valid_arguments: Option<String>,
+    #[serde(skip_serializing)]
+    digest: Digest,
 }
 
 #[derive(Deserialize)]
@@ -51,7 +51,7 @@ impl Call {
             } else {
                 Some(legal_name(&name))
             },
-            valid_arguments: arguments::valid_stand_in(&arguments),
+            digest: Digest::of(&arguments),
             name,
             arguments,
         }
@@ -69,7 +69,7 @@ impl Call {
 
     /// The arguments, always as a valid JSON object: `{}` if the model's text is beyond repair.
     pub fn arguments(&self) -> &str {
-        self.valid_arguments.as_deref().unwrap_or(&self.arguments)
+        self.digest.stand_in.as_deref().unwrap_or(&self.arguments)
     }
 
     /// The arguments exactly as the model wrote them.
@@ -84,6 +84,11 @@ impl Call {
         } else {
             &self.name
         }
+    }
+
+    /// A hash of [`Self::arguments`] that ignores their spacing and the order of their keys.
+    pub(crate) fn arguments_hash(&self) -> u64 {
+        self.digest.hash
     }
 
     pub(crate) fn with_id(self, id: String) -> Self {

@@ -8,8 +8,9 @@ mod scan;
 mod strict;
 mod tree;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, hash::BuildHasher};
 
+use foldhash::quality::FixedState;
 use serde_json::{Value, error::Category};
 
 pub(crate) use decoder::{Change, Decoder, Probe};
@@ -114,13 +115,30 @@ pub(crate) fn check_limits(text: &str) -> Result<(), Unreadable> {
     scan::tidy(text, MAX_DEPTH, &mut Allowance::for_text(text)).map(drop)
 }
 
-/// What to send back to a provider in place of `text`, unless that is a sound JSON object.
-pub(super) fn valid_stand_in(text: &str) -> Option<String> {
-    match parse_arguments(text) {
-        Ok(written) if written.tree.as_object().is_none() => Some("{}".to_owned()),
-        Ok(written) if written.text == text.trim_matches([' ', '\t', '\n', '\r']) => None,
-        Ok(written) => Some(written.tree.to_string()),
-        Err(_) => Some("{}".to_owned()),
+/// What a call keeps of its arguments, so that only its command has to parse them again.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Digest {
+    /// What to send back to a provider in their place, unless they are a sound JSON object.
+    pub(super) stand_in: Option<String>,
+    /// The same whatever their spacing and the order of their keys.
+    pub(super) hash: u64,
+}
+
+impl Digest {
+    pub(super) fn of(text: &str) -> Self {
+        let written = parse_arguments(text).ok();
+        let Some(written) = written.filter(|written| written.tree.as_object().is_some()) else {
+            return Self {
+                stand_in: Some("{}".to_owned()),
+                hash: 0,
+            };
+        };
+        let mut stand_in = None;
+        if written.text != text.trim_matches([' ', '\t', '\n', '\r']) {
+            stand_in = Some(written.tree.to_string());
+        }
+        let hash = FixedState::default().hash_one(&written.tree);
+        Self { stand_in, hash }
     }
 }
 
