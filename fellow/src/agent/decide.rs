@@ -81,6 +81,16 @@ pub(super) fn decide(facts: &Facts, settings: &Settings, standing: &Standing<'_>
     };
     match (next, standing.halt) {
         (Next::Ask | Next::Call(_) | Next::Stop(Stop::Waiting), Some(stop)) => Next::Stop(stop),
+        // The run was cut short in a decided call in the background, after the model's answer.
+        (Next::Finish(_), Some(stop))
+            if standing.agent.is_none()
+                && facts
+                    .calls
+                    .background()
+                    .any(|call| call.pending().is_none()) =>
+        {
+            Next::Stop(stop)
+        }
         (Next::Ask, None) => before_request(facts, thread, settings, standing),
         (next, _) => next,
     }

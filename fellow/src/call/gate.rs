@@ -80,7 +80,8 @@ pub(super) fn gate<'a>(
         } else {
             doubt.arose
         };
-        if arose >= call.made_at {
+        let has_heard = !is_equal && doubt.heard_by.contains(&call.node.agent_above());
+        if arose >= call.made_at || has_heard {
             continue;
         }
         match answer(doubt, concern, command, now) {

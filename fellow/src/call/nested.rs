@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     command::Command,
-    journal::{CallNode, Entry, NamedCall},
+    journal::{CallNode, Entry, NamedCall, Stage},
     message::Call,
     output::{CommandOutput, Failure},
     text::excerpt,
@@ -92,6 +92,8 @@ impl Nested<'_> {
         }
         let (node, refusal) = match replayed {
             Some(Replayed::Result(output)) => return Ok(output),
+            // A crash may have come between its first entry and the record of its refusal.
+            Some(Replayed::Open(node)) if self.is_only_made(&node) => (node, self.refusal().await),
             Some(Replayed::Open(node)) => (node, None),
             Some(Replayed::Answer(_)) | None => {
                 let refusal = self.refusal().await;
@@ -106,7 +108,7 @@ impl Nested<'_> {
             handler: self.handler,
             context: &within,
         };
-        let mut call = ActiveCall::new(node, &within);
+        let mut call = ActiveCall::new(node.clone(), &within);
         if self.audience == Audience::OutsideModel {
             call.show_to_a_model();
         }
@@ -127,7 +129,22 @@ impl Nested<'_> {
         if ended.is_ok() || self.handler.is_some() {
             unfinished.node = None;
         }
-        ended
+        match ended {
+            // Its caller is not parked, and must not read that the call did not run.
+            Err(Hold::Waits)
+                if self.from.replayed_handler().is_none() && self.has_started(&node) =>
+            {
+                Err(Hold::Interrupted)
+            }
+            ended => ended,
+        }
+    }
+
+    fn has_started(&self, node: &CallNode) -> bool {
+        self.from.writer().read(|facts| {
+            let call = facts.calls.open(node.index);
+            call.is_some_and(|call| call.start.is_some())
+        })
     }
 
     /// The command that the handler overrides, if this is a call of the handler's own name.
@@ -143,6 +160,13 @@ impl Nested<'_> {
             .or_else(|| registry.get(self.call.intended_name()))
     }
 
+    fn is_only_made(&self, node: &CallNode) -> bool {
+        self.from.writer().read(|facts| {
+            let call = facts.calls.open(node.index);
+            call.is_some_and(|call| matches!(call.stage, Stage::Made))
+        })
+    }
+
     fn is_an_effect(&self) -> bool {
         self.command()
             .is_some_and(|command| !command.is_read_only())
@@ -155,11 +179,7 @@ impl Nested<'_> {
             return;
         };
         for dropped in handler.nest.take_dropped() {
-            let has_started = self.from.writer().read(|facts| {
-                let call = facts.calls.open(dropped.index);
-                call.is_some_and(|call| call.start.is_some())
-            });
-            if has_started {
+            if self.has_started(&dropped) {
                 abandon(&dropped, GIVEN_UP, self.from);
             }
         }
@@ -195,25 +215,29 @@ impl Nested<'_> {
             )));
         }
         let handler = self.handler?;
-        if !handler.command.is_resumable() || !self.is_an_effect() {
-            return None;
-        }
-        let earlier = handler
-            .replay
-            .as_ref()?
-            .left_behind(self.call.intended_name())
-            .await?;
-        let earlier = earlier.call();
-        Some(CommandOutput::error(format!(
+        let replay = handler.replay.as_ref().filter(|_| self.is_an_effect())?;
+        let earlier = if handler.command.is_resumable() {
+            replay.left_behind(self.call.intended_name()).await?
+        } else {
+            // An idempotent handler may skip work that is done. But if that work's command is gone,
+            // this call may be the same work under a new name.
+            replay.orphan(&self.from.rules().registry)?
+        };
+        let mut refusal = format!(
             "not run: `{}` is running again, and this call differs from the recorded one, so the effect \
              could happen twice. Keep times and random ids out of the arguments, and give a renamed \
              command its former name with `was`.\nBefore: {} {}\nNow: {} {}",
             handler.command.name(),
-            earlier.name(),
-            excerpt(earlier.raw_arguments(), MAX_QUOTED),
+            earlier.call.name(),
+            excerpt(earlier.call.raw_arguments(), MAX_QUOTED),
             self.call.name(),
             excerpt(self.call.raw_arguments(), MAX_QUOTED),
-        )))
+        );
+        if let Some(result) = earlier.result {
+            refusal += "\nThe recorded call gave: ";
+            refusal += &excerpt(result.text(), MAX_QUOTED);
+        }
+        Some(CommandOutput::error(refusal))
     }
 }
 

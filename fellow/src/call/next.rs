@@ -284,8 +284,7 @@ impl Situation<'_> {
                     return Step::Finish(Conclusion::Earlier(effect.clone(), found.clone()));
                 }
                 Ruling::Tell(doubts) => {
-                    let ids = doubts.iter().map(|doubt| doubt.id().to_owned()).collect();
-                    let refusal = telling::not_run_after(&doubts, self.max_output);
+                    let (refusal, ids) = telling::not_run_after(&doubts, self.max_output);
                     return Step::Finish(Conclusion::News(refusal, ids));
                 }
             };

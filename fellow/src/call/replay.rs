@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::{sync::Notify, time::timeout};
 
 use crate::{
-    command::Command,
+    command::{Command, Registry},
     journal::{CallNode, CallState, Facts, SideAnswer},
     message::Call,
     output::CommandOutput,
@@ -34,6 +34,12 @@ pub(super) enum Replayed {
     Open(Arc<CallNode>),
 }
 
+/// A call of an earlier pass that this pass has not made again.
+pub(super) struct LeftBehind<'a> {
+    pub(super) call: &'a Call,
+    pub(super) result: Option<&'a CommandOutput>,
+}
+
 struct Earlier {
     call: Option<Arc<CallNode>>,
     given: Option<Given>,
@@ -53,6 +59,7 @@ struct Claims {
     /// Those among them that are effects, and those that are calls, by name.
     unclaimed_effects: BTreeSet<usize>,
     unclaimed_by_name: HashMap<String, BTreeSet<usize>>,
+    has_no_orphan: bool,
     /// By rank, whether that result has been handed over, or given up on.
     handed_over: Vec<bool>,
     next_rank: usize,
@@ -82,6 +89,11 @@ impl Identity {
 }
 
 impl Claims {
+    fn is_an_effect(&self, identity: &Identity) -> bool {
+        let next = self.unclaimed.get(identity).and_then(VecDeque::front);
+        next.is_some_and(|index| self.unclaimed_effects.contains(index))
+    }
+
     fn claim(&mut self, identity: &Identity) -> Option<usize> {
         let index = self.unclaimed.get_mut(identity)?.pop_front()?;
         self.unclaimed_effects.remove(&index);
@@ -172,8 +184,11 @@ impl Replay {
         let names = [call.intended_name()]
             .into_iter()
             .chain(former_names.map(String::as_str));
-        for name in names.collect::<Vec<_>>() {
-            if let Some(replayed) = self.claim(Identity::of(name, call)).await {
+        let mut identities: Vec<_> = names.map(|name| Identity::of(name, call)).collect();
+        // Passes in two deploys may each have recorded it. The one that has started is the one to take.
+        identities.sort_by_key(|identity| !lock(&self.state).is_an_effect(identity));
+        for identity in identities {
+            if let Some(replayed) = self.claim(identity).await {
                 return Some(replayed);
             }
         }
@@ -206,12 +221,11 @@ impl Replay {
 
     /// A recorded effect, or any call to this command, that the handler does not make again, even
     /// after a wait.
-    pub(super) async fn left_behind(&self, name: &str) -> Option<Arc<CallNode>> {
+    pub(super) async fn left_behind(&self, name: &str) -> Option<LeftBehind<'_>> {
         let find = || {
             let state = lock(&self.state);
             let same_name = state.unclaimed_by_name.get(name).and_then(BTreeSet::first);
-            let first = same_name.or(state.unclaimed_effects.first())?;
-            self.steps[*first].call.clone()
+            self.left_at(*same_name.or(state.unclaimed_effects.first())?)
         };
         let caught_up = until(&self.changed, || match find() {
             Some(_) => None,
@@ -219,6 +233,32 @@ impl Replay {
         });
         let _ = timeout(CATCH_UP, caught_up).await;
         find()
+    }
+
+    /// A recorded effect that the handler cannot make again, since its command is gone.
+    pub(super) fn orphan(&self, commands: &Registry) -> Option<LeftBehind<'_>> {
+        let is_gone = |left: &LeftBehind<'_>| commands.serving(left.call.intended_name()).is_none();
+        let mut state = lock(&self.state);
+        // The commands stay the same during a pass, so one look that finds nothing is enough.
+        if state.has_no_orphan {
+            return None;
+        }
+        let effects = state.unclaimed_effects.iter();
+        let orphan = effects
+            .filter_map(|&index| self.left_at(index))
+            .find(is_gone);
+        state.has_no_orphan = orphan.is_none();
+        orphan
+    }
+
+    fn left_at(&self, index: usize) -> Option<LeftBehind<'_>> {
+        let step = &self.steps[index];
+        let result = match &step.given {
+            Some(Given::Result(output)) => Some(output),
+            _ => None,
+        };
+        let call = step.call.as_ref()?.call();
+        Some(LeftBehind { call, result })
     }
 
     /// The recorded calls that have not been made again.

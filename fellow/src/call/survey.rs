@@ -107,9 +107,13 @@ impl Survey<'_> {
                 let effect = &account.open(index)?.effect;
                 let compared = readings.get(index).zip(reading.as_ref());
                 let batch = batch_of(&effect.node);
+                let likeness = match compared.map(|(earlier, new)| Likeness::of(earlier, new)) {
+                    Some(Likeness::Other) if self.is_written_like(effect) => Some(Likeness::Agrees),
+                    likeness => likeness,
+                };
                 Some(Concern {
                     doubt: index,
-                    likeness: compared.map(|(earlier, new)| Likeness::of(earlier, new)),
+                    likeness,
                     is_orphan: orphans.contains(&index),
                     is_repeatable: command.map_or(effect.start.repeatable, Command::is_repeatable),
                     is_in_the_same_batch: batch.is_some_and(|batch| self.batches.contains(&batch)),
@@ -119,6 +123,12 @@ impl Survey<'_> {
             };
             orphans.union(&related).filter_map(concern).collect()
         })
+    }
+
+    /// Whether the two calls differ only in what an approver has changed.
+    fn is_written_like(&self, earlier: &Effect) -> bool {
+        let written = self.context.node().map(|node| node.call().raw_arguments());
+        written == Some(earlier.node.call().raw_arguments())
     }
 
     fn read_new_doubts(
@@ -158,7 +168,9 @@ impl Survey<'_> {
                     reading_of(&written, distinct_by)
                 }
             };
-            readings.add(index, reading, batch_of(&effect.node));
+            // A call that ran with other arguments than were written can concern its own batch.
+            let batch = batch_of(&effect.node).filter(|_| effect.start.arguments.is_none());
+            readings.add(index, reading, batch);
         }
     }
 }

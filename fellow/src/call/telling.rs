@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::{
     journal::{
         Doubt, DoubtKind,
-        report::{line_about, report},
+        report::{how_many_fit, line_about, report},
     },
     output::CommandOutput,
     text::excerpt,
@@ -19,17 +19,20 @@ pub(super) const EARLIER_RESULT: &str =
 pub(super) const CONTINUED: &str =
     "This continued the earlier call that had not finished. What that had done was not done again.";
 
-/// The result of a call that does not run, since these earlier ones turn out to have happened.
-pub(super) fn not_run_after(doubts: &[&Doubt], max_output: usize) -> CommandOutput {
+/// The result of a call that does not run, since these earlier ones turn out to have happened. It
+/// comes with the ids of those that it has room to tell of.
+pub(super) fn not_run_after(doubts: &[&Doubt], max_output: usize) -> (CommandOutput, Vec<String>) {
     let lines: Vec<_> = doubts
         .iter()
         .filter_map(|doubt| line_about(doubt))
         .collect();
-    CommandOutput::error(format!(
+    let refusal = CommandOutput::error(format!(
         "not run: it could repeat what an earlier call has done. Read this first, and call again \
          only if you mean something else.{}",
         report(&lines, max_output)
-    ))
+    ));
+    let told = doubts.iter().take(how_many_fit(lines.iter(), max_output));
+    (refusal, told.map(|doubt| doubt.id().to_owned()).collect())
 }
 
 /// What a person is asked about a call that could repeat these. It is one line.

@@ -52,6 +52,8 @@ pub(crate) struct Doubt {
     pub(crate) is_narrowed: bool,
     /// Whether it never started here, but may run in the original of this copy, now or later.
     pub(crate) is_elsewhere: bool,
+    /// The agents that have replied to the news of it while it stays open for others. `None` is the root.
+    pub(crate) heard_by: Vec<Option<CallIndex>>,
     /// From when the time counts in which an equal call continues it. `None` if none may.
     pub(crate) continuable_since: Option<Time>,
     pub(super) remains: Remains,
@@ -98,6 +100,7 @@ impl Doubt {
             arose,
             arose_for_equals: arose,
             is_narrowed: false,
+            heard_by: Vec::new(),
             is_elsewhere: false,
             continuable_since: None,
             remains: Remains::default(),
@@ -225,6 +228,14 @@ impl Account {
         });
     }
 
+    /// This call, and those that have taken its place in turn.
+    fn and_its_successors(&self, index: CallIndex) -> Vec<CallIndex> {
+        let successor = |index: &CallIndex| Some(self.get(*index)?.successor.as_ref()?.index);
+        // A successor is always a later call, unless the journal is damaged.
+        let later = |index: &CallIndex| successor(index).filter(|next| next > index);
+        std::iter::successors(Some(index), later).collect()
+    }
+
     /// Takes in what became of an effect: it gave this result, or else it had no effect of its own.
     pub(super) fn resolve(&mut self, index: CallIndex, found: Option<Found>) {
         let Some(doubt) = self.get(index) else { return };
@@ -238,14 +249,16 @@ impl Account {
 
         // A call above may have been partial only on this one's account.
         for above in std::iter::successors(node.above(), |node| node.above()) {
-            let is_cleared = self.open(above.index).is_some_and(|doubt| {
-                matches!(doubt.kind, DoubtKind::Partial) && !self.has_any_beneath(doubt)
-            });
-            if is_cleared {
-                self.change(above.index, |doubt| {
-                    doubt.kind = DoubtKind::Void;
-                    doubt.is_open = false;
+            for index in self.and_its_successors(above.index) {
+                let is_cleared = self.get(index).is_some_and(|doubt| {
+                    matches!(doubt.kind, DoubtKind::Partial) && !self.has_any_beneath(doubt)
                 });
+                if is_cleared {
+                    self.change(index, |doubt| {
+                        doubt.kind = DoubtKind::Void;
+                        doubt.is_open = false;
+                    });
+                }
             }
         }
     }

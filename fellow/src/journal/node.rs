@@ -141,6 +141,12 @@ impl CallNode {
         names
     }
 
+    /// The call to the sub-agent whose model made this call, or made the handler's call above it.
+    pub(crate) fn agent_above(&self) -> Option<CallIndex> {
+        let outermost = self.handlers_above().last().unwrap_or(self);
+        Some(outermost.parent.as_ref()?.index)
+    }
+
     pub(crate) fn idempotency_key(&self) -> String {
         format!("{}-{}", self.uid, self.id)
     }

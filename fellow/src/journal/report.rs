@@ -14,15 +14,18 @@ use crate::text::excerpt;
 
 const MAX_QUOTED: usize = 200;
 const MAX_LISTED: usize = 50;
+const HEADING: &str = "\nThese calls have taken effect, or may have, and were not undone:";
 
 /// An effect, and what became of it.
 pub(crate) struct Line {
     text: String,
     is_in_doubt: bool,
+    /// Whether it is the news that ends a doubt, so that a cut must spare it first.
+    is_news: bool,
 }
 
 /// What a result must say of the effects beneath its call: all of them if it is a failure, and
-/// otherwise those in doubt.
+/// otherwise those in doubt, with what they had done.
 pub(crate) fn lines_for(call: &CallState, is_failure: bool, account: &Account) -> Vec<Line> {
     // A call that continues another, or takes its result, brings the same effects again.
     let by_call = call
@@ -39,10 +42,13 @@ pub(crate) fn lines_for(call: &CallState, is_failure: bool, account: &Account) -
             Some(doubt) if doubt.is_open || is_failure && !doubt.has_successor() => {
                 lines.extend(line_about(doubt))
             }
-            None if is_failure => lines.push(Line {
-                text: describe(&beneath.effect, &beneath.result.text()),
-                is_in_doubt: false,
-            }),
+            None if is_failure || is_part_of_a_doubt(&beneath.effect, account) => {
+                lines.push(Line {
+                    text: describe(&beneath.effect, &beneath.result.text()),
+                    is_in_doubt: false,
+                    is_news: false,
+                })
+            }
             _ => {}
         }
     }
@@ -58,6 +64,11 @@ pub(crate) fn lines_for(call: &CallState, is_failure: bool, account: &Account) -
     lines
 }
 
+fn is_part_of_a_doubt(effect: &Effect, account: &Account) -> bool {
+    let mut above = effect.node.ancestors();
+    above.any(|call| account.open(call.index).is_some_and(Doubt::is_unresolved))
+}
+
 pub(crate) fn line_about(doubt: &Doubt) -> Option<Line> {
     let outcome = match &doubt.kind {
         DoubtKind::Void => return None,
@@ -70,6 +81,7 @@ pub(crate) fn line_about(doubt: &Doubt) -> Option<Line> {
     Some(Line {
         text: describe(&doubt.effect, &outcome),
         is_in_doubt: doubt.is_unresolved(),
+        is_news: doubt.is_open && matches!(doubt.kind, DoubtKind::Untold(_)),
     })
 }
 
@@ -88,22 +100,27 @@ pub(crate) fn report(lines: &[Line], max_output: usize) -> String {
     if lines.is_empty() {
         return String::new();
     }
-    let mut report =
-        "\nThese calls have taken effect, or may have, and were not undone:".to_owned();
-    let in_doubt = lines.iter().filter(|line| line.is_in_doubt);
-    let others = lines.iter().filter(|line| !line.is_in_doubt);
-    let mut listed = 0;
-    for line in in_doubt.chain(others).take(MAX_LISTED) {
-        if report.len() + line.text.len() > max_output / 3 {
-            break;
-        }
+    let mut report = HEADING.to_owned();
+    let mut lines_by_weight: Vec<_> = lines.iter().collect();
+    lines_by_weight.sort_by_key(|line| (!line.is_news, !line.is_in_doubt));
+    let listed = how_many_fit(lines_by_weight.iter().copied(), max_output);
+    for line in &lines_by_weight[..listed] {
         let _ = write!(report, "\n- {}", line.text);
-        listed += 1;
     }
     if listed < lines.len() {
         let _ = write!(report, "\n- and {} more", lines.len() - listed);
     }
     report + &count(lines)
+}
+
+/// How many of these lines a report lists. That is one at least, however small the limit.
+pub(crate) fn how_many_fit<'a>(lines: impl Iterator<Item = &'a Line>, max_output: usize) -> usize {
+    let mut length = HEADING.len();
+    let fitting = lines.take(MAX_LISTED).take_while(|line| {
+        length += "\n- ".len() + line.text.len();
+        length <= max_output / 3
+    });
+    fitting.count().max(1)
 }
 
 /// The count alone, which quotes nothing.

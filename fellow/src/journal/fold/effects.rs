@@ -61,6 +61,28 @@ impl Facts {
         }
     }
 
+    /// Ends an untold doubt, since this agent has replied to the news. It stays while the effect could
+    /// yet be repeated by a caller that has not heard, or by a call that was made before the news.
+    pub(super) fn note_as_heard(&mut self, index: CallIndex, agent: Option<CallIndex>) {
+        let Some(doubt) = self.account.get(index) else {
+            return;
+        };
+        let node = &doubt.effect.node;
+        let own = node.agent_above();
+        let outermost = node
+            .ancestors()
+            .last()
+            .and_then(|call| self.calls.open(call.index));
+        let has_yet_to_hear = own.is_some() && own != agent && outermost.is_some();
+        let mut waiting = self.calls.background().filter(|call| call.start.is_none());
+        if has_yet_to_hear || waiting.any(|call| call.made_at > doubt.arose) {
+            self.account
+                .change(index, |doubt| doubt.heard_by.push(agent));
+        } else {
+            self.account.end(index);
+        }
+    }
+
     pub(super) fn indexes_of(&self, ids: &[String]) -> Vec<CallIndex> {
         ids.iter()
             .filter_map(|id| self.calls.index_of(id))

@@ -140,7 +140,7 @@ impl Facts {
         let thread = self.thread_mut(serves);
         thread.reply(reply, calls);
         for told in std::mem::take(&mut thread.news) {
-            self.account.end(told);
+            self.note_as_heard(told, serves.map(|call| call.index));
         }
         self.spend(serves, reply.usage(), reply.model(), reply.cost());
         Ok(())

@@ -188,10 +188,7 @@ async fn it_is_asked_for_a_nested_call_whose_parent_does_not_go_on() {
         let agent = agent.build().unwrap();
         let chat = crash(agent.run("Pay."), &Shaky::default()).await;
         agent.run("Stop.").conversation(&chat).await.unwrap();
-        assert_has(
-            &results(&chat)[0],
-            &[r#"charge {"n":5}: it took effect, and gave found"#],
-        );
+        assert_has(&results(&chat)[0], &[r#"charge {"n":5}: "#, "found"]);
         assert!(chat.unknown_outcomes().is_empty());
     }
 }

@@ -25,8 +25,8 @@ pub(super) struct History {
     pub(super) starts: BTreeMap<CallKey, Vec<Payer>>,
     /// Whether the calls that the host has settled had happened, and at which position it said so.
     pub(super) settled: BTreeMap<CallKey, (bool, usize)>,
-    /// The position at which the conversation was last copied.
-    pub(super) copied_at: usize,
+    /// The positions at which the conversation was copied.
+    pub(super) copied_at: Vec<usize>,
     /// The position at which a day last passed.
     pub(super) day_passed_at: usize,
 }
@@ -100,7 +100,8 @@ impl History {
                 let index = self.find(decision.call().call_id())?;
                 let call = &mut self.calls[index];
                 let is_repeat = decision.call().repeats_unknown_outcome();
-                call.was_approved_as_repeat |= is_repeat && decision.is_approved();
+                call.was_approved_as_repeat =
+                    decision.is_approved() && (is_repeat || call.was_approved_as_repeat);
                 call.was_in_background |= decision.call().is_in_background();
 
                 if let Some(edited) = decision.edited_arguments() {

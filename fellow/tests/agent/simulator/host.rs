@@ -89,7 +89,7 @@ impl Host {
             Step::Push(last_job) => self.chat.push(prompt(*last_job)).await?,
             Step::Decide(verdicts) => self.decide(verdicts).await?,
             Step::Settle => self.settle().await?,
-            Step::WaitADay => self.wait_a_day().await,
+            Step::WaitADay => self.wait_a_day().await?,
             Step::Reopen => self.reopen().await?,
             Step::Fork(prompts) => self.fork(*prompts).await?,
             Step::Copy if self.is_stored() => self.copy().await?,
@@ -161,7 +161,10 @@ impl Host {
     /// Makes the run, and tells the judge for which reasons it may end early.
     fn prepare(&self, plan: &RunPlan) -> Run {
         let mut state = self.world.state();
-        state.failed_lookups.clear();
+        // A question that the last run could not store comes to light in this one.
+        if !self.is_ahead_of_store {
+            state.failed_lookups.clear();
+        }
         state.judge.sees_run_begin();
         if self.is_blocked {
             state.judge.expects(ErrorKind::Setup);
@@ -262,13 +265,15 @@ impl Host {
         Some((job, bank.find(effect.idempotency_key(), None)))
     }
 
-    async fn wait_a_day(&mut self) {
+    async fn wait_a_day(&mut self) -> Result<(), Error> {
+        self.catch_up().await?;
         sleep(Duration::from_hours(25)).await;
         let history = &mut self.watcher.history;
         history.day_passed_at = history.position;
         let open = history.calls.iter().filter(|call| call.result.is_none());
         let open = open.map(|call| call.id.clone()).collect();
         self.world.state().bank.forget_keys(open);
+        Ok(())
     }
 
     async fn fork(&mut self, prompts: usize) -> Result<(), Error> {
@@ -300,7 +305,8 @@ impl Host {
         self.branches += 1;
         let copy = self.chat.copy_to(self.store.clone(), self.id()).await?;
         let original = std::mem::replace(&mut self.chat, copy);
-        self.watcher.history.copied_at = self.watcher.history.position;
+        let history = &mut self.watcher.history;
+        history.copied_at.push(history.position);
         // Its model is not asked, since two models that both do the jobs would both pay.
         let carrying_out = self.agent.resume(&original).max_steps(0);
         self.world.state().judge.sees_original_begin();

@@ -13,6 +13,7 @@
 mod agents;
 mod attend;
 mod bank;
+mod found;
 mod generate;
 mod handlers;
 mod history;

@@ -141,7 +141,12 @@ impl Model {
             None => return due.push(job),
         };
         let has_begun_on_parts = inside[1..].iter().any(|part| known.has_tried(part));
-        let goes_by_parts = job.retries.part_by_part || has_begun_on_parts || !has_failed;
+        // A model that the gate has told of a payment in a fork's origin knows not to make it again.
+        let has_news = |part: &&Job| self.is_forked_away(part) && known.has_receipt(part);
+        let goes_by_parts = inside[1..].iter().any(has_news)
+            || job.retries.part_by_part
+            || has_begun_on_parts
+            || !has_failed;
         if job.parts.is_empty() || !goes_by_parts {
             if has_failed && calls <= job.retries.limit {
                 due.push(job);
@@ -154,6 +159,12 @@ impl Model {
                 self.find_due(bill, known, due);
             }
         }
+    }
+
+    fn is_forked_away(&self, job: &Job) -> bool {
+        let state = self.world.state();
+        let mut lines = state.fork_warnings.iter().flat_map(|text| text.lines());
+        lines.any(|line| job_named_in(line) == Some(job.id))
     }
 
     fn call(&self, job: &Job, known: &Knowledge) -> (String, String) {

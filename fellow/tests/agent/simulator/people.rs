@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{
     order::{command_for, job_of},
-    scenario::{Job, Name, Payer, Scenario, Verdict, Work},
+    scenario::{Change, Job, Name, Payer, Scenario, Step, Verdict, Work},
     world::{Counted, World, WorldState},
 };
 
@@ -59,7 +59,8 @@ pub(super) fn answer(
 }
 
 /// The other jobs that may be done again unasked, once a repeat has been approved for this one. That
-/// narrows the doubts about its command, which then no longer stop a call in other words.
+/// narrows the doubts about its command, which then no longer stop a call in other words, or
+/// by another name.
 fn narrowed_by<'a>(
     approved: &Job,
     payers: &[Payer],
@@ -74,9 +75,11 @@ fn narrowed_by<'a>(
             Work::Batch(_) => scenario.batches_are_distinct,
             _ => false,
         };
-        let may_be_reworded = job.retries.in_other_words || state.edited.contains(&job.id);
+        let is_renamed = |step: &Step| matches!(step, Step::Deploy(payer, Change::Rename(Name::Second)) if Some(*payer) == job.payer());
+let may_be_renamed = scenario.steps.iter().any(is_renamed);
+let may_be_reworded = job.retries.in_other_words || state.edited.contains(&job.id);
         let has_that_command = command_for(job, payers) == command_for(approved, payers);
-        has_that_command && may_be_reworded && !is_distinct
+        has_that_command && (may_be_renamed || may_be_reworded && !is_distinct)
     });
     let was_begun = |job: &Job| {
         let mut parts = job.with_all_parts().into_iter();

@@ -49,11 +49,16 @@ impl Table<'_> {
             return false;
         }
         let is_equal = earlier.arguments == new.arguments;
+        let words = |call: &PastCall| (call.job, call.arguments["memo"].clone());
+        let is_edited_twin = payer.is_some() && words(earlier) == words(new);
         if self.is_distinct_by_job(new) {
             if earlier.job != new.job {
                 return false;
             }
-        } else if !is_equal && (self.is_narrowed(earlier, new) || self.is_sibling(earlier, new)) {
+        } else if !is_equal
+            && !is_edited_twin
+            && (self.is_narrowed(earlier, new) || self.is_sibling(earlier, new))
+        {
             return false;
         }
         let is_elsewhere =
@@ -75,7 +80,9 @@ impl Table<'_> {
         if self.was_open_in_the_original(earlier) {
             return true;
         }
-        if !self.is_effect(earlier) || self.is_replaced(earlier, new) {
+        // A handler or a sub-agent that is continued has not heard what has come about since.
+        let may_be_continued = !earlier.above.is_empty() && !new.above.is_empty();
+        if !self.is_effect(earlier) || !may_be_continued && self.is_replaced(earlier, new) {
             return false;
         }
         let Some(position) = self.happened_at(earlier) else {
@@ -85,7 +92,15 @@ impl Table<'_> {
         let is_late =
             earlier.was_in_background || self.history.settled.contains_key(&earlier.key());
         let is_told = self.history.has_root_replied(position, new.replied_at);
-        earlier.is_left_out || is_late && !is_told
+
+        // Its handler may have been cut short before it could read the result.
+        let parent = earlier
+            .above
+            .last()
+            .and_then(|above| self.history.find(&above.id));
+        let may_be_unread = parent
+            .is_some_and(|index| matches!(self.history.calls[index].fate(), Some(Fate::Failed)));
+        earlier.is_left_out || (is_late || may_be_unread) && (!is_told || may_be_continued)
     }
 
     /// Whether it has started, and may have had an effect.
@@ -129,10 +144,12 @@ impl Table<'_> {
     }
 
     fn was_open_in_the_original(&self, call: &PastCall) -> bool {
-        let copied_at = self.history.copied_at;
         let outermost = call.above.first().and_then(|it| self.history.find(&it.id));
         let outermost = outermost.map_or(call, |index| &self.history.calls[index]);
-        outermost.replied_at <= copied_at && call.result.is_none_or(|(ended, _)| ended > copied_at)
+        self.history.copied_at.iter().any(|&copied_at| {
+            outermost.replied_at <= copied_at
+                && call.result.is_none_or(|(ended, _)| ended > copied_at)
+        })
     }
 
     fn has_lost_its_command(&self, call: &PastCall) -> bool {
@@ -180,8 +197,9 @@ impl Table<'_> {
         // The question about a handler's call need not have named its siblings.
         let is_a_models =
             |call: &PastCall| call.above.last().is_none_or(|above| above.is_sub_agent);
-        self.between(earlier, new)
-            .any(|call| call.was_approved_as_repeat && is_a_models(call))
+        let mut between = self.between(earlier, new);
+        !self.is_replaced(earlier, new)
+            && between.any(|call| call.was_approved_as_repeat && is_a_models(call))
     }
 
     /// Whether it was made beneath the handler that makes the new call, or beneath one which that

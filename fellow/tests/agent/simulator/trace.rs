@@ -9,6 +9,8 @@ use fellow::Event;
 use serde_json::{Value, json};
 
 const UID_LENGTH: usize = 32;
+/// In microseconds since 1970. No other number of a scenario is as large.
+const EARLIEST_TIME: u64 = 1 << 50;
 
 /// The default records nothing.
 #[derive(Default)]
@@ -78,10 +80,14 @@ impl Trace {
 }
 
 fn without_times(value: Value) -> Value {
-    let Value::Object(fields) = value else {
-        return value;
-    };
-    let kept = fields.into_iter().filter(|(name, _)| name != "time");
-    let kept = kept.map(|(name, value)| (name, without_times(value)));
-    Value::Object(kept.collect())
+    match value {
+        Value::Object(fields) => {
+            let kept = fields.into_iter().filter(|(name, _)| name != "time");
+            kept.map(|(name, value)| (name, without_times(value)))
+                .collect()
+        }
+        Value::Array(items) => items.into_iter().map(without_times).collect(),
+        Value::Number(number) if number.as_u64() > Some(EARLIEST_TIME) => Value::Null,
+        value => value,
+    }
 }

@@ -14,7 +14,8 @@ use crate::{
 
 #[tokio::test(start_paused = true)]
 async fn an_interrupted_call_is_followed_to_its_new_name_or_else_every_effect_asks() {
-    let deploys: [(fn(&Bank) -> Command, bool); 3] = [
+    type Deploy = fn(&Bank) -> Command;
+    let deploys: [(Deploy, bool); 3] = [
         (|bank| bank.reconciled("charge").was("pay"), true),
         (|bank| bank.reconciled("pay").renamed("charge"), true),
         (|bank| bank.reconciled("charge"), false),

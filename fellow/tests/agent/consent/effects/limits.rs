@@ -165,7 +165,8 @@ fn using(tokens: u64, reply: Reply) -> Reply {
 
 #[tokio::test]
 async fn a_resume_keeps_the_runs_limits() {
-    let limits: [(fn(fellow::Run) -> fellow::Run, Stop); 3] = [
+    type Limit = fn(fellow::Run) -> fellow::Run;
+    let limits: [(Limit, Stop); 3] = [
         (|run| run.max_tokens(2000), Stop::TokenLimit),
         (|run| run.max_steps(2), Stop::StepLimit),
         (
