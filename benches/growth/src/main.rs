@@ -74,7 +74,9 @@ async fn main() -> Result<()> {
         .await?,
         growth("Kilobytes of an approver's arguments", 400, jobs::edits).await?,
     ];
-    println!("\nWith 200 watchers at the end of a chat of 1.1 MB, the process peaks at {megabytes:.1} MB.");
+    println!(
+        "\nWith 200 watchers at the end of a chat of 1.1 MB, the process peaks at {megabytes:.1} MB."
+    );
     ensure!(
         !within_the_limit.contains(&false),
         "a job costs over {MOST_GROWTH} times as much"

@@ -59,7 +59,7 @@ impl Context {
     /// JSON: a text, a `serde_json::Value` or [`Json(value)`](crate::Json).
     ///
     /// In a run the call is recorded like a model's, and never starts twice. It can wait for an
-    /// approval if this command, and every one above it, is [resumable](Command::resumable).
+    /// approval if this command, and every one above it, is [resumable](crate::Command::resumable).
     /// Calls nest at most 8 deep, and a read-only command can call only read-only ones.
     ///
     /// ```
@@ -102,14 +102,14 @@ impl Context {
         block_on(self, "ask", self.ask(prompt.into()))?
     }
 
-    /// Tells the host something, as an [`Event::Log`]. The model does not see it.
+    /// Tells the host something, as an [`Event::Log`](crate::Event::Log). The model does not see it.
     ///
     /// The text passes the agent's [`map_output`](crate::AgentBuilder::map_output), as a result does.
     pub fn log(&self, text: impl Into<String>) {
         report::log(text.into(), self);
     }
 
-    /// Tells the host how far the command has come, as an [`Event::Progress`].
+    /// Tells the host how far the command has come, as an [`Event::Progress`](crate::Event::Progress).
     ///
     /// ```
     /// # let ctx = fellow::Context::default();

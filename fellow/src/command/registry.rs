@@ -286,7 +286,7 @@ impl Registry {
     }
 
     /// Changes the command of this name in its place, which is no override. It must keep its name.
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "yaml"), allow(dead_code))]
     pub(crate) fn update(&mut self, name: &str, change: impl FnOnce(Command) -> Command) {
         if let Some(command) = self.edit().commands.get_mut(name) {
             *command = change(command.clone());
