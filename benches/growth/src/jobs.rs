@@ -166,7 +166,7 @@ struct Item {
 #[command]
 async fn count(args: Basket) -> usize {
     let urgent = args.items.iter().filter(|item| item.is_urgent);
-    urgent.map(|item| item.order).count()
+    urgent.filter(|item| item.order > 0).count()
 }
 
 pub async fn defaults(size: usize, _: &mut Meter) -> Result<()> {
