@@ -48,7 +48,7 @@ async fn look(args: Bill) -> String {
 }
 
 /// Pays a bill.
-#[command(resumable)]
+#[command(resumable, distinct_by = "bill")]
 async fn pay(args: Bill, ctx: &Context) -> String {
     let bill = serde_json::json!({"bill": args.bill});
     ctx.call("transfer", bill).await.to_string()
@@ -62,7 +62,7 @@ fn some_looks_wait(call: &Invocation, _: &Context) -> Decision {
 }
 
 /// Transfers the money.
-#[command]
+#[command(distinct_by = "bill")]
 async fn transfer(args: Bill) -> &'static str {
     PAYMENTS[args.bill].fetch_add(1, Relaxed);
     sleep(Duration::from_millis(5)).await;
@@ -154,7 +154,11 @@ async fn one_run(number: usize, agent: Agent, store: FileStore) {
                 [] => break outcome,
                 [call, ..] => chat.approve(call.id()).await.unwrap(),
             },
-            Some(Ok(outcome)) => assert!(matches!(outcome.stop(), Stop::Cancelled | Stop::Stopped)),
+            Some(Ok(outcome)) => assert!(
+                matches!(outcome.stop(), Stop::Cancelled | Stop::Stopped),
+                "{:?}",
+                outcome.pending()
+            ),
             Some(Err(error)) => {
                 use ErrorKind::{BadReply, Network, Timeout};
                 assert!(

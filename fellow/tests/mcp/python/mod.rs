@@ -135,13 +135,17 @@ async fn a_python_client_uses_fellow_and_answers_its_questions() {
         );
         let logo = json!({"type": "image", "data": "AQID", "mimeType": "image/png"});
         assert_eq!(seen["results"][0]["content"][1], logo);
+        let half_done = "[ERROR] denied: the user declined [OK]\n\
+            These calls have taken effect, or may have, and were not undone:\n\
+            - pay {\"cents\":2}: [OK]\n\
+            (Effects in all: 1. In doubt: 0.)";
         assert_eq!(
             sdk::results(&seen)[1..],
             [
                 ("8", false),
                 ("[ERROR] sold out", true),
                 ("[OK]", false),
-                ("[ERROR] denied: the user declined [OK]", true),
+                (half_done, true),
             ]
         );
         assert_eq!(seen["questions"][2], "Pay?\n\npay {\"cents\":2}");
