@@ -11,6 +11,7 @@ const UNIONS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 /// Whose rules a schema must meet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum SchemaForm {
+    #[cfg_attr(not(feature = "openai"), allow(dead_code))]
     OpenAi,
     Anthropic,
     Gemini,
