@@ -100,7 +100,7 @@ fn sound_reply(request: &Value) -> String {
         .iter()
         .filter_map(|m| m["content"].as_str().or(m["output"].as_str()));
     let paid = texts
-        .filter(|text| *text == "paid" || text.contains("interrupted"))
+        .filter(|text| text.starts_with("paid") || text.contains("interrupted"))
         .count();
 
     let bill = json!({"bill": run * BILLS_PER_RUN + paid}).to_string();
