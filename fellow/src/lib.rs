@@ -200,8 +200,8 @@ pub use providers::{Gemini, GeminiBuilder};
 )]
 pub use providers::{Provider, client_for};
 pub use store::{
-    ConversationInfo, ConversationPage, ConversationQuery, ConversationStatus, FileStore, Lease,
-    PageCursor, Store,
+    ConversationInfo, ConversationPage, ConversationQuery, ConversationStatus, DueQuery, FileStore,
+    InboxItem, Lease, PageCursor, Store,
 };
 #[cfg(feature = "postgres")]
 pub use store::{PostgresStore, PostgresStoreBuilder};

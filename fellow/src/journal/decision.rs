@@ -60,7 +60,7 @@ impl DecisionRecord {
 
     /// When it was decided. A decision from format 1 has no time.
     pub fn time(&self) -> Option<SystemTime> {
-        self.0.time?.to_system_time()
+        self.0.time.map(SystemTime::from)
     }
 
     /// The arguments that the approver put in place of those that were shown.

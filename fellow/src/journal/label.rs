@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::{facts::Facts, log::Journal, record::Time};
+use super::{facts::Facts, log::Journal};
 use crate::error::Error;
 
 /// How a conversation stands, as Fellow tells a store with each
@@ -20,6 +20,8 @@ pub struct Label {
     pub(crate) halted: bool,
     #[serde(default)]
     pub(crate) doubts: bool,
+    #[serde(default)]
+    pub(crate) due_at: Option<SystemTime>,
     /// Shared, since a label is made for every append.
     pub(crate) metadata: Arc<BTreeMap<String, String>>,
     pub(crate) created_at: Option<SystemTime>,
@@ -35,6 +37,14 @@ impl Label {
     /// Whether a run has work to do. A conversation can be waiting and unfinished at once.
     pub fn is_unfinished(&self) -> bool {
         self.unfinished
+    }
+
+    /// When a worker should take the conversation up, if ever: since when its work has been due, the
+    /// end of a back-off, or the first deadline of a wait. It rarely changes in the course of a run.
+    pub fn due_at(&self) -> Option<SystemTime> {
+        // A label of journal format 2 says only that there is work.
+        let unknown = Some(SystemTime::UNIX_EPOCH).filter(|_| self.unfinished);
+        self.due_at.or(unknown)
     }
 
     /// Whether work is left that is not due, and that only the host takes up.
@@ -70,9 +80,10 @@ impl Label {
             unfinished: is_here && facts.is_unfinished,
             halted: is_here && !facts.is_unfinished && facts.halt.is_some(),
             doubts: is_here && facts.account.has_unresolved(),
+            due_at: None,
             metadata: facts.metadata.clone(),
-            created_at: facts.created_at.and_then(Time::to_system_time),
-            updated_at: facts.updated_at.and_then(Time::to_system_time),
+            created_at: facts.created_at.map(SystemTime::from),
+            updated_at: facts.updated_at.map(SystemTime::from),
         }
     }
 }

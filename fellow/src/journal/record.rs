@@ -13,6 +13,9 @@ use crate::{
 
 pub(super) const FORMAT_VERSION: u64 = 3;
 
+/// The end of the year 9999, which every system's clock and every database can hold.
+const LAST_MICROSECOND: u64 = 253_402_300_799_000_000;
+
 /// serde_json writes an object whose key starts with this, but reads it as something else.
 const RESERVED_KEY: &str = "$serde_json::private::";
 
@@ -29,7 +32,7 @@ pub(crate) struct Record {
 }
 
 /// Microseconds since 1970.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Time(u64);
 
 impl Time {
@@ -46,9 +49,11 @@ impl Time {
     pub(crate) fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }
+}
 
-    pub(crate) fn to_system_time(self) -> Option<SystemTime> {
-        SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(self.0))
+impl From<Time> for SystemTime {
+    fn from(time: Time) -> Self {
+        Self::UNIX_EPOCH + Duration::from_micros(time.0.min(LAST_MICROSECOND))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::cursor::PageCursor;
 use crate::{
     error::{Error, ErrorKind},
-    journal::{Label, label_of},
+    journal::{Label, Time, label_of},
 };
 
 /// How a stored conversation stands.
@@ -21,8 +21,8 @@ pub enum ConversationStatus {
     Waiting,
     /// A run has work to do, and holds the conversation.
     Running,
-    /// Work is due, and no run holds the conversation, as after a crash, a message or a decision.
-    /// [`resume`](crate::Agent::resume) goes on with it.
+    /// Work is due, and no run holds the conversation, as after a crash, a drain, a message, a decision,
+    /// a signal or a deadline. A worker, or [`resume`](crate::Agent::resume), goes on with it.
     Interrupted,
     /// Work is left that nothing should take up by itself: a run was stopped or cancelled, reached a
     /// limit, or met an error that will not pass. It is for the host to resume it, or not.
@@ -35,6 +35,7 @@ pub struct ConversationInfo {
     id: String,
     label: Label,
     leased: bool,
+    has_inbox: bool,
 }
 
 impl ConversationInfo {
@@ -45,6 +46,7 @@ impl ConversationInfo {
             id: id.into(),
             label,
             leased: false,
+            has_inbox: false,
         }
     }
 
@@ -52,6 +54,12 @@ impl ConversationInfo {
     #[must_use]
     pub fn with_leased(self, leased: bool) -> Self {
         Self { leased, ..self }
+    }
+
+    /// Says whether something is in the conversation's [inbox](crate::Store::inbox), which makes it due.
+    #[must_use]
+    pub fn with_inbox(self, has_inbox: bool) -> Self {
+        Self { has_inbox, ..self }
     }
 
     /// Replaces the label's time of the last change with the one by which the store sorts.
@@ -69,9 +77,10 @@ impl ConversationInfo {
     /// How it stands. One that has a pending call and also work to do is `Running`,
     /// `Interrupted` or `Halted` here, and [`is`](Self::is) tells that it waits too.
     pub fn status(&self) -> ConversationStatus {
-        if self.label.unfinished && self.leased {
+        let has_work = self.label.unfinished || self.is_due(Time::now().into());
+        if has_work && self.leased {
             ConversationStatus::Running
-        } else if self.label.unfinished {
+        } else if has_work {
             ConversationStatus::Interrupted
         } else if self.label.halted {
             ConversationStatus::Halted
@@ -104,6 +113,19 @@ impl ConversationInfo {
     /// only if neither the journal nor the store keeps times.
     pub fn updated_at(&self) -> Option<SystemTime> {
         self.label.updated_at
+    }
+
+    /// Since when, or from when on, it is due, apart from its inbox: see [`Label::due_at`].
+    pub fn due_at(&self) -> Option<SystemTime> {
+        self.label.due_at()
+    }
+
+    fn is_due(&self, now: SystemTime) -> bool {
+        self.has_inbox || self.due_at().is_some_and(|time| time <= now)
+    }
+
+    pub(super) fn is_free_and_due(&self, now: SystemTime) -> bool {
+        !self.leased && self.is_due(now)
     }
 
     pub(super) fn cursor(&self) -> PageCursor {

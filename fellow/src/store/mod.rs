@@ -1,7 +1,9 @@
 //! Where conversations are kept.
 
 mod cursor;
+mod due;
 mod file;
+mod inbox;
 mod info;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -19,7 +21,9 @@ use crate::{
 pub use cursor::PageCursor;
 #[cfg(feature = "postgres")]
 pub(crate) use cursor::unix_micros;
+pub use due::DueQuery;
 pub use file::FileStore;
+pub use inbox::InboxItem;
 pub use info::{ConversationInfo, ConversationStatus};
 pub(crate) use info::{differ_in_more_than_time, label_from};
 #[cfg(feature = "postgres")]
@@ -28,6 +32,9 @@ pub use query::{ConversationPage, ConversationQuery};
 
 /// How often the default of [`Store::read_when_changed`] reads.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// How often the default of [`Store::wait_for_due`] lets a worker ask.
+const DUE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Keeps conversations, each as a list of records under an id.
 ///
@@ -76,7 +83,7 @@ pub trait Store: Send + Sync + 'static {
     /// The ids that have records, sorted.
     async fn list(&self) -> Result<Vec<String>, Error>;
 
-    /// Removes a conversation, if there is one. Fails with [`Busy`](crate::ErrorKind::Busy) while
+    /// Removes a conversation and its inbox, if there is one. Fails with [`Busy`](crate::ErrorKind::Busy) while
     /// it is leased.
     async fn delete(&self, id: &str) -> Result<(), Error>;
 
@@ -113,6 +120,44 @@ pub trait Store: Send + Sync + 'static {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
+
+    /// Adds an item to the end of a conversation's inbox. It needs no lease, and the id need not have
+    /// records yet. On success the item must outlive a power cut.
+    ///
+    /// The default is a store without inboxes, and fails with [`Busy`](crate::ErrorKind::Busy). A store
+    /// that has them also implements [`inbox`](Self::inbox), [`Lease::wait_for_inbox`],
+    /// [`Lease::remove_from_inbox`] and [`Lease::append_unless_cancelled`].
+    async fn post(&self, id: &str, item: &InboxItem) -> Result<(), Error> {
+        let _ = item;
+        let message = format!("the conversation {id:?} is busy, and its store has no inbox");
+        Err(Error::new(ErrorKind::Busy, message))
+    }
+
+    /// The items that have been posted and not removed, oldest first. An item that a read has given
+    /// is never found behind one that the read did not give. Reading needs no lease.
+    async fn inbox(&self, id: &str) -> Result<Vec<InboxItem>, Error> {
+        let _ = id;
+        Ok(Vec::new())
+    }
+
+    /// The conversations that a worker should take up: nobody holds their lease, and their inbox is
+    /// not empty or their label's [`due_at`](Label::due_at) has come.
+    ///
+    /// They take turns by the query's [key](DueQuery::turn_key): first comes the one that has been due
+    /// longest of each value, then the second of each, and so on. Those without the key count as one
+    /// value. [`DueQuery::pick`] does all that with any list of candidates.
+    ///
+    /// The default pages through [`find`](Self::find). A store with many conversations uses an index.
+    async fn due(&self, query: &DueQuery) -> Result<Vec<ConversationInfo>, Error> {
+        due::find_due(self, query).await
+    }
+
+    /// Completes when a worker should ask for what is [`due`](Self::due) again: after a while, and at
+    /// once if this process leaves a conversation due after the future was first polled. The default
+    /// takes a second.
+    async fn wait_for_due(&self) {
+        tokio::time::sleep(DUE_INTERVAL).await;
+    }
 }
 
 /// How a conversation stands, by its records and its lease, unless the query cannot find it.
@@ -122,10 +167,11 @@ async fn examine<S: Store + ?Sized>(
     query: &ConversationQuery,
 ) -> Result<Option<ConversationInfo>, Error> {
     let label = label_from(&id, store.read(&id, 0).await)?;
-    if !label.is_unfinished() {
-        return Ok(Some(ConversationInfo::new(id, label)));
+    let has_inbox = !store.inbox(&id).await?.is_empty();
+    let interrupted = ConversationInfo::new(&id, label).with_inbox(has_inbox);
+    if !interrupted.is(ConversationStatus::Interrupted) {
+        return Ok(Some(interrupted));
     }
-    let interrupted = ConversationInfo::new(&id, label);
     let running = interrupted.clone().with_leased(true);
     if !query.matches(&interrupted) && !query.matches(&running) {
         return Ok(None);
@@ -136,8 +182,9 @@ async fn examine<S: Store + ?Sized>(
         Err(error) => return Err(error),
     }
     // Its run may have finished since the first look.
+    let has_inbox = !store.inbox(&id).await?.is_empty();
     let label = label_from(&id, store.read(&id, 0).await)?;
-    Ok(Some(ConversationInfo::new(id, label)))
+    Ok(Some(ConversationInfo::new(id, label).with_inbox(has_inbox)))
 }
 
 /// The sole right to append to one conversation of a [`Store`].
@@ -149,7 +196,7 @@ pub trait Lease: Send + Sync {
     async fn append(&self, position: u64, records: Vec<String>) -> Result<(), Error>;
 
     /// Like [`append`](Self::append), with the label that the conversation has after these records.
-    /// Fellow always appends through this method, whose default drops the label.
+    /// Fellow always appends with a label, which the default drops.
     ///
     /// A store that keeps labels for [`Store::find`] writes the label with the records, as one.
     async fn append_labelled(
@@ -160,6 +207,36 @@ pub trait Lease: Send + Sync {
     ) -> Result<(), Error> {
         let _ = label;
         self.append(position, records).await
+    }
+
+    /// Like [`append_labelled`](Self::append_labelled), unless a
+    /// [cancellation](InboxItem::is_cancellation) is in the inbox. Then it adds nothing, and gives
+    /// `false`. Fellow records the start of each effect through this method.
+    ///
+    /// The look and the append are one step: no such append lands after a cancellation's
+    /// [`post`](Store::post) has returned.
+    async fn append_unless_cancelled(
+        &self,
+        position: u64,
+        records: Vec<String>,
+        label: &Label,
+    ) -> Result<bool, Error> {
+        self.append_labelled(position, records, label).await?;
+        Ok(true)
+    }
+
+    /// Completes when the conversation's [inbox](Store::inbox) is not empty, whenever it was filled:
+    /// at once if this process filled it, and otherwise soon. It may be dropped at any point, and may
+    /// now and then complete for nothing.
+    async fn wait_for_inbox(&self) {
+        std::future::pending().await
+    }
+
+    /// Removes the items with these ids from the conversation's inbox, if they are there. The journal
+    /// already says that they were taken, so it does no harm if a crash brings them back.
+    async fn remove_from_inbox(&self, ids: &[String]) -> Result<(), Error> {
+        let _ = ids;
+        Ok(())
     }
 
     /// Makes what was appended outlive a power cut, if `append` has not already.
@@ -205,5 +282,21 @@ impl<S: Store + ?Sized> Store for Arc<S> {
         known: u64,
     ) -> Result<Vec<String>, Error> {
         S::read_when_changed(self, id, from, known).await
+    }
+
+    async fn post(&self, id: &str, item: &InboxItem) -> Result<(), Error> {
+        S::post(self, id, item).await
+    }
+
+    async fn inbox(&self, id: &str) -> Result<Vec<InboxItem>, Error> {
+        S::inbox(self, id).await
+    }
+
+    async fn due(&self, query: &DueQuery) -> Result<Vec<ConversationInfo>, Error> {
+        S::due(self, query).await
+    }
+
+    async fn wait_for_due(&self) {
+        S::wait_for_due(self).await;
     }
 }
