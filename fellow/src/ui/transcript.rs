@@ -259,7 +259,7 @@ fn ask(part: &mut CallPart, call: &PendingCall, shown: &Shown) {
             is_automatic: false,
             approved: None,
         }),
-        WaitingFor::Result => part.approval.take(),
+        _ => part.approval.take(),
     };
 }
 
