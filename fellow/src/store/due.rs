@@ -50,7 +50,7 @@ impl DueQuery {
             info.is_free_and_due(self.now) && self.metadata.iter().all(has)
         });
         candidates
-            .sort_by(|one, other| (one.due_at(), one.id()).cmp(&(other.due_at(), other.id())));
+            .sort_by(|one, other| (one.due_from(), one.id()).cmp(&(other.due_from(), other.id())));
         let mut turns_taken: HashMap<Option<String>, usize> = HashMap::new();
         let mut with_turns = Vec::with_capacity(candidates.len());
         for info in candidates {

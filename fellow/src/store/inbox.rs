@@ -40,3 +40,10 @@ impl InboxItem {
         self.is_cancellation
     }
 }
+
+/// What in an inbox makes a lease refuse an append.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fence {
+    None,
+    Cancellation,
+}

@@ -120,8 +120,16 @@ impl ConversationInfo {
         self.label.due_at()
     }
 
+    /// An item in the inbox has no time, and must not wait behind a deadline that is still far off.
+    pub(super) fn due_from(&self) -> Option<SystemTime> {
+        if self.has_inbox {
+            return Some(SystemTime::UNIX_EPOCH);
+        }
+        self.due_at()
+    }
+
     fn is_due(&self, now: SystemTime) -> bool {
-        self.has_inbox || self.due_at().is_some_and(|time| time <= now)
+        self.due_from().is_some_and(|time| time <= now)
     }
 
     pub(super) fn is_free_and_due(&self, now: SystemTime) -> bool {

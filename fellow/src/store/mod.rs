@@ -1,5 +1,6 @@
 //! Where conversations are kept.
 
+mod backlog;
 mod cursor;
 mod due;
 mod file;
@@ -8,6 +9,7 @@ mod info;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod query;
+mod wakes;
 pub(crate) mod watchers;
 
 use std::{sync::Arc, time::Duration};
@@ -23,6 +25,7 @@ pub use cursor::PageCursor;
 pub(crate) use cursor::unix_micros;
 pub use due::DueQuery;
 pub use file::FileStore;
+use inbox::Fence;
 pub use inbox::InboxItem;
 pub use info::{ConversationInfo, ConversationStatus};
 pub(crate) use info::{differ_in_more_than_time, label_from};
@@ -145,7 +148,8 @@ pub trait Store: Send + Sync + 'static {
     ///
     /// They take turns by the query's [key](DueQuery::turn_key): first comes the one that has been due
     /// longest of each value, then the second of each, and so on. Those without the key count as one
-    /// value. [`DueQuery::pick`] does all that with any list of candidates.
+    /// value, and one with something in its inbox counts as due longest.
+    /// [`DueQuery::pick`] does all that with any list of candidates.
     ///
     /// The default pages through [`find`](Self::find). A store with many conversations uses an index.
     async fn due(&self, query: &DueQuery) -> Result<Vec<ConversationInfo>, Error> {

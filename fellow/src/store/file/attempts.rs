@@ -7,7 +7,7 @@ use std::{
 
 use tokio::{sync::oneshot, task::JoinHandle};
 
-use super::{failure::cut_short, folder::Folder, lease::FileLease};
+use super::{failure::cut_short, folder::Folder, writer::Writer};
 use crate::{error::Error, sync::lock};
 
 /// Attempts that nobody waits for. Each holds its file for a moment, so the next attempt waits for
@@ -30,7 +30,7 @@ impl Drop for Attempt<'_> {
     }
 }
 
-pub(super) async fn acquire(folder: Arc<Folder>, path: &Path) -> Result<FileLease, Error> {
+pub(super) async fn acquire(folder: Arc<Folder>, path: &Path) -> Result<Writer, Error> {
     let take_abandoned = || {
         lock(&ABANDONED)
             .extract_if(.., |(other, _)| other == path)
@@ -43,7 +43,7 @@ pub(super) async fn acquire(folder: Arc<Folder>, path: &Path) -> Result<FileLeas
     }
     let (sender, lease) = oneshot::channel();
     let owned = path.to_owned();
-    let work = move || drop(sender.send(FileLease::acquire(folder, owned)));
+    let work = move || drop(sender.send(Writer::open(folder, owned)));
     attempt.task = Some(tokio::task::spawn_blocking(work));
     let lease = lease.await;
     attempt.task = None;

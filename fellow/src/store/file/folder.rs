@@ -10,10 +10,12 @@ use std::{
 
 use super::{
     failure::{failure, unless_missing},
+    inbox::Inbox,
     label_file::{LabelFile, Stamp},
     lines::{self, Bookmark},
     locks::{Look, lock_for_writing},
     name, os,
+    schedule::Schedule,
 };
 use crate::{
     error::{Error, ErrorKind},
@@ -26,15 +28,25 @@ const MAX_BOOKMARKS: usize = 4096;
 
 pub(super) struct Folder {
     pub(super) path: PathBuf,
+    pub(super) schedule: Schedule,
     bookmarks: Mutex<HashMap<PathBuf, Bookmark>>,
 }
 
 impl Folder {
     pub(super) fn new(path: PathBuf) -> Self {
         Self {
+            schedule: Schedule::in_folder(&path),
             path,
             bookmarks: Mutex::default(),
         }
+    }
+
+    pub(super) fn create(&self) -> io::Result<()> {
+        if !self.path.is_dir() {
+            fs::create_dir_all(&self.path)?;
+            os::sync_folder(&self.path.join(".."))?;
+        }
+        Ok(())
     }
 
     pub(super) fn journal(&self, id: &str) -> Result<PathBuf, Error> {
@@ -97,7 +109,7 @@ impl Folder {
         let mut ids = Vec::new();
         for entry in entries {
             let entry = entry?;
-            let Some(id) = entry.file_name().to_str().and_then(name::id_of) else {
+            let Some(id) = name::id_of_path(&entry.path()) else {
                 continue;
             };
             let metadata = unless_missing(fs::metadata(entry.path()))?;
@@ -108,29 +120,41 @@ impl Folder {
         Ok(ids)
     }
 
-    /// How a conversation stands, unless it has just been deleted. Its journal is read only if it
-    /// has no label that holds, and the label is then saved for the next time.
+    /// What a list shows of a conversation, unless it has just been deleted.
     pub(super) fn examine(&self, id: &str) -> Result<Option<ConversationInfo>, Error> {
+        let has_inbox = Inbox::of(self, &self.journal(id)?).is_filled()?;
+        let info = self.standing(id)?.and_then(|it| it.describe(id));
+        Ok(info.map(|info| info.with_inbox(has_inbox)))
+    }
+
+    /// How a journal stands, if there is one. It is read only if it has no label that holds, and the
+    /// label is then saved for the next time.
+    pub(super) fn standing(&self, id: &str) -> Result<Option<Standing>, Error> {
         let path = self.journal(id)?;
         let mut derived: Option<LabelFile> = None;
         loop {
             let look = Look::at(&path).map_err(|error| failure("read", &path, error))?;
-            let Some(look) = look.filter(|look| look.metadata.len() > 0) else {
+            let Some(look) = look else {
                 return Ok(None);
             };
+            if look.metadata.len() == 0 {
+                return Ok(Some(Standing { look, label: None }));
+            }
             let journal = Stamp::of(&look.metadata);
             // While it appends, a writer saves the label only when that changes.
             let holds = |file: &LabelFile| {
                 file.journal == journal || (look.is_leased() && file.journal.bytes <= journal.bytes)
             };
             if let Some(saved) = LabelFile::read(&path).filter(holds) {
-                return Ok(Some(describe(id, saved.label, &look)));
+                let label = Some(saved.label);
+                return Ok(Some(Standing { look, label }));
             }
             if let Some(derived) = derived.filter(holds) {
                 if !look.is_leased() {
                     derived.write(&path);
                 }
-                return Ok(Some(describe(id, derived.label, &look)));
+                let label = Some(derived.label);
+                return Ok(Some(Standing { look, label }));
             }
             // Reading may take long, and must keep no writer waiting.
             drop(look);
@@ -141,22 +165,37 @@ impl Folder {
 
     pub(super) fn delete(&self, path: &Path) -> Result<(), Error> {
         let fail = |error| failure("delete", path, error);
-        if !path.try_exists().map_err(fail)? {
+        let inbox = Inbox::of(self, path);
+        if !path.try_exists().map_err(fail)? && !inbox.exists().map_err(fail)? {
             return LabelFile::remove(path).map_err(fail);
         }
         let _locked = lock_for_writing(path)?;
         lock(&self.bookmarks).remove(path);
+        inbox.delete().map_err(fail)?;
+        let entries = self.schedule.entries(path, LabelFile::saved_due_at(path));
+        self.schedule.replace(path, &entries, None).map_err(fail)?;
         LabelFile::remove(path).map_err(fail)?;
         fs::remove_file(path).map_err(fail)?;
         os::sync_folder(&self.path).map_err(fail)
     }
 }
 
-fn describe(id: &str, label: Label, look: &Look) -> ConversationInfo {
-    let updated_at = label.updated_at().or(look.metadata.modified().ok());
-    let info = ConversationInfo::new(id, label).with_leased(look.is_leased());
-    match updated_at {
-        Some(time) => info.with_updated_at(time),
-        None => info,
+/// A journal's lock and its label. If it is not leased, no lease begins until this is dropped.
+pub(super) struct Standing {
+    pub(super) look: Look,
+    /// `None` if the journal is empty.
+    pub(super) label: Option<Label>,
+}
+
+impl Standing {
+    pub(super) fn describe(self, id: &str) -> Option<ConversationInfo> {
+        let Self { look, label } = self;
+        let label = label?;
+        let updated_at = label.updated_at().or(look.metadata.modified().ok());
+        let info = ConversationInfo::new(id, label).with_leased(look.is_leased());
+        Some(match updated_at {
+            Some(time) => info.with_updated_at(time),
+            None => info,
+        })
     }
 }

@@ -55,6 +55,11 @@ impl LabelFile {
         file.filter(|file: &Self| file.version == VERSION)
     }
 
+    /// When the conversation was due by its saved label, whether or not that still holds.
+    pub(super) fn saved_due_at(journal: &Path) -> Option<SystemTime> {
+        Self::read(journal)?.label.due_at()
+    }
+
     /// The caller holds a lock on the journal. A failure leaves no older label behind.
     pub(super) fn write(&self, journal: &Path) {
         let write = || {

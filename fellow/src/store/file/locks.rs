@@ -16,6 +16,8 @@ use crate::error::{Error, ErrorKind};
 /// A look takes microseconds, so only a process that is frozen in one uses this up.
 const LOOK_PATIENCE: Duration = Duration::from_secs(5);
 
+pub(super) const RETRY_PAUSE: Duration = Duration::from_micros(200);
+
 /// Opens or creates a journal for its one writer. Another writer makes it busy, and a look does not.
 pub(super) fn lock_for_writing(path: &Path) -> Result<File, Error> {
     let fail = |error| failure("open", path, error);
@@ -31,7 +33,7 @@ pub(super) fn lock_for_writing(path: &Path) -> Result<File, Error> {
             let message = format!("the conversation in {path} is busy with another run");
             return Err(Error::new(ErrorKind::Busy, message));
         }
-        std::thread::sleep(Duration::from_micros(200));
+        std::thread::sleep(RETRY_PAUSE);
     }
 }
 

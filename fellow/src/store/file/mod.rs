@@ -1,8 +1,10 @@
 //! A store of one JSON Lines file for each conversation.
 
 mod attempts;
+mod due;
 mod failure;
 mod folder;
+mod inbox;
 mod label_file;
 mod lease;
 mod lines;
@@ -13,18 +15,25 @@ mod name;
 mod os;
 mod paging;
 mod poller;
+mod schedule;
+mod writer;
 
 use std::{fmt, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 
 use super::{
-    ConversationPage, ConversationQuery, Lease, Store,
+    ConversationInfo, ConversationPage, ConversationQuery, DueQuery, InboxItem, Lease, Store,
+    backlog::Backlogs,
+    wakes::Wakes,
     watchers::{Watch, Watchers},
 };
 use crate::error::Error;
+use due::FileDue;
 use failure::blocking;
 use folder::Folder;
+use inbox::Inbox;
+use lease::FileLease;
 use paging::Paging;
 use poller::FilePoller;
 
@@ -33,6 +42,10 @@ use poller::FilePoller;
 /// Its lease is a lock on the file, so the processes of one machine can share the folder, and one
 /// that dies holds nothing. [`find`](Store::find) reads a small `.label` file beside each journal.
 /// The watchers of a store and its clones share one look at their files every 50 ms.
+///
+/// Inboxes are in the folder `.inbox` within it. The first worker adds the folder `.due`, an index that
+/// is safe to delete. A store's first [`due`](Store::due) looks at every conversation, and so finds
+/// journals that were copied in by hand. Later ones look only at what the index names.
 ///
 /// ```
 /// use fellow::{Conversation, FileStore, Store};
@@ -49,6 +62,9 @@ pub struct FileStore {
     folder: Arc<Folder>,
     paging: Arc<Paging>,
     watchers: Watchers,
+    due: FileDue,
+    backlogs: Arc<Backlogs>,
+    wakes: Arc<Wakes>,
 }
 
 impl FileStore {
@@ -57,8 +73,12 @@ impl FileStore {
         // Joined to ".", an empty path names the current folder.
         let folder = Path::new(".").join(folder);
         let folder = std::path::absolute(&folder).unwrap_or(folder);
+        let folder = Arc::new(Folder::new(folder));
         Self {
-            folder: Arc::new(Folder::new(folder)),
+            due: FileDue::new(folder.clone()),
+            folder,
+            backlogs: Arc::default(),
+            wakes: Arc::default(),
             paging: Arc::default(),
             watchers: Watchers::default(),
         }
@@ -75,8 +95,13 @@ impl Store for FileStore {
 
     async fn acquire(&self, id: &str) -> Result<Box<dyn Lease>, Error> {
         let path = self.folder.journal(id)?;
-        let lease = attempts::acquire(self.folder.clone(), &path).await?;
-        Ok(Box::new(lease))
+        let writer = attempts::acquire(self.folder.clone(), &path).await?;
+        let holder = self.wakes.hold(id, writer.had_inbox);
+        Ok(Box::new(FileLease::new(
+            self.folder.clone(),
+            writer,
+            holder,
+        )))
     }
 
     async fn list(&self) -> Result<Vec<String>, Error> {
@@ -106,6 +131,29 @@ impl Store for FileStore {
         let id = id.to_owned();
         let poller = || FilePoller::new(self.folder.clone());
         self.watchers.wait(Watch { id, from, known }, poller).await
+    }
+
+    async fn post(&self, id: &str, item: &InboxItem) -> Result<(), Error> {
+        let folder = self.folder.clone();
+        let path = folder.journal(id)?;
+        let item = item.clone();
+        blocking(move || Inbox::of(&folder, &path).post(&item)).await?;
+        self.wakes.note_post(id);
+        Ok(())
+    }
+
+    async fn inbox(&self, id: &str) -> Result<Vec<InboxItem>, Error> {
+        let folder = self.folder.clone();
+        let path = folder.journal(id)?;
+        blocking(move || Inbox::of(&folder, &path).read()).await
+    }
+
+    async fn due(&self, query: &DueQuery) -> Result<Vec<ConversationInfo>, Error> {
+        self.backlogs.due(&self.due, query).await
+    }
+
+    async fn wait_for_due(&self) {
+        self.wakes.wait_for_due().await;
     }
 }
 

@@ -1,5 +1,7 @@
 //! Maps ids to file names, one to one, on every file system.
 
+use std::path::Path;
+
 use percent_encoding::{
     AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode, percent_encode_byte,
 };
@@ -36,8 +38,9 @@ pub(super) fn file_name(id: &str) -> Result<String, Error> {
     Ok(stem + EXTENSION)
 }
 
-/// The id that is stored under this name, unless the file is somebody else's.
-pub(super) fn id_of(name: &str) -> Option<String> {
+/// The id that is stored under this file's name, unless the file is somebody else's.
+pub(super) fn id_of_path(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_str()?;
     let stem = name.strip_suffix(EXTENSION)?;
     let id = percent_decode_str(stem).decode_utf8().ok()?;
     if file_name(&id).ok()? != name {

@@ -15,25 +15,24 @@ use crate::{
 const TICK: Duration = Duration::from_millis(25);
 
 /// The store, and the start of the ids that are the check's own.
-struct Shelf<'a, S> {
-    store: &'a S,
-    own: &'a str,
+pub(super) struct Shelf<'a, S> {
+    pub(super) store: &'a S,
+    pub(super) own: &'a str,
 }
 
-pub(super) async fn check(store: &(impl Store + Clone), own: &str) -> Result<(), Error> {
-    let shelf = Shelf { store, own };
-    tells_each_status(&shelf).await?;
-    gives_pages_newest_first(&shelf).await?;
-    filters_by_metadata(&shelf).await?;
-    labels_what_came_without_a_label(&shelf).await
+pub(super) async fn check(shelf: &Shelf<'_, impl Store + Clone>) -> Result<(), Error> {
+    tells_each_status(shelf).await?;
+    gives_pages_newest_first(shelf).await?;
+    filters_by_metadata(shelf).await?;
+    labels_what_came_without_a_label(shelf).await
 }
 
 impl<S: Store + Clone> Shelf<'_, S> {
-    fn id(&self, name: &str) -> String {
+    pub(super) fn id(&self, name: &str) -> String {
         format!("{}{name}", self.own)
     }
 
-    async fn open(&self, name: &str) -> Result<Conversation, Error> {
+    pub(super) async fn open(&self, name: &str) -> Result<Conversation, Error> {
         tokio::time::sleep(TICK).await;
         Conversation::open(self.store.clone(), self.id(name)).await
     }
@@ -46,11 +45,11 @@ impl<S: Store + Clone> Shelf<'_, S> {
         Ok(names.map(String::from).collect())
     }
 
-    async fn having(&self, status: ConversationStatus) -> Result<Vec<String>, Error> {
+    pub(super) async fn having(&self, status: ConversationStatus) -> Result<Vec<String>, Error> {
         self.names(ConversationQuery::new().status(status)).await
     }
 
-    async fn clear(&self) -> Result<(), Error> {
+    pub(super) async fn clear(&self) -> Result<(), Error> {
         for name in self.names(ConversationQuery::new()).await? {
             self.store.delete(&self.id(&name)).await?;
         }

@@ -1,15 +1,18 @@
 //! The behaviour that every store must have.
 
+mod due;
 mod finding;
+mod inbox;
 mod records;
 
 use std::sync::Arc;
 
 use crate::store::Store;
+use finding::Shelf;
 
-/// Checks that a [`Store`] behaves as conversations need: its records, its leases, and how it finds
-/// and watches conversations. It uses ids of its own, and deletes them, so the store need not be
-/// empty.
+/// Checks that a [`Store`] behaves as conversations need: its records, its leases, its inboxes if
+/// it has any, how it finds and watches conversations, and what it says is due. It uses ids of its
+/// own, and deletes them, so the store need not be empty, but no worker may be at work on it.
 ///
 /// ```
 /// # #[tokio::main] async fn main() {
@@ -26,7 +29,13 @@ pub async fn check_store(store: impl Store) {
     let own = format!("check-{:08x}-", fastrand::u32(..));
     let checks = async {
         records::check(&store, &own).await?;
-        finding::check(&store, &own).await
+        let has_inboxes = inbox::check(&store, &own).await?;
+        let shelf = Shelf {
+            store: &store,
+            own: &own,
+        };
+        finding::check(&shelf).await?;
+        due::check(&shelf, has_inboxes).await
     };
     if let Err(error) = checks.await {
         panic!("the store failed where it should not: {error:?}");

@@ -13,7 +13,7 @@ use crate::{
 const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// How long a store may take to tell a watcher of a change.
-const WATCH_PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const WATCH_PATIENCE: Duration = Duration::from_secs(30);
 
 /// `own` starts all ids that the check uses.
 pub(super) async fn check(store: &impl Store, own: &str) -> Result<(), Error> {
@@ -26,7 +26,7 @@ pub(super) async fn check(store: &impl Store, own: &str) -> Result<(), Error> {
     tells_watchers_of_changes(store, &id("watch")).await
 }
 
-fn records(texts: &[&str]) -> Vec<String> {
+pub(super) fn records(texts: &[&str]) -> Vec<String> {
     texts
         .iter()
         .map(|text| serde_json::json!({ "text": text }).to_string())

@@ -1,6 +1,7 @@
 //! `FileStore`, and the stored format.
 
 mod finding;
+mod inboxes;
 
 use std::{
     fs,
