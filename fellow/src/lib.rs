@@ -42,6 +42,7 @@ mod text_file;
 mod trace;
 #[cfg(feature = "ui")]
 pub mod ui;
+mod worker;
 #[cfg(feature = "yaml")]
 mod yaml;
 
@@ -176,7 +177,7 @@ pub use command::{
     policy,
 };
 pub use config::Config;
-pub use conversation::{Approve, Conversation, Deny};
+pub use conversation::{Approve, ApproveAll, Conversation, Deny, Signal};
 pub use error::{Error, ErrorKind, RefusedInput};
 pub use event::{Event, Outcome, Progress, Watch};
 pub use journal::{DecisionRecord, Label, PendingCall, SideEffect, Stop, WaitingFor};
@@ -205,5 +206,6 @@ pub use store::{
 };
 #[cfg(feature = "postgres")]
 pub use store::{PostgresStore, PostgresStoreBuilder};
+pub use worker::{SpawnedWorker, Worker};
 #[cfg(feature = "yaml")]
 pub use yaml::Catalog;

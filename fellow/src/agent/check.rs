@@ -115,7 +115,8 @@ async fn ids_with_work(store: &impl Store) -> Result<BTreeSet<String>, Error> {
 
 fn obstacle(call: &CallState, root: &Registry) -> Option<String> {
     let is_decided = matches!(call.stage, Stage::Denied(_) | Stage::Supplied(_));
-    if is_decided || call.start.as_ref().is_some_and(|start| start.private) {
+    if is_decided || call.node.is_a_wait() || call.start.as_ref().is_some_and(|start| start.private)
+    {
         return None;
     }
     let commands = root.of_sub_agent(&call.node.agents());

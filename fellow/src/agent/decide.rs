@@ -15,7 +15,7 @@ use crate::{
     command::Command,
     journal::{
         CallIndex, CallNode, CallState, Entry, Facts, NoticeCause, Overrides, Phase, Stop, Thread,
-        Turn,
+        Time, Turn,
     },
     message::{Call, Message},
 };
@@ -32,6 +32,10 @@ pub(super) enum Next {
     /// Tell the model of the first outcome that the host has settled.
     TellSettled,
     Record(Entry),
+    /// The run cannot get to the user's message, which then counts as if it had come after the run.
+    TakeSteeringAsPrompt,
+    /// The calls in the background have gone as far as they can, and the rest is not for this run.
+    StayHalted,
     Finish(String),
     Stop(Stop),
     /// Stop, and let the next run count the model's faults afresh.
@@ -51,8 +55,11 @@ pub(super) struct Due {
 pub(super) struct Standing<'a> {
     /// The call that the agent serves, if it is a sub-agent.
     pub(super) agent: Option<&'a CallNode>,
+    pub(super) now: Time,
     /// Why the run must do no more at all.
     pub(super) halt: Option<Stop>,
+    /// Whether it may take only the calls in the background, for as long as the conversation is halted.
+    pub(super) keeps_the_halt: bool,
     /// Why the run must make no further request.
     pub(super) limit: Option<Stop>,
     pub(super) has_replied: bool,
@@ -70,10 +77,19 @@ pub(super) struct Standing<'a> {
 
 pub(super) fn decide(facts: &Facts, settings: &Settings, standing: &Standing<'_>) -> Next {
     let thread = facts.thread(standing.agent);
+    let is_root = standing.agent.is_none();
     let next = match (&thread.phase, &thread.last_reply) {
+        _ if is_root && let Some(call) = facts.first_expired(standing.now) => {
+            Next::Record(Entry::expired(call.call_id()))
+        }
         _ if let Some(due) = in_background(facts, standing) => Next::Call(vec![due]),
+        _ if standing.keeps_the_halt && facts.halt.is_some() => Next::StayHalted,
         (Phase::Calling(_), _) => during_calls(facts, thread, settings, standing),
-        _ if !thread.unread_steering.is_empty() => Next::Record(Entry::SteeringRead),
+        // Steering counts as read only if a request can follow.
+        _ if !thread.unread_steering.is_empty() => match standing.halt.or(standing.limit) {
+            Some(stop) => Next::Stop(stop),
+            None => Next::Record(Entry::SteeringRead),
+        },
         _ if thread.faults.rejected_replies > MAX_CORRECTIONS => Next::GiveUp(Stop::Rejected),
         (Phase::Answered, Some(reply)) => after_answer(reply, thread, settings, standing),
         (Phase::Called(turn), Some(reply)) => after_calls(reply, turn, thread, settings),
@@ -82,14 +98,13 @@ pub(super) fn decide(facts: &Facts, settings: &Settings, standing: &Standing<'_>
     match (next, standing.halt) {
         (Next::Ask | Next::Call(_) | Next::Stop(Stop::Waiting), Some(stop)) => Next::Stop(stop),
         // The run was cut short in a decided call in the background, after the model's answer.
-        (Next::Finish(_), Some(stop))
-            if standing.agent.is_none()
-                && facts
-                    .calls
-                    .background()
-                    .any(|call| call.pending().is_none()) =>
+        (Next::Finish(_) | Next::StayHalted, Some(stop))
+            if is_root && facts.has_background_work(standing.now) =>
         {
             Next::Stop(stop)
+        }
+        (Next::Stop(Stop::Waiting) | Next::StayHalted, None) if thread.has_unread_prompt() => {
+            Next::TakeSteeringAsPrompt
         }
         (Next::Ask, None) => before_request(facts, thread, settings, standing),
         (next, _) => next,
@@ -117,15 +132,16 @@ fn before_request(
     compaction::for_budget(thread, settings, standing.overhead).map_or(Next::Ask, Next::Compact)
 }
 
-/// The first call in the background that has been decided.
+/// The first call in the background that can go on.
 fn in_background(facts: &Facts, standing: &Standing<'_>) -> Option<Due> {
     if standing.agent.is_some() {
         return None;
     }
+    let is_answered = |call: &CallState| standing.answers.contains_key(&call.node.id);
     let mut background = facts.calls.background();
     let decided = background.find(|call| {
-        let id = &call.node.id;
-        let is_decided = call.pending().is_none() || standing.answers.contains_key(id);
+        let is_decided = facts.can_go_on(call, standing.now)
+            || !standing.answers.is_empty() && facts.calls.any_within(call, is_answered);
         is_decided && !standing.held.contains(&call.node.index)
     })?;
     Some(Due {

@@ -1,11 +1,12 @@
 //! Carries out a run, whether it is awaited, streamed or spawned.
 
-use std::{future::pending, pin::pin, sync::Arc};
+use std::{collections::HashSet, future::pending, pin::pin, sync::Arc};
 
 use futures_util::future::{BoxFuture, select_all};
 use tracing::Instrument;
 
 use super::{
+    ending::{note_drain, record_end},
     main_loop::MainLoop,
     options::{RunOptions, Start},
     state::AgentState,
@@ -13,10 +14,10 @@ use super::{
 use crate::{
     call::{Context, RunState},
     client::Usage,
-    conversation::{Session, check_prompt},
+    conversation::{Arrivals, Identity, Session, check_prompt},
     error::{Error, ErrorKind},
     event::Outcome,
-    journal::{Ending, Entry, Facts, Stop, WaitingFor},
+    journal::{Ending, Entry, Facts, Stop, Time, WaitingFor},
     trace,
 };
 
@@ -28,13 +29,13 @@ pub(super) async fn run(options: RunOptions, run: &Arc<RunState>) -> Result<Outc
         run.conversation.id(),
     );
     let mut usage = Usage::default();
-    let cancel_if_dropped = run.cancel.drop_guard_ref();
+    let cancel_if_dropped = run.reception.cancel.drop_guard_ref();
     let ended = in_session(options, run, &mut usage)
         .instrument(span.clone())
         .await;
     cancel_if_dropped.disarm();
 
-    let mut unrecorded = run.close_steering();
+    let mut unrecorded = run.reception.close();
     unrecorded.extend(run.writer.take_unstored_steering());
     trace::record_usage(&span, usage);
     ended.map_err(|error| {
@@ -49,14 +50,21 @@ async fn in_session(
     run: &Arc<RunState>,
     usage: &mut Usage,
 ) -> Result<Outcome, Error> {
-    options.mistake.take().map_or(Ok(()), Err)?;
     let conversation = &run.conversation;
-    let session = if options.answers.is_empty() {
-        Session::open(conversation, run.writer.clone()).await?
-    } else {
-        Box::pin(Session::open_same(conversation, run.writer.clone())).await?
+    let is_by_a_worker = options.session.is_some();
+    let session = match options.session.take() {
+        Some(session) => session.hand_to(run.writer.clone()),
+        None => {
+            options.mistake.take().map_or(Ok(()), Err)?;
+            let identity = if options.answers.is_empty() {
+                Identity::Any
+            } else {
+                Identity::Same
+            };
+            Session::open_as(conversation, run.writer.clone(), identity).await?
+        }
     };
-    let ended = hold(options, run, &session, usage).await;
+    let ended = hold(options, is_by_a_worker, run, &session, usage).await;
     let outcome = ended.map(|ending| {
         conversation.read(|facts| {
             let last_reply = facts.root.last_reply.as_ref().map(|reply| reply.message());
@@ -72,6 +80,7 @@ async fn in_session(
 /// All that the run does while it holds the conversation.
 async fn hold(
     mut options: RunOptions,
+    is_by_a_worker: bool,
     run: &Arc<RunState>,
     session: &Session,
     usage: &mut Usage,
@@ -79,47 +88,60 @@ async fn hold(
     let start = run.conversation.journal().entries.len();
     let finished = run.writer.read(|facts| already_finished(facts, &options));
     if let Some(ending) = finished
-        && run.close_steering_if_all_read()
+        && !is_by_a_worker
+        && run.reception.close_unless_more_than(Arrivals::default())
     {
         return Ok(ending);
     }
     let cancel_on = std::mem::take(&mut options.cancel_on);
-    let (mut main_loop, opening) = set_up(options, run)?;
+    let (mut main_loop, opening) = match set_up(options, is_by_a_worker, run) {
+        Ok(set_up) => set_up,
+        // Without an end, the worker would take its attempt for a crash.
+        Err(error) if is_by_a_worker => {
+            let ended = Err(error);
+            record_end(&ended, Arrivals::default(), run)?;
+            return ended;
+        }
+        Err(error) => return Err(error),
+    };
     begin(opening, run, session, start).await?;
 
     let working = async {
-        run.open_steering()?;
-        let ended = drive(&mut main_loop, cancel_on, session).await;
-        run.close_steering();
+        let mut ended = drive(&mut main_loop, cancel_on, session).await;
+        run.reception.close();
         *usage = main_loop.agent().live().spent.total;
-        let has_news = run.conversation.journal().entries.len() > start
-            || run.writer.read(|facts| facts.is_unfinished);
+        if let Ok(ending) = &mut ended {
+            note_drain(ending, run);
+        }
+        let has_news = run.conversation.journal().entries.len() > start || run.writer.read(is_due);
         if has_news {
-            record_end(&ended, run)?;
+            record_end(&ended, main_loop.arrivals_seen, run)?;
         }
         ended
     };
-    session.record(pin!(working)).await
+    session.record(&run.reception, pin!(working)).await
 }
 
-fn record_end(ended: &Result<Ending, Error>, run: &RunState) -> Result<(), Error> {
-    let entry = match ended {
-        Ok(ending) => Entry::RunEnded(Box::new(ending.clone())),
-        Err(error) if run.writer.check().is_err() || error.kind() == ErrorKind::Busy => {
-            return Ok(());
-        }
-        Err(error) => Entry::RunFailed {
-            kind: error.kind(),
-            may_pass: Some(error.is_retryable()),
-        },
-    };
-    run.writer.add(None, entry)
+fn is_due(facts: &Facts) -> bool {
+    facts.is_unfinished() || facts.due_at().is_some_and(|time| time <= Time::now())
 }
 
 /// Gives the loop, and the entries with which the run begins.
-fn set_up(mut options: RunOptions, run: &Arc<RunState>) -> Result<(MainLoop, Vec<Entry>), Error> {
+fn set_up(
+    mut options: RunOptions,
+    is_by_a_worker: bool,
+    run: &Arc<RunState>,
+) -> Result<(MainLoop, Vec<Entry>), Error> {
+    options.mistake.take().map_or(Ok(()), Err)?;
     let earlier_calls = options.for_earlier_calls();
-    let opening = run.writer.read(|facts| opening(facts, &mut options))?;
+    let mut opening = run.writer.read(|facts| opening(facts, &mut options))?;
+    let keeps_the_halt = is_by_a_worker
+        && run
+            .writer
+            .read(|facts| facts.is_halted_but_for_the_background(Time::now()));
+    if keeps_the_halt {
+        opening.retain(|entry| !matches!(entry, Entry::RunResumed { .. }));
+    }
     if let Some(output) = options.output.take() {
         options.settings().offer(output)?;
     }
@@ -128,6 +150,7 @@ fn set_up(mut options: RunOptions, run: &Arc<RunState>) -> Result<(MainLoop, Vec
 
     let mut main_loop = MainLoop::new(Context::for_run(Arc::new(agent)));
     main_loop.earlier_calls = earlier_calls;
+    main_loop.keeps_the_halt = keeps_the_halt;
     if let Start::Step = options.start {
         main_loop.step_limit = (1, Stop::Stepped);
     }
@@ -142,8 +165,11 @@ async fn begin(
 ) -> Result<(), Error> {
     let has_prompt = matches!(opening.last(), Some(Entry::Prompt { .. }));
     let taken_up = run.writer.read(|facts| {
+        let background = facts.calls.background();
+        let resting = background.filter(|call| !facts.can_go_on(call, Time::now()));
+        let resting: HashSet<_> = resting.map(|call| call.node.index).collect();
         let mut open = facts.open_calls();
-        open.retain(|call| call.is_made() && !(call.in_background && call.pending().is_some()));
+        open.retain(|call| call.is_made() && !resting.contains(&call.node.outermost().index));
         open.iter().map(|call| call.node.clone()).collect()
     });
     if !opening.is_empty() {
@@ -170,14 +196,14 @@ async fn drive(
         }
         select_all(cancel_on).await;
     };
-    let mut driving = pin!(main_loop.drive(|| run.close_steering_if_all_read()));
+    let mut driving = pin!(main_loop.drive());
     let has_lost_the_lease = tokio::select! {
         biased;
         () = session.lost() => true,
         () = cancelled => false,
         ended = &mut driving => return ended,
     };
-    run.cancel.cancel();
+    run.reception.end(&run.reception.cancel);
     let ended = driving.await;
     if has_lost_the_lease {
         let message = "the run lost its lease on the conversation";
@@ -194,12 +220,9 @@ fn already_finished(facts: &Facts, options: &RunOptions) -> Option<Ending> {
     let wants_more = matches!(options.start, Start::Prompt(_))
         || options.output.is_some() && options.overrides.output != facts.root.overrides.output
         || !options.answers.is_empty();
-    let has_work = facts.is_unfinished
+    let has_work = facts.is_unfinished()
         || !facts.root.unread_steering.is_empty()
-        || facts
-            .calls
-            .background()
-            .any(|call| call.pending().is_none());
+        || facts.has_background_work(Time::now());
     if wants_more || has_work {
         return None;
     }
@@ -210,6 +233,8 @@ fn already_finished(facts: &Facts, options: &RunOptions) -> Option<Ending> {
         by_hook: false,
         usage: Default::default(),
         cost: Some(0.0),
+        background_only: false,
+        due: None,
     })
 }
 

@@ -14,8 +14,9 @@ use super::{
 };
 use crate::{
     call::Context,
+    conversation::Arrivals,
     error::{Error, ErrorKind},
-    journal::{CallIndex, Ending, Entry, Stop},
+    journal::{CallIndex, Ending, Entry, Facts, Stop, Time},
 };
 
 /// What the loop of one agent remembers from step to step. The next run starts afresh.
@@ -27,6 +28,11 @@ pub(super) struct MainLoop {
     pub(super) steps: usize,
     /// The calls that have gone as far as they can in this run.
     pub(super) held: HashSet<CallIndex>,
+    /// What had arrived, and what time it was, when the loop last decided.
+    pub(super) arrivals_seen: Arrivals,
+    decided_at: Time,
+    /// Whether this is a worker's run in a halted conversation, for its calls in the background.
+    pub(super) keeps_the_halt: bool,
     /// The provider's refusal of the last request as too large.
     pub(super) overflow: Option<Error>,
     pub(super) summary_backoff: SummaryBackoff,
@@ -49,6 +55,9 @@ impl MainLoop {
             step_limit: (settings.max_steps, Stop::StepLimit),
             steps: 0,
             held: HashSet::default(),
+            arrivals_seen: Arrivals::default(),
+            decided_at: Time::default(),
+            keeps_the_halt: false,
             overflow: None,
             summary_backoff: SummaryBackoff::default(),
             hooks_reason: None,
@@ -66,8 +75,8 @@ impl MainLoop {
         &self.agent().settings
     }
 
-    /// Runs the loop to its end, within the run's time. `may_finish` has the last word on an answer.
-    pub(super) async fn drive(&mut self, may_finish: impl Fn() -> bool) -> Result<Ending, Error> {
+    /// Runs the loop to its end, within the run's time.
+    pub(super) async fn drive(&mut self) -> Result<Ending, Error> {
         let context = self.context.clone();
         let max_time = self.settings().max_time;
         let out_of_time = async {
@@ -76,7 +85,7 @@ impl MainLoop {
                 None => pending().await,
             }
         };
-        let mut looping = pin!(self.main_loop(may_finish));
+        let mut looping = pin!(self.main_loop());
         tokio::select! {
             biased;
             () = out_of_time => {
@@ -90,8 +99,9 @@ impl MainLoop {
         }
     }
 
-    async fn main_loop(&mut self, may_finish: impl Fn() -> bool) -> Result<Ending, Error> {
+    async fn main_loop(&mut self) -> Result<Ending, Error> {
         loop {
+            self.look_for_news();
             let standing = self.standing()?;
             match self
                 .agent()
@@ -106,7 +116,16 @@ impl MainLoop {
                 Next::Compact(compaction) => Box::pin(self.compact(compaction)).await?,
                 Next::TellSettled => Box::pin(self.tell_settled()).await?,
                 Next::Record(entry) => self.agent().add(entry)?,
-                Next::Finish(_) if !may_finish() => {}
+                Next::TakeSteeringAsPrompt => self.take_steering_as_prompt()?,
+                Next::Finish(_) | Next::Stop(Stop::Waiting) | Next::StayHalted
+                    if !self.may_end() => {}
+                Next::StayHalted => {
+                    let ending = self.ending(Stop::Stopped, None);
+                    return Ok(Ending {
+                        background_only: true,
+                        ..ending
+                    });
+                }
                 Next::Finish(answer) => return Ok(self.ending(Stop::Finished, Some(answer))),
                 Next::Stop(stop) => return Ok(self.ending(stop, None)),
                 Next::GiveUp(stop) => {
@@ -123,6 +142,45 @@ impl MainLoop {
             // Other tasks, and a cancellation, get their turn even if nothing here waits.
             tokio::task::coop::consume_budget().await;
         }
+    }
+
+    /// A decision, a signal or a deadline gives the held calls another go. A sub-agent leaves that to
+    /// the root agent, which takes its call up again.
+    fn look_for_news(&mut self) {
+        let agent = self.context.agent();
+        if agent.serves().is_some() {
+            return;
+        }
+        let before = std::mem::replace(&mut self.arrivals_seen, agent.run.reception.arrivals());
+        let earlier = std::mem::replace(&mut self.decided_at, Time::now());
+        if self.held.is_empty() {
+            return;
+        }
+        let has_passed = |facts: &Facts| facts.calls.has_deadline_between(earlier, self.decided_at);
+        if before.answers != self.arrivals_seen.answers || agent.writer.read(has_passed) {
+            self.held.clear();
+        }
+    }
+
+    /// False if something has arrived since the loop decided to end.
+    fn may_end(&self) -> bool {
+        let agent = self.agent();
+        agent.serves().is_some()
+            || agent
+                .run
+                .reception
+                .close_unless_more_than(self.arrivals_seen)
+    }
+
+    fn take_steering_as_prompt(&mut self) -> Result<(), Error> {
+        self.held.clear();
+        let mut writing = self.context.agent().writer.lock();
+        // That would undo a stop or a cancellation that has just come.
+        if self.context.is_cancelled() || self.context.is_stopping() {
+            return Ok(());
+        }
+        let entries = writing.facts().entries_for_unread_steering();
+        writing.add_from_host(Ok(entries), None)
     }
 
     fn standing(&self) -> Result<Standing<'_>, Error> {
@@ -146,7 +204,9 @@ impl MainLoop {
         }
         Ok(Standing {
             agent: agent.serves(),
+            now: self.decided_at,
             halt,
+            keeps_the_halt: self.keeps_the_halt,
             limit,
             has_replied: self.steps > 0,
             held: &self.held,
@@ -185,6 +245,8 @@ impl MainLoop {
             by_hook: self.hooks_reason.is_some(),
             cost: spent.cost(),
             usage: spent.by_model,
+            background_only: false,
+            due: None,
         }
     }
 }

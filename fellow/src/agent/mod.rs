@@ -1,11 +1,13 @@
 //! The loop: decide from the journal what is next, do it, append what happened.
 
+mod attempt;
 mod builder;
 mod calls;
 mod check;
 mod compaction;
 mod decide;
 mod dispatch;
+mod ending;
 mod engine;
 mod handle;
 mod main_loop;

@@ -180,7 +180,7 @@ impl Asking<'_> {
             fallback,
         });
         let stopped = async {
-            self.agent.run.stop.cancelled().await;
+            self.agent.run.reception.stop.cancelled().await;
             if !self.stoppable.is_some_and(Context::is_stopping) {
                 pending().await
             }

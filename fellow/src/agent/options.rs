@@ -8,7 +8,7 @@ use super::{run_states::RunStates, settings::Settings, typed::TypedOutput};
 use crate::{
     call::RunState,
     command::Registry,
-    conversation::Conversation,
+    conversation::{Conversation, Session},
     error::Error,
     event::Feed,
     journal::{Overrides, Thread},
@@ -24,6 +24,8 @@ pub(super) struct RunOptions {
     pub(super) output: Option<TypedOutput>,
     pub(super) start: Start,
     pub(super) conversation: Conversation,
+    /// Set for a worker's run, which is made under the lease.
+    pub(super) session: Option<Box<Session>>,
     pub(super) cancel_on: Vec<BoxFuture<'static, ()>>,
     pub(super) answers: HashMap<String, Message>,
     /// A mistake in the set-up, which is reported when the run starts.
@@ -52,6 +54,7 @@ impl RunOptions {
             output: None,
             start,
             conversation,
+            session: None,
             cancel_on: Vec::new(),
             answers: HashMap::new(),
             mistake: None,

@@ -44,8 +44,14 @@ impl MainLoop {
             .iter()
             .any(|hook| hook.holds_back_replies() && Draft::is_judged_by(&**hook, &self.context));
         let answered = {
-            let asking = converse(request, is_shown, &arrived, &self.context);
-            token.run_until_cancelled(pin!(asking)).await
+            let asking = pin!(converse(request, is_shown, &arrived, &self.context));
+            let cut = &self.agent().run.reception.cut;
+            tokio::select! {
+                biased;
+                answered = token.run_until_cancelled(asking) => answered,
+                // A sub-agent that could not go on in a later run is a call under way, and is left to end.
+                () = cut.cancelled(), if self.context.can_wait() => None,
+            }
         };
         // While the request holds the view's messages, the view cannot be extended in place.
         drop(next);
@@ -74,10 +80,8 @@ impl MainLoop {
             }
         }
         agent.live().chosen_client = next.client.take();
-        // A run that takes up an idle conversation must show as under way before it asks.
-        if agent.serves().is_none() && !agent.writer.read(|facts| facts.is_unfinished) {
-            let run = agent.thread(|thread| Box::new((*thread.overrides).clone()));
-            agent.add(Entry::RunResumed { run })?;
+        if agent.serves().is_none() {
+            self.show_as_under_way()?;
         }
         if next.added.is_empty() || agent.thread(|thread| thread.has_additions) {
             return Ok(Some(next));
@@ -89,6 +93,17 @@ impl MainLoop {
         })?;
         next.messages = agent.thread(|thread| thread.view.messages().clone());
         Ok(Some(next))
+    }
+
+    /// A run that takes up an idle conversation must show as under way before it asks.
+    fn show_as_under_way(&self) -> Result<(), Error> {
+        let mut writing = self.agent().writer.lock();
+        let facts = writing.facts();
+        if facts.is_unfinished() || facts.halt.is_some() {
+            return Ok(());
+        }
+        let run = Box::new((*facts.root.overrides).clone());
+        writing.add(None, None, Entry::RunResumed { run })
     }
 
     fn next_request(&self) -> NextRequest {

@@ -44,7 +44,7 @@ use crate::{
 /// ```
 #[must_use = "a run does nothing until it is awaited, streamed or spawned"]
 pub struct Run<T = ()> {
-    options: RunOptions,
+    pub(super) options: RunOptions,
     output: PhantomData<fn() -> T>,
 }
 
@@ -111,6 +111,11 @@ impl<T> Run<T> {
             options,
             output: PhantomData,
         }
+    }
+
+    /// The same run, whose outcome gives its output only as text.
+    pub(crate) fn untyped(self) -> Run {
+        Run::new(self.options)
     }
 
     /// Runs in this conversation. A new prompt denies the calls that are pending there, but for

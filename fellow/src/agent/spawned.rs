@@ -51,16 +51,14 @@ pub struct SpawnedRun<T = ()> {
 /// ```
 #[derive(Clone)]
 pub struct RunControl {
-    run: Arc<RunState>,
-    feed: Arc<Feed>,
+    pub(super) run: Arc<RunState>,
+    pub(super) feed: Arc<Feed>,
 }
 
 impl<T> SpawnedRun<T> {
     pub(super) fn start(options: RunOptions) -> Self {
-        let feed = Feed::new(&options.conversation, Pace::Own);
-        let run = options.run_state(Some(feed.clone()));
-        tokio::spawn(feeding(options, run.clone(), feed.clone()));
-        let control = RunControl { run, feed };
+        let (control, running) = RunControl::of(options);
+        tokio::spawn(running);
         Self {
             control,
             output: PhantomData,
@@ -74,6 +72,14 @@ impl<T> SpawnedRun<T> {
 }
 
 impl RunControl {
+    /// Also gives the run itself, which has not begun.
+    pub(super) fn of(options: RunOptions) -> (Self, BoxFuture<'static, ()>) {
+        let feed = Feed::new(&options.conversation, Pace::Own);
+        let run = options.run_state(Some(feed.clone()));
+        let running = feeding(options, run.clone(), feed.clone());
+        (Self { run, feed }, running)
+    }
+
     /// The run's events from its start, however late you ask, and then each new one.
     ///
     /// Any number of readers can have one, and a slow one holds up nothing. One that falls behind
@@ -83,22 +89,25 @@ impl RunControl {
     }
 
     /// Records a user or system message, which the model reads before its next reply. The run does
-    /// not finish until it has. If the run stops for another reason, the next one reads it.
+    /// not finish until it has. If the run ends or waits first, it counts as a new prompt.
     ///
-    /// If it comes too late, it is handed back: send it as a new prompt.
+    /// If it comes too late, it is handed back. [`Conversation::push`] steers too, from any process, and
+    /// is never too late.
     pub fn steer(&self, message: impl Into<Message>) -> Option<Message> {
-        self.run.steer(message.into())
+        self.run.reception.steer(message.into())
     }
 
     /// Ends the run as [stopped](crate::Stop::Stopped), after the request or the innermost calls
     /// that are under way. Nothing is cut short, and a resume goes on from there.
     pub fn stop(&self) {
-        self.run.stop.cancel();
+        let reception = &self.run.reception;
+        reception.end(&reception.stop);
     }
 
     /// Ends the run now, as [cancelled](crate::Stop::Cancelled).
     pub fn cancel(&self) {
-        self.run.cancel.cancel();
+        let reception = &self.run.reception;
+        reception.end(&reception.cancel);
     }
 
     /// The run's conversation.

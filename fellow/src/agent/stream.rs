@@ -79,7 +79,8 @@ impl Events {
 
     /// Stops the run as [cancelled](crate::Stop::Cancelled). Read on for its outcome.
     pub fn cancel(&self) {
-        self.state.cancel.cancel();
+        let reception = &self.state.reception;
+        reception.end(&reception.cancel);
     }
 
     /// The conversation's events from before the run's own. `None` if the run never began.

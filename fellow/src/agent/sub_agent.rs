@@ -134,7 +134,7 @@ async fn go_on(
         })?;
     }
     if agent.thread(|thread| thread.ending.is_none()) {
-        let ending = MainLoop::new(context.clone()).drive(|| true).await?;
+        let ending = MainLoop::new(context.clone()).drive().await?;
         match ending.stop {
             Stop::Waiting => return Ok(Err(Hold::Waits)),
             Stop::Cancelled => return Ok(Err(Hold::Stopped)),

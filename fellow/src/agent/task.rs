@@ -47,7 +47,7 @@ struct End {
 impl End {
     fn fail(&self, message: String) {
         let conversation = self.run.conversation.clone();
-        let unrecorded = self.run.close_steering();
+        let unrecorded = self.run.reception.close();
         let error = Error::new(ErrorKind::Cancelled, message);
         self.feed.end(Err(error.left_by(
             conversation,

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use super::{
-    approver::ask_approver,
+    approver::await_approver,
     check::{Objection, Written, check},
     context::Context,
     execute::execute,
@@ -18,8 +18,7 @@ use super::{
     reconcile::reconcile,
 };
 use crate::{
-    command::{Command, policy::Approval},
-    conversation::check_edit,
+    command::Command,
     journal::{
         CallNode, CallState, Caller, Effect, Entry, Facts, NamedCall, PendingCall, Stage, Time,
     },
@@ -113,6 +112,7 @@ impl ActiveCall {
                         .record(Entry::ApprovalAsked(Box::new(question)))?;
                     self.findings.asking = Asking::Recorded;
                 }
+                Step::Expire => self.expire()?,
                 Step::AwaitApprover(pending) => Box::pin(self.await_approver(pending)).await?,
                 Step::AskForResult(arguments) => {
                     let id = self.node.id.clone();
@@ -233,36 +233,18 @@ impl ActiveCall {
     async fn await_approver(&mut self, pending: PendingCall) -> Result<(), Hold> {
         self.flush().await?;
         self.wait_for_reader().await?;
-        let (answer, by) = ask_approver(pending, &self.context).await?.split();
-        let id = self.node.id.clone();
-        let arguments = match answer {
-            Approval::Approve => None,
-            Approval::WithArguments(arguments) => match check_edit(&arguments) {
-                Ok(()) => Some(arguments),
-                Err(reason) => {
-                    return self
-                        .context
-                        .record(Entry::ApprovalDenied { id, reason, by });
-                }
-            },
-            Approval::Deny(reason) => {
-                return self
-                    .context
-                    .record(Entry::ApprovalDenied { id, reason, by });
-            }
-            _ => {
-                self.findings.asking = Asking::Deferred;
-                return Ok(());
-            }
-        };
-        if arguments.is_some() {
-            self.findings.edits += 1;
-            self.findings.checked = None;
-        } else {
-            self.findings.asking = Asking::Approved;
+        await_approver(&pending, &mut self.findings, &self.context).await
+    }
+
+    fn expire(&self) -> Result<(), Hold> {
+        let mut writing = self.context.writer().lock();
+        let call = writing.facts().calls.open(self.node.index);
+        // A denial may have come first.
+        if call.is_none_or(CallState::is_denied) {
+            return Ok(());
         }
-        self.context
-            .record(Entry::ApprovalGiven { id, by, arguments })
+        let added = writing.add(None, None, Entry::expired(&self.node.id));
+        added.map_err(|_| Hold::Stopped)
     }
 
     async fn reconcile(&mut self) -> Result<(), Hold> {
@@ -332,7 +314,6 @@ impl ActiveCall {
     /// Makes "call started" durable. Only then may a handler with side effects run.
     async fn start(&mut self) -> Result<(), Hold> {
         let context = &self.context;
-        context.check_may_begin()?;
         if context.agent().has_met_a_fatal_error() {
             return Err(Hold::Stopped);
         }
@@ -341,7 +322,8 @@ impl ActiveCall {
             return Ok(());
         };
         if context.writer().sync().await.is_err() || context.is_cancelled() {
-            if can_take_back {
+            // The store may have refused the start, since a cancellation waits.
+            if can_take_back && self.state(|call| call.start.is_some())? {
                 context.record(Entry::CallNotStarted {
                     id: self.node.id.clone(),
                 })?;
@@ -356,6 +338,7 @@ impl ActiveCall {
     /// call's place. Says whether nothing had begun before this start, unless the step has changed.
     fn record_start(&self) -> Result<Option<bool>, Hold> {
         let mut writing = self.context.writer().lock();
+        self.context.check_may_begin()?;
         let facts = writing.facts();
         let call = facts.calls.open(self.node.index).ok_or(Hold::Stopped)?;
         let Step::Start(start) = self.step_for(call, facts) else {

@@ -1,8 +1,10 @@
 //! Finds out whether a call is valid, and what the policies say of it.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
-use super::{blocking, context::Context, edit, gate::Concern, likeness::are_equal, survey::survey};
+use super::{blocking, context::Context, edit, gate::Concern, survey::survey, twin::refuse_twin};
 use crate::{
     command::{
         Accepted, Command, Purpose, Refusal,
@@ -20,6 +22,10 @@ pub(super) struct Checked {
     pub(super) questions: Vec<String>,
     /// Whether every one of those can wait in the background.
     pub(super) is_for_background: bool,
+    /// How soon the first of those expires.
+    pub(super) expires_in: Option<Duration>,
+    /// The revision of the question whose approval it had when it was checked.
+    pub(super) approved_revision: Option<u32>,
     /// Whether its arguments are an approver's.
     pub(super) is_edited: bool,
     /// Whether those get a default that the approver was not shown.
@@ -44,6 +50,7 @@ pub(super) struct Written {
     standing: Option<String>,
     /// An approval with other arguments, which nothing has checked yet.
     new_edit: Option<Approved>,
+    approved_revision: Option<u32>,
     was_edited: bool,
     has_started: bool,
 }
@@ -59,6 +66,7 @@ impl Written {
         Self {
             standing: started_with.or(call.edited.as_ref()).cloned(),
             new_edit,
+            approved_revision: call.stage.approval().map(|it| it.shown.revision()),
             was_edited: call.edited.is_some(),
             has_started: start.is_some(),
         }
@@ -119,6 +127,8 @@ fn read_arguments(
         invocation,
         questions: Vec::new(),
         is_for_background: false,
+        expires_in: None,
+        approved_revision: written.approved_revision,
         is_edited: written.was_edited,
         has_unseen_default: false,
         concerns: Vec::new(),
@@ -219,15 +229,27 @@ async fn consult(checked: &mut Checked, context: &Context) -> Result<(), Command
         let decision = decision
             .map_err(|panic| CommandOutput::denied(&format!("a policy panicked: {panic}")))?
             .map_err(failed_policy)?;
-        must_wait_here |= matches!(decision, Decision::Ask(_));
-        match decision {
-            Decision::Allow => {}
+        let question = match decision {
+            Decision::Allow => continue,
             Decision::Deny(reason) => return Err(CommandOutput::denied(&reason)),
-            Decision::Ask(question) | Decision::AskInBackground(question) => {
-                if !checked.questions.contains(&question) {
-                    checked.questions.push(question);
-                }
+            Decision::AskInBackground(question) => question,
+            Decision::Ask(question) => {
+                must_wait_here = true;
+                question
             }
+            Decision::Expiring {
+                question,
+                in_background,
+                expires_in,
+            } => {
+                must_wait_here |= !in_background;
+                checked.expires_in =
+                    Some(expires_in.min(checked.expires_in.unwrap_or(Duration::MAX)));
+                question
+            }
+        };
+        if !checked.questions.contains(&question) {
+            checked.questions.push(question);
         }
     }
     checked.is_for_background = !checked.questions.is_empty() && !must_wait_here;
@@ -239,23 +261,4 @@ fn failed_policy(error: CommandError) -> CommandOutput {
     let mut output = CommandOutput::from(CommandError { message, ..error });
     output.failure = Some(Failure::Denied);
     output
-}
-
-/// Refuses a call that repeats one which waits in the background.
-fn refuse_twin(call: &Invocation, context: &Context) -> Result<(), CommandOutput> {
-    let shown = context.recorded(|own, facts| {
-        let others = facts.calls.background().filter(|_| !own.in_background);
-        let names = || call.command().names();
-        let alike =
-            others.filter(|other| names().any(|name| name == other.node.call().intended_name()));
-        let shown = alike.filter_map(|other| other.stage.shown().cloned());
-        shown.collect::<Vec<_>>()
-    });
-    let mut shown = shown.iter().flatten();
-    if !shown.any(|other| are_equal(other.arguments(), call.arguments())) {
-        return Ok(());
-    }
-    Err(CommandOutput::error(
-        "not run: the same call already waits for a person's approval. You will be told its result.",
-    ))
 }

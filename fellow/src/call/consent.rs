@@ -70,7 +70,6 @@ pub(super) fn missing(
         Some(shown) if has_none => shown.reason().to_owned(),
         _ => [of_policies, &of_risks].concat().join("\n"),
     };
-    let is_the_root_models = findings.can_wait && call.node.parent.is_none();
     let mut question = Question {
         id: call.node.id.clone(),
         arguments: invocation.arguments().to_string(),
@@ -84,7 +83,8 @@ pub(super) fn missing(
             .map(|(doubt, _)| doubt.id().to_owned())
             .collect(),
         for_doubts_alone: of_policies.is_empty() && !risks.is_copied && !risks.doubts.is_empty(),
-        in_background: call.in_background || checked.is_for_background && is_the_root_models,
+        in_background: checked.is_for_background && findings.can_wait,
+        expires_in: checked.expires_in,
     };
     if checked.is_edited {
         question.edited = Some(invocation.json().to_owned());

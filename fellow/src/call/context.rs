@@ -1,8 +1,13 @@
 //! What a command can reach while it runs.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 use tracing::Instrument;
 
 use super::{
@@ -14,6 +19,7 @@ use super::{
     report,
     rules::Rules,
     side_question::ask_or_recall,
+    wait::wait,
 };
 use crate::{
     client::Client,
@@ -21,7 +27,7 @@ use crate::{
     config::Config,
     error::{Error, ErrorKind},
     event::Progress,
-    journal::Entry,
+    journal::{Entry, Time},
     message::{Call, Message},
     output::CommandOutput,
 };
@@ -100,6 +106,66 @@ impl Context {
     /// [`ask`](Self::ask) for a sync handler. It blocks the thread, so in async code it is an error.
     pub fn ask_blocking(&self, prompt: impl Into<Message>) -> Result<String, Error> {
         block_on(self, "ask", self.ask(prompt.into()))?
+    }
+
+    /// Waits for this long, which may be months, and holds no task, lease or memory meanwhile.
+    ///
+    /// The deadline is recorded, the handler is dropped, and the run ends as
+    /// [waiting](crate::Stop::Waiting). A [`Worker`](crate::Worker), or a resume after the deadline, runs
+    /// the handler again over its recorded calls. No timeout counts the time between.
+    ///
+    /// It fails unless this command, and every one above it, is [resumable](crate::Command::resumable)
+    /// or a sub-agent. It also fails if the host [denies](crate::Conversation::deny) the wait.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fellow::{Context, command, serde_json::json};
+    ///
+    /// /// Reminds the customer tomorrow.
+    /// #[command(resumable)]
+    /// async fn remind(ctx: &Context) -> Result<String, fellow::Error> {
+    ///     ctx.sleep(Duration::from_hours(24)).await?;
+    ///     Ok(ctx.call("mail", json!({"text": "Your invoice is due."})).await.to_string())
+    /// }
+    /// ```
+    pub fn sleep(
+        &self,
+        duration: Duration,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        self.sleep_until(Time::now().after(duration).into())
+    }
+
+    /// [`sleep`](Self::sleep) until this time. If the handler runs again, the first pass's time holds.
+    pub fn sleep_until(
+        &self,
+        time: SystemTime,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let waiting = wait(None, time.into(), self);
+        async move { waiting.await.map(drop) }
+    }
+
+    /// Waits, as [`sleep`](Self::sleep) does, for a [signal](crate::Conversation::signal) of this name,
+    /// and gives its value. One that came earlier counts. It gives `None` if none is sent in time.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fellow::{Context, command};
+    ///
+    /// /// Waits for the export to finish.
+    /// #[command(resumable)]
+    /// async fn await_export(ctx: &Context) -> Result<String, fellow::Error> {
+    ///     Ok(match ctx.wait_for("export", Duration::from_hours(6)).await? {
+    ///         Some(done) => format!("It has {} rows.", done["rows"]),
+    ///         None => "It did not finish in time.".to_owned(),
+    ///     })
+    /// }
+    /// ```
+    pub fn wait_for(
+        &self,
+        signal: &str,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<Option<Value>, Error>> + Send + use<> {
+        wait(Some(signal), Time::now().after(timeout), self)
     }
 
     /// Tells the host something, as an [`Event::Log`](crate::Event::Log). The model does not see it.

@@ -87,7 +87,6 @@ async fn run_handler(command: &Command, call: Invocation, context: &Context) -> 
         return Ran::Returned(CommandOutput::error(format!("`{name}` has no handler")));
     };
     let nest = &handling.nest;
-    let _close = CloseOnDrop(nest);
     let cancel_unless_returned = context.token().drop_guard_ref();
     let ran = match catch_panic(|| handler(call.into_input(), context.clone())) {
         Ok(work) => supervise(work, command, nest, context).await,
@@ -145,12 +144,14 @@ async fn supervise(work: Work, command: &Command, nest: &Nest, context: &Context
         output.is_earlier = false;
         output
     });
+    // It is dropped before the handler, whose waits can then tell that it has not given them up.
+    let _close = CloseOnDrop(nest);
     let limit = context.timeout_of(command);
     let stopped = async {
         if !context.can_wait() {
             return pending().await;
         }
-        context.run().stop.cancelled().await;
+        context.run().reception.stop.cancelled().await;
         nest.idle().await;
     };
 

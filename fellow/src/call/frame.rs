@@ -80,7 +80,7 @@ impl Frame {
     fn of(agent: Arc<AgentState>) -> Self {
         Self {
             writer: agent.writer.clone(),
-            token: agent.run.cancel.clone(),
+            token: agent.run.reception.cancel.clone(),
             agent,
             node: None,
             depth: 0,
@@ -328,7 +328,7 @@ impl Context {
 
     /// Whether the run is to stop, and what is done from here could be left to the next.
     pub(crate) fn is_stopping(&self) -> bool {
-        self.frame.can_wait && self.run().stop.is_cancelled()
+        self.frame.can_wait && self.run().reception.stop.is_cancelled()
     }
 
     pub(super) fn check_may_begin(&self) -> Result<(), Hold> {
@@ -419,7 +419,7 @@ impl Context {
         self.frame.depth
     }
 
-    pub(super) fn can_wait(&self) -> bool {
+    pub(crate) fn can_wait(&self) -> bool {
         self.frame.can_wait
     }
 

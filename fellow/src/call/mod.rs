@@ -32,6 +32,8 @@ mod run_state;
 mod side_question;
 mod survey;
 mod telling;
+mod twin;
+mod wait;
 mod withdraw;
 
 pub(crate) use active_call::ActiveCall;

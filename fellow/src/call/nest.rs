@@ -79,6 +79,10 @@ impl Nest {
         self.changed.notify_waiters();
     }
 
+    pub(super) fn is_closed(&self) -> bool {
+        lock(&self.counts).is_closed
+    }
+
     /// Completes when a call is held, and none is running.
     pub(super) async fn held(&self) -> Hold {
         until(&self.changed, || {
@@ -118,8 +122,10 @@ impl Counted<'_> {
             *counts.of(self.hold) += 1;
         }
         nest.changed.notify_waiters();
-        let is_closed = || lock(&nest.counts).is_closed;
-        until(&nest.changed, || if is_closed() { Some(()) } else { None }).await;
+        until(&nest.changed, || {
+            if nest.is_closed() { Some(()) } else { None }
+        })
+        .await;
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
 };
 
 const MAX_QUOTED: usize = 1_000;
-const GIVEN_UP: &str = "the code that made it stopped waiting for it";
+pub(super) const GIVEN_UP: &str = "the code that made it stopped waiting for it";
 
 /// Who reads a call's result.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -191,20 +191,7 @@ impl Nested<'_> {
             Some(_) => from.node().map(Arc::as_ref),
             None => from.agent().serves(),
         };
-        let mut writing = within.writer().lock();
-        let mut id = from.next_call_id();
-        while writing.facts().calls.is_used(&id) {
-            id = from.next_call_id();
-        }
-        let made = Entry::CallMade {
-            id: id.clone(),
-            parent: parent.map(|parent| parent.id.clone()),
-            call: Some(Box::new(NamedCall::of(self.call))),
-            aside: self.handler.is_none(),
-        };
-        writing.add(parent, None, made).map_err(|_| Hold::Stopped)?;
-        let made = writing.facts().calls.open_by_id(&id);
-        made.map(|call| call.node.clone()).ok_or(Hold::Stopped)
+        record_as_made(self.call, parent, self.handler.is_none(), from, within)
     }
 
     /// Why a call that has not been made before must not run.
@@ -239,6 +226,30 @@ impl Nested<'_> {
         }
         Some(CommandOutput::error(refusal))
     }
+}
+
+/// Gives a call that is made from `from` an id and its first entry, in the journal of `within`.
+pub(super) fn record_as_made(
+    call: &Call,
+    parent: Option<&CallNode>,
+    aside: bool,
+    from: &Context,
+    within: &Context,
+) -> Result<Arc<CallNode>, Hold> {
+    let mut writing = within.writer().lock();
+    let mut id = from.next_call_id();
+    while writing.facts().calls.is_used(&id) {
+        id = from.next_call_id();
+    }
+    let made = Entry::CallMade {
+        id: id.clone(),
+        parent: parent.map(|parent| parent.id.clone()),
+        call: Some(Box::new(NamedCall::of(call))),
+        aside,
+    };
+    writing.add(parent, None, made).map_err(|_| Hold::Stopped)?;
+    let made = writing.facts().calls.open_by_id(&id);
+    made.map(|call| call.node.clone()).ok_or(Hold::Stopped)
 }
 
 /// Looks after a call that is left without a result by the code that made it.

@@ -30,6 +30,8 @@ pub(super) enum Step {
     Check,
     /// Record this question for a person.
     Ask(Question),
+    /// Deny the call, since its question has expired.
+    Expire,
     /// Wait in place for the approver's answer.
     AwaitApprover(PendingCall),
     /// Record that the host is to give the result for these arguments.
@@ -71,7 +73,7 @@ pub(super) struct Situation<'a> {
     pub(super) max_output: usize,
 }
 
-/// `now` is read only if a doubt concerns the call.
+/// `now` is read only if a doubt or a deadline concerns the call.
 pub(super) fn next(situation: &Situation<'_>, now: impl Fn() -> Time) -> Step {
     let Situation {
         call,
@@ -101,13 +103,14 @@ pub(super) fn next(situation: &Situation<'_>, now: impl Fn() -> Time) -> Step {
     if !is_wanted {
         return situation.stop_short(CommandOutput::error(NEW_PROMPT));
     }
-    if let Some(step) = situation.follow_the_host() {
+    if let Some(step) = situation.follow_the_host(&now) {
         return step;
     }
     match (&findings.refusal, &findings.checked) {
         (Some(Objection::CannotServe(refusal) | Objection::Refused(refusal)), _) => {
             situation.stop_short(refusal.clone())
         }
+        (None, Some(checked)) if situation.was_approved_since(checked) => Step::Check,
         (None, Some(checked)) => situation.after_check(checked, now),
         (None, None) if findings.edits > MAX_EDITS => situation.stop_short(CommandOutput::denied(
             "the approver's arguments could not be used",
@@ -250,9 +253,17 @@ impl Situation<'_> {
     }
 
     /// Ends or holds a call as the host has said, or has yet to say.
-    fn follow_the_host(&self) -> Option<Step> {
+    fn follow_the_host(&self, now: impl Fn() -> Time) -> Option<Step> {
         let Self { call, findings, .. } = self;
+        let has_expired = |shown: &PendingCall| shown.deadline().is_some_and(|time| time <= now());
         match &call.stage {
+            Stage::Asked(shown) if has_expired(shown) => Some(Step::Expire),
+            // A read-only handler records no start, so its calls show that it had begun in time.
+            Stage::Approved(approval)
+                if has_expired(&approval.shown) && call.children.is_empty() =>
+            {
+                Some(Step::Expire)
+            }
             Stage::Denied(reason) => Some(self.stop_short(CommandOutput::denied(reason))),
             Stage::Asked(pending) if pending.waiting_for() == WaitingFor::Result => {
                 let answer = findings.answer.as_ref().map(CommandOutput::from_host);
@@ -263,6 +274,15 @@ impl Situation<'_> {
             Stage::Asked(_) if !findings.has_approver => Some(Step::Hold(Hold::Waits)),
             _ => None,
         }
+    }
+
+    /// Whether an approval, which may have other arguments, has come from elsewhere since the check.
+    fn was_approved_since(&self, checked: &Checked) -> bool {
+        let Stage::Approved(approval) = &self.call.stage else {
+            return false;
+        };
+        self.findings.asking != Asking::Approved
+            && checked.approved_revision != Some(approval.shown.revision())
     }
 
     /// The step for a call that is valid, and that no policy denies.
@@ -320,8 +340,14 @@ impl Situation<'_> {
             .any(|call| call.is_copied)
     }
 
-    fn seek_consent(&self, question: Question) -> Step {
-        let Self { call, findings, .. } = self;
+    fn seek_consent(&self, mut question: Question) -> Step {
+        let Self {
+            call,
+            findings,
+            facts,
+            ..
+        } = self;
+        question.in_background |= findings.can_wait && facts.calls.is_in_the_background(&call.node);
         let nobody_to_ask = || {
             let name = call.node.call().name();
             let mut why = format!(

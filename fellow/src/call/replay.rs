@@ -34,6 +34,10 @@ pub(super) enum Replayed {
     Open(Arc<CallNode>),
 }
 
+/// A step of an earlier pass that this pass has come to.
+#[derive(Clone, Copy)]
+pub(super) struct Reserved(usize);
+
 /// A call of an earlier pass that this pass has not made again.
 pub(super) struct LeftBehind<'a> {
     pub(super) call: &'a Call,
@@ -200,9 +204,28 @@ impl Replay {
     }
 
     async fn claim(&self, identity: Identity) -> Option<Replayed> {
-        let index = lock(&self.state).claim(&identity)?;
+        self.hand_over(self.reserve(&identity)?).await
+    }
+
+    fn reserve(&self, identity: &Identity) -> Option<Reserved> {
+        let index = lock(&self.state).claim(identity)?;
         self.changed.notify_waiters();
-        let step = &self.steps[index];
+        Some(Reserved(index))
+    }
+
+    /// The same wait in an earlier pass. It must be either [handed over](Self::hand_over) or
+    /// [given up](Self::give_up).
+    pub(super) fn reserve_wait(&self, wait: &Call) -> Option<(Reserved, Arc<CallNode>)> {
+        let reserved = self.reserve(&Identity::of(wait.intended_name(), wait))?;
+        Some((reserved, self.steps[reserved.0].call.clone()?))
+    }
+
+    pub(super) fn give_up(&self, reserved: Reserved) {
+        drop(HandOver(self, self.steps[reserved.0].rank));
+    }
+
+    pub(super) async fn hand_over(&self, reserved: Reserved) -> Option<Replayed> {
+        let step = &self.steps[reserved.0];
         let _turn = HandOver(self, step.rank);
 
         // A handler that races its calls must see the same one win.

@@ -5,14 +5,12 @@ use std::{
     sync::{Arc, Mutex, atomic::AtomicU64},
 };
 
-use tokio_util::sync::CancellationToken;
-
 use super::clock::Clock;
 use crate::{
-    conversation::{Conversation, check_prompt},
+    conversation::{Conversation, Reception},
     error::Error,
     event::Feed,
-    journal::{CallNode, Effect, Entry, Writer},
+    journal::{CallNode, Effect, Writer},
     message::Message,
     sync::lock,
 };
@@ -22,10 +20,7 @@ pub(crate) struct RunState {
     pub(crate) writer: Arc<Writer>,
     /// `None` if nobody can read the run's events, which then are not made.
     pub(crate) feed: Option<Arc<Feed>>,
-    /// Cancelled when the run is to end now.
-    pub(crate) cancel: CancellationToken,
-    /// Cancelled when the run is to end after the calls under way.
-    pub(crate) stop: CancellationToken,
+    pub(crate) reception: Arc<Reception>,
     pub(crate) clock: Clock,
     /// The host's results for pending calls, which only memory has.
     pub(crate) answers: HashMap<String, Message>,
@@ -38,26 +33,12 @@ pub(crate) struct RunState {
 
 #[derive(Default)]
 struct Traffic {
-    steering: Steering,
     /// The calls with side effects whose handlers are running.
     under_way: Vec<Arc<CallNode>>,
     /// The earlier effects whose results some call is taking. Only one call can.
     claimed: Vec<Arc<Effect>>,
     /// Why an approved call in the foreground cannot be served.
     blocked: Option<Error>,
-}
-
-enum Steering {
-    /// The run does not hold its conversation yet.
-    Early(Vec<Message>),
-    Open,
-    Closed,
-}
-
-impl Default for Steering {
-    fn default() -> Self {
-        Self::Early(Vec::new())
-    }
 }
 
 impl RunState {
@@ -78,12 +59,12 @@ impl RunState {
 
     /// The state for calls that the host makes without an agent.
     pub(super) fn outside_a_run(conversation: &Conversation, direct_calls: Arc<AtomicU64>) -> Self {
+        let writer = conversation.writer();
         Self {
             conversation: conversation.clone(),
-            writer: conversation.writer(),
+            reception: Reception::new(writer.clone()),
+            writer,
             feed: None,
-            cancel: CancellationToken::new(),
-            stop: CancellationToken::new(),
             clock: Clock::new(),
             answers: HashMap::new(),
             approvers_turn: None,
@@ -95,61 +76,6 @@ impl RunState {
     /// The uid of the conversation.
     pub(super) fn uid(&self) -> Arc<str> {
         self.conversation.read(|facts| facts.uid.clone())
-    }
-
-    /// Gives the message back if it cannot be recorded.
-    pub(crate) fn steer(&self, message: Message) -> Option<Message> {
-        if check_prompt(&message).is_err() {
-            return Some(message);
-        }
-        let is_taken = match &mut lock(&self.live).steering {
-            Steering::Early(early) => {
-                early.push(message.clone());
-                true
-            }
-            Steering::Open => self.record_steering(message.clone()).is_ok(),
-            Steering::Closed => false,
-        };
-        if is_taken { None } else { Some(message) }
-    }
-
-    fn record_steering(&self, message: Message) -> Result<(), Error> {
-        self.writer.check()?;
-        self.writer.add(None, Entry::Steering { message })
-    }
-
-    pub(crate) fn open_steering(&self) -> Result<(), Error> {
-        let mut live = lock(&self.live);
-        if let Steering::Early(early) = std::mem::replace(&mut live.steering, Steering::Open) {
-            for message in early {
-                self.record_steering(message)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Takes no more messages, unless the model has yet to read one. Says whether it has closed.
-    pub(crate) fn close_steering_if_all_read(&self) -> bool {
-        let mut live = lock(&self.live);
-        let has_unread = match &live.steering {
-            Steering::Early(early) => !early.is_empty(),
-            Steering::Open => self
-                .writer
-                .read(|facts| !facts.root.unread_steering.is_empty()),
-            Steering::Closed => false,
-        };
-        if !has_unread {
-            live.steering = Steering::Closed;
-        }
-        !has_unread
-    }
-
-    /// Takes no more messages, and gives those that were never recorded.
-    pub(crate) fn close_steering(&self) -> Vec<Message> {
-        match std::mem::replace(&mut lock(&self.live).steering, Steering::Closed) {
-            Steering::Early(early) => early,
-            Steering::Open | Steering::Closed => Vec::new(),
-        }
     }
 
     /// Whether these are the calls of a run, and not a host's own.

@@ -1,6 +1,6 @@
 //! Copies a conversation to a store, or moves it there.
 
-use super::{handle::Conversation, session::Session};
+use super::{handle::Conversation, inbox::enter_items, letter::Holder, session::Session};
 use crate::{
     error::Error,
     journal::{Entry, Journal, Label, Record, new_uid},
@@ -100,8 +100,12 @@ impl Conversation {
         }
         session.commit(Vec::new()).await?;
         session.sync().await?;
+        // What was sent in the course of the move goes along.
+        let items = session.read_inbox().await?;
+        enter_items(&mut there, &items, Holder::NoRun)?;
         there.add(None, Entry::Arrived)?;
-        destination.append(&there).await
+        destination.append(&there).await?;
+        session.remove(&items).await
     }
 
     /// Makes the destination hold this journal, and then an entry like `last`.

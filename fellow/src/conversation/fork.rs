@@ -6,10 +6,9 @@ use super::handle::Conversation;
 use crate::{
     error::Error,
     journal::{
-        DoubtKind, Effect, Entry, Facts, Journal, LeftOutEffect, LeftOutOutcome, Promise, Record,
-        new_uid, report::excused,
+        CallNode, CallState, DoubtKind, Effect, Entry, Facts, Journal, LeftOutEffect,
+        LeftOutOutcome, Promise, Record, is_users, new_uid, report::excused,
     },
-    message::Role,
     output::CommandOutput,
 };
 
@@ -21,7 +20,8 @@ const SETTLED: &str = "(it was cut short, and the host found that it took effect
 impl Conversation {
     /// A new conversation in memory, with the first `prompts` prompts of the user and all that
     /// followed from them. Run the next prompt in it again to regenerate an answer, or another one
-    /// to edit it. Steering messages do not count as prompts.
+    /// to edit it. A message that steered a run counts as a prompt only if it has a
+    /// [key](Self::push_once), as those of a chat page have.
     ///
     /// A fork cannot undo a side effect. The model is told of those that ran after the cut, and
     /// [`effects_after_fork`](Self::effects_after_fork) lists them. A call that equals one of them gets
@@ -42,23 +42,36 @@ impl Conversation {
     /// ```
     pub fn fork(&self, prompts: usize) -> Result<Self, Error> {
         let journal = self.journal();
-        let starts: Vec<usize> = (0..journal.entries.len())
-            .filter(|&position| is_users_prompt(&journal.entries[position].0))
-            .collect();
+        let mut starts: Vec<_> = users_messages(&journal).into_iter().enumerate().collect();
+        starts.retain(|(_, message)| message.is_a_prompt);
         if prompts > starts.len() {
             return Err(Error::setup(format!(
                 "cannot fork after {prompts} prompts: the conversation has {}",
                 starts.len()
             )));
         }
-        let cut = starts
-            .get(prompts)
-            .copied()
-            .unwrap_or(journal.entries.len());
+        let length = journal.entries.len();
+        let (first_left_out, cut) = match starts.get(prompts) {
+            // What the agent did until it read a steering message still follows from the prompt before.
+            Some((index, start)) if start.has_steered => {
+                let checkpoint = journal.facts.root.checkpoints.get(*index);
+                let read_at = checkpoint.and_then(|checkpoint| checkpoint.position);
+                (
+                    start.position,
+                    read_at.map_or(length, |read_at| read_at + 1),
+                )
+            }
+            Some((_, start)) => (start.position, start.position),
+            None => (length, length),
+        };
 
-        let mut fork = Journal::of(journal.records().take(cut).cloned());
-        end_open_calls(&mut fork)?;
-        let effects = effects_after(&journal, cut);
+        let records = journal.records().take(cut).enumerate();
+        let kept = records.filter(|(position, record)| {
+            *position < first_left_out || UsersMessage::of(record, *position).is_none()
+        });
+        let mut fork = Journal::of(kept.map(|(_, record)| record.clone()));
+        end_open_calls(&mut fork, LEFT_BEHIND, |_| true)?;
+        let effects = effects_after(&journal, cut, |_| true);
         let uid = new_uid();
         let left_out_cost =
             journal.facts.root.spending.known_cost - fork.facts.root.spending.known_cost;
@@ -75,49 +88,88 @@ impl Conversation {
     }
 }
 
-fn is_users_prompt(record: &Record) -> bool {
-    match &record.entry {
-        Entry::Prompt { message, .. } => {
-            record.agent.is_none() && message.role() == Role::User && !message.is_from_fellow()
+/// A prompt of the user's, or a message with which the user steered a run.
+pub(super) struct UsersMessage {
+    position: usize,
+    has_steered: bool,
+    /// Whether a fork and a rewind count it.
+    pub(super) is_a_prompt: bool,
+}
+
+impl UsersMessage {
+    fn of(record: &Record, position: usize) -> Option<Self> {
+        let (message, has_steered, is_a_prompt) = match &record.entry {
+            Entry::Prompt { message, .. } => (message, false, true),
+            Entry::Steering { message, .. } => (message, true, false),
+            _ => return None,
+        };
+        if record.agent.is_some() || !is_users(message) {
+            return None;
         }
-        _ => false,
+        Some(Self {
+            position,
+            has_steered,
+            is_a_prompt,
+        })
     }
 }
 
-/// A call that is open in both would run in both.
-fn end_open_calls(fork: &mut Journal) -> Result<(), Error> {
-    for entry in fork.facts.end_calls_left_aside() {
-        fork.add(None, entry)?;
+/// Those that no rewind has left behind, in the order of the root agent's checkpoints.
+pub(super) fn users_messages(journal: &Journal) -> Vec<UsersMessage> {
+    let mut messages = Vec::new();
+    for (position, record) in journal.records().enumerate() {
+        if let Entry::Rewound(rewind) = &record.entry {
+            messages.truncate(rewind.kept);
+        }
+        messages.extend(UsersMessage::of(record, position));
     }
-    let facts = &fork.facts;
+    messages
+}
+
+/// Ends the outermost calls that `is_chosen` picks, with all beneath them. A call that stayed open
+/// in a fork would run in both conversations.
+pub(super) fn end_open_calls(
+    journal: &mut Journal,
+    why: &str,
+    is_chosen: impl Fn(&CallState) -> bool,
+) -> Result<(), Error> {
+    for entry in journal.facts.end_calls_left_aside() {
+        journal.add(None, entry)?;
+    }
+    let facts = &journal.facts;
     let outermost = facts
         .calls
         .background()
-        .chain(facts.unfinished(&facts.root));
+        .chain(facts.unfinished(&facts.root))
+        .filter(|call| is_chosen(call));
     let open = outermost.flat_map(|call| facts.calls.to_withdraw(call));
     for index in open.map(|call| call.node.index).collect::<Vec<_>>() {
-        let Some(call) = fork.facts.calls.open(index) else {
+        let Some(call) = journal.facts.calls.open(index) else {
             continue;
         };
         let entry = if call.start.is_none() && call.node.parent.is_none() {
-            let output = CommandOutput::error(format!("not run here: {LEFT_BEHIND}"));
+            let output = CommandOutput::error(format!("not run here: {why}"));
             Entry::finished(&call.node.id, output)
         } else {
-            excused(call, LEFT_BEHIND, &fork.facts.account, MAX_RESULT)
+            excused(call, why, &journal.facts.account, MAX_RESULT)
         };
-        fork.add(None, entry)?;
+        journal.add(None, entry)?;
     }
     Ok(())
 }
 
-/// The effects that had no result before the cut.
-fn effects_after(journal: &Journal, cut: usize) -> Vec<LeftOutEffect> {
+/// The effects that had no result before the cut, of the calls that `is_chosen` picks.
+pub(super) fn effects_after(
+    journal: &Journal,
+    cut: usize,
+    is_chosen: impl Fn(&CallNode) -> bool,
+) -> Vec<LeftOutEffect> {
     let mut effects: IndexMap<&str, LeftOutEffect> = IndexMap::new();
     for (position, (record, subject)) in journal.entries.iter().enumerate() {
         match (&record.entry, &subject.call) {
             // The effects of a resumable command are those of its calls.
             (Entry::CallStarted { id, start }, Some(node))
-                if start.promise != Some(Promise::Resumable) =>
+                if start.promise != Some(Promise::Resumable) && is_chosen(node) =>
             {
                 let effect = Effect {
                     node: node.clone(),

@@ -7,6 +7,7 @@ use std::{
         Arc, Mutex, MutexGuard, Weak,
         atomic::{AtomicBool, Ordering},
     },
+    time::SystemTime,
 };
 
 use tokio::{
@@ -14,7 +15,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::follower::Follower;
+use super::{follower::Follower, reception::Reception};
 use crate::{
     client::Usage,
     error::Error,
@@ -30,6 +31,9 @@ use crate::{
 ///
 /// This is a handle: clones share one conversation. What it reports of a stored conversation is as
 /// of [`open`](Self::open), or of the latest run or decision made through it.
+///
+/// Whatever you send to it, such as a message, a decision or a signal, is durable when the fn returns.
+/// That holds from any process, and whether or not a run holds the conversation.
 ///
 /// ```
 /// # use fellow::{Agent, Conversation, FileStore, testing::ScriptedClient};
@@ -50,6 +54,10 @@ pub(super) struct Shared {
     stored_as: Option<(Arc<dyn Store>, String)>,
     /// Whether a session is open through this handle.
     pub(super) held: AtomicBool,
+    /// Whether that session has the lease, and has caught up.
+    pub(super) is_writing: AtomicBool,
+    /// Where letters reach the run, in a conversation without a store.
+    pub(super) reception: Mutex<Option<Arc<Reception>>>,
     /// The release of the lease of a session that was dropped.
     pub(super) releasing: Mutex<Option<JoinHandle<()>>>,
     follower: Mutex<Weak<Follower>>,
@@ -79,6 +87,12 @@ impl Conversation {
         ))
     }
 
+    /// A handle that has no entries until it catches up.
+    pub(super) fn unread(store: Arc<dyn Store>, id: &str) -> Self {
+        let journal = SharedJournal::in_a_store(Journal::default());
+        Self::with(journal, Some((store, id.to_owned())))
+    }
+
     pub(super) fn in_memory(journal: Journal) -> Self {
         Self::with(SharedJournal::in_memory(journal), None)
     }
@@ -88,6 +102,8 @@ impl Conversation {
             journal,
             stored_as,
             held: AtomicBool::new(false),
+            is_writing: AtomicBool::new(false),
+            reception: Mutex::default(),
             releasing: Mutex::default(),
             follower: Mutex::default(),
         }))
@@ -118,9 +134,15 @@ impl Conversation {
         self.read(Facts::history)
     }
 
-    /// The calls that wait for a decision or a result, at any depth.
+    /// The calls that wait, at any depth: for a decision, a result, a signal or a time.
     pub fn pending(&self) -> Vec<PendingCall> {
         self.read(Facts::pending)
+    }
+
+    /// When a run next has something to do, if it ever does by itself: a time in the past if work is
+    /// due, or else the end of a back-off or the first deadline. A [`Worker`](crate::Worker) goes by this.
+    pub fn due_at(&self) -> Option<SystemTime> {
+        self.read(Facts::due_at).map(SystemTime::from)
     }
 
     /// Every approval and denial so far, oldest first.
@@ -168,6 +190,11 @@ impl Conversation {
     /// What the host has set with [`set_metadata`](Self::set_metadata).
     pub fn metadata(&self) -> BTreeMap<String, String> {
         self.read(|facts| (*facts.metadata).clone())
+    }
+
+    /// Whether the two are clones of one handle.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     pub(crate) fn stored_as(&self) -> Option<(&Arc<dyn Store>, &str)> {

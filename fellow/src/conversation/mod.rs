@@ -1,16 +1,27 @@
-//! The handle through which a host reads a conversation, and adds to it between runs.
+//! The handle through which a host reads a conversation, and sends to it.
 
+mod catch_up;
 mod copy;
 mod deciding;
 mod follower;
 mod fork;
 mod handle;
+mod inbox;
+mod letter;
 mod prompt;
+mod reception;
+mod rewind;
+mod send;
 mod session;
+mod signal;
+mod verdict;
 
-pub(crate) use deciding::check_edit;
-pub use deciding::{Approve, Deny};
+pub use deciding::{Approve, ApproveAll, Deny};
 pub(crate) use follower::Follower;
 pub use handle::Conversation;
 pub(crate) use prompt::{NEW_PROMPT, check_prompt};
-pub(crate) use session::Session;
+pub(crate) use reception::{Arrivals, Reception};
+pub(crate) use session::{Identity, Session};
+pub use signal::Signal;
+pub(crate) use signal::check_name as check_signal_name;
+pub(crate) use verdict::check_edit;

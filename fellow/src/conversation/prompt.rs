@@ -1,22 +1,21 @@
-//! What a host adds to a conversation between runs.
+//! The messages and the metadata that a host adds to a conversation.
 
-use super::{handle::Conversation, session::Session};
+use super::{handle::Conversation, letter::Content};
 use crate::{
     error::Error,
-    journal::{Entry, Facts, Halt, NoticeCause, Overrides},
+    journal::{Entry, Facts, Halt, Overrides},
     message::{Message, Role},
 };
 
 /// Why a call ends that the user's next prompt has overtaken.
 pub(crate) const NEW_PROMPT: &str = "the user sent a new message instead";
 
-/// A store keeps the metadata beside each conversation, and writes it with each append.
-const MAX_METADATA_BYTES: usize = 64 << 10;
-
 impl Conversation {
-    /// Adds a message without running the agent.
+    /// Adds a message without running the agent. If a run is under way, in whichever process, the message
+    /// steers it: the model reads it before its next reply.
     ///
-    /// A user's prompt denies the calls that are pending, but for those in the background. A system
+    /// A user's prompt denies the calls that wait for the host, but for those in the background. A call
+    /// that waits for a time or a signal moves to the background. A system
     /// message leaves them pending. So does an assistant's, with which a person can answer in the
     /// model's place.
     pub async fn push(&self, prompt: impl Into<Message>) -> Result<(), Error> {
@@ -40,14 +39,9 @@ impl Conversation {
         if !is_an_answer {
             check_prompt(&prompt)?;
         }
-        self.append(|facts| {
-            if key
-                .as_ref()
-                .is_some_and(|key| facts.prompt_keys.contains(key))
-            {
-                return Ok(Vec::new());
-            }
-            Ok(facts.entries_for_prompt(prompt, key, None))
+        self.send(Content::Prompt {
+            message: prompt,
+            key,
         })
         .await
     }
@@ -61,9 +55,7 @@ impl Conversation {
         if text.trim().is_empty() {
             return Err(Error::setup("a reminder must have text"));
         }
-        let cause = NoticeCause::Reminder;
-        self.append(|_| Ok(vec![Entry::Notice { cause, text }]))
-            .await
+        self.send(Content::Reminder(text)).await
     }
 
     /// Sets a value of the host's own, such as the user or a title, by which
@@ -77,27 +69,7 @@ impl Conversation {
     ) -> Result<(), Error> {
         let key = key.into();
         let value = value.into();
-        self.append(|facts| {
-            if facts.metadata.get(&key).map_or("", String::as_str) == value {
-                return Ok(Vec::new());
-            }
-            let others = facts.metadata.iter().filter(|(other, _)| **other != key);
-            let size: usize = others.map(|(key, value)| key.len() + value.len()).sum();
-            if size + key.len() + value.len() > MAX_METADATA_BYTES {
-                return Err(Error::setup("a conversation's metadata may have 64 KiB"));
-            }
-            let value = if value.is_empty() { None } else { Some(value) };
-            Ok(vec![Entry::Metadata { key, value }])
-        })
-        .await
-    }
-
-    async fn append(
-        &self,
-        entries: impl FnOnce(&Facts) -> Result<Vec<Entry>, Error>,
-    ) -> Result<(), Error> {
-        let session = Session::open(self, self.writer()).await?;
-        session.finish_with(entries).await
+        self.send(Content::Metadata { key, value }).await
     }
 }
 
@@ -118,6 +90,16 @@ impl Facts {
         entries
     }
 
+    /// The same for the steering that a run has left unread, if the user has sent any.
+    pub(crate) fn entries_for_unread_steering(&self) -> Vec<Entry> {
+        if !self.root.has_unread_prompt() {
+            return Vec::new();
+        }
+        let mut entries = self.end_overtaken_calls();
+        entries.push(Entry::SteeringPrompted);
+        entries
+    }
+
     /// The entries that end the calls of policies and hooks which an earlier run has left open.
     pub(crate) fn end_calls_left_aside(&self) -> Vec<Entry> {
         let aside: Vec<_> = self.calls.aside().collect();
@@ -133,12 +115,13 @@ impl Facts {
     /// open, and the model reads the prompt after its result.
     fn end_overtaken_calls(&self) -> Vec<Entry> {
         let mut entries = Vec::new();
-        // After a fatal error, the calls in the background end too.
-        let background = self.calls.background();
-        let background = background.filter(|_| self.halt == Some(Halt::Frozen));
+        // In a frozen conversation, the waits and the calls in the background end too.
+        let is_frozen = self.halt == Some(Halt::Frozen);
+        let background = self.calls.background().filter(|_| is_frozen);
         for state in background.chain(self.unfinished(&self.root)) {
             let open = self.calls.open_below(state).into_iter().chain([state]);
-            for pending in open.filter_map(|open| open.pending()) {
+            let ending = open.filter(|open| is_frozen || !open.is_in_a_wait());
+            for pending in ending.filter_map(|open| open.pending()) {
                 entries.push(Entry::ApprovalDenied {
                     id: pending.call_id().to_owned(),
                     reason: NEW_PROMPT.to_owned(),

@@ -2,87 +2,92 @@
 
 use std::{
     pin::Pin,
-    sync::{Arc, atomic::Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     task::{Context, Waker},
 };
 
 use futures_util::future::join;
 
-use super::handle::Conversation;
+use super::{handle::Conversation, reception::Reception};
 use crate::{
     error::{Error, ErrorKind},
-    journal::{Chore, Entry, Facts, Journal, Label, Writer},
-    store::Lease,
+    journal::{Chore, Entry, Facts, Journal, Label, Record, Writer},
+    store::{Lease, Store},
     sync::lock,
 };
 
 pub(crate) struct Session {
-    conversation: Conversation,
+    pub(super) conversation: Conversation,
     writer: Arc<Writer>,
-    lease: Option<Box<dyn Lease>>,
+    pub(super) lease: Option<Box<dyn Lease>>,
+    /// Whether something has come to the inbox since the session was opened.
+    pub(super) knows_of_items: AtomicBool,
+}
+
+/// Which conversation a handle may find under its id.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Identity {
+    Any,
+    /// Not another one that has taken the id since the handle was opened.
+    Same,
+}
+
+enum Starts {
+    Stored,
+    /// A cancellation waits, so they were taken back.
+    Refused,
 }
 
 impl Session {
-    /// Takes the conversation, and catches up with what others have written to it.
+    /// Takes the conversation, catches up with what others have written to it, and takes in its inbox.
     pub(crate) async fn open(
         conversation: &Conversation,
         writer: Arc<Writer>,
     ) -> Result<Self, Error> {
-        let session = Self::open_even_if_moved(conversation, writer).await?;
-        session.unless_moved()
+        Self::open_as(conversation, writer, Identity::Any).await
+    }
+
+    pub(crate) async fn open_as(
+        conversation: &Conversation,
+        writer: Arc<Writer>,
+        identity: Identity,
+    ) -> Result<Self, Error> {
+        let session = Self::acquire(conversation, writer, identity).await?;
+        conversation.check_is_here()?;
+        Ok(session)
     }
 
     pub(super) async fn open_even_if_moved(
         conversation: &Conversation,
         writer: Arc<Writer>,
     ) -> Result<Self, Error> {
-        let session = Self::acquire(conversation, writer).await?;
-        if !session.catch_up().await? {
-            let stored = session.load().await?;
-            session.replace_journal(stored);
-        }
-        Ok(session)
+        Self::acquire(conversation, writer, Identity::Any).await
     }
 
-    /// Like [`Self::open`], but fails if another conversation has taken this one's id since the
-    /// handle was opened.
-    pub(crate) async fn open_same(
+    /// Opens a new handle, and reads the conversation only once it has the lease.
+    pub(crate) async fn open_by_id(store: Arc<dyn Store>, id: &str) -> Result<Self, Error> {
+        let conversation = Conversation::unread(store, id);
+        Self::open_even_if_moved(&conversation, conversation.writer()).await
+    }
+
+    pub(crate) fn conversation(&self) -> &Conversation {
+        &self.conversation
+    }
+
+    /// Gives the session to a run that has this writer.
+    pub(crate) fn hand_to(mut self, writer: Arc<Writer>) -> Self {
+        self.writer = writer;
+        self
+    }
+
+    async fn acquire(
         conversation: &Conversation,
         writer: Arc<Writer>,
+        identity: Identity,
     ) -> Result<Self, Error> {
-        let session = Self::acquire(conversation, writer).await?;
-        // An entry's time tells it from any other conversation's, but format 1 has no times.
-        let has_times = conversation.read(|facts| facts.updated_at.is_some());
-        if has_times && session.catch_up().await? {
-            return session.unless_moved();
-        }
-        let stored = session.load().await?;
-        let is_replaced = stored.as_ref().is_some_and(|stored| {
-            let known = conversation.journal();
-            known.stored > 0 && known.facts.uid != stored.facts.uid
-        });
-        if is_replaced {
-            let message =
-                "the conversation was deleted after this handle was opened; open it again";
-            return Err(Error::new(ErrorKind::NotPending, message));
-        }
-        if !session.catch_up().await? {
-            session.replace_journal(stored);
-        }
-        session.unless_moved()
-    }
-
-    fn unless_moved(self) -> Result<Self, Error> {
-        if self.conversation.read(|facts| facts.moved.is_none()) {
-            return Ok(self);
-        }
-        Err(Error::setup(
-            "the conversation has been moved, and goes on only where `move_to` took it. If that \
-             failed, call it again with the same store and id",
-        ))
-    }
-
-    async fn acquire(conversation: &Conversation, writer: Arc<Writer>) -> Result<Self, Error> {
         let shared = &conversation.0;
         if shared.held.swap(true, Ordering::AcqRel) {
             let message = "the conversation is busy with another run";
@@ -92,6 +97,7 @@ impl Session {
             conversation: conversation.clone(),
             writer,
             lease: None,
+            knows_of_items: AtomicBool::new(false),
         };
         let Some((store, id)) = conversation.stored_as() else {
             return Ok(session);
@@ -102,6 +108,9 @@ impl Session {
             let _ = releasing.await;
         }
         session.lease = Some(store.acquire(id).await?);
+        conversation.catch_up_as(identity).await?;
+        conversation.begin_writing();
+        session.take_inbox().await?;
         Ok(session)
     }
 
@@ -115,22 +124,8 @@ impl Session {
         self.conversation.journal().catch_up(id, lines)
     }
 
-    /// The journal as the store has it, if there is a store.
-    async fn load(&self) -> Result<Option<Journal>, Error> {
-        match self.conversation.stored_as() {
-            Some((store, id)) => Journal::load(id, store.read(id, 0).await?).map(Some),
-            None => Ok(None),
-        }
-    }
-
-    fn replace_journal(&self, stored: Option<Journal>) {
-        if let Some(stored) = stored {
-            *self.conversation.journal() = stored;
-        }
-    }
-
     /// Stores the entries that follow from the facts as they now stand, and lets go.
-    pub(super) async fn finish_with(
+    pub(crate) async fn finish_with(
         self,
         entries: impl FnOnce(&Facts) -> Result<Vec<Entry>, Error>,
     ) -> Result<(), Error> {
@@ -143,12 +138,18 @@ impl Session {
 
     /// Adds and stores entries, which count only if they could be written.
     pub(crate) async fn commit(&self, entries: Vec<Entry>) -> Result<(), Error> {
+        let add = |journal: &mut Journal| journal.add_from_host(Ok(entries), None);
+        self.commit_with(add).await
+    }
+
+    pub(super) async fn commit_with(
+        &self,
+        add: impl FnOnce(&mut Journal) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let length = self.conversation.journal().entries.len();
-        let added = entries
-            .into_iter()
-            .try_for_each(|entry| self.writer.add(None, entry));
+        let added = add(&mut self.conversation.journal());
         let written = match added {
-            Ok(()) => self.write().await,
+            Ok(()) => self.write().await.map(drop),
             Err(misplaced) => Err(misplaced),
         };
         if written.is_err() {
@@ -157,27 +158,43 @@ impl Session {
         written
     }
 
-    /// Stores what the writer is given for as long as `work` goes on.
-    pub(crate) async fn record<T>(&self, work: Pin<&mut impl Future<Output = T>>) -> T {
+    /// For as long as a run's `work` goes on, stores what its writer is given, and brings it its letters.
+    pub(crate) async fn record<T>(
+        &self,
+        reception: &Arc<Reception>,
+        work: Pin<&mut impl Future<Output = Result<T, Error>>>,
+    ) -> Result<T, Error> {
+        reception.open()?;
         if self.lease.is_none() {
+            *lock(&self.conversation.0.reception) = Some(reception.clone());
+            self.conversation.changed().notify_waiters();
             return work.await;
         }
         let work = async {
-            let ended = work.await;
+            let ended = tokio::select! {
+                biased;
+                never = self.keep_collecting(reception) => match never {},
+                ended = work => ended,
+            };
             self.writer.close();
             ended
         };
         // The work is polled first, so that all it adds in one go is stored in one append.
-        join(work, self.store_until_closed()).await.0
+        join(work, self.store_until_closed(reception)).await.0
     }
 
-    async fn store_until_closed(&self) {
+    async fn store_until_closed(&self, reception: &Reception) {
         loop {
             let chore = self.writer.next_chore().await;
             if chore == Chore::Stop {
                 return;
             }
-            let mut stored = self.write().await;
+            let stored = self.write().await;
+            // Before any call hears that its start is stored.
+            if matches!(stored, Ok(Starts::Refused)) {
+                reception.end(&reception.cancel);
+            }
+            let mut stored = stored.map(drop);
             if chore == Chore::WriteAndSync && stored.is_ok() {
                 stored = self.sync().await;
             }
@@ -188,28 +205,63 @@ impl Session {
     }
 
     /// Writes the entries that are only in memory.
-    async fn write(&self) -> Result<(), Error> {
+    async fn write(&self) -> Result<Starts, Error> {
+        let mut starts = Starts::Stored;
+        while !self.try_write().await? {
+            self.conversation.journal().refuse_unstored_starts();
+            self.knows_of_items.store(true, Ordering::Relaxed);
+            starts = Starts::Refused;
+        }
+        Ok(starts)
+    }
+
+    /// False if one of them is a start, and a cancellation waits.
+    async fn try_write(&self) -> Result<bool, Error> {
         let Some(lease) = &self.lease else {
-            return Ok(());
+            let length = self.conversation.journal().entries.len();
+            self.note_stored(length);
+            return Ok(true);
         };
-        let (start, lines, label) = {
+        let (start, lines, has_a_start, label) = {
             let journal = self.conversation.journal();
-            let unstored = journal.entries[journal.stored..].iter();
-            let lines: Result<Vec<_>, _> = unstored.map(|(record, _)| record.to_line()).collect();
-            (journal.stored, lines?, Label::of(&journal.facts))
+            let unstored = || {
+                journal.entries[journal.stored..]
+                    .iter()
+                    .map(|(record, _)| record)
+            };
+            let lines: Result<Vec<_>, _> = unstored().map(Record::to_line).collect();
+            let has_a_start =
+                unstored().any(|record| matches!(record.entry, Entry::CallStarted { .. }));
+            (
+                journal.stored,
+                lines?,
+                has_a_start,
+                Label::of(&journal.facts),
+            )
         };
         let end = start + lines.len();
         let is_only_a_header = end == 1;
         if lines.is_empty() || is_only_a_header {
-            return Ok(());
+            return Ok(true);
         }
-        lease.append_labelled(start as u64, lines, &label).await?;
-        self.conversation.journal().stored = end;
-        self.conversation.changed().notify_waiters();
-        Ok(())
+        if !has_a_start {
+            lease.append_labelled(start as u64, lines, &label).await?;
+        } else if !lease
+            .append_unless_cancelled(start as u64, lines, &label)
+            .await?
+        {
+            return Ok(false);
+        }
+        self.note_stored(end);
+        Ok(true)
     }
 
-    pub(super) async fn sync(&self) -> Result<(), Error> {
+    fn note_stored(&self, entries: usize) {
+        self.conversation.journal().stored = entries;
+        self.conversation.changed().notify_waiters();
+    }
+
+    pub(crate) async fn sync(&self) -> Result<(), Error> {
         let Some(lease) = &self.lease else {
             return Ok(());
         };
@@ -233,6 +285,8 @@ impl Session {
         let saved = self.save(has_failed).await;
         if has_failed || saved.is_err() {
             self.writer.give_up_steering();
+        } else if let Err(error) = self.take_last_items().await {
+            tracing::warn!(%error, "a conversation's inbox is left for its next holder");
         }
         if let Some(lease) = self.lease.take() {
             lease.release().await;
@@ -267,6 +321,12 @@ impl Drop for Session {
                 *lock(&shared.releasing) = Some(runtime.spawn(release));
             }
         }
+        lock(&shared.reception).take();
+        shared.is_writing.store(false, Ordering::SeqCst);
         shared.held.store(false, Ordering::Release);
+        // A sender may be waiting for this.
+        if self.conversation.stored_as().is_none() {
+            self.conversation.changed().notify_waiters();
+        }
     }
 }

@@ -34,7 +34,7 @@ pub(super) fn events_of(
 pub(super) fn call_event(node: &CallNode) -> Event {
     let event = Event::Call {
         id: node.id.clone(),
-        name: node.call().name().to_owned(),
+        name: node.name().to_owned(),
         arguments: serde_json::from_str(node.call().arguments()).unwrap_or_default(),
     };
     nest(event, node.parent.as_deref())
@@ -71,7 +71,7 @@ fn about_call(entry: &Entry, subject: &Subject, node: &CallNode) -> Option<Event
             output.cause = cause.clone();
             Some(Event::Result {
                 id: node.id.clone(),
-                name: node.call().name().to_owned(),
+                name: node.name().to_owned(),
                 output,
             })
         }
@@ -87,10 +87,11 @@ fn about_thread(entry: &Entry, subject: &Subject, conversation: &Conversation) -
             message: message.clone(),
             steering: false,
         },
-        Entry::Steering { message } => Event::Prompt {
+        Entry::Steering { message, .. } => Event::Prompt {
             message: message.clone(),
             steering: true,
         },
+        Entry::Rewound(rewind) => Event::Rewound { kept: rewind.kept },
         Entry::Reply(reply) => Event::Replied {
             text: reply.message().text().into_owned(),
             usage: reply.usage(),

@@ -60,6 +60,13 @@ pub enum Event {
         /// Whether it was sent to steer a run that was under way.
         steering: bool,
     },
+    /// The conversation was [rewound](crate::Conversation::rewind), and a `Prompt` follows.
+    #[non_exhaustive]
+    Rewound {
+        /// How many of the user's messages stay, with those that steered a run. The model no longer
+        /// reads the next one, or what followed from it.
+        kept: usize,
+    },
     /// Live: more of the reply. A client that does not stream gives all of it at once.
     #[non_exhaustive]
     Text {

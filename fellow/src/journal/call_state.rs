@@ -51,6 +51,8 @@ pub(crate) struct CallState {
     pub(crate) edited: Option<String>,
     /// Whether the model has been told that it waits, and its turn has gone on without it.
     pub(crate) in_background: bool,
+    /// Whether its handler has gone as far as it can, and nothing that it waits for has come since.
+    pub(super) is_parked: bool,
     pub(crate) overtaken: Overtaken,
     /// The overrides of the run that made it, once a later run may be the one to carry it out.
     pub(crate) made_under: Option<Arc<Overrides>>,
@@ -67,6 +69,8 @@ pub(crate) struct CallState {
     pub(super) edits: Vec<String>,
     /// How often the host has been asked about it.
     pub(super) questions: u32,
+    /// When it last began to wait.
+    pub(super) asked_at: Option<Time>,
 }
 
 /// Whether the user has sent a prompt since a call was made or, in the background, started.
@@ -76,7 +80,7 @@ pub(crate) enum Overtaken {
     Yes,
     /// The host had let the call go on when that prompt came, so it runs to its end.
     ButWanted,
-    /// The prompt came after a fatal error, so the call ends whatever the host had said.
+    /// The prompt came when the conversation was frozen, so the call ends whatever the host had said.
     ForGood,
 }
 
@@ -124,6 +128,7 @@ impl CallState {
             news: Vec::new(),
             edited: None,
             in_background: false,
+            is_parked: false,
             overtaken: Overtaken::No,
             made_under: None,
             children: Vec::new(),
@@ -131,6 +136,7 @@ impl CallState {
             observations: Observations::default(),
             edits: Vec::new(),
             questions: 0,
+            asked_at: None,
         }
     }
 
@@ -153,6 +159,11 @@ impl CallState {
     pub(crate) fn waits_for(&self, what: WaitingFor) -> bool {
         self.pending()
             .is_some_and(|call| call.waiting_for() == what)
+    }
+
+    /// Whether it waits for a time or a signal.
+    pub(crate) fn is_in_a_wait(&self) -> bool {
+        self.waits_for(WaitingFor::Time) || self.waits_for(WaitingFor::Signal)
     }
 
     pub(crate) fn result(&self) -> Option<&Recorded<CommandResult>> {

@@ -1,12 +1,14 @@
 //! The tree of the calls that are open, at any depth.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 
 use super::{
     call_state::{CallState, Overtaken},
     node::{CallIndex, CallNode, Caller},
+    pending::PendingCall,
+    record::Time,
     stage::Stage,
 };
 
@@ -22,6 +24,8 @@ pub(crate) struct Calls {
     pub(super) aside: Vec<CallIndex>,
     /// The calls that wait for the host.
     pub(super) waiting: BTreeSet<CallIndex>,
+    /// The deadlines of those, among some that no longer count.
+    deadlines: BTreeSet<(Time, CallIndex)>,
 }
 
 impl Calls {
@@ -65,6 +69,50 @@ impl Calls {
         waiting.any(|&index| self.open(index).is_some())
     }
 
+    /// The pending calls whose deadlines are later than this, with the nearest first.
+    pub(crate) fn deadlines_after(&self, time: Time) -> impl Iterator<Item = (Time, &PendingCall)> {
+        let first = (time.after(Duration::from_micros(1)), CallIndex(0));
+        let later = self.deadlines.range(first..);
+        later.filter_map(|deadline| Some((deadline.0, self.pending_until(*deadline)?)))
+    }
+
+    pub(crate) fn has_deadline_between(&self, after: Time, until: Time) -> bool {
+        let first = self.deadlines_after(after).next();
+        first.is_some_and(|(deadline, _)| deadline <= until)
+    }
+
+    fn pending_until(&self, (deadline, index): (Time, CallIndex)) -> Option<&PendingCall> {
+        let pending = self.get(index)?.pending();
+        pending.filter(|call| call.deadline() == Some(deadline))
+    }
+
+    /// Takes in whether this call now waits, and until when.
+    pub(super) fn note_whether_waiting(&mut self, index: CallIndex) {
+        let call = self.get(index).filter(|call| !call.node.is_aside);
+        match call.and_then(CallState::pending).map(PendingCall::deadline) {
+            Some(deadline) => {
+                self.waiting.insert(index);
+                self.deadlines.extend(deadline.map(|time| (time, index)));
+            }
+            None => drop(self.waiting.remove(&index)),
+        }
+        while let Some(&first) = self.deadlines.first()
+            && self.pending_until(first).is_none()
+        {
+            self.deadlines.pop_first();
+        }
+    }
+
+    pub(crate) fn has_pending_within(&self, call: &CallState) -> bool {
+        self.any_within(call, |call| call.pending().is_some())
+    }
+
+    /// Whether this call, or the one at the top of its tree, is in the background.
+    pub(crate) fn is_in_the_background(&self, call: &CallNode) -> bool {
+        let outermost = self.get(call.outermost().index);
+        outermost.is_some_and(|call| call.in_background)
+    }
+
     /// This call, and the open ones above it.
     pub(crate) fn and_those_above<'a>(
         &'a self,
@@ -103,8 +151,7 @@ impl Calls {
 
     /// Whether the user has sent a prompt since the model made this call, or the one above it.
     pub(crate) fn is_overtaken(&self, call: &CallState) -> bool {
-        let outermost = call.node.ancestors().last().unwrap_or(&call.node);
-        self.get(outermost.index)
+        self.get(call.node.outermost().index)
             .is_some_and(|outermost| outermost.overtaken != Overtaken::No)
     }
 

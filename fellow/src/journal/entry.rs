@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Not, time::Duration};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{effect::LeftOutEffect, stop::Stop};
+use super::{effect::LeftOutEffect, fold::Rewind, record::Time, stop::Stop};
 use crate::{
     client::{ModelSettings, Reply, Usage},
     error::{ErrorKind, RefusedInput},
@@ -35,6 +35,8 @@ pub(crate) enum Entry {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         left_out_cost: Option<f64>,
     },
+    /// The model no longer reads one of the user's messages, or what followed from it.
+    Rewound(Box<Rewind>),
     /// The conversation goes on elsewhere. The token tells one attempt to move it from another.
     Moved {
         token: String,
@@ -45,6 +47,32 @@ pub(crate) enum Entry {
         key: String,
         value: Option<String>,
     },
+    /// It is kept until a wait takes it.
+    Signal {
+        name: String,
+        /// JSON.
+        value: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<String>,
+        sent: Time,
+    },
+    /// It changes nothing. It stands for an item of the inbox that was refused or had been seen before,
+    /// or else is there so that a store gets a new label.
+    Dismissed {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        refusal: Option<Refusal>,
+    },
+    /// No worker is to go on with the work that is left.
+    Halted {
+        cause: HaltCause,
+    },
+    /// A worker takes the conversation up.
+    Attempt {
+        /// How long after this the next may, if this one records no end.
+        retry_after: Duration,
+    },
+    /// This stands in place of a start that the store refused, since a cancellation waited.
+    StartRefused,
 
     Prompt {
         message: Message,
@@ -56,7 +84,11 @@ pub(crate) enum Entry {
     },
     Steering {
         message: Message,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<String>,
     },
+    /// The steering messages so far count as prompts, since their run could not read them.
+    SteeringPrompted,
     /// The steering messages so far are in the next request.
     SteeringRead,
     /// What the hooks added to the next request.
@@ -104,6 +136,11 @@ pub(crate) enum Entry {
         /// Whether the error may pass by itself. Before format 3, that follows from its kind.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         may_pass: Option<bool>,
+        /// How long a worker is to wait, if it may pass.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        retry_after: Option<Duration>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        due: Option<DueWork>,
     },
 
     /// A call's turn has come.
@@ -162,6 +199,13 @@ pub(crate) enum Entry {
         #[serde(deserialize_with = "json_text")]
         arguments: String,
     },
+    /// The call waits for this signal, if it names one, until this time.
+    WaitBegan {
+        id: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        signal: Option<String>,
+        until: Time,
+    },
     ResultSupplied {
         message: Message,
     },
@@ -206,6 +250,15 @@ pub(crate) enum Entry {
 }
 
 impl Entry {
+    /// The denial of a call whose question has expired.
+    pub(crate) fn expired(id: &str) -> Self {
+        Self::ApprovalDenied {
+            id: id.to_owned(),
+            reason: "the time for its approval has run out".to_owned(),
+            by: None,
+        }
+    }
+
     pub(crate) fn finished(id: &str, output: CommandOutput) -> Self {
         Self::finished_with(id, output, Remarks::default())
     }
@@ -237,6 +290,33 @@ pub(crate) struct Remarks {
     /// The earlier calls that it tells of, for which the call did not run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) tells: Vec<String>,
+    /// Set if a wait has ended by the next signal of this name, and not by its deadline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) takes_signal: Option<String>,
+}
+
+/// The error that the sender of an item of the inbox gets.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Refusal {
+    pub(crate) kind: ErrorKind,
+    pub(crate) message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum HaltCause {
+    Stopped,
+    Cancelled,
+    OutOfAttempts,
+}
+
+/// The work that a run leaves due, although it has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum DueWork {
+    /// Only calls in the background.
+    Background,
+    All,
 }
 
 /// Why the model was told something that is no prompt.
@@ -296,6 +376,20 @@ pub(crate) struct Ending {
     pub(crate) usage: BTreeMap<String, Usage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) cost: Option<f64>,
+    /// Whether the conversation was halted, so that the run took only the calls in the background.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) background_only: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) due: Option<DueWork>,
+}
+
+impl Ending {
+    /// Whether the run may have left a call in the background that could go on.
+    pub(crate) fn was_cut_short(&self) -> bool {
+        use Stop::{Cancelled, Drained, Stopped, TimeLimit};
+        let chose_to_end = self.by_hook || self.background_only;
+        !chose_to_end && matches!(self.stop, Stopped | Cancelled | Drained | TimeLimit)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -381,6 +475,9 @@ pub(crate) struct Question {
     pub(crate) for_doubts_alone: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) in_background: bool,
+    /// How long after this entry the call is denied, unless it has started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) expires_in: Option<Duration>,
 }
 
 /// Arguments are stored as text, which keeps every digit. Format 1 has an object.

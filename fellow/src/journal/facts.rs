@@ -1,20 +1,22 @@
 //! What follows from a journal.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
 use super::{
     account::{Account, DoubtKind},
+    attempts::Attempts,
     call_state::CallState,
     calls::Calls,
     decision::DecisionRecord,
     effect::{Effect, SideEffect},
-    entry::Promise,
+    entry::{Promise, Refusal},
     node::{CallNode, full_id},
     pending::PendingCall,
     record::Time,
+    signals::Signals,
     spending::Spending,
     stage::Stage,
     thread::Thread,
@@ -38,8 +40,16 @@ pub(crate) struct Facts {
     pub(crate) effects_after_fork: Vec<SideEffect>,
     pub(crate) prompt_keys: HashSet<String>,
     pub(crate) metadata: Arc<BTreeMap<String, String>>,
-    /// Whether there is work that is due now.
-    pub(crate) is_unfinished: bool,
+    pub(crate) signals: Signals,
+    /// The items of the inbox that have been taken in, each with why it was refused, if it was.
+    pub(crate) items: HashMap<Box<str>, Option<Refusal>>,
+    /// Set while there is work that waits for nothing but a run.
+    pub(super) due_since: Option<Time>,
+    pub(crate) attempts: Attempts,
+    /// When a run last went as far as it could, and when the one before it did. A wait whose deadline
+    /// is earlier than both is one that the agent cannot serve, and makes nothing due.
+    pub(super) last_rest: Time,
+    pub(super) deadlines_tried: Time,
     /// Set if work is left that only the host takes up.
     pub(crate) halt: Option<Halt>,
     /// The token of the move, if the conversation goes on elsewhere.
@@ -54,9 +64,10 @@ pub(crate) struct Facts {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Halt {
-    /// A run was stopped, or could not go on. A decision still makes work due.
+    /// A run was stopped, or could not go on. Calls in the background still become due, and a
+    /// decision in the foreground ends the halt.
     Paused,
-    /// After a fatal error. Nothing becomes due but by a new prompt.
+    /// After a cancellation, a fatal error or too many attempts. Nothing becomes due but by a new prompt.
     Frozen,
 }
 
@@ -129,7 +140,11 @@ impl Facts {
 
     pub(crate) fn pending(&self) -> Vec<PendingCall> {
         let open = self.open_calls().into_iter();
-        open.filter_map(|state| state.pending().cloned()).collect()
+        let asked = open.filter_map(CallState::pending);
+        asked
+            .filter(|call| !self.has_signal_for(call))
+            .cloned()
+            .collect()
     }
 
     /// The view, and then the turn that is under way, with a stand-in for each missing result.

@@ -77,10 +77,10 @@ impl Label {
         let is_here = facts.moved.is_none();
         Self {
             waiting: is_here && facts.calls.is_any_pending(),
-            unfinished: is_here && facts.is_unfinished,
-            halted: is_here && !facts.is_unfinished && facts.halt.is_some(),
+            unfinished: is_here && facts.is_unfinished(),
+            halted: is_here && !facts.is_unfinished() && facts.halt.is_some(),
             doubts: is_here && facts.account.has_unresolved(),
-            due_at: None,
+            due_at: facts.due_at().map(SystemTime::from),
             metadata: facts.metadata.clone(),
             created_at: facts.created_at.map(SystemTime::from),
             updated_at: facts.updated_at.map(SystemTime::from),

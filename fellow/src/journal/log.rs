@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::{
-    entry::Entry,
+    entry::{Entry, Refusal},
     facts::Facts,
     fold::{Misplaced, Subject},
     node::CallNode,
@@ -59,19 +59,57 @@ impl Journal {
 
     /// Adds an entry that was made in this process, to the thread of this sub-agent or the root's.
     pub(crate) fn add(&mut self, agent: Option<&CallNode>, entry: Entry) -> Result<(), Error> {
+        let agent = agent.map(|agent| agent.id.as_str());
+        self.add_record(Record::new(agent, entry, Time::now()))
+    }
+
+    /// Adds the entries that something from the host has made, or notes why it has made none. The last
+    /// one names the item of the inbox, if it was one, so that it is taken in only once.
+    pub(crate) fn add_from_host(
+        &mut self,
+        entries: Result<Vec<Entry>, Error>,
+        item: Option<&str>,
+    ) -> Result<(), Error> {
+        let mut entries = match (entries, item) {
+            (Ok(entries), Some(_)) if entries.is_empty() => {
+                vec![Entry::Dismissed { refusal: None }]
+            }
+            (Err(error), Some(_)) => {
+                let refusal = Some(Refusal {
+                    kind: error.kind(),
+                    message: error.message().to_owned(),
+                });
+                vec![Entry::Dismissed { refusal }]
+            }
+            (entries, _) => entries?,
+        };
+        let Some(last) = entries.pop() else {
+            return Ok(());
+        };
+        for entry in entries {
+            self.add(None, entry)?;
+        }
+        self.add_record(Record {
+            item: item.map(Box::from),
+            ..Record::new(None, last, Time::now())
+        })
+    }
+
+    fn add_record(&mut self, record: Record) -> Result<(), Error> {
         let misplaced = |problem| {
             let message = format!("an entry does not fit the conversation: {problem}");
             Error::new(ErrorKind::Unreadable, message)
         };
-        let time = Time::now();
         if self.facts.version < FORMAT_VERSION {
             let version = FORMAT_VERSION;
-            let marker = Record::new(None, Entry::Format { version }, time);
+            let marker = Record::new(
+                None,
+                Entry::Format { version },
+                record.time.unwrap_or_default(),
+            );
             self.push(marker).map_err(misplaced)?;
         }
-        let agent = agent.map(|agent| agent.id.as_str());
-        self.push(Record::new(agent, entry, time))
-            .map_err(misplaced)
+        self.push(record).map_err(misplaced)
     }
 
     fn push(&mut self, record: Record) -> Result<(), Misplaced> {
@@ -92,11 +130,25 @@ impl Journal {
         self.stored = stored;
     }
 
-    /// Takes out the steering messages that are not known to be stored, and gives them.
+    /// Takes back the starts that are not stored. Every other entry keeps its position.
+    pub(crate) fn refuse_unstored_starts(&mut self) {
+        let stored = self.stored;
+        let entries = std::mem::take(&mut self.entries).into_iter().enumerate();
+        *self = Self::of(entries.map(|(position, (mut record, _))| {
+            if position >= stored && matches!(record.entry, Entry::CallStarted { .. }) {
+                record.entry = Entry::StartRefused;
+            }
+            record
+        }));
+        self.stored = stored;
+    }
+
+    /// Takes out the steering messages that are neither known to be stored nor in the inbox, and
+    /// gives them.
     pub(crate) fn take_unstored_steering(&mut self) -> Vec<Message> {
         let stored = self.stored;
         let steering = |record: &Record| match &record.entry {
-            Entry::Steering { message } => Some(message.clone()),
+            Entry::Steering { message, .. } if record.item.is_none() => Some(message.clone()),
             _ => None,
         };
         let unstored = self.entries[stored..].iter();

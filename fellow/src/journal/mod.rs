@@ -1,9 +1,11 @@
 //! A conversation is a journal: an append-only list of entries, from which all else follows.
 
 mod account;
+mod attempts;
 mod call_state;
 mod calls;
 mod decision;
+mod due;
 mod effect;
 mod entry;
 mod facts;
@@ -18,6 +20,7 @@ mod record;
 mod repeats;
 pub(crate) mod report;
 mod shared;
+mod signals;
 mod spending;
 mod stage;
 mod stop;
@@ -31,15 +34,16 @@ pub use decision::DecisionRecord;
 pub use effect::SideEffect;
 pub(crate) use effect::{Effect, LeftOutEffect, LeftOutOutcome};
 pub(crate) use entry::{
-    Ending, Entry, NamedCall, NoticeCause, Overrides, Promise, Question, Remarks, Start, Succession,
+    DueWork, Ending, Entry, HaltCause, NamedCall, NoticeCause, Overrides, Promise, Question,
+    Remarks, Start, Succession,
 };
 pub(crate) use facts::{Facts, Halt};
-pub(crate) use fold::{Detail, OPEN_IN_THE_ORIGINAL, Subject};
+pub(crate) use fold::{Detail, OPEN_IN_THE_ORIGINAL, Rewind, Subject, is_users, late_result};
 pub(crate) use import::import;
 pub use label::Label;
 pub(crate) use label::label_of;
 pub(crate) use log::Journal;
-pub(crate) use node::{CallIndex, CallNode, Caller};
+pub(crate) use node::{CallIndex, CallNode, Caller, SLEEP, WAIT_FOR};
 pub use pending::{PendingCall, WaitingFor};
 pub(crate) use readings::{GroupReadings, Reading};
 pub(crate) use record::{Record, Time, new_uid};

@@ -7,6 +7,10 @@ use crate::{
     message::{Call, Message},
 };
 
+/// The names under which a handler's waits are recorded as calls. No command can have them.
+pub(crate) const SLEEP: &str = "ctx.sleep";
+pub(crate) const WAIT_FOR: &str = "ctx.wait_for";
+
 /// A call's place among all the calls of its journal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct CallIndex(pub(super) usize);
@@ -108,6 +112,18 @@ impl CallNode {
         }
     }
 
+    /// The name by which a host knows the call.
+    pub(crate) fn name(&self) -> &str {
+        if self.is_a_wait() {
+            return self.call().intended_name();
+        }
+        self.call().name()
+    }
+
+    pub(crate) fn is_a_wait(&self) -> bool {
+        self.caller == Caller::Handler && [SLEEP, WAIT_FOR].contains(&self.call().intended_name())
+    }
+
     pub(crate) fn is_in_a_reply(&self) -> bool {
         matches!(self.source, Source::Reply(..))
     }
@@ -154,6 +170,11 @@ impl CallNode {
     /// The calls above this one, from its parent up.
     pub(crate) fn ancestors(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(self.parent.as_deref(), |node| node.parent.as_deref())
+    }
+
+    /// The call at the top of this one's tree, which may be itself.
+    pub(crate) fn outermost(&self) -> &Self {
+        self.ancestors().last().unwrap_or(self)
     }
 
     /// The names of the commands above this one, outermost first.

@@ -1,13 +1,13 @@
 //! A call that waits for the host.
 
-use std::{ops::Not, sync::Arc};
+use std::{ops::Not, sync::Arc, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{entry::Question, node::CallNode};
+use super::{entry::Question, node::CallNode, record::Time};
 
-/// A call that waits for a person's approval, or for a result from the host.
+/// A call that waits: for a person's approval, a result from the host, a signal or a time.
 ///
 /// ```
 /// # use fellow::{Agent, command, commands, policy::RequireUserConfirmation, testing::ScriptedClient};
@@ -46,6 +46,20 @@ struct Details {
     repeats_unknown_outcome: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     in_background: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    signal: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    since: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    until: Option<Time>,
+}
+
+/// What a call waits for, since when and until when.
+pub(super) struct Wait<'a> {
+    pub(super) waiting_for: WaitingFor,
+    pub(super) signal: Option<&'a str>,
+    pub(super) since: Option<Time>,
+    pub(super) until: Option<Time>,
 }
 
 /// What a [`PendingCall`] needs.
@@ -57,15 +71,22 @@ pub enum WaitingFor {
     Approval,
     /// [`answer`](crate::Conversation::answer) or [`deny`](crate::Conversation::deny).
     Result,
+    /// Nothing but its [time](PendingCall::until). [`deny`](crate::Conversation::deny) ends it early,
+    /// with an error.
+    Time,
+    /// A [`signal`](crate::Conversation::signal) of [its name](PendingCall::signal), its
+    /// [time](PendingCall::until), or [`deny`](crate::Conversation::deny).
+    Signal,
 }
 
 impl PendingCall {
-    pub(crate) fn new(
+    pub(super) fn new(
         node: &CallNode,
         question: &Question,
-        waiting_for: WaitingFor,
+        wait: &Wait<'_>,
         revision: u32,
     ) -> Self {
+        let waiting_for = wait.waiting_for;
         let mut id = node.id.clone();
         let mut call_id = None;
         if revision > 0 && waiting_for == WaitingFor::Approval {
@@ -75,7 +96,7 @@ impl PendingCall {
         Self(Arc::new(Details {
             id,
             call_id,
-            name: node.call().name().to_owned(),
+            name: node.name().to_owned(),
             arguments: serde_json::from_str(&question.arguments).unwrap_or_default(),
             reason: question.reason.clone(),
             waiting_for,
@@ -84,6 +105,9 @@ impl PendingCall {
             problem: question.problem.clone(),
             repeats_unknown_outcome: question.repeats_unknown_outcome,
             in_background: question.in_background,
+            signal: wait.signal.map(str::to_owned),
+            since: wait.since,
+            until: wait.until,
         }))
     }
 
@@ -102,6 +126,18 @@ impl PendingCall {
         }))
     }
 
+    pub(super) fn move_to_the_background(&mut self) {
+        Arc::make_mut(&mut self.0).in_background = true;
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Time> {
+        self.0.until
+    }
+
+    pub(crate) fn has_run_out(&self, now: Time) -> bool {
+        self.0.until.is_some_and(|deadline| deadline <= now)
+    }
+
     /// The id by which to approve, deny or answer the call.
     ///
     /// When a call is asked about anew, it gets a new one, so an old form cannot answer it: the
@@ -115,7 +151,8 @@ impl PendingCall {
         self.0.call_id.as_deref().unwrap_or(&self.0.id)
     }
 
-    /// The command's name.
+    /// The command's name. For a wait it is `ctx.sleep` or `ctx.wait_for`, and the last name of
+    /// [`within`](Self::within) is the command that waits.
     pub fn name(&self) -> &str {
         &self.0.name
     }
@@ -127,7 +164,7 @@ impl PendingCall {
     }
 
     /// The questions that the policies ask, one to a line. They may quote the model, so show them
-    /// as text. It is empty for a call that waits for a result.
+    /// as text. It is empty unless the call waits for an approval.
     pub fn reason(&self) -> &str {
         &self.0.reason
     }
@@ -135,6 +172,21 @@ impl PendingCall {
     /// What the call needs.
     pub fn waiting_for(&self) -> WaitingFor {
         self.0.waiting_for
+    }
+
+    /// The name of the signal that it waits for, if it waits for one.
+    pub fn signal(&self) -> Option<&str> {
+        self.0.signal.as_deref()
+    }
+
+    /// Since when it waits. Journal format 1 has no times.
+    pub fn since(&self) -> Option<SystemTime> {
+        self.0.since.map(SystemTime::from)
+    }
+
+    /// When its wait ends, or its question [expires](crate::policy::Decision::expires_in).
+    pub fn until(&self) -> Option<SystemTime> {
+        self.0.until.map(SystemTime::from)
     }
 
     /// The names of the commands and sub-agents above a nested call, outermost first.

@@ -1,6 +1,9 @@
 //! An entry as one line of a store, in each version of the format.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::{
+    sync::OnceLock,
+    time::{Duration, Instant, SystemTime},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -29,25 +32,52 @@ pub(crate) struct Record {
     /// Format 1 has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) time: Option<Time>,
+    /// The item of the inbox whose last entry this is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) item: Option<Box<str>>,
 }
 
 /// Microseconds since 1970.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Time(u64);
 
 impl Time {
     /// It follows tokio's clock where a test has let that run ahead of the system's.
     pub(crate) fn now() -> Self {
-        let ahead = tokio::time::Instant::now()
-            .into_std()
-            .saturating_duration_since(Instant::now());
-        let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + ahead;
-        Self(since.as_micros().try_into().unwrap_or(u64::MAX))
+        static FIRST_AHEAD: OnceLock<(Instant, Time)> = OnceLock::new();
+        let of_tokio = tokio::time::Instant::now().into_std();
+        let real = Instant::now();
+        if of_tokio <= real {
+            return SystemTime::now().into();
+        }
+        // With one fixed point, the times in such a test do not depend on how fast it runs.
+        let (instant, time) = FIRST_AHEAD.get_or_init(|| (real, SystemTime::now().into()));
+        time.after(of_tokio.saturating_duration_since(*instant))
+    }
+
+    pub(crate) fn after(self, duration: Duration) -> Self {
+        let micros = duration.as_micros().try_into().unwrap_or(u64::MAX);
+        Self(self.0.saturating_add(micros).min(LAST_MICROSECOND))
+    }
+
+    /// Completes when the time has come.
+    pub(crate) async fn reached(self) {
+        // The system's clock and tokio's may drift apart.
+        while Self::now() < self {
+            tokio::time::sleep(self.since(Self::now())).await;
+        }
     }
 
     /// Zero if `earlier` is not.
     pub(crate) fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl From<SystemTime> for Time {
+    fn from(time: SystemTime) -> Self {
+        let since = time.duration_since(SystemTime::UNIX_EPOCH);
+        Self(0).after(since.unwrap_or_default())
     }
 }
 
@@ -63,6 +93,7 @@ impl Record {
             entry,
             agent: agent.map(str::to_owned),
             time: Some(time),
+            item: None,
         }
     }
 

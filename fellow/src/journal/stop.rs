@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 pub enum Stop {
     /// The model answered without a call, or gave the typed output.
     Finished,
-    /// A [pending](crate::Outcome::pending) call needs a decision or a result.
+    /// A [pending](crate::Outcome::pending) call needs a decision, a result or a signal, or sleeps.
     Waiting,
     /// [`Agent::step`](crate::Agent::step) took its step, and there is more to do.
     Stepped,
@@ -55,13 +55,15 @@ pub enum Stop {
     /// The model's replies kept being sent back, by a [`Hook`](crate::Hook) or for having too many
     /// calls.
     Rejected,
+    /// The run's [worker](crate::SpawnedWorker::drain) was drained. The work stays due, for any other.
+    Drained,
 }
 
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Finished => "finished",
-            Self::Waiting => "waiting for a decision or a result",
+            Self::Waiting => "waiting for a decision, a result, a signal or a time",
             Self::Stepped => "took one step",
             Self::StepLimit => "reached the step limit",
             Self::TokenLimit => "reached the token limit",
@@ -75,6 +77,7 @@ impl fmt::Display for Stop {
             Self::InvalidOutput => "the model gave no valid output",
             Self::Rejected => "the model's replies kept being sent back",
             Self::Cancelled => "cancelled",
+            Self::Drained => "left to another worker",
             Self::Stopped => "stopped by the host",
         })
     }

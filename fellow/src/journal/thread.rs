@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     entry::{NoticeCause, Overrides},
+    fold::{Checkpoint, is_users},
     node::CallIndex,
     repeats::Repeats,
     spending::Spending,
@@ -44,6 +45,8 @@ pub(crate) struct Thread {
     pub(super) calls_made: usize,
     /// The untold effects that the next request tells of.
     pub(crate) news: Vec<CallIndex>,
+    /// One for each of the user's messages in the view.
+    pub(crate) checkpoints: Vec<Checkpoint>,
     /// What came during a turn. It enters the view after it, so as to part no call from its result.
     queue: Vec<Queued>,
     plan_is_new: bool,
@@ -142,10 +145,26 @@ impl Thread {
 
     pub(super) fn read_steering(&mut self) {
         for message in std::mem::take(&mut self.unread_steering) {
+            if message.role() == Role::Assistant {
+                self.enqueue(Queued::Prompt(message));
+                continue;
+            }
             self.enqueue(Queued::Notice(message));
             self.earlier_pieces.clear();
             self.forget_faults();
         }
+    }
+
+    pub(super) fn take_steering_as_prompts(&mut self) {
+        for message in std::mem::take(&mut self.unread_steering) {
+            self.enqueue(Queued::Prompt(message));
+        }
+    }
+
+    /// Whether the user has sent a message that the model has yet to read.
+    pub(crate) fn has_unread_prompt(&self) -> bool {
+        let mut unread = self.unread_steering.iter();
+        unread.any(|message| message.role() == Role::User && !message.is_from_fellow())
     }
 
     pub(super) fn notice(&mut self, cause: NoticeCause, text: &str) {
@@ -168,6 +187,10 @@ impl Thread {
             return self.queue.push(queued);
         }
         self.phase = Phase::Prompted;
+        let (Queued::Prompt(message) | Queued::Notice(message)) = &queued;
+        if is_users(message) {
+            self.checkpoints.push(Checkpoint::before_next(&self.view));
+        }
         match queued {
             Queued::Notice(message) => self.view.push(message),
             Queued::Prompt(message) => {

@@ -24,7 +24,7 @@ pub(crate) struct View {
     /// Shared with a request in flight. Nothing is added meanwhile, so it is extended in place.
     messages: Arc<Vec<Message>>,
     size: usize,
-    summary: String,
+    summary: Arc<str>,
     /// Where the part of the history starts that no summary stands for.
     first_kept: usize,
     /// The messages before that which are sent all the same.
@@ -36,6 +36,15 @@ pub(crate) struct View {
     plan: Option<usize>,
     /// System messages, and what else must outlast every summary.
     standing: BTreeSet<usize>,
+}
+
+/// What it takes to put a view back as it was.
+pub(crate) struct Mark {
+    length: usize,
+    summary: Arc<str>,
+    first_kept: usize,
+    kept_before: Vec<usize>,
+    pinned: [Option<usize>; 3],
 }
 
 impl View {
@@ -83,16 +92,57 @@ impl View {
             return None;
         }
         self.kept_before = self.pinned().range(..first_kept).copied().collect();
+        self.first_kept = first_kept;
+        self.summary = summary.into();
+        self.assemble(true);
+        Some(())
+    }
+
+    /// Makes the messages anew, after a change of the summary.
+    fn assemble(&mut self, has_summary: bool) {
         let pinned = self.kept_before.iter().map(|&index| &self.sent[index]);
         let mut messages: Vec<_> = pinned.cloned().collect();
-        messages.push(Message::user(format!("{SUMMARY_HEADING}{summary}")).written_by_fellow());
-        messages.extend_from_slice(kept);
-
+        if has_summary {
+            let summary = format!("{SUMMARY_HEADING}{}", self.summary);
+            messages.push(Message::user(summary).written_by_fellow());
+        }
+        messages.extend_from_slice(&self.sent[self.first_kept..]);
         self.size = messages.iter().map(Message::size).sum();
         self.messages = Arc::new(messages);
-        self.first_kept = first_kept;
-        summary.clone_into(&mut self.summary);
-        Some(())
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark {
+            length: self.history.len(),
+            summary: self.summary.clone(),
+            first_kept: self.first_kept,
+            kept_before: self.kept_before.clone(),
+            pinned: [self.opening, self.task, self.plan],
+        }
+    }
+
+    /// Drops the messages since the mark, and any summary since then, which may tell of them.
+    pub(super) fn rewind(&mut self, mark: &Mark) {
+        let dropped = self.sent.split_off(mark.length);
+        self.history.truncate(mark.length);
+        self.standing.split_off(&mark.length);
+        self.accepted = self.accepted.min(mark.length);
+        [self.opening, self.task, self.plan] = mark.pinned;
+        if Arc::ptr_eq(&self.summary, &mark.summary) {
+            self.size -= dropped.iter().map(Message::size).sum::<usize>();
+            let kept = self.messages.len() - dropped.len();
+            return Arc::make_mut(&mut self.messages).truncate(kept);
+        }
+        self.summary = mark.summary.clone();
+        self.first_kept = mark.first_kept;
+        self.kept_before.clone_from(&mark.kept_before);
+        self.assemble(self.first_kept > 0 || !self.summary.is_empty());
+    }
+
+    /// The messages since the mark that outlast every summary.
+    pub(crate) fn standing_since(&self, mark: &Mark) -> impl Iterator<Item = &Message> {
+        let standing = self.standing.range(mark.length..);
+        standing.map(|&index| &self.history[index])
     }
 
     pub(super) fn leave_out(&mut self, input: RefusedInput, indices: &[usize]) -> Option<()> {

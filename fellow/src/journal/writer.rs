@@ -117,6 +117,12 @@ impl Writer {
         }
     }
 
+    /// Completes when the facts pass the test. It looks again whenever more has been stored.
+    pub(crate) async fn until(&self, test: impl Fn(&Facts) -> bool) {
+        let passes = || if self.read(&test) { Some(()) } else { None };
+        until(&self.journal.changed, passes).await;
+    }
+
     async fn wait_for(&self, is_done: impl Fn() -> bool) -> Result<(), Error> {
         until(&self.journal.changed, || match self.check() {
             Ok(()) if is_done() => Some(Ok(())),
@@ -206,7 +212,29 @@ impl Writing<'_> {
         if within.is_some_and(|call| journal.facts.calls.open(call.index).is_none()) {
             return Err(Error::new(ErrorKind::Cancelled, "the call has ended"));
         }
-        if let Err(error) = journal.add(agent, entry) {
+        let added = journal.add(agent, entry);
+        self.announce(added)
+    }
+
+    /// See [`Journal::add_from_host`]. A refusal that is not recorded is the error, and ends no run.
+    pub(crate) fn add_from_host(
+        &mut self,
+        entries: Result<Vec<Entry>, Error>,
+        item: Option<&str>,
+    ) -> Result<(), Error> {
+        if self.writer.is_closed.load(SeqCst) {
+            return Err(run_has_ended());
+        }
+        if entries.is_err() && item.is_none() {
+            return entries.map(drop);
+        }
+        let added = self.journal.add_from_host(entries, item);
+        self.announce(added)
+    }
+
+    fn announce(&mut self, added: Result<(), Error>) -> Result<(), Error> {
+        let Self { writer, journal } = self;
+        if let Err(error) = added {
             writer.note_failure(error.duplicate());
             return Err(error);
         }

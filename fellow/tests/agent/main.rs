@@ -32,6 +32,7 @@ mod search;
 #[cfg(feature = "openai")]
 #[path = "../support/server.rs"]
 mod server;
+mod service;
 mod simulator;
 mod spans;
 mod storage;

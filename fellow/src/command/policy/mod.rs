@@ -20,7 +20,7 @@ mod confirmation;
 mod fields;
 mod invocation;
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
@@ -152,8 +152,19 @@ pub enum Decision {
     /// The call may run if a person approves. They are asked this question.
     Ask(String),
     /// Like `Ask`, but the model is told at once that the call waits, and the chat goes on. The run
-    /// after the decision carries it out. A nested call waits as it does for `Ask`.
+    /// after the decision carries it out. For a nested call, the model's own call above it goes on in
+    /// the background.
     AskInBackground(String),
+    /// A question that [expires](Self::expires_in).
+    #[non_exhaustive]
+    Expiring {
+        /// What a person is asked.
+        question: String,
+        /// Whether the chat goes on meanwhile.
+        in_background: bool,
+        /// How long they have.
+        expires_in: Duration,
+    },
 }
 
 impl Decision {
@@ -170,5 +181,32 @@ impl Decision {
     /// [`Decision::AskInBackground`], from any text.
     pub fn ask_in_background(question: impl Into<String>) -> Self {
         Self::AskInBackground(question.into())
+    }
+
+    /// Denies the call unless it has been approved, and has started, within this time of the question.
+    /// A decision that asks nothing stays as it is.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use fellow::policy::Decision;
+    /// let decision = Decision::ask("Refund 500?").expires_in(Duration::from_hours(48));
+    /// ```
+    #[must_use]
+    pub fn expires_in(self, expires_in: Duration) -> Self {
+        let expiring = |question, in_background| Self::Expiring {
+            question,
+            in_background,
+            expires_in,
+        };
+        match self {
+            Self::Ask(question) => expiring(question, false),
+            Self::AskInBackground(question) => expiring(question, true),
+            Self::Expiring {
+                question,
+                in_background,
+                ..
+            } => expiring(question, in_background),
+            Self::Allow | Self::Deny(_) => self,
+        }
     }
 }

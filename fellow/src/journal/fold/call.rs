@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::subject::{Detail, Misplaced, Subject};
+use super::{
+    background::late_result,
+    subject::{Detail, Misplaced, Subject},
+};
 use crate::{
     journal::{
         call_state::{CallState, Observations},
@@ -10,23 +13,17 @@ use crate::{
         entry::{Entry, NamedCall, Question, Remarks},
         facts::Facts,
         node::{CallNode, Caller},
-        pending::{PendingCall, WaitingFor},
+        pending::{PendingCall, Wait, WaitingFor},
         record::{Record, Time},
         stage::{Approved, CommandResult, Recorded, Stage},
     },
     message::{Call, Message, Role},
     output::Failure,
-    text::excerpt,
 };
 
 const NO_SUCH_CALL: Misplaced = "it names no unfinished call";
 /// Far past what a run allows. It bounds the walks of the tree that a damaged journal can cause.
 const MAX_NESTING: usize = 64;
-const MAX_QUOTED: usize = 1_000;
-
-const WAITS_IN_BACKGROUND: &str = "This call has not run yet: it waits for a person's approval. \
-    You will be told its result once it is decided. Do not make it again, and do not say that it \
-    is done.";
 
 impl Facts {
     pub(super) fn apply_to_call(
@@ -53,18 +50,15 @@ impl Facts {
                 self.make_call_of_model(id, call.as_deref())?;
             }
         }
+        let node = self.open_call_mut(id)?.node.clone();
+        let is_in_background = self.calls.is_in_the_background(&node);
         let state = self.open_call_mut(id)?;
         let is_first = !state.is_made();
-        let detail = change_call(state, record, position)?;
+        let detail = change_call(state, record, position, is_in_background)?;
         if !state.is_made() {
             state.stage = Stage::Made;
         }
-        let node = state.node.clone();
-        if state.pending().is_some() && !node.is_aside {
-            self.calls.waiting.insert(node.index);
-        } else {
-            self.calls.waiting.remove(&node.index);
-        }
+        self.calls.note_whether_waiting(node.index);
 
         if let Some(Detail::Decided(decision)) = &detail {
             self.decisions.push(decision.clone());
@@ -79,7 +73,7 @@ impl Facts {
             Entry::ApprovalAsked(question) => {
                 self.note_doubts_shown(&node, question);
                 if question.in_background {
-                    self.detach(&node);
+                    self.detach(node.outermost().index);
                 }
             }
             Entry::CallFinished {
@@ -88,12 +82,16 @@ impl Facts {
                 remarks,
                 ..
             } => {
-                let value = CommandResult {
+                let none = Remarks::default();
+                let remarks = remarks.as_deref().unwrap_or(&none);
+                let mut value = CommandResult {
                     message: message.clone(),
                     failure: *failure,
                 };
-                let none = Remarks::default();
-                let remarks = remarks.as_deref().unwrap_or(&none);
+                if let Some(name) = &remarks.takes_signal {
+                    let signal = self.signals.take(name).ok_or("its signal has not come")?;
+                    value.message = Message::result(&node.id, signal);
+                }
                 self.finish_call(&node, Recorded { value, position }, remarks, record.time);
             }
             _ => {}
@@ -165,25 +163,6 @@ impl Facts {
         }
     }
 
-    /// Lets the root agent's turn go on without this call.
-    fn detach(&mut self, node: &CallNode) {
-        let (Caller::Model(place), None) = (node.caller, &node.parent) else {
-            return;
-        };
-        let Some(state) = self.calls.get_mut(node.index) else {
-            return;
-        };
-        if std::mem::replace(&mut state.in_background, true) {
-            return;
-        }
-        state
-            .made_under
-            .get_or_insert_with(|| self.root.overrides.clone());
-        self.calls.background.push(node.index);
-        let stand_in = Message::result(&node.id, WAITS_IN_BACKGROUND).written_by_fellow();
-        self.root.take_result(place, stand_in, true);
-    }
-
     /// Gives the result to whoever made the call, and forgets what no later pass can need.
     fn finish_call(
         &mut self,
@@ -195,7 +174,7 @@ impl Facts {
         let Some(mut call) = self.calls.take(node.index) else {
             return;
         };
-        self.calls.waiting.remove(&node.index);
+        self.calls.note_whether_waiting(node.index);
         let edits = call.all_edits();
         let news = self.account_for(&mut call, &result, remarks, time);
         self.calls.forget(std::mem::take(&mut call.children));
@@ -248,6 +227,7 @@ fn call_id(entry: &Entry) -> Result<&str, Misplaced> {
         | Entry::ApprovalGiven { id, .. }
         | Entry::ApprovalDenied { id, .. }
         | Entry::ResultAsked { id, .. }
+        | Entry::WaitBegan { id, .. }
         | Entry::SideAnswer { call: id, .. } => Ok(id),
         Entry::ApprovalAsked(question) => Ok(&question.id),
         Entry::CallFinished { message, .. } | Entry::ResultSupplied { message } => {
@@ -265,6 +245,7 @@ fn change_call(
     state: &mut CallState,
     record: &Record,
     position: usize,
+    in_background: bool,
 ) -> Result<Option<Detail>, Misplaced> {
     match &record.entry {
         Entry::CallStarted { start, .. } => {
@@ -275,6 +256,7 @@ fn change_call(
         }
         Entry::ApprovalAsked(question) => {
             state.edited.clone_from(&question.edited);
+            state.asked_at = record.time;
             return Ok(Some(ask(state, question, WaitingFor::Approval)));
         }
         Entry::ResultAsked { arguments, .. } => {
@@ -284,10 +266,27 @@ fn change_call(
             }
             let question = Question {
                 arguments: arguments.clone(),
-                in_background: state.in_background,
+                in_background,
                 ..Question::default()
             };
+            state.asked_at = record.time;
             return Ok(Some(ask(state, &question, WaitingFor::Result)));
+        }
+        Entry::WaitBegan { signal, until, .. } => {
+            let question = Question {
+                arguments: state.node.call().arguments().to_owned(),
+                in_background,
+                ..Question::default()
+            };
+            let wait = Wait {
+                waiting_for: signal
+                    .as_ref()
+                    .map_or(WaitingFor::Time, |_| WaitingFor::Signal),
+                signal: signal.as_deref(),
+                since: record.time,
+                until: Some(*until),
+            };
+            return Ok(Some(make_pending(state, &question, &wait)));
         }
         Entry::ApprovalGiven { .. } | Entry::ApprovalDenied { .. } => {
             return decide(state, record).map(Some);
@@ -312,7 +311,23 @@ fn change_call(
 }
 
 pub(super) fn ask(state: &mut CallState, question: &Question, waiting_for: WaitingFor) -> Detail {
-    let pending = PendingCall::new(&state.node, question, waiting_for, state.questions);
+    let own_deadline = state.asked_at.zip(question.expires_in);
+    // A question that is asked anew, for some other reason, expires as it would have.
+    let earlier = state.stage.shown().and_then(PendingCall::deadline);
+    let until = own_deadline
+        .map(|(time, left)| time.after(left))
+        .or(earlier);
+    let wait = Wait {
+        waiting_for,
+        signal: None,
+        since: state.asked_at,
+        until: until.filter(|_| waiting_for == WaitingFor::Approval),
+    };
+    make_pending(state, question, &wait)
+}
+
+fn make_pending(state: &mut CallState, question: &Question, wait: &Wait<'_>) -> Detail {
+    let pending = PendingCall::new(&state.node, question, wait, state.questions);
     state.is_asked_for_doubts_alone = question.for_doubts_alone;
     state.questions = state.questions.saturating_add(1);
     state.stage = Stage::Asked(pending.clone());
@@ -350,23 +365,4 @@ fn decide(state: &mut CallState, record: &Record) -> Result<Detail, Misplaced> {
         _ => return Err("nobody asked for it"),
     }
     Ok(Detail::Decided(DecisionRecord(Arc::new(decision))))
-}
-
-/// What the model is told of a call that had waited in the background.
-fn late_result(call: &Call, result: &Message) -> Message {
-    let text = format!(
-        "Your earlier call `{}` {} no longer waits. What follows is its result, and not a message \
-         from the user.\n{}",
-        call.name(),
-        excerpt(call.arguments(), MAX_QUOTED),
-        result.text()
-    );
-    let mut message = Message::user(text);
-    for image in result.images() {
-        message = message.with_image(image.clone());
-    }
-    for document in result.documents() {
-        message = message.with_document(document.clone());
-    }
-    message
 }

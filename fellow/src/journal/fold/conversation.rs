@@ -32,9 +32,15 @@ impl Facts {
                 left_out_cost,
             } => {
                 self.inherit(effects, position)?;
+                let left_out = effects.iter().map(|left_out| left_out.effect.clone());
+                self.effects_after_fork.extend(left_out);
                 self.branch_off(*left_out_cost);
+                for index in self.calls.waiting.clone() {
+                    self.calls.note_whether_waiting(index);
+                }
                 self.uid = uid.as_str().into();
             }
+            Entry::Rewound(rewind) => self.rewind(rewind, position)?,
             Entry::Moved { token } => self.moved = Some(token.clone()),
             Entry::Arrived => self.moved = None,
             Entry::Metadata { key, value } => {
@@ -44,6 +50,19 @@ impl Facts {
                     None => metadata.remove(key),
                 };
             }
+            Entry::Signal {
+                name,
+                value,
+                key,
+                sent,
+            } => {
+                self.signals.keep(name, value, key.as_deref(), *sent);
+            }
+            // Only the status follows from these.
+            Entry::Dismissed { .. }
+            | Entry::Halted { .. }
+            | Entry::Attempt { .. }
+            | Entry::StartRefused => {}
             Entry::OutcomeSettled { id } => {
                 if let Some(index) = self.calls.index_of(id) {
                     self.account.end(index);
@@ -71,12 +90,13 @@ impl Facts {
             .get_mut(index)
             .filter(|call| call.result().is_none())
         {
+            let node = call.node.clone();
             match result {
                 Some(result) => call.stage = Stage::Supplied(result.clone()),
                 None => self.take_back_start(index),
             }
-            self.calls.waiting.remove(&index);
-            self.make_due();
+            self.calls.note_whether_waiting(index);
+            self.wake(&node);
             return Ok(());
         }
         let doubt = self.account.get(index).ok_or(NOT_IN_DOUBT)?;
@@ -88,13 +108,12 @@ impl Facts {
         self.account.resolve(index, found);
 
         // A call that waits on this one's account may need no approval now.
-        let mut waiting = self
-            .calls
-            .waiting
-            .iter()
-            .filter_map(|&call| self.calls.open(call));
-        if waiting.any(|call| !call.in_background && call.doubts_shown.contains(&index)) {
-            self.make_due();
+        let waiting = self.calls.waiting.iter();
+        let waiting = waiting.filter_map(|&call| self.calls.open(call));
+        let freed =
+            waiting.filter(|call| !call.in_background && call.doubts_shown.contains(&index));
+        for node in freed.map(|call| call.node.clone()).collect::<Vec<_>>() {
+            self.wake(&node);
         }
         Ok(())
     }

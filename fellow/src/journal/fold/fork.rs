@@ -27,7 +27,7 @@ const MAX_QUOTED: usize = 300;
 const MAX_LISTED_EFFECTS: usize = 100;
 
 impl Facts {
-    /// Takes in what happened in the part of the conversation that a fork has left out.
+    /// Takes in what happened in the part of the conversation that a fork or a rewind has left out.
     pub(super) fn inherit(
         &mut self,
         effects: &[LeftOutEffect],
@@ -41,7 +41,6 @@ impl Facts {
         }
         for left_out in effects {
             self.inherit_one(left_out, position);
-            self.effects_after_fork.push(left_out.effect.clone());
         }
         let warning = Message::user(describe(effects)).written_by_fellow();
         self.root.view.push_standing(warning);

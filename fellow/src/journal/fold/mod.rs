@@ -2,15 +2,19 @@
 //!
 //! An entry that does not fit leaves them as they were.
 
+mod background;
 mod call;
 mod conversation;
 mod effects;
 mod fork;
+mod rewind;
 mod status;
 mod subject;
 mod thread;
 
+pub(crate) use background::late_result;
 pub(crate) use fork::OPEN_IN_THE_ORIGINAL;
+pub(crate) use rewind::{Checkpoint, Rewind, is_users};
 pub(super) use subject::Misplaced;
 pub(crate) use subject::{Detail, Subject};
 
@@ -26,9 +30,15 @@ impl Facts {
             Entry::Conversation { .. }
             | Entry::Format { .. }
             | Entry::Branched { .. }
+            | Entry::Rewound(_)
             | Entry::Metadata { .. }
             | Entry::Moved { .. }
             | Entry::Arrived
+            | Entry::Signal { .. }
+            | Entry::Dismissed { .. }
+            | Entry::Halted { .. }
+            | Entry::Attempt { .. }
+            | Entry::StartRefused
             | Entry::ResultUnread { .. }
             | Entry::OutcomeFound { .. }
             | Entry::OutcomeSettled { .. }
@@ -41,12 +51,21 @@ impl Facts {
             | Entry::ApprovalGiven { .. }
             | Entry::ApprovalDenied { .. }
             | Entry::ResultAsked { .. }
+            | Entry::WaitBegan { .. }
             | Entry::ResultSupplied { .. }
             | Entry::SideAnswer { .. } => self.apply_to_call(record, position)?,
             _ => self.apply_to_thread(record, position)?,
         };
-        self.update_status(record, &subject);
+        self.place_checkpoints(position);
         self.updated_at = record.time;
+        self.update_status(record, &subject);
+        if let Some(item) = &record.item {
+            let refusal = match &record.entry {
+                Entry::Dismissed { refusal } => refusal.clone(),
+                _ => None,
+            };
+            self.items.insert(item.clone(), refusal);
+        }
         Ok(subject)
     }
 }

@@ -2,14 +2,18 @@
 
 use super::subject::{Detail, Subject};
 use crate::{
-    error::{Error, ErrorKind},
+    error::ErrorKind,
     journal::{
-        entry::{Ending, Entry},
+        attempts::Attempts,
+        due::passes,
+        entry::{DueWork, Ending, Entry, HaltCause, NoticeCause},
         facts::{Facts, Halt},
-        record::Record,
+        node::CallNode,
+        record::{Record, Time},
         stop::Stop,
     },
     message::Role,
+    output::Failure,
 };
 
 impl Facts {
@@ -18,93 +22,235 @@ impl Facts {
         if record.agent.is_some() {
             return;
         }
+        self.count_attempts(&record.entry);
         let is_format_1 = self.version == 1;
-        match &record.entry {
-            Entry::Prompt { message, run, .. } if run.is_some() || message.role() == Role::User => {
+        match (&record.entry, &subject.call) {
+            (Entry::Prompt { message, run, .. }, _)
+                if run.is_some() || message.role() == Role::User =>
+            {
                 self.take_up();
             }
             // A person has answered in the model's place.
-            Entry::Prompt { message, .. }
+            (Entry::Prompt { message, .. }, _)
                 if message.role() == Role::Assistant && self.root.turn().is_none() =>
             {
-                self.rest(None);
+                self.rest_but_for_the_background(None);
             }
-            Entry::RunResumed { .. } => self.take_up(),
-            Entry::RunEnded(ending) => self.end_with(ending),
-            Entry::RunFailed { kind, may_pass } => self.fail_with(*kind, *may_pass),
-            Entry::CallFinished {
-                remarks: Some(remarks),
-                ..
-            } if remarks.fatal => {
+            (Entry::RunResumed { .. } | Entry::SteeringPrompted, _) => self.take_up(),
+            (Entry::Rewound(_), _) => self.rest_but_for_the_background(self.halt),
+            (Entry::RunEnded(ending), _) => self.end_with(ending),
+            (
+                Entry::RunFailed {
+                    kind,
+                    may_pass,
+                    due,
+                    ..
+                },
+                _,
+            ) => {
+                self.fail_with(*kind, *may_pass);
+                self.leave_due(*due);
+            }
+            (
+                Entry::Halted {
+                    cause: HaltCause::Stopped,
+                },
+                _,
+            ) => {
+                self.rest_but_for_the_background(Some(Halt::Paused));
+            }
+            (Entry::Halted { .. }, _) => self.rest(Some(Halt::Frozen)),
+            (
+                Entry::CallFinished {
+                    remarks: Some(remarks),
+                    ..
+                },
+                _,
+            ) if remarks.fatal => {
                 self.rest(Some(Halt::Frozen));
             }
 
             // Format 1 does not record the end of a run.
-            Entry::Reply(_) if is_format_1 && self.root.turn().is_none() => self.rest(None),
-            Entry::GaveUp if is_format_1 => self.rest(Some(Halt::Paused)),
+            (Entry::Reply(_), _) if is_format_1 && self.root.turn().is_none() => self.rest(None),
+            (Entry::GaveUp, _) if is_format_1 => self.rest(Some(Halt::Paused)),
             _ if is_format_1 && matches!(subject.detail.as_deref(), Some(Detail::Pending(_))) => {
                 self.rest(None);
             }
             // Before format 3, a resume after an error left no entry of its own.
-            Entry::Reply(_) | Entry::CallMade { .. } | Entry::CallStarted { .. }
+            (Entry::Reply(_) | Entry::CallMade { .. } | Entry::CallStarted { .. }, _)
                 if self.version < 3 =>
             {
                 self.take_up();
             }
 
-            Entry::Steering { .. } | Entry::Reply(_) | Entry::Notice { .. } => self.make_due(),
-            _ if subject.call.is_some() => self.make_due(),
+            (Entry::Signal { name, .. }, _) => self.wake_waits_for(name),
+            (
+                Entry::ApprovalGiven { .. }
+                | Entry::ApprovalDenied { .. }
+                | Entry::ResultSupplied { .. },
+                Some(call),
+            ) => self.wake(call),
+            (
+                Entry::Notice {
+                    cause: NoticeCause::Reminder,
+                    ..
+                },
+                _,
+            ) => self.leave_due(Some(DueWork::All)),
+            (
+                Entry::Steering { .. }
+                | Entry::Reply(_)
+                | Entry::Notice { .. }
+                | Entry::Attempt { .. },
+                _,
+            ) => {
+                self.make_due();
+            }
+            (_, Some(call)) => {
+                self.unpark(call);
+                self.make_due();
+            }
             _ => {}
         }
     }
 
-    fn take_up(&mut self) {
-        self.is_unfinished = true;
-        self.halt = None;
+    fn count_attempts(&mut self, entry: &Entry) {
+        let time = self.time();
+        match entry {
+            Entry::Attempt { retry_after } => self.attempts.begin(time.after(*retry_after)),
+            Entry::RunFailed {
+                kind,
+                may_pass,
+                retry_after,
+                ..
+            } if passes(*kind, *may_pass) => {
+                self.attempts
+                    .fail(time.after(retry_after.unwrap_or_default()));
+            }
+            Entry::RunEnded(_) | Entry::RunFailed { .. } => self.attempts = Attempts::default(),
+            // A call that kills its process ends as unknown, and its model may then try it again.
+            Entry::CallFinished {
+                failure: Some(Failure::Unknown),
+                ..
+            } => {}
+            Entry::CallFinished { .. }
+            | Entry::Prompt { .. }
+            | Entry::SteeringPrompted
+            | Entry::Halted { .. } => self.attempts.note_progress(),
+            _ => {}
+        }
     }
 
-    pub(super) fn make_due(&mut self) {
-        self.is_unfinished = self.halt != Some(Halt::Frozen);
+    /// The time of the entry that is being taken in.
+    fn time(&self) -> Time {
+        self.updated_at.unwrap_or_default()
+    }
+
+    fn take_up(&mut self) {
+        self.halt = None;
+        self.make_due();
+    }
+
+    fn make_due(&mut self) {
+        if self.halt != Some(Halt::Frozen) {
+            self.due_since = Some(self.due_since.unwrap_or(self.time()));
+        }
+    }
+
+    fn leave_due(&mut self, work: Option<DueWork>) {
+        if work == Some(DueWork::All) && self.halt == Some(Halt::Paused) {
+            self.halt = None;
+        }
+        if work.is_some() {
+            self.make_due();
+        }
+    }
+
+    /// Takes in that this call has got what it waited for.
+    pub(super) fn wake(&mut self, call: &CallNode) {
+        self.unpark(call);
+        if self.calls.is_in_the_background(call) {
+            self.leave_due(Some(DueWork::Background));
+        } else {
+            self.leave_due(Some(DueWork::All));
+        }
+    }
+
+    fn wake_waits_for(&mut self, signal: &str) {
+        let waits = self.waits_for(signal);
+        let over = waits.filter(|call| call.pending().is_some_and(|it| self.has_signal_for(it)));
+        for node in over.map(|call| call.node.clone()).collect::<Vec<_>>() {
+            self.wake(&node);
+        }
+    }
+
+    fn unpark(&mut self, call: &CallNode) {
+        if let Some(outermost) = self.calls.get_mut(call.outermost().index) {
+            outermost.is_parked = false;
+        }
     }
 
     fn rest(&mut self, halt: Option<Halt>) {
-        self.is_unfinished = false;
+        self.due_since = None;
         if self.halt != Some(Halt::Frozen) {
             self.halt = halt;
         }
     }
 
-    fn end_with(&mut self, ending: &Ending) {
-        let has_decided_call = self.calls.background().any(|call| call.pending().is_none());
-        let first_open = self.unfinished(&self.root).next();
-        let only_waits = first_open
-            .is_some_and(|call| self.calls.any_within(call, |call| call.pending().is_some()));
-        let was_cut_short = !ending.by_hook
-            && matches!(
-                ending.stop,
-                Stop::Stopped | Stop::Cancelled | Stop::TimeLimit
-            );
-
-        let is_at_its_end = only_waits || matches!(ending.stop, Stop::Finished | Stop::Waiting);
-        // A run takes the decided calls in the background first. One that is left by a run which was
-        // not cut short is therefore one that the agent cannot serve.
-        if is_at_its_end && !has_decided_call {
-            self.rest(None);
-        } else {
-            self.rest(Some(Halt::Paused));
-        }
-        if ending.stop == Stop::Stepped || was_cut_short && has_decided_call {
+    fn rest_but_for_the_background(&mut self, halt: Option<Halt>) {
+        self.rest(halt);
+        if self.has_background_work(self.time()) {
             self.make_due();
         }
     }
 
+    fn end_with(&mut self, ending: &Ending) {
+        if !ending.was_cut_short() {
+            self.park_what_waits();
+        }
+        let is_decided = |call| !self.calls.has_pending_within(call);
+        let has_decided_call = self.calls.background().any(is_decided);
+        let first_open = self.unfinished(&self.root).next();
+        let waits = first_open.is_some_and(|call| self.only_waits(call));
+        // A run takes the decided calls in the background first. One that is left by a run which was
+        // not cut short is therefore one that the agent cannot serve.
+        let is_at_its_end = waits || matches!(ending.stop, Stop::Finished | Stop::Waiting);
+        let halt = Some(Halt::Paused).filter(|_| !is_at_its_end || has_decided_call);
+
+        if ending.was_cut_short() {
+            self.rest_but_for_the_background(halt);
+        } else {
+            self.rest(halt);
+        }
+        if ending.stop == Stop::Stepped {
+            self.leave_due(Some(DueWork::All));
+        }
+        self.leave_due(ending.due);
+    }
+
+    /// Takes in that a run has gone as far as it could with every call.
+    fn park_what_waits(&mut self) {
+        self.note_deadlines_tried();
+        let outermost = self.calls.background().chain(self.unfinished(&self.root));
+        let parked = outermost.filter(|call| self.only_waits(call));
+        for index in parked.map(|call| call.node.index).collect::<Vec<_>>() {
+            if let Some(call) = self.calls.get_mut(index) {
+                call.is_parked = true;
+            }
+        }
+    }
+
+    fn note_deadlines_tried(&mut self) {
+        let time = self.time();
+        self.deadlines_tried = std::mem::replace(&mut self.last_rest, time);
+    }
+
     fn fail_with(&mut self, kind: ErrorKind, may_pass: Option<bool>) {
-        let by_kind = || Error::new(kind, "").is_retryable();
-        if may_pass.unwrap_or_else(by_kind)
-            || matches!(kind, ErrorKind::Store | ErrorKind::Cancelled)
-        {
-            self.make_due();
-        } else if kind == ErrorKind::Command && self.version < 3 {
+        if passes(kind, may_pass) {
+            return self.make_due();
+        }
+        self.note_deadlines_tried();
+        if kind == ErrorKind::Command && self.version < 3 {
             self.rest(Some(Halt::Frozen));
         } else {
             self.rest(Some(Halt::Paused));

@@ -50,6 +50,15 @@ impl Facts {
                 self.thread_mut(agent)
                     .prompt(message.clone(), run.as_deref());
             }
+            Entry::Steering { message, key } => {
+                check_prompt(message)?;
+                self.prompt_keys.extend(key.clone());
+                self.thread_mut(agent).unread_steering.push(message.clone());
+            }
+            Entry::SteeringPrompted => {
+                self.overtake_open_calls();
+                self.root.take_steering_as_prompts();
+            }
             Entry::Reply(reply) => self.reply(reply, subject.call.as_ref(), position)?,
             Entry::Usage { usage, model, cost } => {
                 self.spend(agent, *usage, model.as_deref(), *cost);
@@ -97,6 +106,9 @@ impl Facts {
             {
                 call.overtake(is_frozen, false);
             }
+        }
+        if !is_frozen {
+            self.detach_calls_in_a_wait();
         }
         for index in self
             .root
@@ -196,10 +208,6 @@ impl Facts {
 /// Takes in an entry that concerns its thread alone.
 fn change_thread(thread: &mut Thread, entry: &Entry) -> Result<(), Misplaced> {
     match entry {
-        Entry::Steering { message } => {
-            check_prompt(message)?;
-            thread.unread_steering.push(message.clone());
-        }
         Entry::SteeringRead => thread.read_steering(),
         Entry::Added { messages } => {
             messages.iter().try_for_each(check_prompt)?;

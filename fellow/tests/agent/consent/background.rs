@@ -1,6 +1,6 @@
 //! Approvals that wait while the chat goes on.
 
-use fellow::{Agent, AgentBuilder, Client, Command, Conversation, ErrorKind, Stop, WaitingFor};
+use fellow::{Agent, AgentBuilder, Client, Command, Conversation, ErrorKind, WaitingFor};
 use serde_json::json;
 
 use super::{approve_first, in_background, open, outer, told};
@@ -75,17 +75,6 @@ async fn it_stays_pending_through_a_compaction() {
     agent.resume(&chat).await.unwrap();
     assert_eq!(effects.list(), ["pay 1"]);
     assert_has(&told(&chat), &["pay 1 done"]);
-}
-
-#[tokio::test]
-async fn a_nested_call_waits_like_any_other() {
-    let effects = Effects::default();
-    let settle = outer("settle", |ctx| ctx.call("pay", n(1))).resumable();
-    let client = script().call("settle", "{}").text("Done.");
-    let agent = desk(client, &effects).commands(settle).build().unwrap();
-    let outcome = agent.run("Pay.").await.unwrap();
-    assert_eq!(outcome.stop(), Stop::Waiting);
-    assert!(!outcome.pending()[0].is_in_background());
 }
 
 #[tokio::test]

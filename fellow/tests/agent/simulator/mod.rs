@@ -2,7 +2,7 @@
 //!
 //! A seed decides a [`scenario`]. The [`host`] takes its steps through the public API on a paused
 //! clock, and the [`judge`] holds what happens against the [`bank`]. A seed that fails is shrunk,
-//! and printed with its [`trace`].
+//! and printed with its [`trace`]. The [`fleet`] does the same with workers, inboxes and waits.
 //!
 //! | Variable | Does |
 //! | --- | --- |
@@ -13,6 +13,7 @@
 mod agents;
 mod attend;
 mod bank;
+mod fleet;
 mod found;
 mod generate;
 mod handlers;
@@ -62,7 +63,10 @@ fn try_seed(seed: u64) -> Option<Rule> {
 }
 
 /// The seeds that fail, in order. They are played on all cores.
-fn failures(seeds: Range<u64>) -> Vec<(u64, Rule)> {
+fn failures<R: Ord + Send>(
+    seeds: Range<u64>,
+    try_seed: impl Fn(u64) -> Option<R> + Sync,
+) -> Vec<(u64, R)> {
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let play_share = |offset| -> Vec<_> {
         let share = seeds.clone().skip(offset).step_by(threads);
@@ -111,7 +115,7 @@ fn tally(failures: &[(u64, Rule)]) -> String {
 
 #[test]
 fn every_seed_keeps_the_rules() {
-    let failures = failures(seeds());
+    let failures = failures(seeds(), try_seed);
     if let Some(&(seed, rule)) = failures.first() {
         panic!("{}\n{}", explain(seed, rule), tally(&failures));
     }

@@ -130,6 +130,9 @@ impl Model {
         if inside.iter().any(|part| known.has_closed(part)) {
             return;
         }
+        if known.under_way.contains(&job.id) {
+            return;
+        }
         let mut bills = inside.iter().filter(|part| part.payer().is_some());
         let has_some_receipts = bills.clone().any(|bill| known.has_receipt(bill));
         if has_some_receipts && bills.all(|bill| known.has_receipt(bill)) {
@@ -200,6 +203,8 @@ struct Knowledge {
     last_closed: JobId,
     /// The jobs that a fork says were begun in the part that it leaves out.
     forked_away: Vec<JobId>,
+    /// The jobs that go on in the background.
+    under_way: BTreeSet<JobId>,
 }
 
 #[derive(Default)]
@@ -233,6 +238,9 @@ impl Knowledge {
             if let Some(tries) = job.and_then(|job| known.tries.get_mut(job)) {
                 tries.has_failed = message.is_error();
             }
+            if text.contains("goes on in the background") {
+                known.under_way.extend(job);
+            }
             if message.role() == Role::User {
                 known.read_user_text(&text);
             }
@@ -248,6 +256,9 @@ impl Knowledge {
         self.last_job = jobs_after(PROMPT).fold(self.last_job, JobId::max);
         self.last_closed = jobs_after(SUMMARY).fold(self.last_closed, JobId::max);
         // The result of a call that waited in the background comes as such a message.
+        if let Some(job) = job_named_in(text).filter(|_| text.contains("no longer waits")) {
+            self.under_way.remove(&job);
+        }
         if text.contains("[ERROR]")
             && let Some(tries) = job_named_in(text).and_then(|job| self.tries.get_mut(&job))
         {

@@ -97,7 +97,7 @@ impl Process {
     }
 }
 
-fn new_runtime() -> Runtime {
+pub(super) fn new_runtime() -> Runtime {
     let mut builder = Builder::new_current_thread();
     builder.enable_time().start_paused(true).build().unwrap()
 }

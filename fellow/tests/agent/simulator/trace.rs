@@ -79,10 +79,12 @@ impl Trace {
     }
 }
 
-fn without_times(value: Value) -> Value {
+pub(super) fn without_times(value: Value) -> Value {
     match value {
         Value::Object(fields) => {
-            let kept = fields.into_iter().filter(|(name, _)| name != "time");
+            let kept = fields
+                .into_iter()
+                .filter(|(name, _)| !["time", "since", "until", "sent"].contains(&name.as_str()));
             kept.map(|(name, value)| (name, without_times(value)))
                 .collect()
         }

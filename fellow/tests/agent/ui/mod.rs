@@ -2,6 +2,7 @@
 
 mod chats;
 mod host;
+mod rewinds;
 mod sdk;
 
 use fellow::{
