@@ -9,6 +9,7 @@ pub mod embedded;
     feature = "local",
     feature = "mcp",
     feature = "postgres",
+    feature = "sqlite",
     feature = "yaml"
 ))]
 mod manual;

@@ -21,6 +21,7 @@ pages! {
     postgres = "docs/postgres.md",
     privacy = "docs/privacy.md",
     providers = "docs/providers.md",
+    sqlite = "docs/sqlite.md",
     storage = "docs/storage.md",
     sub_agents = "docs/sub-agents.md",
     testing = "docs/testing.md",

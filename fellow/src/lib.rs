@@ -206,6 +206,8 @@ pub use store::{
 };
 #[cfg(feature = "postgres")]
 pub use store::{PostgresStore, PostgresStoreBuilder};
+#[cfg(feature = "sqlite")]
+pub use store::{SqliteStore, SqliteStoreBuilder};
 pub use worker::{SpawnedWorker, Worker};
 #[cfg(feature = "yaml")]
 pub use yaml::Catalog;

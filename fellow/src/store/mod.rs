@@ -9,6 +9,10 @@ mod info;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod query;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod sql;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 mod wakes;
 pub(crate) mod watchers;
 
@@ -21,8 +25,6 @@ use crate::{
     journal::Label,
 };
 pub use cursor::PageCursor;
-#[cfg(feature = "postgres")]
-pub(crate) use cursor::unix_micros;
 pub use due::DueQuery;
 pub use file::FileStore;
 use inbox::Fence;
@@ -32,6 +34,8 @@ pub(crate) use info::{differ_in_more_than_time, label_from};
 #[cfg(feature = "postgres")]
 pub use postgres::{PostgresStore, PostgresStoreBuilder};
 pub use query::{ConversationPage, ConversationQuery};
+#[cfg(feature = "sqlite")]
+pub use sqlite::{SqliteStore, SqliteStoreBuilder};
 
 /// How often the default of [`Store::read_when_changed`] reads.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -45,7 +49,7 @@ const DUE_INTERVAL: Duration = Duration::from_secs(1);
 /// of 1 to 80 bytes as an id, and may take longer ones. Check an implementation with
 /// [`testing::check_store`](crate::testing::check_store).
 ///
-/// Code that takes any store works with files and with PostgreSQL alike:
+/// Code that takes any store works with files, SQLite and PostgreSQL alike:
 ///
 /// ```
 /// use fellow::{Conversation, ConversationQuery, Error, FileStore, Store};

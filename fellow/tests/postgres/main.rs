@@ -7,6 +7,7 @@ mod crashes;
 mod finding;
 mod fixtures;
 mod fleet;
+mod inboxes;
 #[path = "../agent/crashes/kills/mod.rs"]
 mod kills;
 mod leases;

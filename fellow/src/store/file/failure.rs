@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use crate::error::{Error, ErrorKind};
 
-pub(super) fn failure(verb: &str, path: &Path, error: io::Error) -> Error {
+pub(in crate::store) fn failure(verb: &str, path: &Path, error: io::Error) -> Error {
     let message = format!("cannot {verb} {}: {error}", path.display());
     Error::new(ErrorKind::Store, message).with_source(error)
 }
@@ -21,7 +21,7 @@ pub(super) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> 
 }
 
 /// Does file work off the runtime's threads.
-pub(super) async fn blocking<T: Send + 'static>(
+pub(in crate::store) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.map_err(cut_short)?

@@ -2,7 +2,7 @@
 
 mod attempts;
 mod due;
-mod failure;
+pub(super) mod failure;
 mod folder;
 mod inbox;
 mod label_file;
@@ -12,7 +12,7 @@ mod locks;
 mod name;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
-mod os;
+pub(super) mod os;
 mod paging;
 mod poller;
 mod schedule;

@@ -38,7 +38,7 @@ pub(super) fn open_shared(path: &Path) -> io::Result<Option<File>> {
 }
 
 /// Creates a file that only its owner can read.
-pub(super) fn create_private(path: &Path) -> io::Result<File> {
+pub(in crate::store) fn create_private(path: &Path) -> io::Result<File> {
     File::options()
         .write(true)
         .create_new(true)
@@ -52,6 +52,6 @@ pub(super) fn unlock(file: &File) {
 }
 
 /// Makes the names in a folder durable.
-pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
+pub(in crate::store) fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }

@@ -36,7 +36,7 @@ fn open_without_writers(options: &mut OpenOptions, path: &Path) -> io::Result<Op
 }
 
 /// Creates a file with the rights that its folder passes on.
-pub(super) fn create_private(path: &Path) -> io::Result<File> {
+pub(in crate::store) fn create_private(path: &Path) -> io::Result<File> {
     File::create_new(path)
 }
 
@@ -44,6 +44,6 @@ pub(super) fn create_private(path: &Path) -> io::Result<File> {
 pub(super) fn unlock(_: &File) {}
 
 /// Windows has no call for this: NTFS logs a file's name with the file.
-pub(super) fn sync_folder(_: &Path) -> io::Result<()> {
+pub(in crate::store) fn sync_folder(_: &Path) -> io::Result<()> {
     Ok(())
 }

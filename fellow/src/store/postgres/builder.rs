@@ -1,14 +1,14 @@
 //! Sets up a store.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use sqlx::postgres::PgPoolOptions;
 
-use super::{connect::Hosts, database::Database, schema, store::PostgresStore};
-use crate::error::Error;
-
-const MIN_LEASE_TIME: Duration = Duration::from_millis(100);
-const MAX_LEASE_TIME: Duration = Duration::from_secs(24 * 60 * 60);
+use super::{connect::Hosts, driver::Postgres, schema, store::PostgresStore};
+use crate::{
+    error::Error,
+    store::sql::{Database, Settings, SqlStore},
+};
 
 /// The pool backs off by up to a fifth of this while the server is down, so it is short, and the
 /// store asks again.
@@ -29,8 +29,7 @@ const MAX_IDLE: Duration = Duration::from_secs(60);
 #[derive(Debug, Clone)]
 #[must_use = "a builder does nothing until it connects"]
 pub struct PostgresStoreBuilder {
-    lease_time: Duration,
-    timeout: Duration,
+    settings: Settings,
     max_connections: u32,
 }
 
@@ -39,13 +38,15 @@ impl PostgresStoreBuilder {
     ///
     /// A dead process's conversations are busy for up to this long. A run outlasts any pause, of
     /// its process or of the database, that is well under two thirds of it.
-    pub fn lease_time(self, lease_time: Duration) -> Self {
-        Self { lease_time, ..self }
+    pub fn lease_time(mut self, lease_time: Duration) -> Self {
+        self.settings.lease_time = lease_time;
+        self
     }
 
     /// How long one read or write may take, with all its retries. The default is 30 s.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = timeout;
+        self
     }
 
     /// The size of the pool that [`connect`](Self::connect) makes. The default is 10.
@@ -63,7 +64,7 @@ impl PostgresStoreBuilder {
     /// It does not wait for a server that is down: that error is [retryable](Error::is_retryable).
     pub async fn connect(self, url: impl AsRef<str>) -> Result<PostgresStore, Error> {
         self.check()?;
-        let hosts = Hosts::parse(url.as_ref(), self.timeout)?;
+        let hosts = Hosts::parse(url.as_ref(), self.settings.timeout)?;
         let (options, protocol) = hosts.find().await?;
         let pool = PgPoolOptions::new()
             .max_connections(self.max_connections)
@@ -72,34 +73,44 @@ impl PostgresStoreBuilder {
             // A dead connection costs a retry, which is cheaper than a round trip for every use.
             .test_before_acquire(false)
             .connect_lazy_with(options);
-        let database = Database::new(pool, protocol, self.timeout);
-        self.open(database.among(hosts)).await
+        let hosts = Some(Arc::new(hosts));
+        self.open(Postgres {
+            pool,
+            protocol,
+            hosts,
+        })
+        .await
     }
 
     /// Like [`connect`](Self::connect), but through the host's own pool.
     #[cfg(feature = "sqlx-0_9")]
     pub async fn connect_with_pool(self, pool: sqlx::PgPool) -> Result<PostgresStore, Error> {
-        use super::database::{failure, protocol_of, within};
+        use super::{
+            driver::{failure, within},
+            protocol::Protocol,
+        };
         self.check()?;
-        let probe = async { protocol_of(&mut *pool.acquire().await?).await };
-        let protocol = within(self.timeout, probe).await;
+        let probe = async { Protocol::of(&mut *pool.acquire().await?).await };
+        let protocol = within(self.settings.timeout, probe).await;
         let protocol = protocol.map_err(|error| failure("connect through the pool", error))?;
-        let database = Database::new(pool, protocol, self.timeout);
-        self.open(database).await
+        self.open(Postgres {
+            pool,
+            protocol,
+            hosts: None,
+        })
+        .await
     }
 
-    async fn open(self, database: Database) -> Result<PostgresStore, Error> {
+    async fn open(self, driver: Postgres) -> Result<PostgresStore, Error> {
+        let database = Database::new(driver, self.settings.timeout);
         schema::migrate(&database).await?;
-        Ok(PostgresStore::new(database, self.lease_time))
+        Ok(PostgresStore {
+            inner: SqlStore::new(database, self.settings.lease_time),
+        })
     }
 
     fn check(&self) -> Result<(), Error> {
-        if !(MIN_LEASE_TIME..=MAX_LEASE_TIME).contains(&self.lease_time) {
-            return Err(Error::setup("`lease_time` must be from 100 ms to 24 hours"));
-        }
-        if self.timeout.is_zero() {
-            return Err(Error::setup("`timeout` must be more than zero"));
-        }
+        self.settings.check()?;
         if self.max_connections == 0 {
             return Err(Error::setup("`max_connections` must be at least 1"));
         }
@@ -122,8 +133,7 @@ impl PostgresStore {
     /// Starts a store with other settings than the defaults.
     pub fn builder() -> PostgresStoreBuilder {
         PostgresStoreBuilder {
-            lease_time: Duration::from_secs(30),
-            timeout: Duration::from_secs(30),
+            settings: Settings::default(),
             max_connections: 10,
         }
     }

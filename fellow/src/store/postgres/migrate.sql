@@ -66,8 +66,22 @@ BEGIN
             ADD halted           boolean NOT NULL DEFAULT false,
             ADD has_doubts       boolean NOT NULL DEFAULT false,
             ADD labelled_records bigint NOT NULL DEFAULT 0,
-            ADD needs_label      boolean GENERATED ALWAYS AS (labelled_records <> length) STORED;
+            ADD needs_label      boolean GENERATED ALWAYS AS (labelled_records <> length) STORED,
+            ADD metadata_keys    bytea[] NOT NULL DEFAULT '{}',
+            -- An inbox is emptied as soon as it is seen. In this row, it takes turns with appends, and
+            -- a role needs no new rights for it.
+            ADD inbox_ids           bytea[] NOT NULL DEFAULT '{}',
+            ADD inbox_texts         bytea[] NOT NULL DEFAULT '{}',
+            ADD inbox_cancellations boolean[] NOT NULL DEFAULT '{}',
+            ADD has_inbox           boolean GENERATED ALWAYS AS (cardinality(inbox_ids) > 0) STORED,
+            -- These two are in microseconds since 1970, since they go by the workers' clocks.
+            ADD due_at   bigint,
+            ADD due_from bigint GENERATED ALWAYS AS (
+                CASE WHEN cardinality(inbox_ids) > 0 OR labelled_records <> length THEN 0 ELSE due_at END
+            ) STORED;
 
+        CREATE INDEX fellow_conversations_due ON fellow_conversations (due_from)
+            WHERE due_from IS NOT NULL;
         CREATE INDEX fellow_conversations_halted ON fellow_conversations (changed_at, id)
             WHERE halted;
         CREATE INDEX fellow_conversations_unlabelled ON fellow_conversations (key)

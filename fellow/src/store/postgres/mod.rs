@@ -1,19 +1,15 @@
-//! A store in PostgreSQL. Its tables are described in `docs/postgres.md`.
+//! A store in PostgreSQL. Its tables are described in `docs/postgres.md`, and its logic is in
+//! [`sql`](super::sql).
 //!
-//! Every write is one statement that commits by itself. So no transaction waits for a process, and
-//! one that is frozen or cut off holds no lock.
+//! It finds what other processes have done by looking. `LISTEN` would need a session of its own, which a
+//! pooler does not give, and `NOTIFY` makes all commits of a server take turns.
 
 mod builder;
 mod connect;
-mod database;
-mod find;
-mod labels;
-mod lease;
-mod poller;
-mod random;
-mod records;
+mod dialect;
+mod driver;
+mod protocol;
 mod schema;
-mod statement;
 mod store;
 
 pub use builder::PostgresStoreBuilder;

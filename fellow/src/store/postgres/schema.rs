@@ -2,36 +2,29 @@
 
 use std::error::Error as _;
 
-use super::{
-    database::{Database, code_of},
-    statement::Statement,
+use super::driver::{Postgres, code_of};
+use crate::{
+    error::Error,
+    store::sql::{Database, Row, Statement, check_version},
 };
-use crate::error::{Error, ErrorKind};
 
-const VERSION: i32 = 3;
+const VERSION: i64 = 3;
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
 
-pub(super) async fn migrate(database: &Database) -> Result<(), Error> {
+pub(super) async fn migrate(database: &Database<Postgres>) -> Result<(), Error> {
     // Tables that are up to date are only read, so the role then needs no right to create any.
     let mut found = version(database).await?;
     if found < VERSION {
         let statement = || Statement::new(include_str!("migrate.sql"));
-        let migrated = database.fetch::<()>("create or migrate Fellow's tables", statement);
+        let migrated = database.execute("create or migrate Fellow's tables", statement);
         migrated.await.map_err(|error| advise(error, found))?;
         found = version(database).await?;
     }
-    if found == VERSION {
-        return Ok(());
-    }
-    let message = format!(
-        "the tables in PostgreSQL have version {found}, and this Fellow reads version {VERSION}; \
-         a newer Fellow is needed"
-    );
-    Err(Error::new(ErrorKind::Unreadable, message))
+    check_version("PostgreSQL", found, VERSION)
 }
 
 /// Tells a role that may not migrate what the tables' owner has to do.
-fn advise(error: Error, found: i32) -> Error {
+fn advise(error: Error, found: i64) -> Error {
     let cause = error.source().and_then(|cause| cause.downcast_ref());
     if cause.and_then(code_of).as_deref() != Some(INSUFFICIENT_PRIVILEGE) {
         return error;
@@ -49,13 +42,14 @@ fn advise(error: Error, found: i32) -> Error {
 }
 
 /// 0 if there are no tables yet.
-async fn version(database: &Database) -> Result<i32, Error> {
+async fn version(database: &Database<Postgres>) -> Result<i64, Error> {
     const ACTION: &str = "read the version of Fellow's tables";
     const EXISTS: &str = "SELECT to_regclass('fellow_migrations') IS NOT NULL";
-    const NEWEST: &str = "SELECT version FROM fellow_migrations ORDER BY version DESC LIMIT 1";
-    if let [(false,)] = database.fetch(ACTION, || Statement::new(EXISTS)).await?[..] {
+    const NEWEST: &str = "SELECT coalesce(max(version), 0)::bigint FROM fellow_migrations";
+    let exists = database.read(ACTION, || Statement::new(EXISTS), |row| row.flag(0));
+    if exists.await? == [false] {
         return Ok(0);
     }
-    let rows: Vec<(i32,)> = database.fetch(ACTION, || Statement::new(NEWEST)).await?;
-    Ok(rows.first().map_or(0, |&(version,)| version))
+    let newest = database.read(ACTION, || Statement::new(NEWEST), |row| row.integer(0));
+    Ok(newest.await?.pop().unwrap_or_default())
 }

@@ -1,6 +1,8 @@
 //! Real processes that are killed, or whose disk fills up. Each test is also its own child process.
 
 mod in_files;
+#[cfg(feature = "sqlite")]
+mod in_sqlite;
 mod kills;
 
 use std::{

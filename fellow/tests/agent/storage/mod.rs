@@ -2,6 +2,8 @@
 
 mod finding;
 mod inboxes;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 
 use std::{
     fs,

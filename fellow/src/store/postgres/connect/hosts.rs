@@ -23,8 +23,8 @@ use super::{
 use crate::{
     error::{Error, ErrorKind},
     store::postgres::{
-        database::{code_of, failure, protocol_of, within},
-        statement::Protocol,
+        driver::{code_of, failure, within},
+        protocol::Protocol,
     },
 };
 
@@ -158,7 +158,7 @@ impl Host {
         needs_primary: bool,
     ) -> Result<Option<(PgConnectOptions, Protocol)>, sqlx::Error> {
         let (options, mut connection) = self.connect().await?;
-        let protocol = protocol_of(&mut connection).await?;
+        let protocol = Protocol::of(&mut connection).await?;
         let is_unfit = needs_primary && is_read_only(&mut connection).await?;
         connection.close().await?;
         if is_unfit {

@@ -19,7 +19,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::trust::Trust;
 use crate::{
     error::{Error, ErrorKind},
-    store::postgres::random::random_number,
+    store::sql::random_number,
     sync::lock,
 };
 

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, ErrorKind};
 
-pub(super) fn random_number() -> Result<u64, Error> {
+pub(in crate::store) fn random_number() -> Result<u64, Error> {
     getrandom::u64().map_err(|error| {
         let message = format!("the system gives no random numbers: {error}");
         Error::new(ErrorKind::Store, message)

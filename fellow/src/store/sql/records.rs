@@ -1,6 +1,10 @@
 //! Reads the records of a conversation.
 
-use super::{database::Database, statement::Statement};
+use super::{
+    database::{Database, Driver},
+    row::Row,
+    statement::Statement,
+};
 use crate::error::{Error, ErrorKind};
 
 const MAX_ID_BYTES: usize = 1000;
@@ -10,10 +14,17 @@ const READ: &str = "
     WHERE conversation = (SELECT key FROM fellow_conversations WHERE id = $1) AND position >= $2
     ORDER BY position";
 
-pub(super) async fn read(database: &Database, id: &str, from: u64) -> Result<Vec<String>, Error> {
-    let stored_id = stored_id(id)?;
-    let statement = || Statement::new(READ).bind(stored_id).bind(bigint(from));
-    let rows = database.fetch("read a conversation", statement).await?;
+pub(super) async fn read<D: Driver>(
+    database: &Database<D>,
+    id: &str,
+    from: u64,
+) -> Result<Vec<String>, Error> {
+    let id = checked_id(id)?;
+    let statement = || Statement::new(READ).bind(id).bind(bigint(from));
+    let numbered = |row: &D::Row| Ok((row.integer(0)?, row.bytes(1)?));
+    let rows = database
+        .read("read a conversation", statement, numbered)
+        .await?;
     decode(id, from, rows)
 }
 
@@ -33,12 +44,12 @@ pub(super) fn decode(id: &str, from: u64, rows: Vec<(i64, Vec<u8>)>) -> Result<V
     Ok(records)
 }
 
-pub(super) fn stored_id(id: &str) -> Result<&[u8], Error> {
+pub(super) fn checked_id(id: &str) -> Result<&str, Error> {
     if !(1..=MAX_ID_BYTES).contains(&id.len()) {
         let message = format!("a conversation's id must have 1 to {MAX_ID_BYTES} bytes");
         return Err(Error::setup(message));
     }
-    Ok(id.as_bytes())
+    Ok(id)
 }
 
 /// No conversation is long enough, and no time late enough, for the clamping to matter.
