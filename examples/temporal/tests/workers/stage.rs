@@ -1,4 +1,4 @@
-//! One conversation, with a task queue, a folder and a model server of its own.
+//! One conversation, with a task queue, a schema, a folder and a model server of its own.
 
 use std::{
     env, fs,
@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use fellow::{Conversation, PostgresStore};
+use fellow::{Conversation, ConversationQuery, ConversationStatus, PostgresStore, Store};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{
@@ -19,22 +19,42 @@ use crate::server::{Script, Server};
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
+/// Who decides when a worker takes the conversation up.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scheduler {
+    Worker,
+    Temporal,
+}
+
 pub struct Stage {
+    scheduler: Scheduler,
     pub id: String,
     pub model: Server,
     folder: TempDir,
+    database: String,
     store: PostgresStore,
 }
 
 impl Stage {
-    pub async fn new(replies: impl IntoIterator<Item = Script>) -> Self {
-        Self {
-            id: format!("test-{}", fastrand::u64(..)),
-            model: Server::start(Vec::from_iter(replies)).await,
-            folder: tempfile::tempdir().unwrap(),
-            store: PostgresStore::connect(setting("postgres/url"))
+    pub async fn new(scheduler: Scheduler, replies: impl IntoIterator<Item = Script>) -> Self {
+        let id = format!("test_{}", fastrand::u64(..));
+        let url = setting("postgres/url");
+        let mut psql = Command::new(servers().join("bin/psql"));
+        printed(
+            psql.args([&url, "-c", &format!("create schema {id}")])
+                .output()
                 .await
                 .unwrap(),
+        );
+        let separator = if url.contains('?') { '&' } else { '?' };
+        let database = format!("{url}{separator}options[search_path]={id}");
+        Self {
+            scheduler,
+            model: Server::start(Vec::from_iter(replies)).await,
+            folder: tempfile::tempdir().unwrap(),
+            store: PostgresStore::connect(&database).await.unwrap(),
+            database,
+            id,
         }
     }
 
@@ -58,10 +78,12 @@ impl Stage {
     /// Runs one of Temporal's own `workflow` commands on this workflow.
     pub async fn temporal(&self, args: &[&str]) -> Value {
         let mut command = self.command(servers().join("temporal/temporal"));
-        command
-            .arg("workflow")
-            .args(args)
-            .args(["--workflow-id", &self.id, "--output", "json"]);
+        command.arg("workflow").args(args).args([
+            "--workflow-id",
+            &format!("{0}/{0}", self.id),
+            "--output",
+            "json",
+        ]);
         serde_json::from_str(&printed(command.output().await.unwrap())).unwrap_or_default()
     }
 
@@ -89,19 +111,22 @@ impl Stage {
         until("a request", async || self.model.received().len() >= number).await;
     }
 
-    /// Waits until a call is pending and no activity is, and gives the call's id.
+    pub async fn until_status(&self, status: ConversationStatus) {
+        let has_it = async || {
+            let page = self.store.find(&ConversationQuery::new()).await.unwrap();
+            page.conversations().iter().any(|it| it.status() == status)
+        };
+        until(&format!("{status:?}"), has_it).await;
+    }
+
+    /// Waits until a call is pending and no run is under way, and gives the call's id.
     pub async fn until_waiting(&self) -> String {
-        until("a pending call", async || {
-            !self.chat().await.pending().is_empty()
-        })
-        .await;
-        let is_idle = async || self.temporal(&["describe"]).await["pendingActivities"].is_null();
-        until("the activity to end", is_idle).await;
+        self.until_status(ConversationStatus::Waiting).await;
         self.chat().await.pending()[0].id().to_owned()
     }
 
     fn example(&self) -> Command {
-        self.command(env!("CARGO_BIN_EXE_fellow-temporal").into())
+        self.command(env!("CARGO_BIN_EXE_demo").into())
     }
 
     fn command(&self, program: PathBuf) -> Command {
@@ -113,8 +138,10 @@ impl Stage {
             .env_clear();
         command
             .env("HOME", self.folder.path())
-            .env("DATABASE_URL", setting("postgres/url"));
-        command.env("TEMPORAL_ADDRESS", setting("temporal/address"));
+            .env("DATABASE_URL", &self.database);
+        if self.scheduler == Scheduler::Temporal {
+            command.env("TEMPORAL_ADDRESS", setting("temporal/address"));
+        }
         command.env("TEMPORAL_TASK_QUEUE", &self.id);
         command.env("OPENAI_BASE_URL", format!("{}/v1", self.model.url));
         command
