@@ -2,9 +2,8 @@
 
 use crate::{
     call::RunState,
-    conversation::Arrivals,
     error::{Error, ErrorKind},
-    journal::{DueWork, Ending, Entry, Halt, Stop, Time},
+    journal::{DueWork, Ending, Entry, Halt, Stop},
 };
 
 /// Makes the ending say so if only a drain has ended the run.
@@ -15,10 +14,10 @@ pub(super) fn note_drain(ending: &mut Ending, run: &RunState) {
     }
 }
 
-/// `seen` is what had arrived when the run last looked at its calls. Nothing more can arrive now.
+/// `leaves_background_work` says that a call there can go on, and that the run did not get to it.
 pub(super) fn record_end(
     ended: &Result<Ending, Error>,
-    seen: Arrivals,
+    leaves_background_work: bool,
     run: &RunState,
 ) -> Result<(), Error> {
     if let Err(error) = ended
@@ -26,8 +25,7 @@ pub(super) fn record_end(
     {
         return Ok(());
     }
-    let has_unseen_answer = run.reception.arrivals().answers != seen.answers;
-    let has_late_prompt = run.reception.has_prompt_after_the_end();
+    let has_new_message = run.reception.has_new_message();
     let stop = ended.as_ref().ok().map(|ending| ending.stop);
     let was_stopped = matches!(stop, Some(Stop::Stopped | Stop::Cancelled));
 
@@ -39,14 +37,15 @@ pub(super) fn record_end(
     if !is_continued && facts.halt != Some(Halt::Frozen) {
         prompts = facts.entries_for_unread_steering();
     }
-    // A message that came before a stop is stopped too.
-    let has_new_prompt = !prompts.is_empty() && (!was_stopped || has_late_prompt);
+    // A message that came before a stop is stopped too. A reminder stays unread while a call waits.
+    let has_unread = !facts.root.unread_steering.is_empty() && stop != Some(Stop::Waiting);
+    let has_to_answer = has_unread && has_new_message || !prompts.is_empty() && !was_stopped;
     writing.add_from_host(Ok(prompts), None)?;
 
     let mut due = None;
-    if is_continued || has_new_prompt {
+    if is_continued || has_to_answer {
         due = Some(DueWork::All);
-    } else if has_unseen_answer && writing.facts().has_background_work(Time::now()) {
+    } else if leaves_background_work {
         due = Some(DueWork::Background);
     }
     let entry = match ended {

@@ -99,7 +99,7 @@ async fn hold(
         // Without an end, the worker would take its attempt for a crash.
         Err(error) if is_by_a_worker => {
             let ended = Err(error);
-            record_end(&ended, Arrivals::default(), run)?;
+            record_end(&ended, false, run)?;
             return ended;
         }
         Err(error) => return Err(error),
@@ -115,7 +115,11 @@ async fn hold(
         }
         let has_news = run.conversation.journal().entries.len() > start || run.writer.read(is_due);
         if has_news {
-            record_end(&ended, main_loop.arrivals_seen, run)?;
+            record_end(
+                &ended,
+                main_loop.leaves_background_work(ended.is_err()),
+                run,
+            )?;
         }
         ended
     };

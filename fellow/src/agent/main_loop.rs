@@ -29,7 +29,7 @@ pub(super) struct MainLoop {
     /// The calls that have gone as far as they can in this run.
     pub(super) held: HashSet<CallIndex>,
     /// What had arrived, and what time it was, when the loop last decided.
-    pub(super) arrivals_seen: Arrivals,
+    arrivals_seen: Arrivals,
     decided_at: Time,
     /// Whether this is a worker's run in a halted conversation, for its calls in the background.
     pub(super) keeps_the_halt: bool,
@@ -170,6 +170,24 @@ impl MainLoop {
                 .run
                 .reception
                 .close_unless_more_than(self.arrivals_seen)
+    }
+
+    /// Whether a call in the background can go on, now that the loop has ended without getting to it.
+    pub(super) fn leaves_background_work(&self, has_failed: bool) -> bool {
+        let agent = self.agent();
+        let has_unseen_answer =
+            agent.run.reception.arrivals().answers != self.arrivals_seen.answers;
+        // Such a call may be the very cause of the failure, and would then never cease to be due.
+        if has_failed && !has_unseen_answer {
+            return false;
+        }
+        agent.writer.read(|facts| {
+            let mut background = facts.calls.background();
+            background.any(|call| {
+                let is_new = has_unseen_answer || !self.held.contains(&call.node.index);
+                is_new && facts.can_go_on(call, Time::now())
+            })
+        })
     }
 
     fn take_steering_as_prompt(&mut self) -> Result<(), Error> {

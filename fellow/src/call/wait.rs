@@ -15,7 +15,7 @@ use super::{
 use crate::{
     conversation::check_signal_name,
     error::{Error, ErrorKind},
-    journal::{CallNode, Entry, Facts, Remarks, SLEEP, Stage, Time, WAIT_FOR},
+    journal::{CallNode, Entry, Facts, PendingCall, Remarks, SLEEP, Stage, Time, WAIT_FOR},
     message::Call,
     output::{CommandOutput, Failure},
 };
@@ -79,6 +79,10 @@ impl Wait {
         {
             return value_of(&output);
         }
+        // In a race, the wait that was over first wins, and not the one that is polled first.
+        if self.pending(|facts, call| facts.is_beaten_by_another_wait(call)) == Some(true) {
+            tokio::task::yield_now().await;
+        }
         loop {
             let deadline = match self.advance() {
                 Ok(Progress::Ended(output)) => return value_of(&output),
@@ -97,6 +101,13 @@ impl Wait {
             }
             counted = handler.nest.enter().ok_or_else(has_ended)?;
         }
+    }
+
+    fn pending<T>(&self, read: impl FnOnce(&Facts, &PendingCall) -> T) -> Option<T> {
+        let index = self.node.as_ref()?.index;
+        self.context
+            .writer()
+            .read(|facts| Some(read(facts, facts.calls.open(index)?.pending()?)))
     }
 
     fn has_news(&self, facts: &Facts) -> bool {

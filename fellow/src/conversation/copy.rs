@@ -105,6 +105,10 @@ impl Conversation {
         enter_items(&mut there, &items, Holder::NoRun)?;
         there.add(None, Entry::Arrived)?;
         destination.append(&there).await?;
+        // Their senders look here for what has become of them.
+        session
+            .commit_with(|journal| enter_items(journal, &items, Holder::NoRun))
+            .await?;
         session.remove(&items).await
     }
 

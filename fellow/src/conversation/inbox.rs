@@ -25,11 +25,21 @@ pub(super) fn enter_items(
     items: &[InboxItem],
     holder: Holder,
 ) -> Result<(), Error> {
+    let mut letters = Vec::new();
     for item in items {
         if !journal.facts.items.contains_key(item.id()) {
-            let entries = Letter::from_item(item)?.entries(&journal.facts, holder);
-            journal.add_from_host(entries, Some(item.id()))?;
+            letters.push((item.id(), Letter::from_item(item)?));
         }
+    }
+    // A message would only have steered a run, and left its calls pending. So a verdict that was sent
+    // after one has been told that it counts, and must come before that message denies its call.
+    let first_prompt = letters.iter().position(|(_, letter)| letter.is_a_prompt());
+    if let Some(first_prompt) = first_prompt {
+        letters[first_prompt..].sort_by_key(|(_, letter)| !letter.is_a_verdict());
+    }
+    for (id, letter) in letters {
+        let entries = letter.entries(&journal.facts, holder);
+        journal.add_from_host(entries, Some(id))?;
     }
     Ok(())
 }

@@ -53,7 +53,10 @@ impl Letter {
         Self { sent, content }
     }
 
-    /// Whether it is for the very conversation that its sender's handle has shown.
+    pub(super) fn is_a_prompt(&self) -> bool {
+        matches!(self.content, Content::Prompt { .. })
+    }
+
     pub(super) fn is_a_verdict(&self) -> bool {
         matches!(self.content, Content::Verdict(_))
     }

@@ -27,7 +27,7 @@ struct Desk {
     arrivals: Arrivals,
     /// Who asked last that the run should end. A worker's wish does not replace the host's.
     ended_by: Option<EndedBy>,
-    has_prompt_after_the_end: bool,
+    has_new_message: bool,
 }
 
 enum Hours {
@@ -89,8 +89,7 @@ impl Reception {
         desk.arrivals.all += 1;
         match letter.content {
             Content::Prompt { .. } | Content::Reminder(_) => {
-                desk.has_prompt_after_the_end =
-                    self.stop.is_cancelled() || self.cancel.is_cancelled();
+                desk.has_new_message = true;
             }
             Content::Verdict(_) | Content::Signal(_) => desk.arrivals.answers += 1,
             Content::Metadata { .. } => {}
@@ -140,9 +139,9 @@ impl Reception {
         lock(&self.desk).ended_by == Some(EndedBy::Drain)
     }
 
-    /// Whether a message has come since the run was last told to end.
-    pub(crate) fn has_prompt_after_the_end(&self) -> bool {
-        lock(&self.desk).has_prompt_after_the_end
+    /// Whether a message has come in this run, and the host has not ended the run since.
+    pub(crate) fn has_new_message(&self) -> bool {
+        lock(&self.desk).has_new_message
     }
 
     pub(crate) fn arrivals(&self) -> Arrivals {
@@ -155,7 +154,7 @@ impl Reception {
             for message in early {
                 self.enter(&mut desk, &steering(message), None)?;
             }
-            desk.has_prompt_after_the_end = false;
+            desk.has_new_message &= desk.ended_by != Some(EndedBy::Host);
         }
         Ok(())
     }
@@ -183,7 +182,7 @@ impl Reception {
 impl Desk {
     fn note_end_by_the_host(&mut self) {
         self.ended_by = Some(EndedBy::Host);
-        self.has_prompt_after_the_end = false;
+        self.has_new_message = false;
     }
 }
 

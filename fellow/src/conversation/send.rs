@@ -76,13 +76,7 @@ impl Conversation {
         let waiting = store.inbox(id).await?;
         self.catch_up_as(letter.identity()).await?;
         self.check_is_here()?;
-        // Nobody knows here whether the holder is a run, so this assumes what lets the letter through.
-        let holder = if letter.is_a_verdict() {
-            Holder::NoRun
-        } else {
-            Holder::Run
-        };
-        let entries = self.foresee(&waiting, |facts| letter.entries(facts, holder))??;
+        let entries = self.foresee(&waiting, |facts| letter.entries(facts, Holder::Run))??;
         if entries.is_empty() && waiting.is_empty() {
             return Ok(());
         }
@@ -151,6 +145,7 @@ impl Conversation {
 }
 
 impl Letter {
+    /// A verdict is for the very conversation that its sender's handle has shown.
     fn identity(&self) -> Identity {
         if self.is_a_verdict() {
             Identity::Same

@@ -150,9 +150,14 @@ fn check_settling(
                 .start
                 .as_ref()
                 .is_some_and(|start| start.promise.is_none());
-            // A run may be carrying it out this very moment.
-            if holder == Holder::Run || !is_plain || !matches!(call.stage, Stage::Started(_)) {
+            if !is_plain || !matches!(call.stage, Stage::Started(_)) {
                 return Err(unknown());
+            }
+            if holder == Holder::Run {
+                return Err(not_pending(format!(
+                    "call {id:?} may still be running, since another holds the conversation. Settle it \
+                     once that has ended"
+                )));
             }
             facts.has_effects_beneath(call)
         }

@@ -16,7 +16,10 @@ impl Facts {
         if self.moved.is_some() || self.halt == Some(Halt::Frozen) {
             return None;
         }
-        let first_deadline = || self.calls.deadlines_after(self.deadlines_tried).next();
+        let first_deadline = || {
+            let mut deadlines = self.calls.deadlines_after(self.deadlines_tried);
+            deadlines.find(|(_, call)| !self.has_signal_for(call))
+        };
         let time = self.due_since.or_else(|| Some(first_deadline()?.0))?;
         Some(time.max(self.attempts.not_before))
     }
@@ -72,6 +75,17 @@ impl Facts {
         wait.is_some_and(|(name, deadline)| self.signals.has_one(name, deadline))
     }
 
+    /// Whether another wait, which has yet to end, was over before this one.
+    pub(crate) fn is_beaten_by_another_wait(&self, wait: &PendingCall) -> bool {
+        let over_at = |call: &PendingCall| {
+            let signalled = call.signal().and_then(|name| self.signals.next_sent(name));
+            signalled.into_iter().chain(call.deadline()).min()
+        };
+        let own = over_at(wait);
+        let mut others = self.calls.deadlines_after(Time::default());
+        others.any(|(_, other)| over_at(other) < own)
+    }
+
     /// The calls that wait for a signal of this name.
     pub(crate) fn waits_for<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a CallState> {
         let waiting = self.calls.waiting.iter();
@@ -90,7 +104,10 @@ impl Facts {
     }
 
     fn has_deadline_passed_within(&self, call: &CallState, now: Time) -> bool {
-        let has_passed = |call: &CallState| call.pending().is_some_and(|it| it.has_run_out(now));
+        let has_passed = |call: &CallState| {
+            call.pending()
+                .is_some_and(|it| it.has_run_out(now) && !self.has_signal_for(it))
+        };
         self.calls.has_deadline_between(Time::default(), now)
             && self.calls.any_within(call, has_passed)
     }

@@ -60,6 +60,10 @@ impl Time {
         Self(self.0.saturating_add(micros).min(LAST_MICROSECOND))
     }
 
+    pub(super) fn just_before(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+
     /// Completes when the time has come.
     pub(crate) async fn reached(self) {
         // The system's clock and tokio's may drift apart.

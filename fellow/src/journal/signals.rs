@@ -33,8 +33,11 @@ impl Signals {
 
     /// Whether the next signal of this name was sent by then.
     pub(crate) fn has_one(&self, name: &str, by: Time) -> bool {
-        let next = self.kept.get(name).and_then(VecDeque::front);
-        next.is_some_and(|signal| signal.sent <= by)
+        self.next_sent(name).is_some_and(|sent| sent <= by)
+    }
+
+    pub(super) fn next_sent(&self, name: &str) -> Option<Time> {
+        Some(self.kept.get(name)?.front()?.sent)
     }
 
     pub(super) fn keep(&mut self, name: &str, value: &str, key: Option<&str>, sent: Time) {

@@ -74,10 +74,7 @@ pub(super) async fn take_turn(
             attempt(worker, session, drain).await?
         }
     };
-    let turn = Turn {
-        was_due: ended.is_some(),
-        next_due: chat.due_at().filter(|_| is_wanted),
-    };
+    let was_due = ended.is_some();
     if let Some(ended) = ended {
         // What the handle has of a run that could not be stored says nothing about the store.
         let failure = ended
@@ -85,10 +82,12 @@ pub(super) async fn take_turn(
             .err()
             .filter(|error| error.kind() == ErrorKind::Store);
         let failure = failure.map(Error::duplicate);
-        report(worker, chat, ended).await;
+        report(worker, chat.clone(), ended).await;
         failure.map_or(Ok(()), Err)?;
     }
-    Ok(turn)
+    // It is read last, since the host may have sent something when it heard of the end.
+    let next_due = chat.due_at().filter(|_| is_wanted);
+    Ok(Turn { was_due, next_due })
 }
 
 fn is_for(worker: &Worker, facts: &Facts) -> bool {

@@ -22,7 +22,17 @@ impl Facts {
         if record.agent.is_some() {
             return;
         }
-        self.count_attempts(&record.entry);
+        // A policy or a hook makes its calls anew in each attempt, so they are no progress.
+        if !subject.call.as_ref().is_some_and(|call| call.is_aside) {
+            self.count_attempts(&record.entry);
+        }
+        if let Some(Detail::Pending(call)) = subject.detail.as_deref()
+            && let Some(deadline) = call.deadline()
+        {
+            // The machine that wrote the last rest may have a clock that is ahead of this one's.
+            self.last_rest = self.last_rest.min(deadline.just_before());
+            self.deadlines_tried = self.deadlines_tried.min(deadline.just_before());
+        }
         let is_format_1 = self.version == 1;
         match (&record.entry, &subject.call) {
             (Entry::Prompt { message, run, .. }, _)

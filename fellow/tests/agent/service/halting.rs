@@ -1,9 +1,9 @@
 //! A stop and a cancellation, from any process.
 
 use fellow::{
-    Conversation,
+    CommandError, Context, Conversation,
     ConversationStatus::{Halted, Idle, Interrupted, Waiting},
-    Stop,
+    Draft, Hook, Stop, Verdict,
     policy::Decision,
 };
 use tokio::time::{Instant, sleep};
@@ -200,4 +200,66 @@ async fn without_a_run_they_halt_what_is_due_and_leave_an_idle_conversation_alon
     chat.stop().await.unwrap();
     chat.cancel().await.unwrap();
     assert_eq!(store.status("c"), Idle);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reminder_after_a_stop_is_due_although_the_run_had_not_ended() {
+    let store = SharedStore::default();
+    let client = script().call("pay", slow(1, 10)).text("Done.");
+    worker(&store, &desk(client, &Effects::default()).build().unwrap()).spawn();
+    let chat = store.open("c").await;
+    chat.push("Go.").await.unwrap();
+    sleep(SECOND).await;
+    chat.stop().await.unwrap();
+    chat.remind("Go on.").await.unwrap();
+    sleep(60 * SECOND).await;
+    assert_eq!(store.status("c"), Idle);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_deadline_of_a_wait_that_has_its_signal_does_not_undo_a_stop() {
+    let store = SharedStore::default();
+    let agent = desk(
+        script().call("export", "{}").text("Done."),
+        &Effects::default(),
+    )
+    .build()
+    .unwrap();
+    let chat = store.open("c").await;
+    agent.run("Export.").conversation(&chat).await.unwrap();
+    chat.signal("export", 1).await.unwrap();
+    chat.stop().await.unwrap();
+    worker(&store, &agent).spawn();
+    sleep(2 * HOUR).await;
+    assert_eq!(store.status("c"), Halted);
+}
+
+struct StopsAtAnAnswer;
+
+#[fellow::async_trait]
+impl Hook for StopsAtAnAnswer {
+    async fn after_reply(&self, draft: &Draft, _: &Context) -> Result<Verdict, CommandError> {
+        if draft.reply().message().calls().is_empty() {
+            return Ok(Verdict::stop("a person takes over"));
+        }
+        Ok(Verdict::Accept)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_approval_in_the_background_outlasts_a_hooks_stop() {
+    let store = SharedStore::default();
+    let effects = Effects::default();
+    let client = Slow(script().call("pay", n(1)).text("It waits."));
+    let agent = desk(client, &effects).policy(asks(Decision::ask_in_background("Pay?")));
+    worker(&store, &agent.hook(StopsAtAnAnswer).build().unwrap()).spawn();
+    store.open("c").await.push("Pay.").await.unwrap();
+    sleep(15 * SECOND).await;
+    let chat = store.open("c").await;
+    chat.approve(chat.pending()[0].id()).await.unwrap();
+    sleep(60 * SECOND).await;
+    assert_eq!(
+        (store.status("c"), effects.list()),
+        (Halted, vec!["pay 1".to_owned()])
+    );
 }

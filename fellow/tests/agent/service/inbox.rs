@@ -168,6 +168,57 @@ async fn of_decisions_that_race_one_wins_even_if_the_holder_takes_nothing_in() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_a_sender_is_told_holds_whoever_takes_its_item_in() {
+    let effects = Effects::default();
+    let (store, agent, id, lease) = held_while_waiting(&effects).await;
+    let chat = store.open("c").await;
+    chat.push("Any news?").await.unwrap();
+    chat.approve(&id).await.unwrap();
+    drop(lease);
+    agent.resume(&chat).await.unwrap();
+    assert_eq!(effects.list(), ["pay 1"]);
+
+    let agent = desk(script().call("pay", slow(2, 60)), &effects)
+        .build()
+        .unwrap();
+    let process = store.in_another_process();
+    agent
+        .run("Pay.")
+        .conversation(&process.open("d").await)
+        .spawn();
+    sleep(SECOND).await;
+    process.freeze();
+    let chat = store.open("d").await;
+    let refused = chat
+        .settle(chat.unknown_outcomes()[0].id(), None)
+        .await
+        .unwrap_err();
+    assert_has(refused.message(), &["may still be running"]);
+    assert_eq!(store.inbox_length("d"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_sent_in_the_course_of_a_move_arrives_and_its_sender_is_told_so() {
+    let store = SharedStore::default();
+    let chat = store.open("c").await;
+    chat.push("Hello.").await.unwrap();
+    let destination = store.in_another_process();
+    destination.freeze();
+    let meanwhile = async {
+        sleep(SECOND).await;
+        store.open("c").await.push("Still there?").await
+    };
+    let thawing = async {
+        sleep(SECOND + SECOND / 10).await;
+        destination.thaw();
+    };
+    let (moved, sent, ()) =
+        tokio::join!(chat.move_to(destination.clone(), "d"), meanwhile, thawing);
+    sent.unwrap();
+    assert_eq!(texts(&moved.unwrap()), ["Hello.", "Still there?"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_item_that_was_taken_in_and_not_removed_counts_once() {
     let (store, agent, _, lease) = held_while_waiting(&Effects::default()).await;
     store.open("c").await.push("Never mind.").await.unwrap();

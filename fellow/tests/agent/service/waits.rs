@@ -194,6 +194,17 @@ async fn waits_can_race_in_a_loop_and_the_loser_ends() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn of_two_waits_that_are_both_over_the_earlier_wins() {
+    let agent = desk(script().call("turns", "{}"), &Effects::default());
+    let agent = agent.commands(commands![turns]).build().unwrap();
+    let chat = agent.run("Go.").await.unwrap().conversation().clone();
+    advance(2 * HOUR).await;
+    chat.signal("turn", "too late for the first").await.unwrap();
+    let seen = json!(events(agent.resume(&chat)).await).to_string();
+    assert!(seen.find("The time has come").unwrap() < seen.find("The signal has come").unwrap());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_sleep_ends_in_place_while_another_call_of_its_handler_runs() {
     let agent = desk(
         script().call("impatient", "{}").text("Done."),

@@ -10,9 +10,9 @@ use std::{
 };
 
 use fellow::{
-    Agent, Command,
+    Agent, Command, CommandError, Context,
     ConversationStatus::{Halted, Idle, Interrupted, Waiting},
-    Error, ErrorKind, Event, Role, Stop, Store, Worker,
+    Error, ErrorKind, Event, Hook, NextRequest, Role, Stop, Store, Worker,
 };
 use tokio::time::{Instant, advance, sleep};
 
@@ -340,4 +340,41 @@ async fn a_host_sees_each_runs_events_and_can_schedule_turns_itself() {
         store.open("c").await.history().last().unwrap().role(),
         Role::Assistant
     );
+}
+
+struct LooksFirst;
+
+#[fellow::async_trait]
+impl Hook for LooksFirst {
+    async fn before_request(&self, _: &mut NextRequest, ctx: &Context) -> Result<(), CommandError> {
+        ctx.call("look", n(1)).await;
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_hook_calls_is_no_progress() {
+    let store = SharedStore::default();
+    let client = model(|_| Err(Error::new(ErrorKind::Server, "no")));
+    let agent = desk(client, &Effects::default())
+        .hook(LooksFirst)
+        .max_retries(0);
+    worker(&store, &agent.build().unwrap())
+        .max_attempts(3)
+        .spawn();
+    begin(&store, "c", "a").await;
+    sleep(60 * SECOND).await;
+    assert_eq!(
+        (store.count("c", "attempt"), store.status("c")),
+        (3, Halted)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_says_that_what_was_sent_at_its_end_is_due() {
+    let store = SharedStore::default();
+    let worker = worker(&store, &greeter())
+        .on_end(|chat, _| async move { chat.remind("Go on.").await.unwrap() });
+    begin(&store, "c", "a").await;
+    assert!(worker.take_up("c", pending()).await.unwrap().is_some());
 }
