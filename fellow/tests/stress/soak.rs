@@ -8,9 +8,10 @@ use std::{
 };
 
 use fellow::{
-    Agent, Api, Context, Conversation, Error, ErrorKind, Event, FileStore, OpenAi, Outcome, Run,
-    Stop, Store, command, commands,
+    Agent, Api, Context, Conversation, Error, ErrorKind, Event, FileStore, Message, OpenAi,
+    Outcome, Reply, Run, Stop, Store, Usage, command, commands,
     policy::{Decision, Invocation},
+    testing::ScriptedClient,
 };
 use futures_util::{StreamExt, stream};
 use tokio::{
@@ -201,6 +202,22 @@ fn tasks_and_files() -> (usize, usize) {
     (Handle::current().metrics().num_alive_tasks(), files)
 }
 
+/// With the feature `prices`, a process reads the list once, for its first reply, and keeps it.
+async fn load_the_price_list() {
+    let before = live_kilobytes();
+    let reply = Reply::new(Message::assistant("Hi."))
+        .with_model("model")
+        .with_usage(Usage::new(1, 1));
+    let agent = Agent::builder(ScriptedClient::new().reply(reply))
+        .build()
+        .unwrap();
+    agent.run("Hello.").await.unwrap();
+    eprintln!(
+        "{} KB stay after a first reply",
+        live_kilobytes().saturating_sub(before)
+    );
+}
+
 async fn soak() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -213,6 +230,7 @@ async fn soak() {
     let store = FileStore::new(&folder);
     let agents = [Api::Chat, Api::Responses].map(|api| [true, false].map(|s| agent(&url, api, s)));
 
+    load_the_price_list().await;
     let at_start = live_kilobytes();
     let mut memory = Vec::new();
     for wave in 0..WAVES {
