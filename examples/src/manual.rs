@@ -20,6 +20,7 @@ pages! {
     policies = "docs/policies.md",
     postgres = "docs/postgres.md",
     privacy = "docs/privacy.md",
+    production = "docs/production.md",
     providers = "docs/providers.md",
     sqlite = "docs/sqlite.md",
     storage = "docs/storage.md",
@@ -27,4 +28,5 @@ pages! {
     testing = "docs/testing.md",
     tutorial = "docs/tutorial.md",
     ui = "docs/ui.md",
+    waits = "docs/waits.md",
 }

@@ -1,6 +1,8 @@
 //! The example programs, as real processes, against a model on loopback.
 
 mod basics;
+#[cfg(all(unix, feature = "postgres", feature = "sqlite"))]
+mod billing;
 #[cfg(feature = "yaml")]
 mod cli;
 mod coding_agent;
