@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{signal::SignalLetter, verdict::Verdict};
 use crate::{
     error::{Error, ErrorKind},
-    journal::{Entry, Facts, Halt, HaltCause, NoticeCause, Time, new_uid},
+    journal::{Entry, Facts, Halt, HaltCause, NoticeCause, Time},
     message::Message,
     store::InboxItem,
 };
@@ -61,13 +61,13 @@ impl Letter {
         matches!(self.content, Content::Verdict(_))
     }
 
-    pub(super) fn to_item(&self) -> Result<InboxItem, Error> {
+    pub(super) fn to_item(&self, id: &str) -> Result<InboxItem, Error> {
         let failed = |error| Error::new(ErrorKind::Store, "cannot encode it").with_source(error);
         let text = serde_json::to_string(self).map_err(failed)?;
         // One that cannot be read back would block its conversation.
         serde_json::from_str::<Self>(&text).map_err(failed)?;
         let is_cancellation = matches!(self.content, Content::Cancel);
-        Ok(InboxItem::new(new_uid(), text, is_cancellation))
+        Ok(InboxItem::new(id, text, is_cancellation))
     }
 
     pub(super) fn from_item(item: &InboxItem) -> Result<Self, Error> {

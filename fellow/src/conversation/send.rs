@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind},
-    journal::{Facts, Journal},
+    journal::{Facts, Journal, new_uid},
     store::{InboxItem, Store},
     sync::lock,
 };
@@ -49,18 +49,19 @@ impl Conversation {
     /// When this returns, the letter is durable: in the journal, or else in the inbox.
     pub(super) async fn send(&self, content: Content) -> Result<(), Error> {
         let letter = Letter::new(content);
+        // A write that loses its lease may be stored all the same, and the inbox must not repeat it.
+        let item_id = self.stored_as().map(|_| new_uid());
         loop {
             let change = self.next_change();
-            match Session::open_as(self, self.writer(), letter.identity()).await {
-                Ok(session) => {
-                    let entries = |facts: &Facts| letter.entries(facts, Holder::NoRun);
-                    return session.finish_with(entries).await;
-                }
+            match self.enter(&letter, item_id.as_deref()).await {
+                // Another holds the lease, or has taken it over while this process stalled.
                 Err(error) if error.kind() == ErrorKind::Busy => {}
-                Err(error) => return Err(error),
+                entered => return entered,
             }
-            if let Some((store, id)) = self.stored_as() {
-                return self.post(&letter, &**store, id).await;
+            if let (Some((store, id)), Some(item_id)) = (self.stored_as(), &item_id) {
+                return self
+                    .post(&letter, letter.to_item(item_id)?, &**store, id)
+                    .await;
             }
             // Without a store, the holder is in this process, and needs no inbox.
             let reception = lock(&self.0.reception).clone();
@@ -71,10 +72,34 @@ impl Conversation {
         }
     }
 
-    async fn post(&self, letter: &Letter, store: &dyn Store, id: &str) -> Result<(), Error> {
-        let item = letter.to_item()?;
+    async fn enter(&self, letter: &Letter, item_id: Option<&str>) -> Result<(), Error> {
+        let session = Session::open_as(self, self.writer(), letter.identity()).await?;
+        let entered = match self.read(|facts| letter.entries(facts, Holder::NoRun)) {
+            Ok(entries) if entries.is_empty() => Ok(()),
+            Ok(entries) => {
+                session
+                    .commit_with(|journal| journal.add_from_host(Ok(entries), item_id))
+                    .await
+            }
+            Err(refusal) => Err(refusal),
+        };
+        session.close(entered).await
+    }
+
+    async fn post(
+        &self,
+        letter: &Letter,
+        item: InboxItem,
+        store: &dyn Store,
+        id: &str,
+    ) -> Result<(), Error> {
         let waiting = store.inbox(id).await?;
         self.catch_up_as(letter.identity()).await?;
+        let is_stored = self.read(|facts| facts.items.contains_key(item.id()));
+        if is_stored {
+            // Its new holder may not have synced it.
+            return store.post(id, &item).await;
+        }
         self.check_is_here()?;
         let entries = self.foresee(&waiting, |facts| letter.entries(facts, Holder::Run))??;
         if entries.is_empty() && waiting.is_empty() {

@@ -32,7 +32,7 @@ pub(crate) struct Record {
     /// Format 1 has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) time: Option<Time>,
-    /// The item of the inbox whose last entry this is.
+    /// The id of the letter whose last entry this is, which it also has as an item of the inbox.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) item: Option<Box<str>>,
 }

@@ -240,6 +240,17 @@ async fn an_item_that_was_taken_in_and_not_removed_counts_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_message_whose_write_is_stored_as_its_lease_is_lost_counts_once() {
+    let store = SharedStore::default();
+    let chat = store.open("c").await;
+    chat.push("One.").await.unwrap();
+    store.strike(Fault::StoresAndLosesItsLease);
+    chat.push("Two.").await.unwrap();
+    chat.push("Three.").await.unwrap();
+    assert_eq!(texts(&store.open("c").await), ["One.", "Two.", "Three."]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_full_inbox_refuses_all_but_a_cancellation() {
     let (store, _, _, _lease) = held_while_waiting(&Effects::default()).await;
     let chat = store.open("c").await;

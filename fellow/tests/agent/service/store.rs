@@ -55,6 +55,7 @@ pub(crate) enum Fault {
     /// An append stores only its first record.
     Tears,
     StoresAndFails,
+    StoresAndLosesItsLease,
     SyncFails,
     PostsAndFails,
     RemovalFails,
@@ -307,6 +308,10 @@ impl SharedLease {
             file.label = unfinished_label();
         }
         file.records.append(&mut records);
+        if disk.fail_on(Fault::StoresAndLosesItsLease).is_err() {
+            disk.file(&self.id).lease = None;
+            return Err(Error::new(ErrorKind::Busy, "the lease is lost"));
+        }
         whole.and_then(|()| disk.fail_on(Fault::StoresAndFails))
     }
 }

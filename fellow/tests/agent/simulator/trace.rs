@@ -82,9 +82,9 @@ impl Trace {
 pub(super) fn without_times(value: Value) -> Value {
     match value {
         Value::Object(fields) => {
-            let kept = fields
-                .into_iter()
-                .filter(|(name, _)| !["time", "since", "until", "sent"].contains(&name.as_str()));
+            let kept = fields.into_iter().filter(|(name, _)| {
+                !["time", "since", "until", "sent", "item"].contains(&name.as_str())
+            });
             kept.map(|(name, value)| (name, without_times(value)))
                 .collect()
         }

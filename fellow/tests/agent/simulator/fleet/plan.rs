@@ -133,6 +133,7 @@ fn fault(random: &mut Rng) -> Fault {
             AppendFails,
             Tears,
             StoresAndFails,
+            StoresAndLosesItsLease,
             SyncFails,
             PostsAndFails,
             RemovalFails,

@@ -116,9 +116,7 @@ pub(super) fn journals(store: &SharedStore) -> String {
             .unwrap_or(0);
         for mut entry in entries {
             let millisecond = entry["time"].as_u64().unwrap().saturating_sub(start) / 1000;
-            for random in ["uid", "item"] {
-                entry.get_mut(random).map(Value::take);
-            }
+            entry.get_mut("uid").map(Value::take);
             let _ = writeln!(text, "{chat}\t{millisecond}\t{}", without_times(entry));
         }
     }
