@@ -95,15 +95,10 @@ impl Conversation {
     ) -> Result<(), Error> {
         let waiting = store.inbox(id).await?;
         self.catch_up_as(letter.identity()).await?;
-        let is_stored = self.read(|facts| facts.items.contains_key(item.id()));
-        if is_stored {
-            // Its new holder may not have synced it.
-            return store.post(id, &item).await;
-        }
-        self.check_is_here()?;
-        let entries = self.foresee(&waiting, |facts| letter.entries(facts, Holder::Run))??;
-        if entries.is_empty() && waiting.is_empty() {
-            return Ok(());
+        // One that changes nothing is posted too, since the entry that it repeats may not be synced yet.
+        if !self.read(|facts| facts.items.contains_key(item.id())) {
+            self.check_is_here()?;
+            self.foresee(&waiting, |facts| letter.entries(facts, Holder::Run))??;
         }
         check_room(&waiting, &item)?;
         store.post(id, &item).await?;

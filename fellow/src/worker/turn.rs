@@ -11,7 +11,7 @@ use crate::{
     error::{Error, ErrorKind},
     event::Outcome,
     host_code::{catch_panic, host_code},
-    journal::{Entry, Facts, HaltCause, Time},
+    journal::{Entry, Facts, HaltCause, Journal, Time},
 };
 
 /// A run that kills its process takes others with it, so it gets fewer attempts than one that fails.
@@ -54,7 +54,7 @@ pub(super) async fn take_turn(
     let ended = match plan {
         Plan::Leave => {
             let renewal = if was_listed_in_vain {
-                chat.read(renew_label)
+                renew_label(&chat.journal())
             } else {
                 Vec::new()
             };
@@ -114,8 +114,8 @@ fn plan(facts: &Facts, max_attempts: u32, now: Time) -> Plan {
 
 /// A store's label can call a conversation due although its journal does not: after a write that
 /// failed, or if the label is from journal format 2. An append brings a new one.
-fn renew_label(facts: &Facts) -> Vec<Entry> {
-    if facts.moved.is_some() || facts.root.is_empty() && facts.metadata.is_empty() {
+fn renew_label(journal: &Journal) -> Vec<Entry> {
+    if journal.facts.moved.is_some() || journal.stored == 0 {
         return Vec::new();
     }
     vec![Entry::Dismissed { refusal: None }]

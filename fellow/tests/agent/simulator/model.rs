@@ -256,10 +256,12 @@ impl Knowledge {
         self.last_job = jobs_after(PROMPT).fold(self.last_job, JobId::max);
         self.last_closed = jobs_after(SUMMARY).fold(self.last_closed, JobId::max);
         // The result of a call that waited in the background comes as such a message.
+        let mut has_failed = text.contains("[ERROR]");
         if let Some(job) = job_named_in(text).filter(|_| text.contains("no longer waits")) {
             self.under_way.remove(&job);
+            has_failed = text.contains("\n[ERROR]");
         }
-        if text.contains("[ERROR]")
+        if has_failed
             && let Some(tries) = job_named_in(text).and_then(|job| self.tries.get_mut(&job))
         {
             tries.has_failed = true;
