@@ -9,6 +9,7 @@ pub mod embedded;
     feature = "local",
     feature = "mcp",
     feature = "postgres",
+    feature = "scripts",
     feature = "sqlite",
     feature = "yaml"
 ))]

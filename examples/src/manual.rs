@@ -10,6 +10,7 @@ pages! {
     readme = "README.md",
     agent = "docs/agent.md",
     builtins = "docs/builtins.md",
+    bulk = "docs/bulk.md",
     commands = "docs/commands.md",
     config = "docs/config.md",
     control = "docs/control.md",

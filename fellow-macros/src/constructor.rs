@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::{Expr, Path, Result, ReturnType, Signature, spanned::Spanned};
+use syn::{Expr, Path, Result, ReturnType, Signature, Type, spanned::Spanned};
 
 use crate::{
     fellow_name, names,
@@ -10,7 +10,7 @@ use crate::{
     paths::{local, support},
     plain,
     signature::{Parameter, Receiver},
-    types::mentions,
+    types::{bare, mentions},
 };
 
 /// A fn that is called with parts of a call.
@@ -20,6 +20,8 @@ pub(crate) struct Callee<'a> {
     is_async: bool,
     named_at: Span,
     returned_at: Span,
+    /// The type that it returns, if that can be named outside its signature.
+    returned: Option<TokenStream>,
 }
 
 /// The fn that `reconcile` names.
@@ -49,6 +51,7 @@ impl<'a> Callee<'a> {
                 ReturnType::Type(_, ty) => ty.span(),
                 ReturnType::Default => of.ident.span(),
             },
+            returned: returned_type(of),
         }
     }
 
@@ -60,6 +63,7 @@ impl<'a> Callee<'a> {
             is_async: true,
             named_at: path.span(),
             returned_at: path.span(),
+            returned: None,
         }
     }
 
@@ -109,6 +113,18 @@ impl<'a> Callee<'a> {
     }
 }
 
+fn returned_type(of: &Signature) -> Option<TokenStream> {
+    let ReturnType::Type(_, ty) = &of.output else {
+        return Some(quote!(()));
+    };
+    let is_of_the_signature = |name: &Ident| {
+        let mut lifetimes = of.generics.lifetimes();
+        name == "impl" || lifetimes.any(|own| own.lifetime.ident == *name)
+    };
+    let is_never = matches!(bare(ty), Type::Never(_));
+    Some(quote!(#ty)).filter(|ty| !is_never && !mentions(ty.clone(), &is_of_the_signature))
+}
+
 fn state_name(index: usize) -> Ident {
     format_ident!("{}_{index}", local("state"))
 }
@@ -129,10 +145,7 @@ impl Constructor<'_> {
         let settings = self.options.as_builder_calls();
         let reconcile = self.reconcile(&input_type);
         let check_distinct_by = self.check_distinct_by(&input_type)?;
-        Ok(quote! {
-            #input_struct
-            #check_distinct_by
-            #bind_states
+        let command = quote! {
             #private::command(
                 #name,
                 &[#(#description),*],
@@ -148,7 +161,44 @@ impl Constructor<'_> {
             )
             #settings
             #reconcile
+        };
+        let command = self.with_shared_slots(self.with_shape(command));
+        Ok(quote! {
+            #input_struct
+            #check_distinct_by
+            #bind_states
+            #command
         })
+    }
+
+    fn with_shape(&self, command: TokenStream) -> TokenStream {
+        let Some(returned) = &self.callee.returned else {
+            return command;
+        };
+        let private = support(Span::call_site());
+        quote! {
+            #private::returning(#command, {
+                use #private::{NoOutput as _, WithSchema as _, WithoutSchema as _};
+                (&&&#private::Returned::<#returned>::new()).shape()
+            })
+        }
+    }
+
+    /// A host may make the command anew for each of its agents, and the limit holds for them all.
+    fn with_shared_slots(&self, command: TokenStream) -> TokenStream {
+        if self.options.concurrency.is_none() {
+            return command;
+        }
+        let private = support(Span::call_site());
+        quote! {
+            #private::SharedSlots::share_with(
+                {
+                    static SLOTS: #private::SharedSlots = #private::SharedSlots::new();
+                    &SLOTS
+                },
+                #command,
+            )
+        }
     }
 
     /// Refuses a name in `distinct_by` that is no field. Where the fields cannot be told from the

@@ -3,13 +3,13 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{
-    Error, Ident, LitStr, Path, Result, Signature, Token, ext::IdentExt, meta::ParseNestedMeta,
-    parse::Parser,
+    Error, Ident, LitInt, LitStr, Path, Result, Signature, Token, ext::IdentExt,
+    meta::ParseNestedMeta, parse::Parser,
 };
 
 const KNOWN: &str = "use `name = \"..\"`, `read_only`, `idempotent`, `resumable`, \
-                     `repeatable`, `distinct_by = \"field\"`, `was = \"old_name\"`, \
-                     `reconcile = some_fn` or `timeout = \"30s\"`";
+                     `repeatable`, `internal`, `distinct_by = \"field\"`, `was = \"old_name\"`, \
+                     `concurrency = 8`, `reconcile = some_fn` or `timeout = \"30s\"`";
 
 const DISTINCT_BY: &str = "name the fields in one string: `distinct_by = \"order, line\"`";
 
@@ -26,6 +26,7 @@ pub(crate) struct Options {
     /// The promises, each the name of a method of `Command`.
     flags: Vec<Ident>,
     timeout_ms: Option<u64>,
+    pub(crate) concurrency: Option<usize>,
 }
 
 impl Options {
@@ -41,6 +42,7 @@ impl Options {
             match word.to_string().as_str() {
                 "name" => name = text(&option, "write the name in quotes: `name = \"..\"`")?,
                 "timeout" => options.timeout_ms = Some(milliseconds(&text(&option, TIMEOUT)?)?),
+                "concurrency" => options.concurrency = Some(count(&option)?),
                 "reconcile" => options.reconcile = Some(path(&option)?),
                 "distinct_by" => options
                     .distinct_by
@@ -57,12 +59,14 @@ impl Options {
                          calls waits, and nothing can stop a sync fn",
                     ));
                 }
-                "read_only" | "idempotent" | "resumable" | "repeatable"
+                "read_only" | "idempotent" | "resumable" | "repeatable" | "internal"
                     if option.input.peek(Token![=]) =>
                 {
                     return Err(option.error(format!("write just `{word}`, or leave it out")));
                 }
-                "read_only" | "idempotent" | "resumable" | "repeatable" => options.flags.push(word),
+                "read_only" | "idempotent" | "resumable" | "repeatable" | "internal" => {
+                    options.flags.push(word)
+                }
                 "description" | "desc" | "about" => {
                     return Err(option.error("describe the command in a doc comment (`/// ...`)"));
                 }
@@ -79,10 +83,12 @@ impl Options {
     pub(crate) fn as_builder_calls(&self) -> TokenStream {
         let flags = &self.flags;
         let timeout = self.timeout_ms.iter();
+        let concurrency = self.concurrency.iter();
         let former_names = &self.former_names;
         let mut calls = quote! {
             #(.#flags())*
             #(.timeout(::core::time::Duration::from_millis(#timeout)))*
+            #(.concurrency(#concurrency))*
             #(.was(#former_names))*
         };
         if let fields @ [_, ..] = &self.distinct_by[..] {
@@ -112,6 +118,19 @@ fn path(option: &ParseNestedMeta<'_>) -> Result<Path> {
     let advice = "name the fn, without quotes: `reconcile = find_charge`";
     let parsed = option.value().and_then(|value| value.parse());
     parsed.map_err(|error| Error::new(error.span(), advice))
+}
+
+fn count(option: &ParseNestedMeta<'_>) -> Result<usize> {
+    let advice = "write how many calls may run at once, without quotes: `concurrency = 8`";
+    let parsed = option.value().and_then(|value| value.parse::<LitInt>());
+    let literal = parsed.map_err(|error| Error::new(error.span(), advice))?;
+    match literal.base10_parse() {
+        Ok(count @ 1..) => Ok(count),
+        _ => Err(Error::new(
+            literal.span(),
+            "`concurrency` must be 1 or more",
+        )),
+    }
 }
 
 fn legal_name(literal: &LitStr, option: &str) -> Result<String> {

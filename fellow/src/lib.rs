@@ -32,6 +32,8 @@ mod plan;
 #[cfg_attr(docsrs, doc(cfg(all())))]
 mod providers;
 mod schema;
+#[cfg(feature = "scripts")]
+mod script;
 mod scrub;
 mod store;
 mod sync;
@@ -132,6 +134,8 @@ pub use async_trait::async_trait;
 /// | `distinct_by = "order, line"` | These fields tell one effect from another: see [`Command::distinct_by`]. |
 /// | `repeatable` | A second try needs nobody's leave: see [`Command::repeatable`]. |
 /// | `was = "..."` | Its name in an earlier deploy: see [`Command::was`]. |
+/// | `concurrency = 8` | How many calls may run at once in this process: see [`Command::concurrency`]. |
+/// | `internal` | Only [`Context::call`] can call it: see [`Command::internal`]. |
 /// | `timeout = "30s"` | How long a call may take, in `ms`, `s`, `m` or `h`. |
 pub use fellow_macros::command;
 /// Compiles each `.rs` file of a folder into this crate, and gives a [`Registry`] of their
@@ -200,6 +204,8 @@ pub use providers::{Gemini, GeminiBuilder};
     doc(cfg(any(feature = "openai", feature = "anthropic", feature = "gemini")))
 )]
 pub use providers::{Provider, client_for};
+#[cfg(feature = "scripts")]
+pub use script::Scripts;
 pub use store::{
     ConversationInfo, ConversationPage, ConversationQuery, ConversationStatus, DueQuery, FileStore,
     InboxItem, Lease, PageCursor, Store,

@@ -3,6 +3,8 @@
 mod basics;
 #[cfg(all(unix, feature = "postgres", feature = "sqlite"))]
 mod billing;
+#[cfg(feature = "scripts")]
+mod bulk;
 #[cfg(feature = "yaml")]
 mod cli;
 mod coding_agent;

@@ -10,7 +10,7 @@ use crate::{
     call::Rules,
     client::{Client, Price},
     command::{
-        Hook, Registry,
+        Command, Hook, Registry,
         policy::{AnyPolicy, Approval},
     },
     config::Config,
@@ -33,7 +33,7 @@ use crate::{
 /// ```
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct AgentBuilder(pub(super) Settings);
+pub struct AgentBuilder(pub(crate) Settings);
 
 impl Agent {
     /// Starts an agent that asks this model.
@@ -125,6 +125,13 @@ impl AgentBuilder {
     /// Sets how many bytes of a result's text a model gets, as its head and tail. The default is 32 KiB.
     pub fn max_output(mut self, bytes: usize) -> Self {
         self.0.rules.max_output = bytes;
+        self
+    }
+
+    /// Sets how many bytes of a result that is cut are stored with the conversation, where the model
+    /// can reach them through `read_result`. The default is 8 MiB. With 0 there is no `read_result`.
+    pub fn max_kept_output(mut self, bytes: usize) -> Self {
+        self.0.rules.max_kept_output = bytes;
         self
     }
 
@@ -250,6 +257,15 @@ impl AgentBuilder {
     /// The agent. It fails if providers would refuse a command's name or schema, or if a policy
     /// names no command.
     pub fn build(mut self) -> Result<Agent, Error> {
+        if let Some(runner) = self.0.script_runner.take() {
+            let registry = &mut self.0.rules.registry;
+            if registry.get(runner.name()).is_some_and(Command::is_hosts) {
+                return Err(Error::setup(
+                    "scripts need the name `run_script`: rename the command that has it",
+                ));
+            }
+            registry.add(runner);
+        }
         self.0.rules.registry.check()?;
         if self
             .0

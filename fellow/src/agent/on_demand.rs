@@ -73,7 +73,7 @@ impl AgentBuilder {
     pub fn commands_on_demand(mut self, commands: impl Into<Registry>) -> Self {
         let registry = &mut self.0.rules.registry;
         registry.merge(commands.into().with_purpose(Purpose::OnDemand));
-        let on_demand = registry.iter().filter(|c| c.purpose() == Purpose::OnDemand);
+        let on_demand = registry.iter().filter(|command| is_to_be_found(command));
         let searched: Registry = on_demand.cloned().collect();
         if searched.is_empty() {
             return self;
@@ -114,6 +114,10 @@ impl AgentBuilder {
     }
 }
 
+fn is_to_be_found(command: &Command) -> bool {
+    command.purpose() == Purpose::OnDemand && !command.is_internal()
+}
+
 fn dispatcher() -> Command {
     let refuse = |_: Dispatch, _| async {
         Err::<(), _>(CommandError::new(
@@ -143,11 +147,8 @@ async fn find(
 ) -> Result<String, CommandError> {
     let rules = context.rules();
     let usable = |name: &str| {
-        let command = rules.registry.get(name)?;
-        if command.purpose() != Purpose::OnDemand {
-            return None;
-        }
-        Some(command)
+        let command = rules.registry.get(name);
+        command.filter(|command| is_to_be_found(command))
     };
     let all_usable = || searched.iter().filter_map(|command| usable(command.name()));
     let found: Vec<&Command> = match context.state::<Ranker>() {
@@ -170,6 +171,10 @@ async fn find(
     };
     if found.is_empty() {
         return Ok(nothing_found(&query, all_usable()));
+    }
+    #[cfg(feature = "scripts")]
+    if rules.registry.has(Purpose::Scripts) {
+        return Ok(declare(&found, rules.max_output));
     }
     Ok(describe(&found, rules.max_output))
 }
@@ -212,4 +217,24 @@ fn describe(found: &[&Command], max_bytes: usize) -> String {
     }
     lines.push(advice);
     lines.join("\n")
+}
+
+/// The comments are left out of those for which the size limit has no room.
+#[cfg(feature = "scripts")]
+fn declare(found: &[&Command], max_bytes: usize) -> String {
+    use crate::command::{Detail, declarations};
+
+    let with_details_for = |count: usize| {
+        let whole = found[..count].iter().map(|&it| (it, Detail::Whole));
+        let brief = found[count..].iter().map(|&it| (it, Detail::Brief));
+        format!(
+            "{}\nThe user does not see this list. Run the command that fits yourself: your next \
+             reply is a call of run_script, or of {DISPATCHER} with {{\"name\": the command's name, \
+             \"arguments\": its args}}. If none fits, search with other words.",
+            declarations(whole.chain(brief))
+        )
+    };
+    let mut texts = (1..=found.len()).rev().map(with_details_for);
+    let fitting = texts.find(|text| text.len() <= max_bytes);
+    fitting.unwrap_or_else(|| with_details_for(0))
 }

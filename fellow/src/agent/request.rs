@@ -5,6 +5,7 @@ use std::{fmt::Write, pin::pin, sync::Mutex};
 use super::{
     main_loop::MainLoop,
     model::{Arrived, converse, usage_entry},
+    read_result::offered_commands,
     refused, unusable,
 };
 use crate::{
@@ -35,9 +36,10 @@ impl MainLoop {
         self.agent().writer.before_request().await?;
 
         let arrived = Mutex::new(Arrived::default());
+        let commands = offered_commands(self.agent());
         let request = Request::new(&next.messages)
             .with_instructions(self.settings().instructions.as_ref())
-            .with_commands(self.settings().rules.registry.specs())
+            .with_commands(&commands)
             .with_settings(&next.settings);
         let hooks = &self.settings().rules.hooks;
         let is_shown = !hooks

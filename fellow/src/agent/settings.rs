@@ -6,6 +6,7 @@ use super::{meter::Limits, typed::TypedOutput};
 use crate::{
     call::Rules,
     client::{Client, ModelSettings},
+    command::Command,
     error::Error,
     message::Message,
 };
@@ -31,6 +32,8 @@ pub(crate) struct Settings {
     pub(super) summary_budget: Option<u64>,
     pub(super) detect_loops: bool,
     pub(super) output: Option<TypedOutput>,
+    /// `run_script`, until the agent is built and it follows the host's commands.
+    pub(crate) script_runner: Option<Command>,
 }
 
 impl Settings {
@@ -51,6 +54,7 @@ impl Settings {
             summary_budget: None,
             detect_loops: true,
             output: None,
+            script_runner: None,
         }
     }
 

@@ -19,7 +19,7 @@ use super::{
     summarize, view,
 };
 use crate::{
-    Command, Error, ErrorKind, PendingCall, Registry, State, commands, plan,
+    Command, Error, ErrorKind, PendingCall, Registry, State, commands, output::Shape, plan,
     policy::RequireUserConfirmation,
 };
 
@@ -263,7 +263,10 @@ fn working_on(folder: Folder, registry: Registry) -> Registry {
     let bind = |command: &Command| {
         let paths = Arc::new(WorkspacePaths::new(folder.clone(), command.name()));
         let command = command.clone().with_state(folder.clone());
-        command.edit(|definition| definition.override_policy = Some(paths))
+        command.edit(|definition| {
+            definition.override_policy = Some(paths);
+            definition.shape = Shape::Text;
+        })
     };
     registry.iter().map(bind).collect()
 }

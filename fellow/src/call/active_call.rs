@@ -8,6 +8,7 @@ use tracing::Instrument;
 use super::{
     approver::await_approver,
     check::{Objection, Written, check},
+    concurrency::{Admission, Slot, admit},
     context::Context,
     execute::execute,
     findings::{Asking, Attempt, Finding, Findings},
@@ -16,8 +17,10 @@ use super::{
     next::{Conclusion, Situation, Step, next},
     present::present,
     reconcile::reconcile,
+    script_pass::{Turn, await_script, script_of},
 };
 use crate::{
+    agent::result_reader_for,
     command::Command,
     journal::{
         CallNode, CallState, Caller, Effect, Entry, Facts, NamedCall, PendingCall, Stage, Time,
@@ -37,6 +40,10 @@ pub(crate) struct ActiveCall {
     judged: Option<Arc<Value>>,
     /// The earlier effect whose result it is taking.
     claim: Option<Arc<Effect>>,
+    /// Its place among the calls that may run at once, until its handler takes that over.
+    slot: Option<Slot>,
+    /// Its turn to ask about the results that a failed script has left.
+    turn: Option<Turn>,
 }
 
 impl ActiveCall {
@@ -53,7 +60,7 @@ impl ActiveCall {
             command = rules.registry.serving(name);
         }
         Self {
-            command: command.cloned(),
+            command: command.or_else(|| result_reader_for(&node, from)).cloned(),
             findings: Findings {
                 can_wait: context.can_wait(),
                 is_left_out: command.is_none() && rules.all_commands().serving(name).is_some(),
@@ -65,6 +72,8 @@ impl ActiveCall {
             is_for_a_model: matches!(node.caller, Caller::Model(_)),
             judged: None,
             claim: None,
+            slot: None,
+            turn: None,
             node,
             context,
         }
@@ -107,6 +116,7 @@ impl ActiveCall {
         loop {
             match self.next_step()? {
                 Step::Check => self.check().await?,
+                Step::AwaitScript => Box::pin(self.await_script()).await?,
                 Step::Ask(question) => {
                     self.context
                         .record(Entry::ApprovalAsked(Box::new(question)))?;
@@ -121,6 +131,7 @@ impl ActiveCall {
                 Step::Reconcile => Box::pin(self.reconcile()).await?,
                 Step::FindOut(earlier) => Box::pin(self.find_out(&earlier)).await?,
                 Step::StartAfresh => self.start_afresh()?,
+                Step::Start(_) | Step::Run if !self.take_slot().await? => {}
                 Step::Start(_) => self.start().await?,
                 Step::Run => self.run_handler().await?,
                 Step::Finish(Conclusion::Earlier(earlier, _)) if !self.claim(&earlier) => {}
@@ -214,9 +225,13 @@ impl ActiveCall {
 
     async fn check(&mut self) -> Result<(), Hold> {
         let written = self.state(Written::of)?;
+        let may_be_called = |command: &&Command| match script_of(&self.context) {
+            Some(_) => command.is_for_scripts(),
+            None => !(self.is_for_a_model && command.is_internal()),
+        };
         let checking = check(
             &self.node,
-            self.command.as_ref(),
+            self.command.as_ref().filter(may_be_called),
             written,
             self.judged.as_deref(),
             &self.context,
@@ -228,6 +243,25 @@ impl ActiveCall {
         }
         self.findings.asking = Asking::NotYet;
         Ok(())
+    }
+
+    async fn await_script(&mut self) -> Result<(), Hold> {
+        let must_wait = || matches!(self.next_step(), Ok(Step::AwaitScript));
+        self.turn = await_script(&self.context, must_wait).await?;
+        self.findings.has_awaited_its_script = true;
+        Ok(())
+    }
+
+    /// False if the call is refused instead.
+    async fn take_slot(&mut self) -> Result<bool, Hold> {
+        let Some(command) = self.command.as_ref().filter(|_| self.slot.is_none()) else {
+            return Ok(true);
+        };
+        match admit(command, &self.context).await? {
+            Admission::Granted(slot) => self.slot = slot,
+            Admission::Refused(refusal) => self.refuse(refusal),
+        }
+        Ok(self.findings.refusal.is_none())
     }
 
     async fn await_approver(&mut self, pending: PendingCall) -> Result<(), Hold> {
@@ -298,7 +332,7 @@ impl ActiveCall {
         if let Some(checked) = &mut self.findings.checked {
             checked
                 .concerns
-                .retain(|concern| concern.doubt != earlier.node.index);
+                .retain(|concern| !concern.is_about(earlier));
         }
         false
     }
@@ -360,7 +394,9 @@ impl ActiveCall {
             self.flush().await?;
         }
         let checked = self.findings.checked.take().ok_or(Hold::Stopped)?;
-        self.findings.attempt = Attempt::Ended(execute(checked.invocation, &self.context).await?);
+        self.turn = None;
+        let executing = execute(checked.invocation, self.slot.take(), &self.context);
+        self.findings.attempt = Attempt::Ended(executing.await?);
         Ok(())
     }
 

@@ -93,7 +93,7 @@ pub(super) async fn check(
     let is_judged =
         judged.is_some_and(|judged| edit::is_same(judged, checked.invocation.arguments()));
     if !is_judged
-        && command.is_hosts()
+        && command.purpose() != Purpose::ResultReader
         && rules.registry.policies_for(command.name()).next().is_some()
     {
         Box::pin(consult(&mut checked, context))
@@ -196,7 +196,8 @@ fn refused(command: &Command, refusal: &Refusal) -> CommandOutput {
 }
 
 fn check_effects(command: &Command, context: &Context) -> Result<(), CommandOutput> {
-    if command.is_read_only() {
+    // Each call of a script comes here itself.
+    if command.is_read_only() || command.runs_scripts() {
         return Ok(());
     }
     if context.is_read_only() {

@@ -7,6 +7,7 @@ use tokio::time::timeout;
 
 use super::{
     blocking,
+    concurrency::Slot,
     context::Context,
     frame::Handling,
     nest::{Hold, Nest},
@@ -34,10 +35,14 @@ enum Ran {
 
 /// Runs the handler of the call that `context` belongs to. It fails if the call is left without a
 /// result, for a later run to take up.
-pub(super) async fn execute(call: Invocation, context: &Context) -> Result<CommandOutput, Hold> {
+pub(super) async fn execute(
+    call: Invocation,
+    slot: Option<Slot>,
+    context: &Context,
+) -> Result<CommandOutput, Hold> {
     let command = call.command().clone();
     let handlers = context.for_handler(&call);
-    let ran = run_handler(&command, call, &handlers).await;
+    let ran = run_handler(&command, call, slot, &handlers).await;
     // After an error that only implies a loss, `reconcile` is asked in any case and has the last word.
     let is_left_to_reconcile = matches!(ran, Ran::Returned(_)) && command.0.reconcile.is_some();
     let is_left_to_the_next_run = command.promise().is_some() || command.0.reconcile.is_some();
@@ -81,7 +86,12 @@ fn has_started_calls(context: &Context) -> bool {
     found.unwrap_or(false)
 }
 
-async fn run_handler(command: &Command, call: Invocation, context: &Context) -> Ran {
+async fn run_handler(
+    command: &Command,
+    call: Invocation,
+    slot: Option<Slot>,
+    context: &Context,
+) -> Ran {
     let name = command.name();
     let (Some(handler), Some(handling)) = (&command.0.handler, context.handling()) else {
         return Ran::Returned(CommandOutput::error(format!("`{name}` has no handler")));
@@ -89,7 +99,7 @@ async fn run_handler(command: &Command, call: Invocation, context: &Context) -> 
     let nest = &handling.nest;
     let cancel_unless_returned = context.token().drop_guard_ref();
     let ran = match catch_panic(|| handler(call.into_input(), context.clone())) {
-        Ok(work) => supervise(work, command, nest, context).await,
+        Ok(work) => supervise(work.holding(slot), command, nest, context).await,
         Err(panic) => Ran::Returned(panicked(name, &panic)),
     };
     nest.close();

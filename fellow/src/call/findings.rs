@@ -16,6 +16,8 @@ pub(super) struct Findings {
     pub(super) is_private: bool,
     /// Whether the agent has its command, and only this run has not.
     pub(super) is_left_out: bool,
+    /// Whether it has waited for its script to take the results that a failed one left.
+    pub(super) has_awaited_its_script: bool,
     /// The result that the host has given this run for the call.
     pub(super) answer: Option<Message>,
     /// Why the call must not run: its command, its arguments, a policy or its place.
@@ -35,7 +37,7 @@ pub(super) struct Findings {
 impl Findings {
     pub(super) fn concern_about(&mut self, earlier: &Effect) -> Option<&mut Concern> {
         let mut concerns = self.checked.as_mut()?.concerns.iter_mut();
-        concerns.find(|concern| concern.doubt == earlier.node.index)
+        concerns.find(|concern| concern.is_about(earlier))
     }
 }
 

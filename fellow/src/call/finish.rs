@@ -4,7 +4,7 @@ use super::{
     context::Context,
     nest::Hold,
     next::Conclusion,
-    present::{cut_for_a_model, hooked},
+    present::{cut_and_keep, hooked},
     telling,
     withdraw::end_nested_calls,
 };
@@ -109,7 +109,7 @@ pub(super) async fn finish(
         if !count.is_empty() && !output.text().contains(&count) {
             output = output.map_text(|text| text + &count);
         }
-        output = cut_for_a_model(output, context);
+        (output, remarks.whole) = cut_and_keep(output, node, context);
     }
     if remarks.fatal {
         context

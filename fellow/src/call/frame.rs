@@ -267,7 +267,7 @@ impl Context {
         self.with_rules(rules)
     }
 
-    fn with_rules(&self, rules: Rules) -> Self {
+    pub(super) fn with_rules(&self, rules: Rules) -> Self {
         Self {
             frame: self.frame.clone(),
             other_rules: Some(Arc::new(rules)),

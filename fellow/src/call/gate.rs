@@ -12,6 +12,8 @@ use crate::{
 
 /// For how long an equal call continues one that is in doubt. Services forget their keys.
 const CONTINUES_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+/// For how long the effects of a failed script concern later scripts.
+const UNTAKEN_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// How a new call stands to one doubt, as this build's commands read the two.
 pub(super) struct Concern {
@@ -25,8 +27,18 @@ pub(super) struct Concern {
     pub(super) is_in_the_same_batch: bool,
     /// Whether both are calls of the very same command of the same agent.
     pub(super) is_own: bool,
+    /// Whether the new call is beneath a script.
+    pub(super) is_in_a_script: bool,
+    /// Whether it is about all the untaken results of that doubt's command, which has no `distinct_by`.
+    pub(super) is_about_all_untaken: bool,
     /// Whether its `reconcile` has been asked for this call.
     pub(super) was_asked: bool,
+}
+
+impl Concern {
+    pub(super) fn is_about(&self, earlier: &Effect) -> bool {
+        self.doubt == earlier.node.index && !self.is_about_all_untaken
+    }
 }
 
 /// What one doubt says about a new call.
@@ -58,6 +70,8 @@ pub(super) struct Passage<'a> {
     pub(super) continues: Option<&'a Doubt>,
     /// An equal call that turned out not to have happened.
     pub(super) has_key_of: Option<&'a Doubt>,
+    /// Whether it asks for results that other calls of its script may yet take.
+    pub(super) asks_for_untaken: bool,
 }
 
 pub(super) fn gate<'a>(
@@ -71,16 +85,27 @@ pub(super) fn gate<'a>(
     let mut find_out = None;
     let mut tell = Vec::new();
     for concern in concerns {
+        if concern.is_about_all_untaken {
+            if let Some(doubt) = untaken_to_ask_about(call, concern, account, now) {
+                passage.asks.push((doubt, false));
+                passage.asks_for_untaken = true;
+            }
+            continue;
+        }
         let Some(doubt) = account.open(concern.doubt) else {
             continue;
         };
+        if doubt.is_untaken && !(concern.is_in_a_script && is_still_untaken(doubt, now)) {
+            continue;
+        }
         let is_equal = concern.likeness == Some(Likeness::Equal);
         let arose = if is_equal {
             doubt.arose_for_equals
         } else {
             doubt.arose
         };
-        let has_heard = !is_equal && doubt.heard_by.contains(&call.node.agent_above());
+        let has_heard =
+            !is_equal && !doubt.is_untaken && doubt.heard_by.contains(&call.node.agent_above());
         if arose >= call.made_at || has_heard {
             continue;
         }
@@ -101,6 +126,24 @@ pub(super) fn gate<'a>(
     }
 }
 
+fn is_still_untaken(doubt: &Doubt, now: Time) -> bool {
+    let failed_at = doubt.script_failed_at;
+    failed_at.is_some_and(|failed_at| now.since(failed_at) < UNTAKEN_FOR)
+}
+
+/// One result stands for all that are untaken. If the call has been asked about, it is the same again.
+fn untaken_to_ask_about<'a>(
+    call: &CallState,
+    concern: &Concern,
+    account: &'a Account,
+    now: Time,
+) -> Option<&'a Doubt> {
+    let newest = account.untaken_beside(account.get(concern.doubt)?)?;
+    let mut shown = call.doubts_shown.iter().filter_map(|&it| account.get(it));
+    let shown = shown.find(|shown| shown.is_untaken && shown.is_of_the_same_command(newest));
+    Some(shown.unwrap_or(newest)).filter(|_| is_still_untaken(newest, now))
+}
+
 /// The first row that fits decides.
 fn answer<'a>(doubt: &'a Doubt, concern: &Concern, command: &Command, now: Time) -> Answer<'a> {
     let is_void = matches!(doubt.kind, DoubtKind::Void);
@@ -112,7 +155,9 @@ fn answer<'a>(doubt: &'a Doubt, concern: &Concern, command: &Command, now: Time)
     }
     let is_equal = match concern.likeness {
         None | Some(Likeness::Distinct) => return Answer::Run,
-        Some(Likeness::Other) if concern.is_in_the_same_batch || doubt.is_narrowed => {
+        Some(Likeness::Other)
+            if concern.is_in_the_same_batch || doubt.is_narrowed || doubt.is_untaken =>
+        {
             return Answer::Run;
         }
         Some(likeness) => likeness == Likeness::Equal,

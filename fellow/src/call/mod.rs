@@ -9,6 +9,7 @@ mod approver;
 mod blocking;
 mod check;
 mod clock;
+mod concurrency;
 mod consent;
 mod context;
 mod context_builder;
@@ -29,6 +30,7 @@ mod replay;
 mod report;
 mod rules;
 mod run_state;
+mod script_pass;
 mod side_question;
 mod survey;
 mod telling;
@@ -47,3 +49,7 @@ pub(crate) use next::may_run_again;
 pub(crate) use present::present;
 pub(crate) use rules::Rules;
 pub(crate) use run_state::RunState;
+#[cfg(feature = "scripts")]
+pub(crate) use script_pass::ScriptPass;
+#[cfg(feature = "mcp")]
+pub(crate) use script_pass::script_of;

@@ -24,6 +24,8 @@ pub(crate) enum Hold {
 pub(super) struct Nest {
     counts: Mutex<Counts>,
     changed: Notify,
+    /// Thousands of calls may be held, and no other change concerns them.
+    closed: Notify,
 }
 
 #[derive(Default)]
@@ -76,7 +78,7 @@ impl Nest {
 
     pub(super) fn close(&self) {
         lock(&self.counts).is_closed = true;
-        self.changed.notify_waiters();
+        self.closed.notify_waiters();
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -98,6 +100,15 @@ impl Nest {
 
     pub(super) fn is_idle(&self) -> bool {
         lock(&self.counts).running == 0
+    }
+
+    pub(super) fn running(&self) -> usize {
+        lock(&self.counts).running
+    }
+
+    /// Notified whenever a call stops running.
+    pub(super) fn changed(&self) -> &Notify {
+        &self.changed
     }
 
     /// Completes when no call is running.
@@ -122,9 +133,12 @@ impl Counted<'_> {
             *counts.of(self.hold) += 1;
         }
         nest.changed.notify_waiters();
-        until(&nest.changed, || {
-            if nest.is_closed() { Some(()) } else { None }
-        })
+        until(
+            &nest.closed,
+            || {
+                if nest.is_closed() { Some(()) } else { None }
+            },
+        )
         .await;
     }
 }

@@ -28,6 +28,8 @@ const MAX_EDITS: usize = 3;
 pub(super) enum Step {
     /// Read the arguments, run the policies, and compare the call with the effects in doubt.
     Check,
+    /// Wait until the call's script has nothing else to do.
+    AwaitScript,
     /// Record this question for a person.
     Ask(Question),
     /// Deny the call, since its question has expired.
@@ -309,6 +311,10 @@ impl Situation<'_> {
                 }
             };
         }
+        let is_approved = call.stage.approval().is_some();
+        if passage.asks_for_untaken && !findings.has_awaited_its_script && !is_approved {
+            return Step::AwaitScript;
+        }
         let risks = Risks {
             doubts: &passage.asks,
             is_copied: self.is_copied(command),
@@ -424,6 +430,7 @@ impl Situation<'_> {
             promise: invocation.command().promise(),
             key: key.or_else(|| call.inherited_key.clone()),
             repeatable: invocation.command().is_repeatable(),
+            script: invocation.command().runs_scripts(),
             private: self.findings.is_private,
             earlier: Some(earlier)
                 .filter(|earlier| *earlier != Succession::default())

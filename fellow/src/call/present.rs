@@ -1,9 +1,15 @@
 //! What the scrubber, the host's hooks and the size limit make of a result.
 
+use std::sync::Arc;
+
+use serde_json::json;
+
 use super::{context::Context, execute::GRACE, frame::MAX_DEPTH};
 use crate::{
+    agent::READ_RESULT,
+    command::Purpose,
     host_code::host_code,
-    journal::Caller,
+    journal::{CallNode, Caller, Kept},
     output::{CommandOutput, Failure, NOTHING_TO_SAY},
     scrub::Scrubber,
     text::head_and_tail,
@@ -50,9 +56,54 @@ pub(super) fn cut_for_a_model(mut output: CommandOutput, context: &Context) -> C
         output = output.map_text(|_| NOTHING_TO_SAY.to_owned());
     }
     if output.text().len() > max_output {
-        output = output.map_text(|text| head_and_tail(&text, max_output).into_owned());
+        let mut uncut = None;
+        output = output.map_text(|text| {
+            let whole = uncut.insert(Arc::new(text));
+            head_and_tail(whole, max_output).into_owned()
+        });
+        output.uncut = uncut;
     }
     output
+}
+
+/// Cuts the result of this call, and gives what to keep of it if its model can ask for the rest.
+pub(super) fn cut_and_keep(
+    output: CommandOutput,
+    node: &CallNode,
+    context: &Context,
+) -> (CommandOutput, Option<Kept>) {
+    let rules = context.rules();
+    let mut output = cut_for_a_model(output, context);
+    let can_be_read = rules.offers_read_result()
+        && rules.max_kept_output > rules.max_output
+        && node.call().intended_name() != READ_RESULT;
+    let Some(id) = node.id_in_reply().filter(|_| can_be_read) else {
+        return (output, None);
+    };
+    let Some(mut whole) = output.uncut.take() else {
+        return (output, None);
+    };
+    let bytes = whole.len();
+    let command = rules.registry.get(node.call().intended_name());
+    let can_be_scripted = command.is_some_and(|it| it.is_read_only() && it.is_for_scripts());
+    let mut advice = "";
+    if can_be_scripted && rules.registry.has(Purpose::Scripts) {
+        advice = ". To work on all of it, make this call inside run_script";
+    }
+    let note = |offset: usize, missing: usize| {
+        let arguments = json!({"call": id, "offset": offset});
+        format!(
+            "\n[... {missing} bytes cut. To read them, call {READ_RESULT} {arguments}{advice} ...]\n"
+        )
+    };
+    let room = rules.max_output.saturating_sub(note(bytes, bytes).len());
+    let head = whole.floor_char_boundary(room.div_ceil(2));
+    let tail = whole.ceil_char_boundary(bytes - room / 2);
+    let shown = [&whole[..head], &note(head, tail - head), &whole[tail..]].concat();
+    if bytes > rules.max_kept_output {
+        whole = Arc::new(whole[..whole.floor_char_boundary(rules.max_kept_output)].to_owned());
+    }
+    (output.map_text(|_| shown), Some(Kept::new(whole, bytes)))
 }
 
 async fn through_hooks(name: &str, mut output: CommandOutput, context: &Context) -> CommandOutput {

@@ -117,7 +117,9 @@ impl Replay {
         if call.children.is_empty() && !has_seen {
             return None;
         }
-        let children = || facts.calls.children(call);
+        // A script reads its recorded results itself, since it needs no timer to keep their order.
+        let is_wanted = |child: &&CallState| !call.is_a_script() || child.result().is_none();
+        let children = || facts.calls.children(call).filter(is_wanted);
         let results = children().filter_map(|child| child.result());
         let mut positions: Vec<usize> = results.map(|result| result.position).collect();
         positions.extend(seen.answers.iter().map(|(_, answer)| answer.position));

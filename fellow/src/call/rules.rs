@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::BoxFuture;
 
 use crate::{
+    agent::{READ_RESULT, SMALLEST_PAGE},
     command::{Hook, MapOutput, Registry, States, policy::Approval},
     config::Config,
     event::Progress,
@@ -26,6 +27,7 @@ pub(crate) struct Rules {
     pub(crate) approver: Option<Arc<Approver>>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
     pub(crate) max_output: usize,
+    pub(crate) max_kept_output: usize,
     pub(crate) timeout: Duration,
     pub(crate) trace_content: bool,
     /// Outside a run there are no events, so these hear logs and progress.
@@ -45,6 +47,7 @@ impl Default for Rules {
             approver: None,
             hooks: Vec::new(),
             max_output: 32 << 10,
+            max_kept_output: 8 << 20,
             timeout: Duration::from_secs(600),
             trace_content: false,
             on_log: None,
@@ -58,6 +61,13 @@ impl Rules {
     /// The agent's commands, with those that a run has left out.
     pub(crate) fn all_commands(&self) -> &Registry {
         self.whole_registry.as_ref().unwrap_or(&self.registry)
+    }
+
+    /// Whether the model gets `read_result`, once there is something for it to read.
+    pub(crate) fn offers_read_result(&self) -> bool {
+        self.max_kept_output > 0
+            && self.max_output >= SMALLEST_PAGE
+            && self.all_commands().get(READ_RESULT).is_none()
     }
 
     /// Leaves a run only these of the commands.

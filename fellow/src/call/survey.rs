@@ -25,15 +25,22 @@ pub(super) fn survey(call: &Invocation, is_private: bool, context: &Context) -> 
         if groups.is_empty() {
             return None;
         }
-        Some((groups, own.node.agents(), batches_of(own, facts)))
+        let is_in_a_script = facts.is_in_a_script(own);
+        Some((
+            groups,
+            own.node.agents(),
+            batches_of(own, facts),
+            is_in_a_script,
+        ))
     });
-    let Some((groups, agents, batches)) = seen.flatten() else {
+    let Some((groups, agents, batches, is_in_a_script)) = seen.flatten() else {
         return Vec::new();
     };
     let root = context.agent().root().settings.rules.all_commands();
     let survey = Survey {
         call,
         is_private,
+        is_in_a_script,
         agents,
         batches,
         root,
@@ -52,6 +59,7 @@ pub(super) fn survey(call: &Invocation, is_private: bool, context: &Context) -> 
 struct Survey<'a> {
     call: &'a Invocation,
     is_private: bool,
+    is_in_a_script: bool,
     /// The sub-agents above the call.
     agents: Vec<String>,
     batches: Vec<CallIndex>,
@@ -118,10 +126,25 @@ impl Survey<'_> {
                     is_repeatable: command.map_or(effect.start.repeatable, Command::is_repeatable),
                     is_in_the_same_batch: batch.is_some_and(|batch| self.batches.contains(&batch)),
                     is_own,
+                    is_in_a_script: self.is_in_a_script,
+                    is_about_all_untaken: false,
                     was_asked: false,
                 })
             };
-            orphans.union(&related).filter_map(concern).collect()
+            let mut concerns: Vec<_> = orphans.union(&related).filter_map(concern).collect();
+            if self.is_in_a_script && is_related && distinct_by.is_empty() && !is_repeatable {
+                let group = account.groups().find(|(other, ..)| *other == number);
+                let untaken = group.and_then(|(.., group)| group.newest_untaken());
+                concerns.extend(
+                    untaken
+                        .and_then(|index| concern(&index))
+                        .map(|one| Concern {
+                            is_about_all_untaken: true,
+                            ..one
+                        }),
+                );
+            }
+            concerns
         })
     }
 

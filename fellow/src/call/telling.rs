@@ -26,11 +26,15 @@ pub(super) fn not_run_after(doubts: &[&Doubt], max_output: usize) -> (CommandOut
         .iter()
         .filter_map(|doubt| line_about(doubt))
         .collect();
-    let refusal = CommandOutput::error(format!(
-        "not run: it could repeat what an earlier call has done. Read this first, and call again \
-         only if you mean something else.{}",
-        report(&lines, max_output)
-    ));
+    let advice = if doubts.iter().all(|doubt| doubt.is_untaken) {
+        "an earlier script has done this already, with other arguments. Leave this call out, or \
+         give it the same arguments, and it gets that result. If you do mean a further effect, \
+         make the call outside a script."
+    } else {
+        "it could repeat what an earlier call has done. Read this first, and call again only if \
+         you mean something else."
+    };
+    let refusal = CommandOutput::error(format!("not run: {advice}{}", report(&lines, max_output)));
     let told = doubts.iter().take(how_many_fit(lines.iter(), max_output));
     (refusal, told.map(|doubt| doubt.id().to_owned()).collect())
 }
@@ -41,6 +45,10 @@ pub(super) fn question_about(doubts: &[(&Doubt, bool)]) -> String {
     for (doubt, _) in doubts.iter().take(MAX_ASKED_ABOUT) {
         let what = match doubt.kind {
             DoubtKind::Partial => "failed after it had done part of its work",
+            DoubtKind::Untold(_) if doubt.is_untaken => {
+                "has taken effect in a script that then failed, and so may other calls to that \
+                 command which this script has not made again"
+            }
             DoubtKind::Untold(_) => "has taken effect",
             DoubtKind::Lost | DoubtKind::Void => {
                 "was cut short. Its outcome is unknown, so it may have taken effect"

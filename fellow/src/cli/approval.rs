@@ -1,11 +1,19 @@
 //! Answers a policy's ask: by `--yes`, by an earlier "always", or at the terminal.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Write,
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::sync::Mutex;
 
 use super::{always, system::keyboard};
-use crate::{PendingCall, builtins::Workspace, policy::Approval};
+use crate::{Conversation, PendingCall, WaitingFor, builtins::Workspace, policy::Approval};
+
+/// A batch counts as complete when no further call has been asked about for this long.
+const BATCH_GAP: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(super) struct Approver(Arc<Shared>);
@@ -15,9 +23,16 @@ struct Shared {
     workspace: Workspace,
     /// A custom command with a built-in's name may do something else.
     custom_names: Vec<String>,
-    /// What the user has allowed for the rest of the run. Calls that run together may ask
-    /// together, so this is held for as long as a question is open.
-    always: Mutex<HashSet<String>>,
+    /// Calls that run together may ask together, so this is held for as long as a question is open.
+    answers: Mutex<Answers>,
+}
+
+#[derive(Default)]
+struct Answers {
+    /// What the user has allowed for the rest of the run.
+    always: HashSet<String>,
+    /// The calls of a batch that was shown, by their ids, with the answer. `None` is "one by one".
+    in_advance: HashMap<String, (PendingCall, Option<Approval>)>,
 }
 
 impl Approver {
@@ -26,7 +41,7 @@ impl Approver {
             says_yes,
             workspace,
             custom_names,
-            always: Mutex::default(),
+            answers: Mutex::default(),
         }))
     }
 
@@ -35,16 +50,23 @@ impl Approver {
         self.0.says_yes || keyboard::is_interactive()
     }
 
-    pub(super) async fn decide(self, call: PendingCall) -> Approval {
-        let mut allowed = self.0.always.lock().await;
+    pub(super) async fn decide(self, call: PendingCall, chat: Conversation) -> Approval {
+        let mut answers = self.0.answers.lock().await;
         let scope = always::scope_of(&call);
         // Whether to do again what may have been done is for a person to say, each time.
         let needs_person = call.repeats_unknown_outcome();
-        if !needs_person && (self.0.says_yes || allowed.contains(&scope)) {
+        if !needs_person && (self.0.says_yes || answers.always.contains(&scope)) {
             return Approval::Approve;
         }
         if !keyboard::is_interactive() {
             return Approval::Later;
+        }
+        let was_shown = |(shown, _): &(PendingCall, _)| *shown == call;
+        if !needs_person && !answers.in_advance.get(call.id()).is_some_and(was_shown) {
+            self.ask_about_batch(&call, &chat, &mut answers).await;
+        }
+        if let Some((_, Some(answer))) = answers.in_advance.remove(call.id()).filter(was_shown) {
+            return answer;
         }
         let choices = if needs_person {
             "[y/N, or say why not]".to_owned()
@@ -56,11 +78,49 @@ impl Approver {
             "" | "n" | "no" => false.into(),
             "a" | "always" if needs_person => false.into(),
             "a" | "always" => {
-                allowed.insert(scope);
+                answers.always.insert(scope);
                 Approval::Approve
             }
             yes if keyboard::is_yes(yes) => Approval::Approve,
             _ => Approval::Deny(format!("the user declined: {answer}")),
+        }
+    }
+
+    /// Asks once about all the calls that a script or a handler has made side by side with this one.
+    async fn ask_about_batch(
+        &self,
+        call: &PendingCall,
+        chat: &Conversation,
+        answers: &mut Answers,
+    ) {
+        if call.within().is_empty() {
+            return;
+        }
+        let mut batch = complete_batch(call, chat).await;
+        batch.retain(|other| !answers.always.contains(&always::scope_of(other)));
+        let count = batch.len();
+        if count < 2 {
+            return;
+        }
+        let mut question = String::new();
+        for (call, number) in batch.iter().zip(1..) {
+            let _ = writeln!(question, "({number} of {count}) {}", self.question(call));
+        }
+        let _ = write!(
+            question,
+            "Allow all {count} calls? [y/N, o = one by one, or say why not]"
+        );
+        let typed = keyboard::ask(question).await;
+        let answer = match typed.to_lowercase().as_str() {
+            "" | "n" | "no" => Some(false.into()),
+            "o" | "one" | "one by one" => None,
+            yes if keyboard::is_yes(yes) || matches!(yes, "a" | "all") => Some(Approval::Approve),
+            _ => Some(Approval::Deny(format!("the user declined: {typed}"))),
+        };
+        for call in batch {
+            answers
+                .in_advance
+                .insert(call.id().to_owned(), (call, answer.clone()));
         }
     }
 
@@ -78,5 +138,23 @@ impl Approver {
         } else {
             format!("{} {arguments}\n{reason}", call.name())
         }
+    }
+}
+
+/// Whether one answer may cover this call and others. A repeat is looked at by itself.
+pub(super) fn may_be_in_a_batch(call: &PendingCall) -> bool {
+    call.waiting_for() == WaitingFor::Approval && !call.repeats_unknown_outcome()
+}
+
+async fn complete_batch(first: &PendingCall, chat: &Conversation) -> Vec<PendingCall> {
+    let mut known = 0;
+    loop {
+        let mut batch = chat.pending();
+        batch.retain(|call| may_be_in_a_batch(call) && call.within() == first.within());
+        if batch.len() <= known {
+            return batch;
+        }
+        known = batch.len();
+        tokio::time::sleep(BATCH_GAP).await;
     }
 }

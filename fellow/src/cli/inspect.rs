@@ -8,7 +8,9 @@ use super::{
     session::Session,
     system::terminal::{self, DIM, FAILURE, PLAIN},
 };
-use crate::{Command, Context, ContextBuilder, Error, PendingCall, mcp::Server, policy::Policy};
+use crate::{
+    Command, Context, ContextBuilder, Conversation, Error, PendingCall, mcp::Server, policy::Policy,
+};
 
 struct Row<'a> {
     name: &'a str,
@@ -100,7 +102,7 @@ pub(super) async fn call(
     }
     let context = if session.approver.can_answer() {
         let approver = session.approver.clone();
-        context(session).approver(move |call| approver.clone().decide(call))
+        context(session).approver(move |call| approver.clone().decide(call, Conversation::new()))
     } else {
         context(session).approver(|_| async {
             terminal::note("There is no terminal to ask on: pass --yes to approve the call.");

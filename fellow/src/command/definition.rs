@@ -12,11 +12,13 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use super::{
     input::{CommandInput, Input, Reader},
     policy::Policy,
     state::{Need, State, States},
+    work::Work,
 };
 use crate::{
     call::{Context, Rules},
@@ -24,7 +26,7 @@ use crate::{
     error::Error,
     journal::Promise,
     message::is_legal_name,
-    output::{CommandError, CommandOutput, IntoOutput},
+    output::{CommandError, CommandOutput, IntoOutput, Shape},
     text::nearest_first,
 };
 
@@ -77,6 +79,10 @@ pub(crate) struct Definition {
     pub(crate) distinct_by: Vec<String>,
     pub(crate) former_names: Vec<String>,
     pub(crate) timeout: Option<Duration>,
+    /// One permit for each call that may run at once.
+    pub(crate) slots: Option<Arc<Semaphore>>,
+    is_internal: bool,
+    pub(crate) shape: Shape,
     purpose: Purpose,
     /// The name that it would have had. The policies for that name guard it too.
     pub(super) denied_name: Option<String>,
@@ -103,6 +109,10 @@ pub(crate) enum Purpose {
     Finder,
     /// A call to it stands for the call that it names.
     Dispatcher,
+    /// It runs a model's script.
+    Scripts,
+    /// It reads a result that the model was not shown whole.
+    ResultReader,
 }
 
 /// Takes the input that the command's own [`Reader`] decoded.
@@ -110,14 +120,6 @@ pub(crate) type Handler = dyn Fn(Box<dyn Any + Send>, Context) -> Work + Send + 
 
 pub(crate) type Reconcile = dyn Fn(Box<dyn Any + Send>, Context) -> Finding + Send + Sync;
 type Finding = BoxFuture<'static, Result<Option<CommandOutput>, CommandError>>;
-
-/// A handler that is about to run.
-#[doc(hidden)]
-#[allow(missing_debug_implementations)]
-pub enum Work {
-    Async(BoxFuture<'static, Result<CommandOutput, CommandError>>),
-    Blocking(Box<dyn FnOnce() -> Result<CommandOutput, CommandError> + Send>),
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Effect {
@@ -146,6 +148,7 @@ impl Command {
             I::__describe(),
             asynchronous(handler),
         )
+        .edit(|definition| definition.shape = Fut::Output::__shape())
     }
 
     /// A command whose JSON Schema is known only at run time. The handler gets arguments that are
@@ -167,6 +170,7 @@ impl Command {
             input,
             asynchronous(handler),
         )
+        .edit(|definition| definition.shape = Fut::Output::__shape())
     }
 
     /// A command without a handler, such as a form or a browser action. A call to it ends the run as
@@ -244,6 +248,9 @@ impl Command {
             is_repeatable: false,
             distinct_by: Vec::new(),
             former_names: Vec::new(),
+            slots: None,
+            is_internal: false,
+            shape: Shape::Unknown,
             purpose: Purpose::Listed,
             denied_name: None,
             sub_agent: None,
@@ -355,6 +362,40 @@ impl Command {
         self.edit(|definition| definition.timeout = Some(timeout))
     }
 
+    /// Lets at most this many calls of the command and its clones run at once, in all conversations
+    /// of this process. The others wait for their turn, and have not started, so a crash leaves none
+    /// of them in doubt. Zero is an error when the agent is built.
+    #[must_use]
+    pub fn concurrency(self, calls: usize) -> Self {
+        self.edit(|definition| {
+            definition.slots = Some(Arc::new(Semaphore::new(calls.min(Semaphore::MAX_PERMITS))));
+            if calls == 0 {
+                let flaw = "its `concurrency` must be 1 or more";
+                definition.flaw.get_or_insert_with(|| flaw.to_owned());
+            }
+        })
+    }
+
+    /// Keeps the command for [`Context::call`] alone. No model, script or MCP client can see or call
+    /// it, and [`Run::only`](crate::Run::only) does not remove it.
+    #[must_use]
+    pub fn internal(self) -> Self {
+        self.edit(|definition| definition.is_internal = true)
+    }
+
+    /// Says that every success is JSON of this schema. Scripts and MCP clients are shown it.
+    ///
+    /// ```
+    /// # use fellow::{Command, Context, Json, serde_json::json};
+    /// # #[fellow::input] struct Shelf {}
+    /// let sizes = Command::new("sizes", "Lists the sizes.", |_: Shelf, _: Context| async { Json([38, 42]) })
+    ///     .with_output_schema(json!({"type": "array", "items": {"type": "integer"}}));
+    /// ```
+    #[must_use]
+    pub fn with_output_schema(self, schema: Value) -> Self {
+        self.edit(|definition| definition.shape = Shape::described_by(schema))
+    }
+
     /// Supplies a [`State`] to this command alone, ahead of the agent's and the run's. With it, a
     /// library can hand out commands that need no set-up by the host.
     #[must_use]
@@ -417,6 +458,17 @@ impl Command {
         self.0.is_repeatable
     }
 
+    /// Whether it is [internal](Self::internal).
+    pub fn is_internal(&self) -> bool {
+        self.0.is_internal
+    }
+
+    /// The JSON Schema of its successes. A [`#[command]`](macro@crate::command) has one if it returns
+    /// a [`Json<T>`](crate::Json) whose `T` has `JsonSchema`.
+    pub fn output_schema(&self) -> Option<&Value> {
+        self.0.shape.schema()
+    }
+
     /// Its name, and then its former ones.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         let former = self.0.former_names.iter().map(String::as_str);
@@ -451,6 +503,14 @@ impl Command {
     /// Whether it is the host's, and not one that Fellow offers for its own ends.
     pub(crate) fn is_hosts(&self) -> bool {
         matches!(self.purpose(), Purpose::Listed | Purpose::OnDemand)
+    }
+
+    pub(crate) fn runs_scripts(&self) -> bool {
+        self.purpose() == Purpose::Scripts
+    }
+
+    pub(crate) fn is_for_scripts(&self) -> bool {
+        self.is_hosts() && !self.is_internal()
     }
 
     pub(crate) fn served_by(self, agent: SubAgent) -> Self {

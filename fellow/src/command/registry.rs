@@ -92,8 +92,9 @@ impl Registry {
         contents
     }
 
-    /// Adds a command. One of the same name is replaced in its place, and its policies stay: that
-    /// is how a built-in is overridden. The new command can [call the old one](Command::wrapping).
+    /// Adds a command. One of the same name is replaced in its place: that is how a built-in is
+    /// overridden. The new command keeps the old one's policies, is [internal](Command::internal) if
+    /// that was, and can [call it](Command::wrapping).
     pub fn add(&mut self, mut command: Command) -> &mut Self {
         let contents = self.edit();
         let name = command.name().to_owned();
@@ -102,6 +103,13 @@ impl Registry {
             && command.0.replaced.is_none()
         {
             command = command.wrapping(replaced.clone());
+        }
+        if contents
+            .commands
+            .get(&name)
+            .is_some_and(Command::is_internal)
+        {
+            command = command.internal();
         }
         let mut policies = match contents.commands.get(&name) {
             Some(replaced) => {
@@ -170,19 +178,26 @@ impl Registry {
     }
 
     /// The commands with these names, in this registry's order and under the same policies. A name
-    /// that is not registered is an error that suggests the nearest.
+    /// that is not registered is an error that suggests the nearest. The
+    /// [internal](Command::internal) commands stay too.
     pub fn subset(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
         let mut kept = HashSet::new();
         let mut has_any_on_demand = false;
+        let mut has_any_for_scripts = false;
         for name in names {
             let command = self.look_up(name.as_ref()).map_err(Error::setup)?;
-            has_any_on_demand |= command.purpose() == Purpose::OnDemand;
+            has_any_on_demand |= command.purpose() == Purpose::OnDemand && !command.is_internal();
+            has_any_for_scripts |= command.is_for_scripts();
             kept.insert(command.name());
         }
         let mut subset = self.clone();
         subset.edit().commands.retain(|name, command| {
-            let reaches_others = matches!(command.purpose(), Purpose::Finder | Purpose::Dispatcher);
-            kept.contains(name.as_str()) || reaches_others && has_any_on_demand
+            let is_needed = match command.purpose() {
+                Purpose::Finder | Purpose::Dispatcher => has_any_on_demand,
+                Purpose::Scripts => has_any_for_scripts,
+                _ => command.is_internal(),
+            };
+            is_needed || kept.contains(name.as_str())
         });
         Ok(subset)
     }
@@ -237,7 +252,10 @@ impl Registry {
     /// The policies that a call to this command must pass, in the order in which they run.
     pub fn policies_for(&self, name: &str) -> impl Iterator<Item = &dyn Policy> + use<'_> {
         let own = self.0.own_policies(name).into_iter().flatten();
-        own.chain(&self.0.general_policies).map(Arc::as_ref)
+        // Fellow's own commands only lead to the host's, each of which passes these.
+        let is_hosts = self.get(name).is_none_or(Command::is_hosts);
+        let general = self.0.general_policies.iter().filter(move |_| is_hosts);
+        own.chain(general).map(Arc::as_ref)
     }
 
     /// The command of this name.
@@ -336,7 +354,8 @@ impl Registry {
 
     /// What to say of a name that no command has.
     pub(crate) fn unknown(&self, name: &str) -> String {
-        let names = nearest_first(name, self.iter().map(Command::name));
+        let visible = self.iter().filter(|command| !command.is_internal());
+        let names = nearest_first(name, visible.map(Command::name));
         if self.has(Purpose::Finder) {
             return format!(
                 "unknown command `{}`. The nearest names are: {}. Do not ask the user which: \
@@ -359,11 +378,18 @@ impl Registry {
     /// What every request says about the commands.
     pub(crate) fn specs(&self) -> &[CommandSpec] {
         self.0.specs.get_or_init(|| {
-            let listed = self
-                .iter()
-                .filter(|command| command.purpose() != Purpose::OnDemand);
-            listed.map(|command| command.spec().clone()).collect()
+            let specs = self.listed().map(|command| match command.purpose() {
+                #[cfg(feature = "scripts")]
+                Purpose::Scripts => super::declarations::with_those_of(self, command.spec()),
+                _ => command.spec().clone(),
+            });
+            specs.collect()
         })
+    }
+
+    pub(super) fn listed(&self) -> impl Iterator<Item = &Command> {
+        self.iter()
+            .filter(|command| command.purpose() != Purpose::OnDemand && !command.is_internal())
     }
 
     pub(crate) fn inherit_general_policies(&mut self, outer: &Self) {
@@ -376,7 +402,9 @@ impl Registry {
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.iter().try_for_each(Command::check)?;
         check_fields(self, &self.0.general_policies)?;
-        if self.has(Purpose::OnDemand)
+        let must_be_found =
+            |command: &Command| command.purpose() == Purpose::OnDemand && !command.is_internal();
+        if self.iter().any(must_be_found)
             && !(self.has(Purpose::Finder) && self.has(Purpose::Dispatcher))
         {
             return Err(Error::setup(

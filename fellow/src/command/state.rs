@@ -97,7 +97,7 @@ impl States {
         self.share(State::new(value));
     }
 
-    pub(super) fn share<T: Send + Sync + 'static>(&mut self, state: State<T>) {
+    pub(crate) fn share<T: Send + Sync + 'static>(&mut self, state: State<T>) {
         let supplied = Supplied {
             type_name: type_name::<T>(),
             value: state.0,

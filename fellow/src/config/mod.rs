@@ -80,6 +80,7 @@ pub struct Config {
     /// In dollars.
     pub(crate) max_cost: Option<f64>,
     pub(crate) agents_md: bool,
+    pub(crate) scripts: bool,
     #[serde(deserialize_with = "default_if_null")]
     pub(crate) workspace: WorkspaceKeys,
     #[serde(deserialize_with = "commands_folders")]
@@ -163,6 +164,7 @@ impl Default for Config {
             steps_limit: None,
             max_cost: None,
             agents_md: false,
+            scripts: false,
             workspace: WorkspaceKeys::default(),
             custom_commands_paths: vec![".fellow/commands".into()],
             custom_clients_paths: vec![".fellow/clients".into()],

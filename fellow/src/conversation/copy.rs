@@ -3,7 +3,7 @@
 use super::{handle::Conversation, inbox::enter_items, letter::Holder, session::Session};
 use crate::{
     error::Error,
-    journal::{Entry, Journal, Label, Record, new_uid},
+    journal::{Entry, Journal, Label, Record, new_uid, whole_line},
     store::{Lease, Store},
 };
 
@@ -140,7 +140,7 @@ impl Conversation {
             None => Vec::new(),
         };
         for record in wanted.records().skip(lines.len()) {
-            lines.push(record.to_line()?);
+            lines.push(whole_line(record).await?);
         }
         destination
             .write(there.stored, lines.split_off(there.stored), &wanted)

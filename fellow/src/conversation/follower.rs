@@ -12,6 +12,7 @@ use futures_util::{
     future::{BoxFuture, WeakShared},
 };
 
+use super::kept::leave_results_to;
 use crate::{
     error::{Error, ErrorKind},
     journal::Journal,
@@ -77,6 +78,7 @@ impl Follower {
         let known = self.journal().stored as u64;
         let lines = self.store.read_when_changed(id, from, known).await?;
         if self.journal().catch_up(id, lines)? {
+            leave_results_to(&self.store, id, &mut self.journal());
             return Ok(());
         }
         let message = format!("the conversation {id:?} has been deleted");

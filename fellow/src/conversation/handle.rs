@@ -15,7 +15,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{follower::Follower, reception::Reception};
+use super::{follower::Follower, kept::leave_results_to, reception::Reception};
 use crate::{
     client::Usage,
     error::Error,
@@ -80,10 +80,12 @@ impl Conversation {
     /// The conversation with this id, which is empty if the store has none. It takes no lease.
     pub async fn open(store: impl Store, id: impl Into<String>) -> Result<Self, Error> {
         let id = id.into();
-        let journal = Journal::load(&id, store.read(&id, 0).await?)?;
+        let store: Arc<dyn Store> = Arc::new(store);
+        let mut journal = Journal::load(&id, store.read(&id, 0).await?)?;
+        leave_results_to(&store, &id, &mut journal);
         Ok(Self::with(
             SharedJournal::in_a_store(journal),
-            Some((Arc::new(store), id)),
+            Some((store, id)),
         ))
     }
 
@@ -208,6 +210,12 @@ impl Conversation {
 
     pub(crate) fn journal(&self) -> MutexGuard<'_, Journal> {
         self.0.journal.lock()
+    }
+
+    pub(super) fn leave_results_to_the_store(&self) {
+        if let Some((store, id)) = self.stored_as() {
+            leave_results_to(store, id, &mut self.journal());
+        }
     }
 
     /// What the watchers of a stored conversation share.

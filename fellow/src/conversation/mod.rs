@@ -7,6 +7,7 @@ mod follower;
 mod fork;
 mod handle;
 mod inbox;
+mod kept;
 mod letter;
 mod prompt;
 mod reception;

@@ -258,6 +258,7 @@ impl Session {
 
     fn note_stored(&self, entries: usize) {
         self.conversation.journal().stored = entries;
+        self.conversation.leave_results_to_the_store();
         self.conversation.changed().notify_waiters();
     }
 
@@ -310,6 +311,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.writer.close();
         let lease = self.lease.take();
+        self.conversation.leave_results_to_the_store();
         let shared = &self.conversation.0;
         // The next session waits for the release, so that it does not find this one in its way.
         if let Some(lease) = lease

@@ -1,7 +1,10 @@
 //! The account of effects that are in doubt: those that a caller could try again although they may
 //! have happened. It does not forget one when the call above it ends.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use indexmap::IndexMap;
 
@@ -38,6 +41,8 @@ pub(crate) struct Group {
     /// In the order in which they were opened. One that is opened again stands here twice.
     pub(crate) opened: Vec<CallIndex>,
     pub(crate) still_open: usize,
+    /// The untaken results that concern calls with other arguments, by where they arose.
+    untaken: BTreeSet<(usize, CallIndex)>,
 }
 
 pub(crate) struct Doubt {
@@ -56,6 +61,10 @@ pub(crate) struct Doubt {
     pub(crate) heard_by: Vec<Option<CallIndex>>,
     /// From when the time counts in which an equal call continues it. `None` if none may.
     pub(crate) continuable_since: Option<Time>,
+    /// When the script failed beneath which it was made, if one did.
+    pub(crate) script_failed_at: Option<Time>,
+    /// Whether it has happened, and is a doubt only for the scripts after that one.
+    pub(crate) is_untaken: bool,
     pub(super) remains: Remains,
     /// The equal call that has taken its place.
     pub(super) successor: Option<Arc<CallNode>>,
@@ -91,6 +100,12 @@ pub(crate) struct Beneath {
     pub(crate) happened_at: Option<usize>,
 }
 
+impl Group {
+    pub(crate) fn newest_untaken(&self) -> Option<CallIndex> {
+        self.untaken.last().map(|(_, index)| *index)
+    }
+}
+
 impl Doubt {
     pub(super) fn new(effect: Arc<Effect>, kind: DoubtKind, arose: usize) -> Self {
         Self {
@@ -103,6 +118,8 @@ impl Doubt {
             heard_by: Vec::new(),
             is_elsewhere: false,
             continuable_since: None,
+            script_failed_at: None,
+            is_untaken: false,
             remains: Remains::default(),
             successor: None,
             group: 0,
@@ -123,9 +140,19 @@ impl Doubt {
         self.remains.thread.is_some()
     }
 
+    pub(crate) fn is_of_the_same_command(&self, other: &Self) -> bool {
+        self.group == other.group
+    }
+
     /// Whether a later call took its place.
     pub(crate) fn has_successor(&self) -> bool {
         self.successor.is_some()
+    }
+
+    /// Its entry in [`Group::untaken`], if it has one.
+    fn as_untaken(&self) -> Option<(usize, CallIndex)> {
+        let is_wide = self.is_open && self.is_untaken && !self.is_narrowed;
+        Some((self.arose, self.effect.node.index)).filter(|_| is_wide)
     }
 
     fn needs_attention(&self) -> bool {
@@ -155,6 +182,11 @@ impl Account {
             .map(|(number, (owner, group))| (number, owner, group))
     }
 
+    /// The newest untaken result that is not narrowed, of the command of this doubt.
+    pub(crate) fn untaken_beside(&self, doubt: &Doubt) -> Option<&Doubt> {
+        self.get(self.groups[doubt.group].newest_untaken()?)
+    }
+
     /// Whether an effect that must not be repeated is lost or partial.
     pub(super) fn has_unresolved(&self) -> bool {
         self.unresolved > 0
@@ -179,7 +211,7 @@ impl Account {
 
     pub(super) fn add(&mut self, mut doubt: Doubt, agents: Vec<String>) {
         let index = doubt.effect.node.index;
-        self.end(index);
+        self.change(index, |doubt| doubt.is_open = false);
         let group = self.groups.entry(Owner {
             agents,
             name: doubt.effect.name().to_owned(),
@@ -197,10 +229,15 @@ impl Account {
             return;
         };
         let was_open = doubt.is_open;
+        let was_untaken = doubt.as_untaken();
         self.unresolved -= usize::from(doubt.needs_attention());
         change(doubt);
         self.unresolved += usize::from(doubt.needs_attention());
         let group = &mut self.groups[doubt.group];
+        if let Some(untaken) = was_untaken {
+            group.untaken.remove(&untaken);
+        }
+        group.untaken.extend(doubt.as_untaken());
         if doubt.is_open && !was_open {
             group.still_open += 1;
             group.opened.push(index);
@@ -209,8 +246,27 @@ impl Account {
         }
     }
 
+    /// Ends a doubt. If its effect has happened beneath a failed script, it stays for later scripts.
     pub(super) fn end(&mut self, index: CallIndex) {
-        self.change(index, |doubt| doubt.is_open = false);
+        self.change(index, |doubt| {
+            let has_happened = matches!(doubt.kind, DoubtKind::Untold(_));
+            doubt.is_untaken = has_happened && doubt.script_failed_at.is_some();
+            doubt.is_open &= doubt.is_untaken;
+        });
+    }
+
+    /// Narrows a doubt. An untaken result stands for all those of its command that are older than
+    /// `position`.
+    pub(super) fn narrow(&mut self, index: CallIndex, position: usize) {
+        let mut narrowed = vec![index];
+        if let Some(doubt) = self.get(index).filter(|doubt| doubt.is_untaken) {
+            let untaken = self.groups[doubt.group].untaken.iter();
+            let older = untaken.take_while(|(arose, _)| *arose < position);
+            narrowed.extend(older.map(|(_, index)| *index));
+        }
+        for index in narrowed {
+            self.change(index, |doubt| doubt.is_narrowed = true);
+        }
     }
 
     pub(super) fn reopen(&mut self, index: CallIndex) {

@@ -58,6 +58,8 @@ pub(crate) struct CallState {
     pub(crate) made_under: Option<Arc<Overrides>>,
     /// The calls that its handler or its sub-agent has made.
     pub(crate) children: Vec<CallIndex>,
+    /// For a script, those of its calls that have a result, in the order and with the time of that.
+    pub(crate) finished_children: Vec<(CallIndex, Option<Time>)>,
     /// What its sub-agent has said and been told.
     pub(crate) thread: Option<Box<Thread>>,
     pub(crate) observations: Observations,
@@ -132,6 +134,7 @@ impl CallState {
             overtaken: Overtaken::No,
             made_under: None,
             children: Vec::new(),
+            finished_children: Vec::new(),
             thread: None,
             observations: Observations::default(),
             edits: Vec::new(),
@@ -143,6 +146,11 @@ impl CallState {
     /// Whether the journal has an entry for the call itself.
     pub(crate) fn is_made(&self) -> bool {
         !matches!(self.stage, Stage::Queued)
+    }
+
+    /// Whether it has started to run a model's script.
+    pub(crate) fn is_a_script(&self) -> bool {
+        self.start.as_ref().is_some_and(|start| start.script)
     }
 
     pub(crate) fn is_denied(&self) -> bool {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Not, time::Duration};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{effect::LeftOutEffect, fold::Rewind, record::Time, stop::Stop};
+use super::{effect::LeftOutEffect, fold::Rewind, kept::Kept, record::Time, stop::Stop};
 use crate::{
     client::{ModelSettings, Reply, Usage},
     error::{ErrorKind, RefusedInput},
@@ -290,6 +290,9 @@ pub(crate) struct Remarks {
     /// The earlier calls that it tells of, for which the call did not run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) tells: Vec<String>,
+    /// Set if the result was cut for its model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) whole: Option<Kept>,
     /// Set if a wait has ended by the next signal of this name, and not by its deadline.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) takes_signal: Option<String>,
@@ -422,6 +425,9 @@ pub(crate) struct Start {
     pub(crate) key: Option<String>,
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) repeatable: bool,
+    /// Whether it runs a model's script.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) script: bool,
     /// Whether its command is not the one that its agent has under that name.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) private: bool,

@@ -21,6 +21,8 @@ pub(crate) struct Journal {
     pub(crate) facts: Facts,
     /// How many of the entries are known to be in the store.
     pub(crate) stored: usize,
+    /// How many of those no longer have the whole text of a result in memory.
+    pub(crate) left_to_the_store: usize,
     /// It has a lock of its own, since the host's code runs while arguments are read.
     pub(super) readings: Option<Arc<Mutex<Readings>>>,
 }

@@ -124,6 +124,15 @@ impl CallNode {
         self.caller == Caller::Handler && [SLEEP, WAIT_FOR].contains(&self.call().intended_name())
     }
 
+    /// The id by which its model knows it, if a model has made it.
+    pub(crate) fn id_in_reply(&self) -> Option<&str> {
+        match (self.caller, &self.parent) {
+            (Caller::Model(_), Some(agent)) => self.id.get(agent.id.len() + 1..),
+            (Caller::Model(_), None) => Some(&self.id),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_in_a_reply(&self) -> bool {
         matches!(self.source, Source::Reply(..))
     }

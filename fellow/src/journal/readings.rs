@@ -98,7 +98,9 @@ impl GroupReadings {
         }
         self.by_batch.retain(|batch, doubts| {
             if batch.is_none_or(|batch| !batches.contains(&batch)) {
-                doubts.retain(|&index| is_wide(index, account));
+                // For all the untaken results of a command, the gate looks at one.
+                let is_untaken = |index| account.get(index).is_some_and(|doubt| doubt.is_untaken);
+                doubts.retain(|&index| is_wide(index, account) && !is_untaken(index));
                 found.extend(doubts.iter());
             }
             !doubts.is_empty()

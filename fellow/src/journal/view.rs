@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use foldhash::HashMap;
 use serde_json::json;
 
+use super::kept::Kept;
 use crate::{
     error::RefusedInput,
     message::{Call, Message, Role},
@@ -36,6 +38,10 @@ pub(crate) struct View {
     plan: Option<usize>,
     /// System messages, and what else must outlast every summary.
     standing: BTreeSet<usize>,
+    /// The results that were cut, by the id that their call has in its reply.
+    kept: HashMap<String, Kept>,
+    /// Whether a summary has replaced a result, or one has been shortened.
+    has_lost_a_result: bool,
 }
 
 /// What it takes to put a view back as it was.
@@ -91,6 +97,8 @@ impl View {
         if parts_a_turn || first_kept < self.first_kept {
             return None;
         }
+        let mut replaced = self.sent[self.first_kept..first_kept].iter();
+        self.has_lost_a_result |= replaced.any(|message| message.role() == Role::Tool);
         self.kept_before = self.pinned().range(..first_kept).copied().collect();
         self.first_kept = first_kept;
         self.summary = summary.into();
@@ -154,6 +162,8 @@ impl View {
     }
 
     pub(super) fn shorten(&mut self, max_bytes: usize, indices: &[usize]) -> Option<()> {
+        let mut shortened_ones = indices.iter().filter_map(|&index| self.sent.get(index));
+        self.has_lost_a_result |= shortened_ones.any(|message| message.role() == Role::Tool);
         self.alter(indices, |message| {
             let text = head_and_tail(&message.text(), max_bytes).into_owned();
             let calls = message
@@ -184,6 +194,19 @@ impl View {
         }
         self.size = self.messages.iter().map(Message::size).sum();
         Some(())
+    }
+
+    pub(super) fn keep(&mut self, call_id: &str, whole: Kept) {
+        self.kept.insert(call_id.to_owned(), whole);
+    }
+
+    pub(crate) fn kept(&self, call_id: &str) -> Option<&Kept> {
+        self.kept.get(call_id)
+    }
+
+    /// Whether there is more of some result than the next request has.
+    pub(crate) fn has_more_to_read(&self) -> bool {
+        self.has_lost_a_result || !self.kept.is_empty()
     }
 
     fn pinned(&self) -> BTreeSet<usize> {

@@ -7,10 +7,14 @@ use serde::Serialize;
 use super::{
     error::CommandError,
     result::{CommandOutput, NOTHING_TO_SAY},
+    shape::Shape,
 };
 
 /// Makes a command's result, or the arguments for [`Context::call`](crate::Context::call), the JSON of
 /// a value.
+///
+/// If `T` has `JsonSchema`, a [`#[command]`](macro@crate::command) that returns it gets an
+/// [output schema](crate::Command::output_schema).
 ///
 /// ```
 /// use fellow::{Context, Json, command, commands};
@@ -52,6 +56,14 @@ impl<T: Serialize> fmt::Display for Json<T> {
 pub trait IntoOutput {
     /// The result that the model gets.
     fn into_output(self) -> CommandOutput;
+
+    #[doc(hidden)]
+    fn __shape() -> Shape
+    where
+        Self: Sized,
+    {
+        Shape::Unknown
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -66,6 +78,10 @@ impl IntoOutput for String {
     fn into_output(self) -> CommandOutput {
         CommandOutput::new(self)
     }
+
+    fn __shape() -> Shape {
+        Shape::Text
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -73,12 +89,20 @@ impl IntoOutput for &'static str {
     fn into_output(self) -> CommandOutput {
         CommandOutput::new(self)
     }
+
+    fn __shape() -> Shape {
+        Shape::Text
+    }
 }
 
 #[diagnostic::do_not_recommend]
 impl IntoOutput for () {
     fn into_output(self) -> CommandOutput {
         CommandOutput::new(NOTHING_TO_SAY)
+    }
+
+    fn __shape() -> Shape {
+        Shape::Text
     }
 }
 
@@ -92,6 +116,10 @@ impl<T: Serialize> IntoOutput for Json<T> {
             )),
         }
     }
+
+    fn __shape() -> Shape {
+        Shape::Json
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -99,17 +127,26 @@ impl<T: IntoOutput, E: Into<CommandError>> IntoOutput for Result<T, E> {
     fn into_output(self) -> CommandOutput {
         self.map_or_else(|error| error.into().into(), T::into_output)
     }
+
+    fn __shape() -> Shape {
+        T::__shape()
+    }
 }
 
 macro_rules! shown_as_text {
-    ($($plain:ty)*) => {$(
+    ($shape:ident: $($plain:ty)*) => {$(
         #[diagnostic::do_not_recommend]
         impl IntoOutput for $plain {
             fn into_output(self) -> CommandOutput {
                 CommandOutput::success(self.to_string())
             }
+
+            fn __shape() -> Shape {
+                Shape::$shape
+            }
         }
     )*};
 }
 
-shown_as_text!(bool f32 f64 i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
+shown_as_text!(Boolean: bool);
+shown_as_text!(Number: f32 f64 i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);

@@ -38,6 +38,8 @@ pub struct CommandOutput {
     pub(crate) uncertainty: Uncertainty,
     pub(crate) is_earlier: bool,
     is_json: bool,
+    /// All of the text, if it has been cut for a model.
+    pub(crate) uncut: Option<Arc<String>>,
 }
 
 /// How a call failed.

@@ -19,6 +19,8 @@ mod repair;
 mod rule;
 mod shape;
 mod types;
+#[cfg(feature = "scripts")]
+pub(crate) mod typescript;
 mod validate;
 pub(crate) mod walk;
 

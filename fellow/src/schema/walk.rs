@@ -115,7 +115,7 @@ pub(super) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value>
 }
 
 /// The JSON pointers of a schema, of all schemas in it and of those they refer to, outer ones first.
-pub(super) fn subschemas(root: &Value) -> IndexSet<String> {
+pub(crate) fn subschemas(root: &Value) -> IndexSet<String> {
     let mut found = IndexSet::from([String::new()]);
     let mut visited = 0;
     while let Some(at) = found.get_index(visited).cloned() {

@@ -107,6 +107,9 @@ impl Config {
             .config(self.clone())
             .instructions(instructions)
             .max_steps(self.max_steps());
+        if self.scripts {
+            builder = self.with_scripts(builder)?;
+        }
         match self.max_cost {
             Some(dollars) if dollars >= 0.0 && dollars.is_finite() => {
                 builder = builder.max_cost(dollars)
@@ -127,6 +130,17 @@ impl Config {
             builder = builder.price(model, price);
         }
         Ok(client::AgentLimits::of(self)?.apply(builder))
+    }
+
+    #[cfg(feature = "scripts")]
+    fn with_scripts(&self, builder: AgentBuilder) -> Result<AgentBuilder, Error> {
+        Ok(builder.scripts(crate::Scripts::new()))
+    }
+
+    #[cfg(not(feature = "scripts"))]
+    fn with_scripts(&self, _: AgentBuilder) -> Result<AgentBuilder, Error> {
+        let problem = "this program was built without Fellow's feature `scripts`";
+        Err(self.origin.mistake(&["scripts"], problem))
     }
 
     pub(crate) fn introduction(&self) -> String {

@@ -205,6 +205,7 @@ async fn a_run_sends_the_same_bytes_as_a_fresh_request_through_images_compaction
         .fallback(other.clone())
         .instructions("Shoot.");
     let outcome = agent
+        .max_kept_output(0)
         .commands(shot.clone())
         .build()
         .unwrap()

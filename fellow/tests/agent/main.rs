@@ -3,6 +3,7 @@
 mod airline;
 mod approvals;
 mod arguments;
+mod bulk;
 mod compaction;
 mod consent;
 mod context;

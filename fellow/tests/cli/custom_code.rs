@@ -401,3 +401,53 @@ async fn the_editors_manifest_names_the_source_that_cargo_installed_from() {
         );
     }
 }
+
+const NAP: &str = r#"
+/// Sleeps.
+#[fellow::command(resumable)]
+async fn nap(#[arg] seconds: u64, ctx: &fellow::Context) -> Result<&'static str, fellow::Error> {
+    ctx.sleep(std::time::Duration::from_secs(seconds)).await?;
+    Ok("Awake.")
+}
+"#;
+
+#[tokio::test]
+#[ignore = "needs cargo and a lasting FELLOW_CACHE_DIR; .ci/full runs it"]
+async fn a_short_sleep_is_waited_out_and_a_long_one_is_reported() {
+    let mut project = project("waits");
+    project.write(".fellow/commands/nap.rs", NAP);
+    project.write("fellow.yml", "commands: [nap]");
+    project.fellow(&["trust"]).await.exits(0);
+    let nap = |seconds: u64| Script::call("nap", json!({"seconds": seconds}));
+    let model = project
+        .model([nap(1), nap(7200), Script::text("Done.")])
+        .await;
+
+    let go_on = ["--task_id", "one", "--yes"];
+    for args in [&[&["--task", "Rest."][..], &go_on].concat()[..], &go_on] {
+        let ran = project
+            .fellow(args)
+            .await
+            .exits(3)
+            .prints("`nap` sleeps until 2");
+        assert!(!ran.stdout.contains("--approve"), "{}", ran.stdout);
+        assert_eq!(
+            (model.received().len(), model.last().last_text()),
+            (2, "Awake.")
+        );
+    }
+    let ran = project.fellow(&go_on).await;
+    let id = ran
+        .stdout
+        .split("--deny ")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .next()
+        .unwrap();
+    project
+        .fellow(&["--task_id", "one", "--deny", id])
+        .await
+        .exits(0)
+        .prints("Done.");
+}

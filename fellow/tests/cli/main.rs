@@ -37,6 +37,7 @@ mod questions;
 mod runs;
 mod scaffolds;
 mod schema;
+mod scripts;
 mod secrets;
 mod trust;
 #[cfg(unix)]

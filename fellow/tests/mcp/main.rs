@@ -12,6 +12,7 @@ mod mock;
 mod notices;
 #[cfg(feature = "mcp-oauth")]
 mod oauth;
+mod output_schemas;
 mod python;
 mod results;
 mod server;

@@ -74,6 +74,9 @@ fn weakened_guards(file: &Config, root: &Path) -> Result<Vec<String>, Error> {
             ));
         }
     }
+    if file.scripts {
+        acts.push("run the model's scripts in this process".to_owned());
+    }
     // All keys but these two loosen a guard, or choose what a program is or does.
     let loosened = json!(WorkspaceKeys {
         protect: Vec::new(),

@@ -7,6 +7,7 @@ mod log;
 mod reports;
 mod runner;
 mod task;
+mod waits;
 
 pub(super) use chat::chat;
 pub(super) use task::task;

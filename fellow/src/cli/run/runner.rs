@@ -5,11 +5,14 @@ use super::{
     instructions::{self, GO_ON},
     log::Log,
     reports::Reports,
+    waits,
 };
 use crate::{
-    Agent, Config, Conversation, Error, ErrorKind, Event, Message, Outcome, Role, Stop,
+    Agent, Config, Conversation, Error, ErrorKind, Event, Message, Outcome, PendingCall, Role,
+    Stop,
     builtins::quote,
     cli::{
+        approval::may_be_in_a_batch,
         args::Action,
         exit::{Ending, Exit},
         session::Session,
@@ -43,8 +46,8 @@ impl<'a> Runner<'a> {
         let project = session.project;
         let id = project.run_id.clone().unwrap_or_else(RunId::new);
         let runner = Self::open_run(session, id, project.earlier.as_ref(), task).await?;
-        for call in &session.args.approve {
-            runner.chat.approve(call).await?;
+        if !session.args.approve.is_empty() {
+            runner.chat.approve_all(&session.args.approve).await?;
         }
         for call in &session.args.deny {
             runner.chat.deny(call, "the user declined").await?;
@@ -78,15 +81,12 @@ impl<'a> Runner<'a> {
         let introduction = instructions::instructions(&config, &project.root)?;
         let introduction = session.catalog.with_instructions(introduction);
         let instructions = redactor.text(&format!("{}\n\n{surroundings}", introduction.trim_end()));
-        let mut builder = config
+        let agent = config
             .agent_with_client(client, session.catalog.clone())?
             .instructions(&instructions)
-            .map_output(session.output_filter());
-        if session.approver.can_answer() {
-            let approver = session.approver.clone();
-            builder = builder.approver(move |call| approver.clone().decide(call));
-        }
-        let agent = builder.build().map_err(naming_prices)?;
+            .map_output(session.output_filter())
+            .build()
+            .map_err(naming_prices)?;
 
         let runs = project.runs();
         let claim = runs.claim(&id)?;
@@ -256,18 +256,42 @@ impl<'a> Runner<'a> {
             self.display
                 .advise("The limit holds for the whole run: to go on, give a higher --max_cost.");
         }
-        let go_on = self.command_to_go_on();
-        for call in outcome.pending() {
-            let question = self.session.approver.question(call);
-            let id = quote(call.id());
-            self.display.advise(&format!(
-                "{question}\n  To approve: {go_on} --approve {id}\n  To deny:    {go_on} --deny {id}"
-            ));
-        }
+        self.say_how_to_decide(outcome.pending());
         if !matches!(ending, Ending::Stopped(Stop::Finished | Stop::Waiting)) && !self.is_chat() {
             self.say_how_to_go_on();
         }
+        if outcome.stop() == Stop::Waiting && self.session.signals.interrupted().is_cancelled() {
+            return Ok(Exit::Interrupted);
+        }
         Ok(ending.into())
+    }
+
+    fn say_how_to_decide(&mut self, pending: &[PendingCall]) {
+        let go_on = self.command_to_go_on();
+        let mut batch = Vec::new();
+        for call in pending {
+            let id = quote(call.id());
+            if waits::is_a_wait(call) {
+                self.display.advise(&format!(
+                    "{}\n  To go on then:   {go_on}\n  To stop waiting: {go_on} --deny {id}",
+                    waits::describe(call)
+                ));
+                continue;
+            }
+            let question = self.session.approver.question(call);
+            self.display.advise(&format!(
+                "{question}\n  To approve: {go_on} --approve {id}\n  To deny:    {go_on} --deny {id}"
+            ));
+            if may_be_in_a_batch(call) {
+                batch.push(format!("--approve {id}"));
+            }
+        }
+        if let count @ 2.. = batch.len() {
+            self.display.advise(&format!(
+                "To approve {count} calls at once: {go_on} {}",
+                batch.join(" ")
+            ));
+        }
     }
 
     pub(super) fn say_how_to_go_on(&mut self) {
@@ -281,12 +305,25 @@ impl<'a> Runner<'a> {
     /// A model that stops without the `END` that it was asked for is told to go on.
     async fn until_done(&mut self, spent: &mut Spent) -> Result<Outcome, Error> {
         let mut reminders = 0;
+        let mut waited_until = None;
         loop {
             terminal::check_output()?;
             let outcome = self
                 .resume(self.config.max_steps().saturating_sub(spent.steps))
                 .await?;
             spent.add(&outcome);
+            // A wait that the run has left although its time is up would be left again.
+            if outcome.stop() == Stop::Waiting
+                && let Some((wait, deadline)) = waits::to_wait_out(outcome.pending())
+                && waited_until.replace(deadline) != Some(deadline)
+            {
+                self.display.advise(&waits::describe(wait));
+                let interrupted = self.session.signals.interrupted();
+                let sleeping = interrupted.run_until_cancelled(waits::sleep_until(deadline));
+                if sleeping.await.is_some() {
+                    continue;
+                }
+            }
             let made_calls = outcome.steps() > 1;
             if made_calls {
                 reminders = 0;
@@ -307,7 +344,12 @@ impl<'a> Runner<'a> {
 
     async fn resume(&mut self, steps_left: usize) -> Result<Outcome, Error> {
         let interrupted = self.session.signals.interrupted();
-        let run = self.agent.resume(&self.chat).max_steps(steps_left);
+        let mut run = self.agent.resume(&self.chat).max_steps(steps_left);
+        if self.session.approver.can_answer() {
+            let approver = self.session.approver.clone();
+            let chat = self.chat.clone();
+            run = run.approver(move |call| approver.clone().decide(call, chat.clone()));
+        }
         let mut events = run
             .cancel_on(interrupted.clone().cancelled_owned())
             .stream();

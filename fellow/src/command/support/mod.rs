@@ -4,24 +4,28 @@
 
 mod fields;
 mod reconcile;
+mod returned;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use fellow_macros::listed_command;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::sync::Semaphore;
 
 pub use fields::{
     Described, FieldDefault, Flattened, NotSerializable, UnknownFields, containing, default_from,
     field, holds, limit, may_have_field,
 };
 pub use reconcile::{call_by_types, finding};
+pub use returned::{NoOutput, Returned, WithSchema, WithoutSchema, returning};
 
 use super::{
-    definition::{Command, Work},
+    definition::Command,
     input::{CommandInput, Input},
     registry::Registry,
     state::{Need, State},
+    work::Work,
 };
 use crate::{
     call::Context,
@@ -44,6 +48,22 @@ pub fn command<I: Send + 'static>(
     let description = lines.join("\n").trim().to_owned();
     Command::with_handler(name.to_owned(), description, input, handler)
         .edit(|definition| definition.needs = needs)
+}
+
+/// The slots of one fn's `concurrency`, which all the commands that are made of it share.
+#[derive(Debug)]
+pub struct SharedSlots(OnceLock<Option<Arc<Semaphore>>>);
+
+impl SharedSlots {
+    #[expect(clippy::new_without_default, reason = "it is for a `static`")]
+    pub const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    pub fn share_with(&self, command: Command) -> Command {
+        let slots = self.0.get_or_init(|| command.0.slots.clone());
+        command.edit(|definition| definition.slots.clone_from(slots))
+    }
 }
 
 pub fn input<I: CommandInput>() -> Input<I> {

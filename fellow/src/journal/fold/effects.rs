@@ -37,8 +37,9 @@ impl Facts {
         for index in self.indexes_of(&earlier.replaces) {
             self.account.replace(index, node);
         }
+        let made_at = self.calls.get(node.index).map_or(0, |call| call.made_at);
         for index in self.indexes_of(&earlier.narrows) {
-            self.account.change(index, |doubt| doubt.is_narrowed = true);
+            self.account.narrow(index, made_at);
         }
         if let Some(index) = earlier
             .continues
@@ -119,6 +120,10 @@ impl Facts {
             thread.take_up_again();
         }
         let news = self.reopen_doubts_within(&left);
+        let call = self.calls.get(node.index);
+        if call.is_some_and(|call| self.is_in_a_script(call)) {
+            self.account.take_along(&left.beneath);
+        }
 
         let Some(call) = self.calls.get_mut(node.index) else {
             return;
@@ -239,8 +244,15 @@ impl Facts {
             .and_then(|id| self.calls.index_of(id))
         {
             effect = self.account.get(taken).map(|doubt| doubt.effect.clone());
-            self.account.replace(taken, &call.node);
-            call.has_earlier_result = true;
+            self.give_result_of(taken, call);
+        }
+        if let (true, Some(time)) = (call.is_a_script() && fate != Fate::Happened, time) {
+            self.account
+                .leave_to_later_scripts(&call.beneath, result.position, time);
+        }
+        if let (Some(whole), Some(id)) = (&remarks.whole, call.node.id_in_reply()) {
+            let thread = self.thread_mut(call.node.parent.as_deref());
+            thread.view.keep(id, whole.clone());
         }
 
         if let Some(above) = call
@@ -248,6 +260,9 @@ impl Facts {
             .above()
             .and_then(|above| self.calls.get_mut(above.index))
         {
+            if above.is_a_script() {
+                above.finished_children.push((call.node.index, time));
+            }
             above.beneath.extend(call.beneath.iter().cloned());
             above.beneath.extend(effect.clone().map(|effect| Beneath {
                 effect,
@@ -262,6 +277,21 @@ impl Facts {
             self.leave_to_the_original(call, result.position);
         }
         news
+    }
+
+    /// Ends the doubt whose result this call has taken.
+    fn give_result_of(&mut self, taken: CallIndex, call: &mut CallState) {
+        call.has_earlier_result = true;
+        let Some(doubt) = self.account.get(taken) else {
+            return;
+        };
+        if self.is_in_a_script(call) {
+            let within = doubt.remains.beneath.clone();
+            call.beneath.extend(self.account.take_along(&within));
+        } else if doubt.script_failed_at.is_some() {
+            return self.account.end(taken);
+        }
+        self.account.replace(taken, &call.node);
     }
 
     /// Whether a call has not started since it could repeat what the original of this copy does.
@@ -315,7 +345,7 @@ fn doubt_about(call: &mut CallState, mut doubt: Doubt, time: Option<Time>) -> Do
     let is_new = |beneath: &Beneath| beneath.happened_at > Some(call.continued_at);
     let is_stuck = !call.continued.is_empty() && !call.beneath.iter().any(is_new);
     doubt.continuable_since = match doubt.effect.start.promise {
-        _ if is_stuck => None,
+        _ if is_stuck || call.is_a_script() => None,
         // A service forgets a key some time after it first saw it.
         Some(Promise::Idempotent) => call.started_at,
         Some(Promise::Resumable) => time,

@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     CommandError, CommandOutput, Context, IntoOutput,
+    call::script_of,
     error::{Error, ErrorKind},
     text::excerpt,
 };
@@ -95,6 +96,7 @@ impl Connection {
             answer = session.call(request, context).await;
         }
         let error = match answer {
+            Ok(result) if script_of(context).is_some() => return Ok(result::value(result)),
             Ok(result) => return Ok(result::output(result)),
             Err(error) => error,
         };

@@ -356,6 +356,9 @@ impl Remote {
             let tool = tool.name.clone();
             async move { connection.call(tool, arguments, &ctx).await }
         });
+        if let Some(schema) = tool.output_schema {
+            command = command.with_output_schema(Value::Object(Arc::unwrap_or_clone(schema)));
+        }
         if command.name() != wanted {
             command = command.denied_the_name(wanted);
         }

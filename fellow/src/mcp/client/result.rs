@@ -17,6 +17,16 @@ const PDF: &str = "application/pdf";
 const PDF_HEADER_WITHIN: usize = 1024;
 const MAX_NAME: usize = 200;
 
+/// For a script, which reads the structured result, if there is one, as the tool's schema declares it.
+pub(super) fn value(result: CallToolResult) -> CommandOutput {
+    match &result.structured_content {
+        Some(value) if !value.is_null() && result.is_error != Some(true) => {
+            CommandOutput::success(value.to_string())
+        }
+        _ => output(result),
+    }
+}
+
 pub(super) fn output(result: CallToolResult) -> CommandOutput {
     let is_outcome_unknown = outcome::is_unknown(&result);
     let mut texts = Vec::new();

@@ -97,6 +97,10 @@ impl RunningCall {
         }
     }
 
+    pub(super) fn name(&self) -> &str {
+        &self.request.name
+    }
+
     pub(super) fn is_for(&self, request: &ToolRequest) -> bool {
         self.request.is_repeated_by(request)
     }

@@ -19,7 +19,7 @@ use super::{
     caller::Sender,
     incoming::{TOO_MANY_VALUES, take_arguments},
     parked::Parked,
-    result::{lost, result},
+    result::{announced_schema, lost, result},
 };
 use crate::{
     Progress,
@@ -61,9 +61,10 @@ impl Handler {
         from: &RequestContext<RoleServer>,
     ) -> Result<RunningCall, ErrorData> {
         let registry = &self.offer.registry;
-        registry
-            .look_up(&request.name)
-            .map_err(|why| ErrorData::invalid_params(why, None))?;
+        if registry.get(&request.name).is_none_or(Command::is_internal) {
+            let unknown = registry.unknown(&request.name);
+            return Err(ErrorData::invalid_params(unknown, None));
+        }
         let http = from.extensions.get::<Parts>();
         let own = http.and_then(|http| http.extensions.get::<ContextBuilder>());
         let context = own.map_or_else(|| self.context.clone(), |own| own.clone().build());
@@ -101,7 +102,10 @@ impl Handler {
                 None => call.next().await,
             };
             let question = match step {
-                Step::Done(output) => return result(&output).into(),
+                Step::Done(output) => {
+                    let command = self.offer.registry.get(call.name());
+                    return result(&output, command.and_then(Command::output_schema)).into();
+                }
                 Step::Progressed(progress) => {
                     report(progress, &mut last_reported, from).await;
                     continue;
@@ -164,9 +168,9 @@ impl ServerHandler for Handler {
                 None,
             ));
         }
-        Ok(ListToolsResult::with_all_items(
-            self.offer.registry.iter().map(tool).collect(),
-        ))
+        let commands = self.offer.registry.iter();
+        let offered = commands.filter(|command| !command.is_internal());
+        Ok(ListToolsResult::with_all_items(offered.map(tool).collect()))
     }
 
     async fn call_tool(
@@ -199,7 +203,7 @@ impl ServerHandler for Handler {
         };
         let advancing = self.advance(call, unanswered, &from);
         let response = from.ct.run_until_cancelled(advancing).await;
-        Ok(response.unwrap_or_else(|| result(&lost("cancelled")).into()))
+        Ok(response.unwrap_or_else(|| result(&lost("cancelled"), None).into()))
     }
 
     async fn on_custom_request(
@@ -231,10 +235,11 @@ fn tool(command: &Command) -> Tool {
     let hints = ToolAnnotations::new()
         .read_only(command.is_read_only())
         .idempotent(command.is_idempotent());
-    Tool::new(
+    let mut tool = Tool::new(
         command.name().to_owned(),
         command.description().to_owned(),
         schema,
-    )
-    .annotate(hints)
+    );
+    tool.output_schema = command.output_schema().map(announced_schema).map(Arc::new);
+    tool.annotate(hints)
 }

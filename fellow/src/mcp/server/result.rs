@@ -2,17 +2,19 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rmcp::model::{CallToolResult, ContentBlock, Resource, ResourceContents};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{
     mcp::outcome,
     message::{Document, Image},
     output::{CommandError, CommandOutput, IntoOutput},
+    schema::walk::subschemas,
 };
 
 const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
-pub(super) fn result(output: &CommandOutput) -> CallToolResult {
+/// `schema` is the output schema of the command.
+pub(super) fn result(output: &CommandOutput, schema: Option<&Value>) -> CallToolResult {
     let mut content = vec![ContentBlock::text(output.text())];
     content.extend(output.images().iter().map(image));
     content.extend(output.documents().iter().zip(1..).map(embedded));
@@ -24,7 +26,10 @@ pub(super) fn result(output: &CommandOutput) -> CallToolResult {
         return result;
     }
     let mut result = CallToolResult::success(content);
-    result.structured_content = structured(output);
+    result.structured_content = match schema {
+        Some(schema) => announced_value(output, schema),
+        None => structured(output),
+    };
     result
 }
 
@@ -62,4 +67,41 @@ fn structured(output: &CommandOutput) -> Option<Value> {
         object @ Value::Object(_) => object,
         other => json!({ "result": other }),
     })
+}
+
+/// A client takes it for an error if this is missing, so it is never cut. A note for the model may
+/// follow it in the text.
+fn announced_value(output: &CommandOutput, schema: &Value) -> Option<Value> {
+    let text = output
+        .uncut
+        .as_deref()
+        .map_or(output.text(), String::as_str);
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let value = values.next()?.ok()?;
+    if schema["type"] == "object" {
+        return Some(value);
+    }
+    Some(json!({ "result": value }))
+}
+
+/// The schema of what [`result`] gives as structured content.
+pub(super) fn announced_schema(schema: &Value) -> Map<String, Value> {
+    let mut schema = schema.clone();
+    if schema["type"] != "object" {
+        move_references(&mut schema);
+        schema =
+            json!({"type": "object", "properties": {"result": schema}, "required": ["result"]});
+    }
+    schema.as_object().cloned().unwrap_or_default()
+}
+
+fn move_references(schema: &mut Value) {
+    for pointer in subschemas(schema) {
+        if let Some(Value::String(reference)) = schema.pointer_mut(&format!("{pointer}/$ref"))
+            && let Some(path) = reference.strip_prefix('#')
+            && (path.is_empty() || path.starts_with('/'))
+        {
+            *reference = format!("#/properties/result{path}");
+        }
+    }
 }

@@ -25,6 +25,8 @@ mod order;
 mod people;
 mod play;
 mod scenario;
+#[cfg(feature = "scripts")]
+mod scripts;
 mod shrink;
 mod store;
 mod table;
