@@ -4,8 +4,8 @@ use fellow::{InboxItem, Label, PostgresStore, Store};
 use sqlx::{Connection, Executor, PgConnection};
 
 use crate::{
-    cluster::{Cluster, execute, fresh_url},
-    fixtures::{records, soon},
+    cluster::{Cluster, execute, fresh_url, number},
+    fixtures::{entries, open, records, soon},
     proxy::{Fault, Proxy},
 };
 
@@ -87,4 +87,32 @@ async fn a_post_outlasts_a_crash_even_where_commits_are_set_not_to_wait() {
     store.post("a", &cancellation()).await.unwrap();
     cluster.crash().await;
     assert_eq!(store.inbox("a").await.unwrap(), [cancellation()]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn a_message_whose_sender_loses_its_lease_arrives_once() {
+    // Another takes the lease over, and lets go: just before the sender's append, or just after it.
+    for (length, loses_the_answer) in [(0, false), (2, true)] {
+        let url = fresh_url().await;
+        let proxy = Proxy::to(&url).await;
+        let store = PostgresStore::connect(&proxy.url).await.unwrap();
+        let take_over = format!(
+            "CREATE FUNCTION take_over() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                UPDATE fellow_conversations SET epoch = 2, holder = NULL, expires_at = NULL;
+                RETURN NULL;
+            END $$;
+            CREATE TRIGGER take_over AFTER INSERT OR UPDATE ON fellow_conversations FOR EACH ROW
+            WHEN (new.epoch = 1 AND new.length = {length}) EXECUTE FUNCTION take_over()"
+        );
+        execute(&url, &take_over).await;
+        if loses_the_answer {
+            proxy.at("Go by train.", Fault::LoseAnswer);
+        }
+        open(&store, "a").await.push("Go by train.").await.unwrap();
+        let epoch = number(&url, "SELECT max(epoch) FROM fellow_conversations").await;
+        assert!(proxy.has_struck() && epoch >= 2);
+        assert_eq!(entries(&store.read("a", 0).await.unwrap(), "prompt"), 1);
+        assert_eq!(store.inbox("a").await.unwrap(), []);
+    }
 }

@@ -14,7 +14,6 @@ mod leases;
 mod outages;
 mod pooler;
 mod proxy;
-mod replica;
 mod setup;
 mod tls;
 mod urls;

@@ -48,24 +48,25 @@ pub(super) async fn find<D: Driver>(
 fn page_sql<D: Driver>(query: &ConversationQuery) -> String {
     let dialect = D::DIALECT;
     let mut conditions = vec!["changed_at IS NOT NULL".to_owned()];
-    if query.get_after().is_some() {
-        conditions.push(format!("(changed_at, id) < ({}, $3)", dialect.cursor_time));
-    }
     conditions.extend((0..query.get_metadata().len()).map(dialect.has_pair));
     let conditions = conditions.join(" AND ");
     let columns = Found::columns::<D>();
-    let page = |status: &str, time: &str| {
+    let page = |status: &str, time: &str, cursor_time: &str| {
+        let after = query
+            .get_after()
+            .map(|_| format!("AND ({time}, id) < ({cursor_time}, $3)"));
+        let after = after.unwrap_or_default();
         format!(
-            "SELECT {columns} FROM fellow_conversations WHERE {conditions} AND {status}
+            "SELECT {columns} FROM fellow_conversations WHERE {conditions} AND {status} {after}
             ORDER BY {time} DESC, id DESC LIMIT $1"
         )
     };
-    let newest = |status: &str| page(status, "changed_at");
+    let newest = |status: &str| page(status, "changed_at", dialect.cursor_time);
     // The few that an inbox or a deadline has made due are found by that, and then sorted.
     let with_work = |lease: &str| {
         let unfinished = newest(&format!("unfinished AND {lease}"));
         let woken = format!("due_from <= $5 AND NOT unfinished AND {lease}");
-        let woken = page(&woken, dialect.changed_micros);
+        let woken = page(&woken, dialect.changed_micros, "$2");
         format!("SELECT * FROM ({unfinished}) AS one UNION ALL SELECT * FROM ({woken}) AS other")
     };
     match query.get_status() {

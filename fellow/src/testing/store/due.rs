@@ -1,6 +1,9 @@
 //! Checks [`Store::due`], with real conversations, so that its default passes too.
 
-use std::{collections::BTreeMap, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 use tokio::time::timeout;
 
@@ -11,10 +14,12 @@ use super::{
 };
 use crate::{
     agent::Agent,
+    call::Context,
+    command::{Command, Registry},
     conversation::Conversation,
     error::Error,
     journal::Time,
-    store::{ConversationStatus, DueQuery, Store},
+    store::{ConversationQuery, ConversationStatus, DueQuery, Store},
     testing::ScriptedClient,
 };
 
@@ -26,6 +31,7 @@ pub(super) async fn check(
     has_inboxes: bool,
 ) -> Result<(), Error> {
     gives_what_has_work_and_no_holder(shelf).await?;
+    counts_a_deadline_by_the_querys_clock(shelf).await?;
     takes_turns(shelf).await?;
     if has_inboxes {
         counts_the_inbox(shelf).await?;
@@ -106,6 +112,37 @@ async fn gives_what_has_work_and_no_holder(
     shelf.clear().await
 }
 
+async fn counts_a_deadline_by_the_querys_clock(
+    shelf: &Shelf<'_, impl Store + Clone>,
+) -> Result<(), Error> {
+    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    let nap = |_: serde_json::Value, context: Context| async move { context.sleep(DAY).await };
+    let agent = Agent::builder(ScriptedClient::new().call("nap", "{}"))
+        .commands(Registry::from_iter([
+            Command::new("nap", "Sleeps.", nap).resumable()
+        ]))
+        .build()?;
+    let chat = open(shelf, "asleep").await?;
+    agent.run("Sleep.").conversation(&chat).await?;
+    let deadline = chat.due_at().unwrap_or(SystemTime::UNIX_EPOCH);
+    let at = |now| DueQuery {
+        now,
+        ..query(shelf)
+    };
+    for early in [DAY, Duration::from_micros(1)] {
+        let found = due(shelf, at(deadline - early)).await?;
+        assert!(found.is_empty(), "a wait is not due before its deadline");
+    }
+    for late in [Duration::ZERO, DAY] {
+        assert_eq!(
+            due(shelf, at(deadline + late)).await?,
+            ["asleep"],
+            "a wait is due from its label's `due_at` on, by the query's `now`"
+        );
+    }
+    shelf.clear().await
+}
+
 async fn takes_turns(shelf: &Shelf<'_, impl Store + Clone>) -> Result<(), Error> {
     // The first tenant has more than a store would look at if it took only the oldest.
     let backlog = (0..100).map(|number| (format!("a{number:02}"), Some("a")));
@@ -160,6 +197,16 @@ async fn counts_the_inbox(shelf: &Shelf<'_, impl Store + Clone>) -> Result<(), E
         [vec!["posted"], vec![]],
         "`find` calls that interrupted"
     );
+
+    let later = shelf.open("later").await?;
+    later.push("Hi.").await?;
+    let interrupted = ConversationQuery::new().status(Interrupted);
+    let newest = shelf.store.find(&interrupted.clone().limit(1)).await?;
+    let rest = match newest.next() {
+        Some(cursor) => shelf.names(interrupted.after(cursor)).await?,
+        None => Vec::new(),
+    };
+    assert_eq!(rest, ["posted"], "it has its place among the other pages");
 
     let lease = shelf.store.acquire(&id).await?;
     lease.remove_from_inbox(&ids(&items)).await?;

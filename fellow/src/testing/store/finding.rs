@@ -38,7 +38,7 @@ impl<S: Store + Clone> Shelf<'_, S> {
     }
 
     /// The names of the check's own conversations among the newest that the query finds.
-    async fn names(&self, query: ConversationQuery) -> Result<Vec<String>, Error> {
+    pub(super) async fn names(&self, query: ConversationQuery) -> Result<Vec<String>, Error> {
         let page = self.store.find(&query.limit(1000)).await?;
         let ids = page.conversations().iter().map(|found| found.id());
         let names = ids.filter_map(|id| id.strip_prefix(self.own));

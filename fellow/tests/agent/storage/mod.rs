@@ -2,6 +2,7 @@
 
 mod finding;
 mod inboxes;
+mod schedule;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 

@@ -151,15 +151,23 @@ impl<D: Driver> Claim<D> {
         }
 
         let id = &self.id;
+        // An earlier attempt may have been committed, with only its answer lost.
+        let has_landed = attempts > 1
+            && records::read(&database, id, position)
+                .await?
+                .starts_with(records);
         let Some(length) = self.extend(&self.database()).await? else {
+            // A sender must not send its message again. An effect must not start without the lease.
+            if has_landed && !is_fenced {
+                return Ok(true);
+            }
             let message = format!("the lease on conversation {id:?} has been taken over");
             return Err(Error::new(ErrorKind::Busy, message));
         };
         if is_fenced && length == bigint(position) {
             return Ok(false);
         }
-        // An earlier attempt may have been committed, with only its answer lost.
-        if attempts > 1 && records::read(&self.database, id, position).await? == records {
+        if has_landed && length == bigint(position).saturating_add(bigint(records.len())) {
             return Ok(true);
         }
         let message = format!("conversation {id:?} has {length} records, not {position}");
