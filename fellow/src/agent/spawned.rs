@@ -116,6 +116,21 @@ impl RunControl {
     }
 }
 
+#[cfg(feature = "ui")]
+impl RunControl {
+    pub(crate) fn has_ended(&self) -> bool {
+        self.feed.has_ended()
+    }
+
+    pub(crate) async fn ended(&self) -> Result<Outcome, Error> {
+        self.feed.ended().await
+    }
+
+    pub(crate) fn reception(&self) -> &crate::conversation::Reception {
+        &self.run.reception
+    }
+}
+
 impl<T> Deref for SpawnedRun<T> {
     type Target = RunControl;
 

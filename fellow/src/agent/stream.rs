@@ -83,11 +83,22 @@ impl Events {
         reception.end(&reception.cancel);
     }
 
-    /// The conversation's events from before the run's own. `None` if the run never began.
+    /// How many entries come before the run's own. `None` if the run never began.
     #[cfg(feature = "ui")]
-    pub(crate) async fn recorded_before(&mut self) -> Option<Vec<Event>> {
+    pub(crate) async fn beginning(&mut self) -> Option<usize> {
         self.start();
-        self.feed.recorded_before().await
+        self.feed.beginning().await
+    }
+
+    /// How many entries come before the last item that this gave.
+    #[cfg(feature = "ui")]
+    pub(crate) fn entries_read(&self) -> usize {
+        self.cursor.entries_read(self.has_ended)
+    }
+
+    #[cfg(feature = "ui")]
+    pub(crate) fn conversation(&self) -> &crate::Conversation {
+        &self.state.conversation
     }
 
     fn start(&mut self) {

@@ -11,7 +11,7 @@ use crate::{
 impl Conversation {
     /// Several tasks may do this at once. It does nothing while a session writes through the handle,
     /// which then has all that there is.
-    pub(super) async fn catch_up_as(&self, identity: Identity) -> Result<(), Error> {
+    pub(crate) async fn catch_up_as(&self, identity: Identity) -> Result<(), Error> {
         let Some((store, id)) = self.stored_as() else {
             return Ok(());
         };

@@ -100,7 +100,7 @@ impl UsersMessage {
     fn of(record: &Record, position: usize) -> Option<Self> {
         let (message, has_steered, is_a_prompt) = match &record.entry {
             Entry::Prompt { message, .. } => (message, false, true),
-            Entry::Steering { message, .. } => (message, true, false),
+            Entry::Steering { message, key } => (message, true, key.is_some()),
             _ => return None,
         };
         if record.agent.is_some() || !is_users(message) {

@@ -108,6 +108,16 @@ impl Reception {
         Ok(())
     }
 
+    /// Enters a letter from this process, for a store that has no inbox. Says whether it has.
+    #[cfg(feature = "ui")]
+    pub(crate) async fn deliver(&self, content: Content) -> Result<bool, Error> {
+        let Some(received) = self.receive(&Letter::new(content), None) else {
+            return Ok(false);
+        };
+        received?;
+        self.writer.sync().await.map(|()| true)
+    }
+
     /// Gives the message back if it cannot be recorded.
     pub(crate) fn steer(&self, message: Message) -> Option<Message> {
         if check_prompt(&message).is_err() {

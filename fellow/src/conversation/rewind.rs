@@ -39,26 +39,7 @@ impl Conversation {
     /// # Ok(()) }
     /// ```
     pub async fn rewind(&self, prompts: usize, prompt: impl Into<Message>) -> Result<(), Error> {
-        let find = |journal: &Journal| {
-            let messages = users_messages(journal).into_iter().enumerate();
-            let mut starts = messages.filter(|(_, message)| message.is_a_prompt);
-            let (kept, _) = starts.nth(prompts).ok_or_else(|| {
-                Error::setup(format!(
-                    "cannot rewind: the conversation has no more than {prompts} prompts"
-                ))
-            })?;
-            Ok(kept)
-        };
-        self.rewind_to(find, prompt.into(), None).await
-    }
-
-    /// `find` says how many of the user's messages stay. It is asked under the lease.
-    pub(crate) async fn rewind_to(
-        &self,
-        find: impl FnOnce(&Journal) -> Result<usize, Error>,
-        prompt: Message,
-        key: Option<String>,
-    ) -> Result<(), Error> {
+        let prompt = prompt.into();
         if prompt.role() != Role::User || !prompt.calls().is_empty() {
             return Err(Error::setup(
                 "only a user's message without calls can take the place of a prompt",
@@ -67,14 +48,23 @@ impl Conversation {
         let session = Session::open_as(self, self.writer(), Identity::Same).await?;
         let entries = {
             let journal = self.journal();
-            find(&journal).and_then(|kept| entries_to_rewind(&journal, kept, prompt, key))
+            let messages = users_messages(&journal).into_iter().enumerate();
+            match messages
+                .filter(|(_, message)| message.is_a_prompt)
+                .nth(prompts)
+            {
+                Some((kept, _)) => entries_to_rewind(&journal, kept, prompt, None),
+                None => Err(Error::setup(format!(
+                    "cannot rewind: the conversation has no more than {prompts} prompts"
+                ))),
+            }
         };
         session.finish_with(|_| entries).await
     }
 }
 
-/// The entries that end what is open in the part to be left behind, leave it, and add the prompt.
-fn entries_to_rewind(
+/// The entries that leave behind all but `kept` of the user's messages, and add the prompt.
+pub(crate) fn entries_to_rewind(
     journal: &Journal,
     kept: usize,
     prompt: Message,
@@ -134,7 +124,7 @@ fn describe(journal: &Journal, kept: usize, cut: usize) -> Rewind {
             let node = subject.call.as_ref()?;
             let waited = then.calls.open(node.index);
             let waited = waited.filter(|call| call.in_background)?;
-            Some(late_result(waited.node.call(), message))
+            Some(late_result(waited.node.call(), message).written_by_fellow())
         });
     Rewind {
         kept,

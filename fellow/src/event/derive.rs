@@ -7,7 +7,7 @@ use crate::{
     output::CommandOutput,
 };
 
-pub(super) fn events_of(
+pub(crate) fn events_of(
     (record, subject): &(Record, Subject),
     conversation: &Conversation,
 ) -> impl Iterator<Item = Event> + use<> {

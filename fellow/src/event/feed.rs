@@ -160,10 +160,10 @@ impl Feed {
         }
     }
 
-    /// The events from before this run's own, with its prompt. `None` if the run never began.
+    /// How many entries come before this run's own, with its prompt. `None` if the run never began.
     #[cfg(feature = "ui")]
-    pub(crate) async fn recorded_before(&self) -> Option<Vec<Event>> {
-        let end = until(self.conversation.changed(), || {
+    pub(crate) async fn beginning(&self) -> Option<usize> {
+        until(self.conversation.changed(), || {
             let state = self.state();
             match (&state.window, &state.end) {
                 (Some(window), _) => {
@@ -172,15 +172,13 @@ impl Feed {
                 (None, Some(_)) => Some(None),
                 (None, None) => None,
             }
-        });
-        let end = end.await?;
-        let journal = self.conversation.journal();
-        let entries = journal.entries.get(..end)?.iter();
-        Some(
-            entries
-                .flat_map(|entry| events_of(entry, &self.conversation))
-                .collect(),
-        )
+        })
+        .await
+    }
+
+    #[cfg(feature = "ui")]
+    pub(crate) fn has_ended(&self) -> bool {
+        self.state().end.is_some()
     }
 
     /// Completes with how the run ended.
@@ -230,6 +228,16 @@ impl Cursor {
             feed,
             place: Place::default(),
             is_waiting: false,
+        }
+    }
+
+    /// How many entries come before the last event that it gave, or before the end of the run. It is 0
+    /// if the run never began.
+    #[cfg(feature = "ui")]
+    pub(crate) fn entries_read(&self, has_ended: bool) -> usize {
+        match self.place.next_entry {
+            Some(read) if has_ended => self.feed.state().last_entry.unwrap_or(read),
+            read => read.unwrap_or(0),
         }
     }
 

@@ -6,6 +6,8 @@ mod kinds;
 mod outcome;
 mod watch;
 
+#[cfg(feature = "ui")]
+pub(crate) use derive::events_of;
 pub(crate) use derive::nest;
 pub(crate) use feed::{Cursor, Feed, Pace};
 pub use kinds::{Event, Progress};

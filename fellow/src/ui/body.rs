@@ -15,12 +15,8 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 
-use super::{
-    chunk::Chunk,
-    encoder::{Encoder, RUN_FAILED},
-    shown::Shown,
-};
-use crate::{Event, Events};
+use super::{chunk::Chunk, encoder::RUN_FAILED, page_copy::PageCopy, shown::Shown, source::Source};
+use crate::Events;
 
 /// The headers of a response whose body is a [`Body`].
 pub const HEADERS: [(&str, &str); 4] = [
@@ -35,7 +31,7 @@ pub const HEADERS: [(&str, &str); 4] = [
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const DONE: &str = "data: [DONE]\n\n";
 
-/// The body of a response: the AI SDK's UI message stream for one run.
+/// The body of a response: the AI SDK's UI message stream for one message.
 ///
 /// Its items never fail, and are a `Result` because that is what web frameworks take, as in axum's
 /// `Body::from_stream`. A run that fails ends it with a chunk that says only that.
@@ -43,20 +39,26 @@ const DONE: &str = "data: [DONE]\n\n";
 pub struct Body(BoxStream<'static, String>);
 
 impl Body {
-    pub(super) fn new(shown: Arc<Shown>, mut events: Events, continued: Option<String>) -> Self {
+    pub(super) fn new(source: Source) -> Self {
+        Self(stream::unfold(Some(source), next_frames).fuse().boxed())
+    }
+
+    pub(super) fn of_run(shown: Arc<Shown>, mut events: Events, page: PageCopy) -> Self {
         let begin = async move {
-            let Some(earlier) = events.recorded_before().await else {
-                let error = frames(vec![Chunk::Error {
-                    error_text: RUN_FAILED,
-                }]);
-                return stream::iter([error + DONE]).boxed();
-            };
-            let mut encoder = Encoder::start(shown, &earlier, continued.as_deref());
-            let start = frames(encoder.take_chunks());
-            let rest = stream::unfold(Some((encoder, events)), next_frames);
-            stream::iter([start]).chain(rest).boxed()
+            let beginning = events.beginning().await;
+            // A run that finds its conversation finished ends well without a beginning.
+            if beginning.is_none() && matches!(events.next().await, Some(Err(_))) {
+                return Self::refusal(RUN_FAILED).0;
+            }
+            Self::new(Source::of_run(shown, events, beginning, &page)).0
         };
         Self(stream::once(begin).flatten().fuse().boxed())
+    }
+
+    /// A stream that has only these words, which the SDK makes the message of its `error`.
+    pub(super) fn refusal(error_text: &'static str) -> Self {
+        let error = frames(vec![Chunk::Error { error_text }]);
+        Self(stream::iter([error + DONE]).boxed())
     }
 
     /// The next piece, without the need for a `StreamExt` trait.
@@ -65,26 +67,21 @@ impl Body {
     }
 }
 
-/// `None` stands for a run that has ended.
-type Source = Option<(Encoder, Events)>;
-
-async fn next_frames(source: Source) -> Option<(String, Source)> {
-    let (mut encoder, mut events) = source?;
+/// `None` stands for a stream that has ended.
+async fn next_frames(source: Option<Source>) -> Option<(String, Option<Source>)> {
+    let mut source = source?;
     let keep_alive = tokio::time::Instant::now() + KEEP_ALIVE;
     loop {
-        let Ok(item) = tokio::time::timeout_at(keep_alive, events.next()).await else {
-            return Some((":\n\n".to_owned(), Some((encoder, events))));
-        };
-        match &item {
-            Some(Ok(event)) => encoder.encode(event),
-            Some(Err(_)) | None => encoder.fail(),
-        }
-        let frames = frames(encoder.take_chunks());
-        if matches!(item, Some(Ok(Event::End { .. }) | Err(_)) | None) {
+        let frames = frames(source.take_chunks());
+        if source.has_ended() {
             return Some((frames + DONE, None));
         }
         if !frames.is_empty() {
-            return Some((frames, Some((encoder, events))));
+            return Some((frames, Some(source)));
+        }
+        let advancing = tokio::time::timeout_at(keep_alive, source.advance());
+        if advancing.await.is_err() {
+            return Some((":\n\n".to_owned(), Some(source)));
         }
     }
 }

@@ -5,25 +5,28 @@ use std::{fmt, sync::Arc, time::Duration};
 use serde::Serialize;
 
 use super::{
+    attendant::Attendant,
     body::Body,
-    message::{Ending, Metadata, Part, Speaker, UiMessage},
+    message::{Ending, UiMessage},
+    page_copy::PageCopy,
     request::Request,
-    runs::Runs,
+    sending::Sending,
+    source::Source,
+    transcript::Transcript,
     view::View,
 };
 use crate::{
     Conversation, ConversationQuery, ConversationStatus, Error, ErrorKind, Run, RunControl, Store,
-    journal::Halt,
 };
 
 /// Less than the time after which proxies close a silent request.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 
-/// The back end of a chat page. It starts, steers and rejoins the runs in a store's conversations.
+/// The back end of a chat page: a store, a [`View`] and a [`Worker`](crate::Worker).
 ///
-/// A run goes on whether or not a page is open, and its failure is logged through `tracing`. Runs
-/// are steered and rejoined in the process that has them. Any process can [`read`](Self::read).
-/// Clones share their runs.
+/// A run goes on whether or not a page is open, and its failure is logged through `tracing`. Any
+/// number of processes can serve one chat. A page gets a reply in pieces from the process that runs
+/// it, and whole from any other. Clones share their runs.
 ///
 /// ```
 /// use fellow::{Agent, FileStore, serde_json, testing::ScriptedClient, ui};
@@ -50,15 +53,16 @@ pub struct Chats(Arc<Shared>);
 struct Shared {
     store: Arc<dyn Store>,
     view: View,
-    resume: Box<dyn Fn(&Conversation) -> Run + Send + Sync>,
-    runs: Runs,
+    attendant: Arc<Attendant>,
 }
 
-/// A conversation as a page shows it. It serializes as `{"messages": [..], "position": 7}`.
+/// A conversation as a page shows it. It serializes as
+/// `{"messages": [..], "position": 7, "answering": false}`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Snapshot {
     messages: Vec<UiMessage>,
     position: u64,
+    answering: bool,
 }
 
 impl Snapshot {
@@ -71,6 +75,11 @@ impl Snapshot {
     pub fn position(&self) -> u64 {
         self.position
     }
+
+    /// Whether the agent is at work or about to be, so that a page should [follow](Chats::follow) it.
+    pub fn is_answering(&self) -> bool {
+        self.answering
+    }
 }
 
 impl Chats {
@@ -81,11 +90,11 @@ impl Chats {
         view: View,
         resume: impl Fn(&Conversation) -> Run + Send + Sync + 'static,
     ) -> Self {
+        let store: Arc<dyn Store> = Arc::new(store);
         Self(Arc::new(Shared {
-            store: Arc::new(store),
+            attendant: Arc::new(Attendant::new(store.clone(), Arc::new(resume))),
+            store,
             view,
-            resume: Box::new(resume),
-            runs: Runs::default(),
         }))
     }
 
@@ -96,10 +105,13 @@ impl Chats {
 
     /// Answers a page's request in the conversation `id`, which gets `metadata` if it is new.
     ///
-    /// A prompt steers the run that is under way, or else starts one. A request without a prompt
-    /// resumes the conversation, and so does "regenerate" after a failure that was not fatal. Any other "regenerate"
-    /// or "edit" is a [`Setup`](ErrorKind::Setup) error, unless `id` names the
-    /// [branch](Request::fork_at) for it. No [response to a call](Request::responses) is recorded.
+    /// A prompt steers the run that is under way, or else starts one. It is stored once, however
+    /// often its id is sent. "Edit" and "regenerate" stop the run and [rewind](Conversation::rewind) the
+    /// conversation, but after a failure "regenerate" goes on from there. If they would drop what the
+    /// page has not seen, the body is only an error that says so.
+    ///
+    /// A request without a prompt resumes the conversation. No
+    /// [response to a call](Request::responses) is recorded.
     pub async fn send(
         &self,
         id: &str,
@@ -109,151 +121,123 @@ impl Chats {
         let metadata = metadata
             .into_iter()
             .map(|(key, value)| (key.into(), value.into()));
-        let sending = self
-            .clone()
-            .answer(id.to_owned(), request, metadata.collect());
+        let metadata = metadata.collect();
+        let chats = self.clone();
+        let id = id.to_owned();
+        let sending = async move {
+            let sending = Sending {
+                chat: chats.open(&id).await?,
+                view: &chats.0.view,
+                attendant: &chats.0.attendant,
+            };
+            sending.answer(&request, metadata).await
+        };
         // In a task of its own, a prompt gets its run even if the page leaves at once.
         tokio::spawn(sending).await.map_err(|error| {
             Error::new(ErrorKind::Cancelled, "a request was cut short").with_source(error)
         })?
     }
 
-    async fn answer(
-        self,
-        id: String,
-        request: Request,
-        metadata: Vec<(String, String)>,
-    ) -> Result<Body, Error> {
-        let view = &self.0.view;
-        let slot = self.0.runs.slot(&id);
-        let _turn = slot.turn.lock().await;
-        if let (Some(run), Some(prompt), None) =
-            (slot.running(), request.prompt(), request.fork_at())
-            && run.steer(prompt).is_none()
-        {
-            return Ok(view.replay(run.events()));
-        }
-        slot.until_free().await;
-
-        let chat = self.open_now(&id).await?;
-        if let Some(prompt) = request.prompt()
-            && is_new_prompt(&request, || view.messages(&chat))?
-        {
-            if chat.is_empty() {
-                for (key, value) in metadata {
-                    chat.set_metadata(key, value).await?;
-                }
-            }
-            chat.push(prompt).await?;
-        }
-        if chat.read(|facts| facts.halt == Some(Halt::Frozen)) {
-            return Err(Error::setup(
-                "a fatal error has halted this conversation, and a page cannot resume it. Send a new \
-                 message, or let the host call `resume`",
-            ));
-        }
-        let run = slot.spawn((self.0.resume)(&chat));
-        Ok(view.respond(&request, run.events()))
-    }
-
     /// The reply that is on its way, from its start, for a page that was reloaded or a second tab.
     /// If there is none, the SDK expects the status 204.
-    pub fn rejoin(&self, id: &str) -> Option<Body> {
-        Some(self.0.view.replay(self.running(id)?.events()))
+    pub async fn follow(&self, id: &str) -> Result<Option<Body>, Error> {
+        let slot = self.0.attendant.runs.slot(id);
+        let runs = slot.latest.subscribe();
+        let chat = self.open(id).await?;
+        let transcript = self.0.view.transcript(&chat);
+        if !is_answering(&chat, &transcript) && slot.running().is_none() {
+            return Ok(None);
+        }
+        let source = Source::of_chat(chat, transcript, &PageCopy::default(), None, slot, runs);
+        Ok(Some(Body::new(source)))
     }
 
-    /// The run that this process has under way in a conversation, as to stop it.
+    /// Like [`follow`](Self::follow), but only for a run that this process has under way. It does not
+    /// read the store, so a page can ask replica after replica until it gets the reply in pieces.
+    pub fn rejoin(&self, id: &str) -> Option<Body> {
+        let slot = self.0.attendant.runs.slot(id);
+        let runs = slot.latest.subscribe();
+        let chat = slot.running()?.conversation().clone();
+        let transcript = self.0.view.transcript(&chat);
+        let source = Source::of_chat(chat, transcript, &PageCopy::default(), None, slot, runs);
+        Some(Body::new(source))
+    }
+
+    /// [Stops](Conversation::stop) the conversation's run, in whichever process. What has streamed of
+    /// its reply is kept.
+    pub async fn stop(&self, id: &str) -> Result<(), Error> {
+        self.0.attendant.stop(&self.open(id).await?).await
+    }
+
+    /// The run that this process has under way in a conversation.
     pub fn running(&self, id: &str) -> Option<RunControl> {
-        self.0.runs.slot(id).running()
+        self.0.attendant.runs.slot(id).running()
     }
 
     /// The conversation as it is recorded. Given the position of an earlier snapshot, it first waits
     /// up to 25 s for something to happen after that.
     pub async fn read(&self, id: &str, after: Option<u64>) -> Result<Snapshot, Error> {
-        let mut chat = self.open_now(id).await?;
-        if after == Some(chat.position()) {
-            let mut later = chat.watch(chat.position());
-            // If the watch fails, opening again either fails too or shows what has happened.
-            let _ = tokio::time::timeout(LONGEST_WAIT, later.next()).await;
-            chat = self.open_now(id).await?;
+        let mut chat = self.open(id).await?;
+        let position = chat.journal().stored as u64;
+        if after == Some(position) {
+            let from = position.saturating_sub(1);
+            let changed = self.0.store.read_when_changed(id, from, position);
+            // If that fails, opening again either fails too or shows what has happened.
+            let _ = tokio::time::timeout(LONGEST_WAIT, changed).await;
+            chat = self.open(id).await?;
         }
+        let transcript = self.0.view.transcript(&chat);
         Ok(Snapshot {
-            messages: self.0.view.messages(&chat),
-            position: chat.position(),
+            position: transcript.position as u64,
+            answering: is_answering(&chat, &transcript),
+            messages: transcript.into_messages(),
         })
     }
 
-    /// Opens a conversation in order to decide a call, once this process's run in it has ended.
+    /// Opens a conversation, as to decide a call. That needs no wait for the end of its run.
     pub async fn open(&self, id: &str) -> Result<Conversation, Error> {
-        self.0.runs.slot(id).until_free().await;
-        self.open_now(id).await
-    }
-
-    async fn open_now(&self, id: &str) -> Result<Conversation, Error> {
         Conversation::open(self.0.store.clone(), id).await
     }
 
-    /// Lets the agent go on in a conversation, as after a decision.
+    /// Lets the agent go on in a conversation, also after a stop or a failure. If another process is
+    /// running it, the run that you get ends as [`Busy`](ErrorKind::Busy), and the other does the work.
     pub async fn resume(&self, id: &str) -> Result<RunControl, Error> {
-        let slot = self.0.runs.slot(id);
-        let _turn = slot.turn.lock().await;
-        slot.until_free().await;
-        let chat = self.open_now(id).await?;
-        Ok(slot.spawn((self.0.resume)(&chat)))
+        Ok(self.0.attendant.resume(id, &self.open(id).await?).await)
     }
 
-    /// Resumes every [interrupted](ConversationStatus::Interrupted) conversation, as a server should
-    /// when it starts. Gives how many it has resumed.
+    /// Starts the worker for the whole store, as a server should when it starts. From then on, every
+    /// conversation goes on when it is due: after a crash, a decision, a signal or a deadline. Until
+    /// then, only those do that were sent to or resumed through this.
     ///
-    /// One that cannot be opened, such as a damaged one, is left with a `tracing` warning, so that
-    /// it holds up no other.
+    /// Gives how many conversations were [interrupted](ConversationStatus::Interrupted). One that
+    /// cannot be opened, such as a damaged one, is left with a `tracing` warning.
     pub async fn resume_interrupted(&self) -> Result<usize, Error> {
         let mut query = ConversationQuery::new().status(ConversationStatus::Interrupted);
         let mut count = 0;
         loop {
             let page = self.0.store.find(&query).await?;
             for found in page.conversations() {
-                match self.resume(found.id()).await {
-                    Ok(_) => count += 1,
-                    Err(error) => {
-                        tracing::warn!(id = found.id(), %error, "a conversation was not resumed");
-                    }
-                }
+                count += usize::from(self.open(found.id()).await.is_ok());
             }
-            let Some(cursor) = page.next() else {
-                return Ok(count);
-            };
-            query = query.after(cursor);
+            match page.next() {
+                Some(cursor) => query = query.after(cursor),
+                None => break,
+            }
         }
+        self.0.attendant.spawn_worker();
+        Ok(count)
+    }
+
+    /// Ends this process's runs as [`SpawnedWorker::drain`](crate::SpawnedWorker::drain) does, as for
+    /// SIGTERM. What is unfinished, and what is sent from now on, is left to another process.
+    pub async fn drain(&self, time: Duration) {
+        self.0.attendant.drain(time).await;
     }
 }
 
-/// False if the request only asks again for an answer that has failed.
-fn is_new_prompt(
-    request: &Request,
-    messages: impl FnOnce() -> Vec<UiMessage>,
-) -> Result<bool, Error> {
-    let (Some(kept), Some(prompt)) = (request.fork_at(), request.prompt()) else {
-        return Ok(true);
-    };
-    let messages = messages();
-    let prompts = messages
-        .iter()
-        .filter(|message| message.role == Speaker::User);
-    let is_answered = matches!(
-        messages.last().and_then(|last| last.metadata),
-        Some(Metadata {
-            stop: Ending::Stopped(_)
-        })
-    );
-    match prompts.skip(kept).collect::<Vec<_>>()[..] {
-        [] => Ok(true),
-        [last] if !is_answered && last.parts == Part::all_of(&prompt) => Ok(false),
-        _ => Err(Error::setup(
-            "a conversation is never rewritten: to edit or regenerate, `fork` it at the request's \
-             `fork_at`, `move_to` a new id, and send the request there",
-        )),
-    }
+/// A run that has failed may be tried again, but much later.
+fn is_answering(chat: &Conversation, transcript: &Transcript) -> bool {
+    chat.read(|facts| facts.is_unfinished()) && transcript.stop() != Some(Ending::Failed)
 }
 
 impl fmt::Debug for Chats {

@@ -47,10 +47,20 @@ pub(super) enum Chunk {
         id: String,
         parts: Vec<Part>,
     },
+    ToolInputStart {
+        tool_call_id: String,
+        tool_name: String,
+        provider_executed: bool,
+    },
+    ToolInputDelta {
+        tool_call_id: String,
+        input_text_delta: String,
+    },
     ToolInputAvailable {
         tool_call_id: String,
         tool_name: String,
         input: Value,
+        provider_executed: bool,
     },
     ToolApprovalRequest {
         tool_call_id: String,
@@ -62,14 +72,17 @@ pub(super) enum Chunk {
     ToolApprovalResponse {
         approval_id: String,
         approved: bool,
+        provider_executed: bool,
     },
     ToolOutputAvailable {
         tool_call_id: String,
         output: Value,
+        provider_executed: bool,
     },
     ToolOutputError {
         tool_call_id: String,
         error_text: &'static str,
+        provider_executed: bool,
     },
     ToolOutputDenied {
         tool_call_id: String,
@@ -104,16 +117,18 @@ impl Chunk {
             tool_call_id: call.id.clone(),
             tool_name: call.name.clone(),
             input: call.input.clone(),
+            provider_executed: !call.is_for_the_page,
         }
     }
 
-    /// What takes a browser's copy of a call to its new state. Without `before`, the copy has just
-    /// been given its input.
+    /// What takes a browser's copy of a call to its new state. Without `before`, nothing is
+    /// known of the copy but its input.
     pub(super) fn state_of(call: &CallPart, before: Option<&CallPart>) -> Vec<Self> {
         let mut chunks = Vec::new();
         let known = before.and_then(|before| before.approval.as_ref());
         if let Some(approval) = &call.approval
             && known != Some(approval)
+            && !call.is_for_the_page
         {
             if known.is_none_or(|known| known.id != approval.id) {
                 chunks.push(Self::ToolApprovalRequest {
@@ -129,6 +144,7 @@ impl Chunk {
                     .map(|approved| Self::ToolApprovalResponse {
                         approval_id: approval.id.clone(),
                         approved,
+                        provider_executed: true,
                     }),
             );
         }
@@ -137,10 +153,12 @@ impl Chunk {
             CallResult::Output(output) => Self::ToolOutputAvailable {
                 tool_call_id,
                 output,
+                provider_executed: true,
             },
             CallResult::Failed => Self::ToolOutputError {
                 tool_call_id,
                 error_text: CALL_FAILED,
+                provider_executed: true,
             },
             CallResult::Denied => Self::ToolOutputDenied { tool_call_id },
         }));

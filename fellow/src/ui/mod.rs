@@ -1,4 +1,4 @@
-//! Puts an agent behind a chat page that speaks the protocol of Vercel's AI SDK, version 7.
+//! Puts an agent behind a chat page that speaks the protocol of Vercel's AI SDK, from version 7.0.163.
 //!
 //! A [`View`] turns a conversation into the SDK's UI messages, and a run into their stream. A
 //! [`Request`] reads what `useChat` posts. [`Chats`] joins the two to a store, as a page's whole
@@ -32,14 +32,20 @@
 //! # Ok(()) }
 //! ```
 
+mod attendant;
 mod body;
 mod chats;
 mod chunk;
+mod draft;
 mod encoder;
 mod message;
+mod page_copy;
+mod placement;
 mod request;
 mod runs;
+mod sending;
 mod shown;
+mod source;
 mod transcript;
 mod view;
 

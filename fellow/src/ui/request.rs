@@ -1,10 +1,15 @@
 //! What a browser posts, and the little of it that counts.
 
+use std::collections::HashSet;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::message::approval_id;
+use super::{
+    message::approval_id,
+    page_copy::{KnownParts, PageCopy},
+};
 use crate::{
     conversation::Conversation,
     error::Error,
@@ -12,7 +17,11 @@ use crate::{
     message::{Document, ERROR_PREFIX, Image, Message},
 };
 
-/// The body that the AI SDK's `useChat` posts. Read it with serde, as with axum's `Json`.
+/// A message's id is stored with it.
+const MAX_ID_BYTES: usize = 256;
+
+/// The body that the AI SDK's `useChat` posts. Read it with serde, as with axum's `Json`. In place
+/// of all its `messages`, it may have only the last as `message`.
 ///
 /// A browser sends its whole copy of the conversation, and can forge all of it. So a request gives
 /// only the user's new message, and their answers to calls that really wait. It never gives history
@@ -32,10 +41,27 @@ use crate::{
 #[serde(try_from = "Posted")]
 pub struct Request {
     chat_id: String,
-    prompt: Option<Message>,
+    pub(super) prompt: Option<Prompt>,
     fork_at: Option<usize>,
-    continued: Option<String>,
+    page: PageCopy,
     calls: Vec<PostedPart>,
+}
+
+/// The user's message that a request ends with.
+#[derive(Debug, Clone)]
+pub(super) struct Prompt {
+    pub(super) id: Option<String>,
+    pub(super) message: Message,
+    pub(super) intent: Intent,
+    /// The ids of the messages that the page showed before it dropped any, if the request tells.
+    pub(super) seen: Option<HashSet<String>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Intent {
+    Send,
+    Edit,
+    Regenerate,
 }
 
 impl Request {
@@ -47,11 +73,12 @@ impl Request {
 
     /// The user's new message, with its text and its attached files, if the request has one.
     pub fn prompt(&self) -> Option<Message> {
-        self.prompt.clone()
+        Some(self.prompt.as_ref()?.message.clone())
     }
 
-    /// For "edit" and "regenerate": how many of the user's prompts come before the one that is
-    /// sent again. Give that to [`Conversation::fork`], and the prompt to the branch.
+    /// For "edit" and "regenerate": how many of the page's prompts come before the one that is sent
+    /// again, if it has posted them all. To keep both versions, give that to [`Conversation::fork`],
+    /// and the prompt to the branch. [`Chats::send`](super::Chats::send) needs no such help.
     pub fn fork_at(&self) -> Option<usize> {
         self.fork_at
     }
@@ -77,9 +104,8 @@ impl Request {
             .collect()
     }
 
-    /// The id of the message to which the browser will add the response.
-    pub(super) fn continued_message(&self) -> Option<&str> {
-        self.continued.as_deref()
+    pub(super) fn page(&self) -> &PageCopy {
+        &self.page
     }
 }
 
@@ -138,7 +164,9 @@ impl CallResponse {
 #[serde(rename_all = "camelCase")]
 struct Posted {
     id: String,
-    messages: Vec<PostedMessage>,
+    messages: Option<Vec<PostedMessage>>,
+    message: Option<PostedMessage>,
+    seen: Option<HashSet<String>>,
     trigger: Option<String>,
     message_id: Option<String>,
 }
@@ -155,6 +183,7 @@ struct PostedMessage {
 #[serde(rename_all = "camelCase")]
 struct PostedPart {
     r#type: String,
+    id: Option<String>,
     text: Option<String>,
     url: Option<String>,
     filename: Option<String>,
@@ -177,34 +206,72 @@ impl TryFrom<Posted> for Request {
     type Error = &'static str;
 
     fn try_from(posted: Posted) -> Result<Self, Self::Error> {
+        let has_history = posted.messages.is_some();
+        let messages = posted.messages.or(posted.message.map(|last| vec![last]));
+        let messages = messages.ok_or("a request has `messages`, or the last one as `message`")?;
         let is_users = |message: &&PostedMessage| message.role == "user";
-        let last = posted.messages.last();
-        let last_id = last.and_then(|message| message.id.clone());
-        let prompt = last.filter(is_users).map(prompt_of).transpose()?;
+        let last_id = messages.last().and_then(|message| message.id.clone());
 
+        let mut prompt = None;
         let mut fork_at = None;
-        let mut continued = None;
-        if prompt.is_none() {
-            continued = posted.message_id.or(last_id);
-        } else {
-            let is_regenerated = posted.trigger.as_deref() == Some("regenerate-message");
-            let is_edited = posted.message_id.is_some() && posted.message_id == last_id;
-            if is_regenerated || is_edited {
-                fork_at = Some(posted.messages.iter().filter(is_users).count() - 1);
+        let mut page = PageCopy::default();
+        if let Some(last) = messages.last().filter(is_users) {
+            if last_id.as_ref().is_some_and(|id| id.len() > MAX_ID_BYTES) {
+                return Err("a message's id may have 256 bytes");
             }
+            let intent = match (posted.trigger.as_deref(), &posted.message_id) {
+                (Some("regenerate-message"), _) => Intent::Regenerate,
+                (_, Some(_)) if posted.message_id == last_id => Intent::Edit,
+                _ => Intent::Send,
+            };
+            if intent != Intent::Send && has_history {
+                fork_at = Some(messages.iter().filter(is_users).count() - 1);
+            }
+            let mut seen = posted.seen;
+            // A page that names no message means its last, so it has seen no later one.
+            if intent == Intent::Regenerate && posted.message_id.is_none() {
+                seen.get_or_insert_default();
+            }
+            prompt = Some(Prompt {
+                id: last_id.filter(|id| !id.is_empty()),
+                message: prompt_of(last)?,
+                intent,
+                seen,
+            });
+        } else {
+            page.continued = posted.message_id.or(last_id);
+            let continued = messages.iter().find(|message| message.id == page.continued);
+            page.parts = continued.map(|message| known_parts(&message.parts));
         }
-        let parts = posted
-            .messages
-            .into_iter()
-            .flat_map(|message| message.parts);
-        let calls = parts.filter(|part| part.tool_call_id.is_some()).collect();
+
+        let parts = messages.into_iter().flat_map(|message| message.parts);
+        let calls: Vec<_> = parts.filter(|part| part.tool_call_id.is_some()).collect();
+        let state = |call: &PostedPart| call.tool_call_id.clone().zip(call.state.clone());
+        page.states = calls.iter().filter_map(state).collect();
         Ok(Self {
             chat_id: posted.id,
             prompt,
             fork_at,
-            continued,
+            page,
             calls,
         })
+    }
+}
+
+fn known_parts(parts: &[PostedPart]) -> KnownParts {
+    let id = |part: &PostedPart| match part.r#type.as_str() {
+        "steering-message" => part.id.clone(),
+        // A call that was still being written is in no conversation.
+        _ if part.state.as_deref() == Some("input-streaming") => None,
+        _ => part.tool_call_id.clone(),
+    };
+    let is_a_step = |part: &&PostedPart| part.r#type == "step-start";
+    let steps = parts.iter().filter(is_a_step).count();
+    let mut last_step = parts.iter().rev().take_while(|part| !is_a_step(part));
+    KnownParts {
+        steps,
+        ids: parts.iter().filter_map(id).collect(),
+        ends_with_text: steps > 0 && last_step.all(|part| id(part).is_none()),
     }
 }
 

@@ -1,26 +1,42 @@
-//! The runs that this process has under way, by the ids of their conversations.
+//! The runs that this process has under way, by the ids of their conversations. Only they have a
+//! reply in pieces.
 
 use std::{
     collections::HashMap,
+    future::pending,
     sync::{Arc, Mutex, Weak},
+    time::Duration,
 };
 
-use crate::{Run, RunControl, error::cause_chain, sync::lock};
+use tokio::{sync::watch, time::timeout};
+use tokio_util::sync::CancellationToken;
 
-/// Has a slot for each conversation that a request or a run is using.
+use crate::{ErrorKind, RunControl, sync::lock};
+
+/// How long the runs that a drain has cancelled have to record their ends.
+const LAST_WRITES: Duration = Duration::from_secs(2);
+
 #[derive(Default)]
-pub(super) struct Runs(Mutex<HashMap<String, Weak<Slot>>>);
+pub(super) struct Runs {
+    /// One for each conversation that a request or a run is using.
+    slots: Mutex<HashMap<String, Weak<Slot>>>,
+    /// Each run has a receiver until it ends.
+    under_way: watch::Sender<()>,
+    pub(super) draining: CancellationToken,
+    out_of_time: CancellationToken,
+}
 
 #[derive(Default)]
 pub(super) struct Slot {
-    /// Held from the look for a run until the start of one, so that two requests start only one.
-    pub(super) turn: tokio::sync::Mutex<()>,
-    run: Mutex<Weak<RunControl>>,
+    /// The last run that has begun, or has failed to.
+    pub(super) latest: watch::Sender<Option<RunControl>>,
+    /// Changes when a new task attends to the conversation, so that the one before it can end.
+    pub(super) relieved: watch::Sender<()>,
 }
 
 impl Runs {
     pub(super) fn slot(&self, id: &str) -> Arc<Slot> {
-        let mut slots = lock(&self.0);
+        let mut slots = lock(&self.slots);
         if let Some(slot) = slots.get(id).and_then(Weak::upgrade) {
             return slot;
         }
@@ -34,38 +50,53 @@ impl Runs {
         slots.insert(id.to_owned(), Arc::downgrade(&slot));
         slot
     }
+
+    /// Keeps a run in its conversation's slot for as long as it goes on.
+    pub(super) fn note(self: &Arc<Self>, run: RunControl) {
+        let slot = self.slot(run.conversation().id().unwrap_or_default());
+        let under_way = self.under_way.subscribe();
+        let runs = self.clone();
+        tokio::spawn(async move {
+            let draining = async {
+                let reception = run.reception();
+                runs.draining.cancelled().await;
+                reception.drain(&reception.stop);
+                runs.out_of_time.cancelled().await;
+                reception.drain(&reception.cancel);
+                pending().await
+            };
+            tokio::select! {
+                () = slot.hold(&run) => {}
+                () = draining => {}
+            }
+            drop(under_way);
+        });
+    }
+
+    pub(super) async fn drain(&self, time: Duration) {
+        self.draining.cancel();
+        if timeout(time, self.under_way.closed()).await.is_err() {
+            self.out_of_time.cancel();
+            let _ = timeout(LAST_WRITES, self.under_way.closed()).await;
+        }
+    }
 }
 
 impl Slot {
     pub(super) fn running(&self) -> Option<RunControl> {
-        lock(&self.run).upgrade().as_deref().cloned()
+        self.latest.borrow().clone().filter(|run| !run.has_ended())
     }
 
-    pub(super) async fn until_free(&self) {
-        if let Some(run) = self.running() {
-            let mut events = run.events();
-            while events.next().await.is_some() {}
+    async fn hold(&self, run: &RunControl) {
+        let has_begun = run.events().beginning().await.is_some();
+        if has_begun {
+            self.latest.send_replace(Some(run.clone()));
         }
-    }
-
-    pub(super) fn spawn(self: &Arc<Self>, run: Run) -> RunControl {
-        let run = run.spawn();
-        let control = run.control();
-        let registered = Arc::new(run.control());
-        *lock(&self.run) = Arc::downgrade(&registered);
-        let slot = self.clone();
-        tokio::spawn(async move {
-            if let Err(error) = run.await {
-                let conversation = registered.conversation().id();
-                tracing::error!(
-                    conversation,
-                    error = cause_chain(&error),
-                    "a chat's run failed"
-                );
-            }
-            drop(registered);
-            drop(slot);
-        });
-        control
+        // A run that finds the lease taken has lost nothing, since its holder does the work.
+        let error = run.ended().await.err();
+        let has_failed = error.is_some_and(|error| error.kind() != ErrorKind::Busy);
+        if has_failed && !has_begun && self.running().is_none() {
+            self.latest.send_replace(Some(run.clone()));
+        }
     }
 }

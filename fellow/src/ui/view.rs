@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    body::Body, message::UiMessage, request::Request, shown::Shown, transcript::Transcript,
+    body::Body, message::UiMessage, page_copy::PageCopy, request::Request, shown::Shown,
+    transcript::Transcript,
 };
-use crate::{agent::Events, conversation::Conversation};
+use crate::{agent::Events, conversation::Conversation, journal::Journal};
 
 /// Turns conversations and runs into UI messages, with only what the host has chosen to show.
 ///
@@ -37,7 +38,8 @@ impl View {
         self
     }
 
-    /// Also shows the arguments of these commands, as `input`. That of any other is `{}`.
+    /// Also shows the arguments of these commands, as `input`, and streams them while the model writes
+    /// them. That of any other is `{}`.
     pub fn arguments(mut self, commands: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let names = commands.into_iter().map(Into::into);
         Arc::make_mut(&mut self.0).arguments.extend(names);
@@ -71,7 +73,7 @@ impl View {
     /// The whole conversation, for a page to start from. It is as of the handle's
     /// [`position`](Conversation::position).
     pub fn messages(&self, conversation: &Conversation) -> Vec<UiMessage> {
-        Transcript::of(self.0.clone(), &conversation.recorded_events()).into_messages()
+        self.transcript(conversation).into_messages()
     }
 
     /// The answer to a request: the run that it started, as the browser's next message, or as more
@@ -80,13 +82,28 @@ impl View {
     /// When a call of an earlier message changes, as after an approval in the background, the
     /// stream has its new part as the transient data part `data-call`.
     pub fn respond(&self, request: &Request, events: Events) -> Body {
-        let continued = request.continued_message().map(String::from);
-        Body::new(self.0.clone(), events, continued)
+        Body::of_run(self.0.clone(), events, request.page().clone())
     }
 
     /// The message of a run that is under way, from its start, for a page that was reloaded or
     /// opened later. This is what the SDK's `resumeStream` asks for.
     pub fn replay(&self, events: Events) -> Body {
-        Body::new(self.0.clone(), events, None)
+        Body::of_run(self.0.clone(), events, PageCopy::default())
+    }
+
+    pub(super) fn transcript(&self, conversation: &Conversation) -> Transcript {
+        self.transcript_of(&conversation.journal(), conversation)
+    }
+
+    pub(super) fn transcript_of(
+        &self,
+        journal: &Journal,
+        conversation: &Conversation,
+    ) -> Transcript {
+        Transcript::of(
+            self.0.clone(),
+            &journal.entries[..journal.stored],
+            conversation,
+        )
     }
 }

@@ -6,11 +6,11 @@ use futures_util::future::BoxFuture;
 
 use super::{
     spawned::SpawnedWorker,
-    turn::{Drain, take_turn},
+    turn::{Drain, take_turn_in},
 };
 use crate::{
     agent::{Run, RunControl},
-    conversation::Conversation,
+    conversation::{Conversation, Session},
     error::{BoxError, Error},
     event::Outcome,
     store::Store,
@@ -187,8 +187,18 @@ impl Worker {
         id: &str,
         stop: impl Future<Output = ()>,
     ) -> Result<Option<SystemTime>, Error> {
+        let session = Session::open_by_id(self.store.clone(), id).await?;
+        self.take_up_held(session, stop).await
+    }
+
+    /// Like [`Self::take_up`], under a lease that the caller has taken.
+    pub(crate) async fn take_up_held(
+        &self,
+        session: Session,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Option<SystemTime>, Error> {
         let drain = Drain::default();
-        let mut turn = std::pin::pin!(take_turn(self, id, false, &drain));
+        let mut turn = std::pin::pin!(take_turn_in(self, session, false, &drain));
         tokio::select! {
             biased;
             () = stop => drain.begun.cancel(),

@@ -45,6 +45,15 @@ pub(super) async fn take_turn(
     drain: &Drain,
 ) -> Result<Turn, Error> {
     let session = Session::open_by_id(worker.store.clone(), id).await?;
+    take_turn_in(worker, session, was_listed_in_vain, drain).await
+}
+
+pub(super) async fn take_turn_in(
+    worker: &Worker,
+    session: Session,
+    was_listed_in_vain: bool,
+    drain: &Drain,
+) -> Result<Turn, Error> {
     let chat = session.conversation().clone();
     let is_wanted = chat.read(|facts| is_for(worker, facts));
     let plan = match chat.read(|facts| plan(facts, worker.max_attempts, Time::now())) {

@@ -3,11 +3,11 @@
 use axum::{
     Extension, Json,
     body::Body,
-    extract::{Path, Query},
+    extract::{Path, Query, rejection::JsonRejection},
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use fellow::{ConversationInfo, ConversationQuery, ui};
+use fellow::{ConversationInfo, ConversationQuery, Message, ui};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,13 +16,29 @@ use crate::{refusal::Refusal, users::User};
 pub(crate) async fn send(
     chats: Extension<ui::Chats>,
     user: User,
-    Json(request): Json<ui::Request>,
+    request: Result<Json<ui::Request>, JsonRejection>,
 ) -> Result<Response, Refusal> {
+    let Json(request) = request?;
     let id = user.chat_id(request.chat_id())?;
-    let prompt = request.prompt().map(|prompt| prompt.text().into_owned());
-    let title = prompt.unwrap_or_default().chars().take(60).collect();
+    let title = request.prompt().as_ref().map(title_of).unwrap_or_default();
     let metadata = [("user", user.name), ("title", title)];
-    Ok(stream(chats.send(&id, request, metadata).await?))
+    let body = chats.send(&id, request, metadata).await?;
+
+    // The customer may have edited the first message.
+    let chat = chats.open(&id).await?;
+    let title = chat
+        .history()
+        .iter()
+        .find(|message| !message.is_from_fellow())
+        .map(title_of);
+    if let Some(title) = title.filter(|title| chat.metadata().get("title") != Some(title)) {
+        chat.set_metadata("title", title).await?;
+    }
+    Ok(stream(body))
+}
+
+fn title_of(message: &Message) -> String {
+    message.text().chars().take(60).collect()
 }
 
 pub(crate) async fn rejoin(
@@ -32,6 +48,14 @@ pub(crate) async fn rejoin(
 ) -> Result<Response, Refusal> {
     let reply = chats.rejoin(&user.chat_id(&id)?);
     Ok(reply.map_or(StatusCode::NO_CONTENT.into_response(), stream))
+}
+
+pub(crate) async fn stop(
+    chats: Extension<ui::Chats>,
+    user: User,
+    Path(id): Path<String>,
+) -> Result<(), Refusal> {
+    Ok(chats.stop(&user.chat_id(&id)?).await?)
 }
 
 fn stream(body: ui::Body) -> Response {

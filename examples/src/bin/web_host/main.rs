@@ -17,7 +17,7 @@ use anyhow::Context;
 use axum::{
     Extension, Json, Router,
     http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE},
-    routing::get,
+    routing::{get, post},
 };
 use fellow::{
     Agent, FileStore,
@@ -32,12 +32,13 @@ const INSTRUCTIONS: &str = "You help a shop's customer with their orders. A mana
 
 const POLICY: &str = "default-src 'self'; frame-ancestors 'none'";
 const SCRIPT: &str = "text/javascript";
-const FILES: [(&str, &str, &str); 6] = [
+const FILES: [(&str, &str, &str); 7] = [
     ("/", "text/html", include_str!("page/page.html")),
     ("/page.css", "text/css", include_str!("page/page.css")),
     ("/page.js", SCRIPT, include_str!("page/page.js")),
     ("/common.js", SCRIPT, include_str!("page/common.js")),
     ("/chat.js", SCRIPT, include_str!("page/chat.js")),
+    ("/log.js", SCRIPT, include_str!("page/log.js")),
     ("/inbox.js", SCRIPT, include_str!("page/inbox.js")),
 ];
 
@@ -53,10 +54,11 @@ async fn main() -> anyhow::Result<()> {
     let unusable = || format!("cannot keep data in {}", folder.display());
     create_private_folder(&folder).with_context(unusable)?;
 
+    let till = shop::Till::new(folder.join("refunds.txt"));
     let agent = Agent::builder(fellow_examples::client()?)
         .instructions(INSTRUCTIONS)
         .commands(shop::commands())
-        .state(shop::Till::new(folder.join("refunds.txt")))
+        .state(till.clone())
         .build()?;
     let users = vec![
         User::customer("Ada"),
@@ -66,7 +68,8 @@ async fn main() -> anyhow::Result<()> {
     let users = Users::load(&folder, users).with_context(unusable)?;
 
     let store = FileStore::new(folder.join("chats"));
-    let chats = Chats::new(store, View::new().arguments(["refund"]), move |chat| {
+    let view = View::new().arguments(["refund", "remind"]);
+    let chats = Chats::new(store, view, move |chat| {
         let customer = chat.metadata().remove("user").unwrap_or_default();
         agent.resume(chat).state(User::customer(customer))
     });
@@ -77,8 +80,8 @@ async fn main() -> anyhow::Result<()> {
     for (key, user) in users.iter() {
         println!("{}: http://{}/#{key}", user.name, listener.local_addr()?);
     }
-    let app = routes().layer(Extension(chats)).with_state(users);
-    Ok(axum::serve(listener, app).await?)
+    let app = routes().layer(Extension(chats)).layer(Extension(till));
+    Ok(axum::serve(listener, app.with_state(users)).await?)
 }
 
 fn routes() -> Router<Users> {
@@ -87,7 +90,9 @@ fn routes() -> Router<Users> {
         .route("/chats", get(chat::list).post(chat::send))
         .route("/chats/{id}", get(chat::read))
         .route("/chats/{id}/stream", get(chat::rejoin))
-        .route("/inbox", get(inbox::list).post(inbox::decide));
+        .route("/chats/{id}/stop", post(chat::stop))
+        .route("/inbox", get(inbox::list).post(inbox::decide))
+        .route("/decisions", get(inbox::decisions));
     for (path, content_type, text) in FILES {
         let headers = [
             (CONTENT_TYPE, content_type),

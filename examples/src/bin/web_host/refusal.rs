@@ -1,6 +1,9 @@
 //! What a user is told when a request fails. An error's own words are for the operator.
 
+use std::io;
+
 use axum::{
+    extract::rejection::JsonRejection,
     http::StatusCode,
     response::{IntoResponse, Response},
 };
@@ -15,6 +18,22 @@ impl From<Error> for Refusal {
             ErrorKind::Busy => Self(StatusCode::CONFLICT, "The chat is busy. Try again."),
             ErrorKind::NotPending => Self(StatusCode::CONFLICT, "That was decided already."),
             _ => Self(StatusCode::INTERNAL_SERVER_ERROR, "Something went wrong."),
+        }
+    }
+}
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        eprintln!("{error}");
+        Self(StatusCode::INTERNAL_SERVER_ERROR, "Something went wrong.")
+    }
+}
+
+impl From<JsonRejection> for Refusal {
+    fn from(rejection: JsonRejection) -> Self {
+        match rejection.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => Self(status, "That message is too long."),
+            status => Self(status, "That message is empty, or cannot be read."),
         }
     }
 }

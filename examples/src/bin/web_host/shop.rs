@@ -1,10 +1,10 @@
 //! The commands. They learn who the user is from the run's state, and never from the model.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, Write},
     path::PathBuf,
-    sync::{Mutex, PoisonError},
+    time::Duration,
 };
 
 use fellow::{
@@ -13,6 +13,8 @@ use fellow::{
 };
 
 use crate::users::User;
+
+const TIME_TO_DECIDE: Duration = Duration::from_secs(48 * 3600);
 
 struct Order {
     number: u32,
@@ -43,7 +45,7 @@ static ORDERS: [Order; 3] = [
 ];
 
 pub(crate) fn commands() -> Registry {
-    let mut registry = fellow::commands![list_orders, refund];
+    let mut registry = fellow::commands![list_orders, refund, remind];
     registry.policy_for("refund", ask_a_manager);
     registry
 }
@@ -59,31 +61,47 @@ fn ask_a_manager(call: &Invocation, ctx: &Context) -> Decision {
             item,
             dollars,
             ..
-        }) => Decision::ask_in_background(format!("Refund order {number} ({item}, ${dollars})?")),
+        }) => Decision::ask_in_background(format!("Refund order {number} ({item}, ${dollars})?"))
+            .expires_in(TIME_TO_DECIDE),
         Err(problem) => Decision::deny(problem),
     }
 }
 
 /// Stands for a payment service: a file with the order, the amount and the key of each refund.
-pub(crate) struct Till(Mutex<PathBuf>);
+#[derive(Clone)]
+pub(crate) struct Till(PathBuf);
 
 impl Till {
     pub(crate) fn new(file: PathBuf) -> Self {
-        Self(Mutex::new(file))
+        Self(file)
+    }
+
+    /// The file, locked against other replicas until it is dropped, and the rest of this order's line.
+    fn open(&self, order: u64) -> io::Result<(File, Option<String>)> {
+        let file = File::options()
+            .read(true)
+            .create(true)
+            .append(true)
+            .open(&self.0)?;
+        file.lock()?;
+        let paid = io::read_to_string(&file)?;
+        let start = format!("{order} $");
+        let line = paid.lines().find_map(|line| line.strip_prefix(&start));
+        Ok((file, line.map(String::from)))
+    }
+
+    /// How many dollars have been paid back on this order, if any.
+    pub(crate) fn refunded(&self, order: u64) -> io::Result<Option<u32>> {
+        let (_, line) = self.open(order)?;
+        Ok(line.and_then(|line| line.split_once(' ')?.0.parse().ok()))
     }
 
     /// Pays once for each key, and refunds an order only once.
     fn pay(&self, order: u32, dollars: u32, key: &str) -> io::Result<()> {
-        let path = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut file = File::options().create(true).append(true).open(&*path)?;
-        let paid = fs::read_to_string(&*path)?;
-        match paid
-            .lines()
-            .find(|line| line.starts_with(&format!("{order} ")))
-        {
-            Some(line) if line.ends_with(key) => Ok(()),
-            Some(_) => Err(io::Error::other("the order has been refunded before")),
-            None => file.write_all(format!("{order} ${dollars} {key}\n").as_bytes()),
+        match self.open(order.into())? {
+            (_, Some(line)) if line.ends_with(key) => Ok(()),
+            (_, Some(_)) => Err(io::Error::other("the order has been refunded before")),
+            (mut file, None) => file.write_all(format!("{order} ${dollars} {key}\n").as_bytes()),
         }
     }
 }
@@ -132,4 +150,20 @@ fn refund(
         "Refunded ${} on order {}.",
         args.dollars, order.number
     ))
+}
+
+#[fellow::input]
+struct Reminder {
+    /// What to remind the customer to do, such as "post the parcel"
+    about: String,
+    /// In how many seconds, up to a week
+    #[schemars(range(min = 1, max = 604_800))]
+    seconds: u64,
+}
+
+/// Waits, so that you can remind the customer of something. The chat goes on meanwhile.
+#[command(resumable)]
+async fn remind(args: Reminder, ctx: &Context) -> Result<String, fellow::Error> {
+    ctx.sleep(Duration::from_secs(args.seconds)).await?;
+    Ok(format!("It is time to remind the customer: {}", args.about))
 }

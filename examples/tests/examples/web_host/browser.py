@@ -1,176 +1,188 @@
-"""Uses the web host's page in Chromium. The test that starts this plays the model."""
+"""Uses the web host's page in Chromium."""
 
 import base64
 import os
-import shutil
+import re
 import sys
-from pathlib import Path
 
-from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+from playwright.sync_api import Browser, Page, expect
+from stage import (
+    FOLDER,
+    FOR_BOTH_PAGES,
+    HOME,
+    PHONE,
+    agree,
+    answers,
+    button,
+    expect_rest,
+    look,
+    new_browser,
+    open_tab,
+    play,
+    run,
+    say,
+    wish,
+)
 
-port, ada, grace, sam, refunds = sys.argv[1:]
-HOME = f"http://127.0.0.1:{port}/"
-MARKUP = """<img src=x onerror="document.title='run'"><b>bold</b>"""
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-expect.set_options(timeout=60_000)
-errors: list[Exception] = []
-
-
-def wish(what: str) -> None:
-    """Asks the test to `restart` the host, or to let the model `go on`."""
-    print(what, flush=True)
-    input()
-
-
-def open_page(browser: Browser, url: str, width: int = 800) -> Page:
-    page = browser.new_page(viewport={"width": width, "height": 480}, device_scale_factor=2)
-    page.set_default_timeout(60_000)
-    page.on("pageerror", lambda error: errors.append(error))
-    page.goto(url)
-    return page
-
-
-def button(page: Page, name: str) -> Locator:
-    return page.get_by_role("button", name=name)
-
-
-def say(page: Page, text: str) -> None:
-    page.get_by_label("Message").fill(text)
-    button(page, "Send").click()
-
-
-def expect_answer(page: Page, text: str) -> None:
-    expect(page.locator(".assistant:not(.draft)").last).to_contain_text(text)
-    expect(page.locator(".draft")).to_have_count(0)
+ADA, GRACE, SAM = (HOME + path for path in sys.argv[3:])
+TIME = r"\w{3},? \d?\d:\d\d"
 
 
 def paid() -> list[str]:
-    lines = Path(refunds).read_text().splitlines() if Path(refunds).exists() else []
+    file = FOLDER / "refunds.txt"
+    lines = file.read_text().splitlines() if file.exists() else []
     return [line.rsplit(" ", 1)[0] for line in lines]
 
 
-def markup_stays_text(page: Page) -> None:
-    say(page, MARKUP)
-    expect_answer(page, MARKUP)
-    expect(page.locator(".user")).to_have_text(MARKUP)
-    expect(page.locator("#chats .title")).to_have_text(MARKUP)
-    expect(page.locator("img, b")).to_have_count(0)
+def a_reminder_waits_while_the_chat_goes_on(page: Page) -> None:
+    say(page, "Remind me tomorrow to post the parcel.")
+    expect(page.locator(".call .state")).to_have_text(re.compile(f"Waiting until {TIME}"))
+    agree(page)
+    say(page, "Remind me in a moment.")
+    agree(page, "Time to post the parcel.")
+    expect(page.locator(".call .state")).to_have_text([re.compile("Waiting until"), "✓ Done"])
 
 
-def a_reply_survives_a_reload_and_is_steered(browser: Browser, page: Page) -> None:
-    say(page, "How do I polish the lantern?")
-    expect(page.locator(".draft")).to_have_text("Rub it with a paste")
-    page.reload()
-    expect(page.locator(".draft")).to_have_text("Rub it with a paste")
-    second_tab = open_page(browser, f"{page.url}#{ada}")
-    expect(second_tab.locator(".draft")).to_have_text("Rub it with a paste")
-
-    say(page, "I have no lemon.")
-    expect(second_tab.locator(".user").last).to_have_text("I have no lemon.")
-    wish("go on")
-    for tab in [page, second_tab]:
-        expect(tab.locator("#log > *")).to_have_text(
-            [
-                "How do I polish the lantern?",
-                "Rub it with a paste of lemon and soda.",
-                "I have no lemon.",
-                "Then use vinegar.",
-            ]
-        )
-    second_tab.close()
-
-
-def a_run_finishes_after_a_restart(page: Page) -> None:
-    say(page, "When do you open?")
-    expect(page.locator(".draft")).to_have_text("We open")
-    wish("restart")
-    expect_answer(page, "We open at nine.")
-    expect(page.locator(".assistant")).to_have_count(1)
-    expect(page.get_by_role("alert")).to_be_hidden()
-
-
-def a_refund_waits_while_the_chat_goes_on(browser: Browser, page: Page) -> None:
+def a_manager_corrects_a_refund_while_a_reply_streams(page: Page) -> None:
     say(page, "My teapot arrived with a chipped lid.")
-    expect_answer(page, "asked a manager")
+    agree(page, "asked a manager")
     refund = page.locator(".call").last
-    expect(refund).to_have_text("Refund $32 on order 1042Waiting for a manager")
-    say(page, "Thanks. Is it safe to use meanwhile?")
-    expect_answer(page, "Yes")
-    expect(page.locator("#chats .status").first).to_have_text("Waiting for a manager")
+    expect(refund).to_have_text(re.compile(rf"Refund \$32 on order 1042Waiting for a manager until {TIME}"))
+    say(page, "Is it safe to use meanwhile?")
+    agree(page, "Yes")
+    expect(page.locator("#chats .status").first).to_have_text("Waiting")
 
     wish("restart")
-    inbox = open_page(browser, f"{HOME}#{sam}", width=400)
+    inbox = open_tab(page.context, SAM)
     expect(inbox.locator(".question")).to_have_text("Refund order 1042 (Teapot, $32)?")
     inbox.get_by_label("Amount").fill("20")
     expect(page.get_by_role("alert")).to_be_hidden()
+    look(page, "web-host-chat")
     if path := os.environ.get("FELLOW_SCREENSHOT"):
-        take_picture(browser, [page, inbox], path)
-    assert paid() == []
+        take_picture(page, inbox, path)
+    # This is the other manager's tab, whose card is about to be out of date.
+    late = open_tab(page.context, SAM)
+    expect(late.locator(".request")).to_be_visible()
+    waiting = late.request.get(HOME + "inbox", headers={"authorization": "Bearer " + SAM.split("#")[1]}).json()
+    late.route("**/decisions", lambda route: route.fulfill(json=[]))
+    late.route("**/inbox", lambda route: route.fulfill(json=waiting) if route.request.method == "GET" else route.fallback())
 
-    button(inbox, "Approve").click()
-    expect_answer(page, "$20")
+    say(page, "What is on the menu?")
+    expect(answers(page).last).to_have_text("Leek soup,")
+    button(inbox, "Approve").dblclick()
+    expect(inbox.locator(".verdict")).to_contain_text("Sam approved $20")
+    expect(inbox.get_by_role("alert")).to_be_hidden()
+    button(late, "Approve").click()
+    expect(late.get_by_role("alert")).to_have_text("That was decided already.")
+    late.unroute_all(behavior="wait")
+    late.close()
+    wish("go on")
+    agree(page, "$20")
     expect(refund).to_have_text("Refund $20 on order 1042✓ Done")
-    expect(inbox.locator(".request")).to_have_count(0)
-
-    say(page, "Please refund the lantern too.")
-    button(inbox, "Deny").click()
-    expect_answer(page, "declined")
-    expect(refund).to_have_text("Refund $48 on order 1041Declined")
+    expect(inbox.locator(".result")).to_have_text("✓ Refunded $20 on order 1042.")
+    inbox.close()
     assert paid() == ["1042 $20"]
 
 
+def a_manager_sees_what_became_of_each_decision(page: Page) -> None:
+    inbox = open_tab(page.context, HOME + "?inbox")
+    say(page, "Please refund the lantern too.")
+    inbox.get_by_label("Amount").fill("50")
+    button(inbox, "Approve").click()
+    expect(inbox.locator(".result").first).to_have_text("Not paid: that is more than the order cost")
+    agree(page, "more than the order cost")
+
+    say(page, "Refund the teapot.")
+    expect(inbox.locator(".refunded")).to_have_text("$20 has been refunded on this order.")
+    look(inbox, "web-host-inbox")
+    inbox.get_by_label("Reason").fill("it was refunded last week")
+    inbox.get_by_label("Reason").press("Enter")
+    expect(inbox.locator(".verdict").first).to_have_text("Sam denied it: it was refunded last week")
+    agree(page, "it was refunded last week")
+
+    say(page, "Please refund the lantern too.")
+    expect(inbox.locator(".request")).to_be_visible()
+    agree(page, "asked a manager")
+    button(page, "Edit").last.click()
+    say(page, "I will keep the lantern.")
+    agree(page, "keep the lantern")
+    expect(inbox.locator(".request")).to_have_count(0)
+    inbox.close()
+    assert paid() == ["1042 $20"]
+
+
+def many_tabs_are_signed_in_and_can_send(page: Page) -> None:
+    say(page, "What is on the menu?")
+    expect(answers(page)).to_have_text("Leek soup,")
+    tabs = [open_tab(page.context, page.url) for _ in range(6)]
+    for tab in tabs:
+        expect(button(tab, "Stop")).to_be_visible()
+    # The model holds its reply, so nothing would free a connection before the server's 25 s are up.
+    with tabs[-1].expect_response(HOME + "chats/*/stop", timeout=15_000):
+        button(tabs[-1], "Stop").click()
+    expect_rest(tabs[-1])
+    say(tabs[-1], "Hello.")
+    for tab in tabs:
+        expect(answers(tab).last).to_have_text("You said: Hello.")
+        tab.close()
+    agree(page, "Hello.")
+
+
+def spaces_are_no_message_and_the_chats_fold_away_on_a_phone(page: Page) -> None:
+    say(page, "   ")
+    expect(page.get_by_role("alert")).to_have_text("Write a message first.")
+    page.set_viewport_size(PHONE)
+    expect(page.get_by_role("link", name="New chat")).to_be_hidden()
+    button(page, "Your chats").click()
+    look(page, "web-host-menu")
+    page.get_by_role("link", name="My teapot arrived").click()
+    expect(page.locator(".call").last).to_contain_text("Refund $20")
+
+
 def others_see_nothing(browser: Browser, url: str) -> None:
-    page = open_page(browser, url)
+    page = open_tab(new_browser(browser), url)
     expect(page.get_by_role("alert")).to_contain_text("Open one of the links")
     with page.expect_response(f"{HOME}chats"):
-        page.goto(f"{url}#{grace}")
+        page.goto(url + GRACE.removeprefix(HOME))
     expect(page.locator("#user")).to_have_text("Grace")
     expect(page.locator("#log > *, #chats > *")).to_have_count(0)
 
 
-def take_picture(browser: Browser, pages: list[Page], path: str) -> None:
+def take_picture(chat: Page, inbox: Page, path: str) -> None:
     """Puts the pages side by side."""
-    frame = "height: 480px; border: 1px solid #d5d3cc; border-radius: 12px"
-    shots = [base64.b64encode(page.screenshot()).decode() for page in pages]
-    images = "".join(f'<img style="{frame}" src="data:image/png;base64,{shot}">' for shot in shots)
-    sheet = open_page(browser, "about:blank", width=1240)
+    images = ""
+    for page, width in [(chat, 830), (inbox, 370)]:
+        before = page.viewport_size
+        page.set_viewport_size({"width": width, "height": 480})
+        shot = base64.b64encode(page.screenshot()).decode()
+        page.set_viewport_size(before)
+        frame = "height: 480px; border: 1px solid #d5d3cc; border-radius: 12px"
+        images += f'<img style="{frame}" src="data:image/png;base64,{shot}">'
+    sheet = open_tab(chat.context, "about:blank")
+    sheet.set_viewport_size({"width": 1240, "height": 500})
     sheet.set_content(f'<div style="display: inline-flex; gap: 16px">{images}</div>')
     sheet.locator("div").screenshot(path=path, omit_background=True)
+    sheet.close()
 
 
 def main(browser: Browser) -> None:
-    page = open_page(browser, f"{HOME}#{ada}")
+    context = new_browser(browser, device_scale_factor=2 if "FELLOW_SCREENSHOT" in os.environ else 1)
+    page = open_tab(context, ADA)
     expect(page.locator("#user")).to_have_text("Ada")
-    assert ada not in page.url
-
-    def new_chat() -> None:
-        page.goto(HOME)
-        expect(page.locator("#chat")).to_be_visible()
-
-    a_reply_survives_a_reload_and_is_steered(browser, page)
-    new_chat()
-    a_run_finishes_after_a_restart(page)
-    new_chat()
-    a_refund_waits_while_the_chat_goes_on(browser, page)
+    assert "#" not in page.url
+    say(page, "When do you open?")
+    agree(page, "open")
     others_see_nothing(browser, page.url)
-    markup_stays_text(open_page(browser, f"{HOME}#{grace}"))
-    assert not errors, errors
+    page.close()
+
+    own = [
+        a_reminder_waits_while_the_chat_goes_on,
+        a_manager_corrects_a_refund_while_a_reply_streams,
+        a_manager_sees_what_became_of_each_decision,
+        many_tabs_are_signed_in_and_can_send,
+        spaces_are_no_message_and_the_chats_fold_away_on_a_phone,
+    ]
+    play(context, own + FOR_BOTH_PAGES)
 
 
-with sync_playwright() as playwright:
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "there is no chromium on PATH"
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    # Playwright makes a new, empty profile.
-    launched = playwright.chromium.launch(
-        executable_path=chromium, headless=True, args=FLAGS, chromium_sandbox=not is_root
-    )
-    main(launched)
-    launched.close()
+run(main)

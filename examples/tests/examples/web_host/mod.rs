@@ -1,17 +1,14 @@
-//! The web host, over HTTP and in a browser.
+//! Two replicas of the web host, over HTTP and in a browser.
 
+mod fleet;
 mod model;
+mod proxy;
 
-use std::{fs, path::PathBuf, process::Stdio, sync::Arc};
+use std::{fs, path::PathBuf, time::Duration};
 
-use model::Model;
+pub(crate) use fleet::Fleet;
 use reqwest::Client;
 use serde_json::{Value, json};
-use tempfile::TempDir;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    process::{Child, Command},
-};
 
 #[derive(Clone, Copy)]
 enum User {
@@ -21,59 +18,15 @@ enum User {
     Nobody,
 }
 
-struct Host {
-    model: Arc<Model>,
-    model_url: String,
-    folder: TempDir,
-    process: Option<Child>,
-    port: String,
-    /// In the order of [`User`].
-    keys: Vec<String>,
-}
+struct Host(Fleet);
 
 impl Host {
     async fn start() -> Self {
-        let (model, model_url) = Model::start().await;
-        let mut host = Self {
-            model,
-            model_url,
-            folder: tempfile::tempdir().unwrap(),
-            process: None,
-            port: "0".to_owned(),
-            keys: Vec::new(),
-        };
-        host.restart().await;
-        host
-    }
-
-    async fn restart(&mut self) {
-        if let Some(process) = &mut self.process {
-            process.kill().await.unwrap();
-        }
-        let mut command = Command::new(env!("CARGO_BIN_EXE_web_host"));
-        command.env_clear().env("OPENAI_BASE_URL", &self.model_url);
-        command.arg(&self.port).arg(self.folder.path());
-        let mut process = command
-            .stdout(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()
-            .unwrap();
-        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
-        self.process = Some(process);
-
-        self.keys.clear();
-        for name in ["Ada", "Grace", "Sam"] {
-            let line = lines.next_line().await.unwrap().unwrap();
-            let link = line.strip_prefix(&format!("{name}: http://127.0.0.1:"));
-            let (port, key) = link.unwrap().split_once("/#").unwrap();
-            self.port = port.to_owned();
-            self.keys.push(key.to_owned());
-        }
-        self.keys.push("Ada".to_owned());
+        Self(Fleet::start(env!("CARGO_BIN_EXE_web_host"), 3, None).await)
     }
 
     fn refunds(&self) -> PathBuf {
-        self.folder.path().join("refunds.txt")
+        self.0.folder.path().join("refunds.txt")
     }
 
     /// The status and the whole body. With a body of its own, the request is a POST.
@@ -83,12 +36,13 @@ impl Host {
             .tls_certs_only([])
             .build()
             .unwrap();
-        let url = format!("http://127.0.0.1:{}{path}", self.port);
+        let url = format!("{}{path}", self.0.proxy.url);
         let request = match body {
             Some(body) => client.post(url).body(body.to_string()),
             None => client.get(url),
         };
-        let request = request.bearer_auth(&self.keys[user as usize]);
+        let link = self.0.paths.get(user as usize);
+        let request = request.bearer_auth(link.map_or("Ada", |link| &link[1..]));
         let response = request
             .header("content-type", "application/json")
             .send()
@@ -117,7 +71,7 @@ impl Host {
 async fn a_refund_survives_a_restart_and_only_a_manager_decides_it() {
     let mut host = Host::start().await;
     host.say(User::Ada, "Refund the teapot.").await;
-    host.restart().await;
+    host.0.restart().await;
 
     let item = host.get(User::Sam, "/inbox").await[0].take();
     assert_eq!(
@@ -128,6 +82,7 @@ async fn a_refund_survives_a_restart_and_only_a_manager_decides_it() {
         json!({"chat": item["chat"], "call": item["call"]["id"], "revision": 0, "dollars": 20});
     for (user, status) in [(User::Ada, 403), (User::Nobody, 401)] {
         assert_eq!(host.request(user, "/inbox", None).await.0, status);
+        assert_eq!(host.request(user, "/decisions", None).await.0, status);
         assert_eq!(host.request(user, "/inbox", Some(&verdict)).await.0, status);
     }
     let mut chat = host.get(User::Ada, "/chats/chat").await;
@@ -136,7 +91,7 @@ async fn a_refund_survives_a_restart_and_only_a_manager_decides_it() {
     call["state"] = "approval-responded".into();
     call["approval"]["approved"] = true.into();
     host.post(User::Ada, chat["messages"].take()).await;
-    assert!(!host.refunds().exists());
+    assert_eq!(fs::read_to_string(host.refunds()).unwrap(), "");
 
     assert_eq!(
         host.request(User::Sam, "/inbox", Some(&verdict)).await.0,
@@ -146,6 +101,9 @@ async fn a_refund_survives_a_restart_and_only_a_manager_decides_it() {
         host.request(User::Sam, "/inbox", Some(&verdict)).await.0,
         409
     );
+    while host.get(User::Sam, "/decisions").await[0]["result"].is_null() {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
     let paid = fs::read_to_string(host.refunds()).unwrap();
     assert!(
         paid.starts_with("1042 $20 ") && paid.lines().count() == 1,
@@ -161,6 +119,11 @@ async fn users_are_apart_and_commands_act_for_the_one_who_is_signed_in() {
     let listed = json!([{"id": "chat", "title": "Hello.", "status": "idle"}]);
     assert_eq!(host.get(User::Ada, "/chats").await, listed);
     assert_eq!(host.get(User::Grace, "/chats").await, json!([]));
+    let mut message = host.get(User::Ada, "/chats/chat").await["messages"][0].take();
+    message["parts"][0]["text"] = "Hi.".into();
+    let edit = json!({"id": "chat", "messageId": message["id"], "message": message});
+    host.request(User::Ada, "/chats", Some(&edit)).await;
+    assert_eq!(host.get(User::Ada, "/chats").await[0]["title"], "Hi.");
     for path in ["/chats/chat", "/chats/..%2FAda%2Fchat"] {
         assert_eq!(host.get(User::Grace, path).await["messages"], json!([]));
         assert_eq!(host.request(User::Nobody, path, None).await.0, 401);
@@ -181,36 +144,14 @@ async fn a_providers_error_is_kept_from_the_user_and_the_run_can_go_on() {
         "{shown}"
     );
     let stream = host.post(User::Ada, json!([])).await;
-    assert!(stream.contains(r#""delta":"Fail.""#), "{stream}");
+    assert!(stream.contains("You said: Fail."), "{stream}");
+
+    let refusal = host.say(User::Ada, "  ").await;
+    assert_eq!(refusal, "That message is empty, or cannot be read.");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Chromium and Playwright; .ci/run runs it"]
 async fn the_page_works_in_chromium() {
-    let mut host = Host::start().await;
-    let python = std::env::var("FELLOW_WEB_PYTHON");
-    let mut command =
-        Command::new(python.expect("FELLOW_WEB_PYTHON names a Python with Playwright"));
-    command.arg(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/tests/examples/web_host/browser.py"
-    ));
-    command
-        .arg(&host.port)
-        .args(&host.keys[..3])
-        .arg(host.refunds());
-    command.stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut browser = command.kill_on_drop(true).spawn().unwrap();
-
-    let mut wishes = BufReader::new(browser.stdout.take().unwrap()).lines();
-    let mut granted = browser.stdin.take().unwrap();
-    while let Some(wish) = wishes.next_line().await.unwrap() {
-        match wish.as_str() {
-            "restart" => host.restart().await,
-            "go on" => host.model.go_on.notify_one(),
-            other => panic!("the browser wishes for {other}"),
-        }
-        granted.write_all(b"\n").await.unwrap();
-    }
-    assert!(browser.wait().await.unwrap().success());
+    Host::start().await.0.browse("web_host/browser.py").await;
 }

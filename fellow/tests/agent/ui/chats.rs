@@ -30,6 +30,13 @@ async fn say(chats: &Chats, id: &str, trigger: &str, text: &str) -> String {
     text_of(chats.send(id, request(trigger, text), OWNER).await.unwrap()).await
 }
 
+async fn until_answered(chats: &Chats, id: &str) {
+    let mut snapshot = chats.read(id, None).await.unwrap();
+    while snapshot.is_answering() {
+        snapshot = chats.read(id, Some(snapshot.position())).await.unwrap();
+    }
+}
+
 async fn prompts(chats: &Chats, id: &str) -> usize {
     let history = chats.open(id).await.unwrap().history();
     history
@@ -59,13 +66,11 @@ async fn a_prompt_is_answered_though_its_page_leaves_and_another_process_sees_th
 
     let elsewhere = chats_in(&folder);
     let mut snapshot = elsewhere.read("chat", None).await.unwrap();
-    for _ in 0..3 {
-        if snapshot.messages().len() < 2 {
-            snapshot = elsewhere
-                .read("chat", Some(snapshot.position()))
-                .await
-                .unwrap();
-        }
+    while snapshot.messages().len() < 2 {
+        snapshot = elsewhere
+            .read("chat", Some(snapshot.position()))
+            .await
+            .unwrap();
     }
     assert_eq!(
         json!(snapshot)["messages"][1]["parts"][1]["text"],
@@ -74,7 +79,7 @@ async fn a_prompt_is_answered_though_its_page_leaves_and_another_process_sees_th
 }
 
 #[tokio::test]
-async fn regenerate_retries_a_failure_and_needs_a_branch_otherwise() {
+async fn regenerate_retries_a_failure_and_works_in_a_branch_too() {
     let folder = tempdir().unwrap();
     let chats = chats_in(&folder);
     for trigger in ["submit-message", "regenerate-message"] {
@@ -87,8 +92,6 @@ async fn regenerate_retries_a_failure_and_needs_a_branch_otherwise() {
 
     say(&chats, "chat", "submit-message", "hello").await;
     let again = request("regenerate-message", "hello");
-    let error = chats.send("chat", again.clone(), OWNER).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Setup);
     let branch = chats
         .open("chat")
         .await
@@ -121,6 +124,7 @@ async fn every_interrupted_chat_is_resumed_and_no_other() {
     }
     assert_eq!(chats.resume_interrupted().await.unwrap(), 60);
     for id in &ids {
+        until_answered(&chats, id).await;
         assert_eq!(chats.open(id).await.unwrap().history().len(), 2);
     }
     assert_eq!(chats.resume_interrupted().await.unwrap(), 0);
@@ -146,6 +150,7 @@ async fn a_chat_that_cannot_be_opened_keeps_no_other_from_being_resumed() {
     let chats = chats_in(&folder);
     assert_eq!(chats.resume_interrupted().await.unwrap(), 2);
     for id in ["older", "newer"] {
+        until_answered(&chats, id).await;
         assert_eq!(chats.open(id).await.unwrap().history().len(), 2);
     }
 }
@@ -157,17 +162,22 @@ async fn a_page_cannot_carry_out_what_a_fatal_error_has_left() {
     let check = Command::from_schema("check", "Checks.", json!({}), |_, _| async {
         Err::<(), _>(CommandError::fatal("fraud"))
     });
-    let client = script().calls([("check", json!({})), ("pay", n(1))]);
+    let client = script()
+        .calls([("check", json!({})), ("pay", n(1))])
+        .text("No.");
     let agent = clerk(client, &effects).commands(check).build().unwrap();
     let chats = Chats::new(FileStore::new(&folder), View::new(), move |chat| {
         agent.resume(chat)
     });
     say(&chats, "chat", "submit-message", "Pay.").await;
 
-    let again = chats
-        .send("chat", request("regenerate-message", "Pay."), OWNER)
-        .await;
-    assert_eq!(again.unwrap_err().kind(), ErrorKind::Setup);
+    let go_on = serde_json::from_value(json!({"id": "chat", "messages": []})).unwrap();
+    let error = chats.send("chat", go_on, OWNER).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Setup);
     assert_eq!(chats.resume_interrupted().await.unwrap(), 0);
+    assert_has(
+        &say(&chats, "chat", "regenerate-message", "Pay.").await,
+        &["No."],
+    );
     assert!(effects.list().is_empty());
 }

@@ -1,6 +1,6 @@
 //! An agent that does what its prompt names, with secrets in all that a page should not get.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use fellow::{
     Agent, Call, Client, Command, Context, Delta, Error, ErrorKind, Json, Message, Registry, Reply,
@@ -8,12 +8,28 @@ use fellow::{
     policy::{Decision, Invocation},
 };
 use serde_json::{Value, json};
-use tokio::sync::Notify;
+use tokio::sync::watch;
 
 use crate::fixtures::Effects;
 
-/// Lets the reply to "slow" go on from its middle.
-pub(super) static GO_ON: Notify = Notify::const_new();
+/// The test's hold on the model.
+#[derive(Clone, Default)]
+pub(super) struct Strings {
+    go_on: watch::Sender<()>,
+    /// The texts of each request, but for calls and results.
+    requests: Arc<std::sync::Mutex<Vec<Vec<String>>>>,
+}
+
+impl Strings {
+    /// Lets the replies that have paused go on from their middle.
+    pub(super) fn go_on(&self) {
+        self.go_on.send_replace(());
+    }
+
+    pub(super) fn requests(&self) -> Vec<Vec<String>> {
+        self.requests.lock().unwrap().clone()
+    }
+}
 
 #[fellow::input]
 struct Note {
@@ -51,12 +67,25 @@ async fn settle(args: Note, ctx: &Context) -> String {
         .to_owned()
 }
 
-struct Model(Effects);
+/// Waits.
+#[command(resumable)]
+async fn nap(_: Note, ctx: &Context) -> Result<(), Error> {
+    ctx.sleep(Duration::from_millis(300)).await
+}
+
+struct Model(Effects, Strings);
 
 #[fellow::async_trait]
 impl Client for Model {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, Error> {
         let last = request.messages().last().unwrap();
+        let mut go_on = self.1.go_on.subscribe();
+        let said = request
+            .messages()
+            .iter()
+            .filter(|message| message.role() != Role::Tool && !message.is_from_fellow());
+        let texts = said.map(|message| message.text().into_owned()).collect();
+        self.1.requests.lock().unwrap().push(texts);
         let say = |pieces: &[&str]| {
             pieces
                 .iter()
@@ -67,11 +96,20 @@ impl Client for Model {
         let prompt = last.text();
         let message = match &*prompt {
             _ if last.role() == Role::Tool || last.is_from_fellow() => say(&["Do", "ne."]),
-            "look" | "fail" | "pay" | "later" | "never" | "settle" | "pick" => {
+            "look" | "fail" | "pay" | "later" | "never" | "settle" | "pick" | "nap" => {
                 let arguments = json!({"note": "secret argument"}).to_string();
-                say(&["One moment."]).with_call(Call::new("", &*prompt, arguments))
+                let message = say(&["One moment."]);
+                for text in [&arguments[..8], &arguments[8..]] {
+                    request.emit(Delta::Arguments {
+                        index: 0,
+                        id: "",
+                        name: &prompt,
+                        text,
+                    });
+                }
+                message.with_call(Call::new("", &*prompt, arguments))
             }
-            "flaky" if self.0.list().is_empty() => {
+            "flaky" if !self.0.list().contains(&"a failed attempt".to_owned()) => {
                 self.0.add("a failed attempt");
                 say(&["Void."]);
                 let error = Error::new(ErrorKind::Server, "secret outage");
@@ -83,7 +121,7 @@ impl Client for Model {
             }
             "slow" => {
                 say(&["First half,"]);
-                GO_ON.notified().await;
+                go_on.changed().await.unwrap();
                 say(&[" second half."]);
                 Message::assistant("First half, second half.")
             }
@@ -95,7 +133,11 @@ impl Client for Model {
 }
 
 pub(super) fn agent(effects: &Effects) -> Agent {
-    let mut registry: Registry = commands![look, fail, pay];
+    agent_on(&Strings::default(), effects)
+}
+
+pub(super) fn agent_on(strings: &Strings, effects: &Effects) -> Agent {
+    let mut registry: Registry = commands![look, fail, pay, nap];
     registry.add(settle::command().resumable());
     for name in ["later", "never"] {
         registry.add(Command::new(
@@ -105,7 +147,7 @@ pub(super) fn agent(effects: &Effects) -> Agent {
         ));
     }
     registry.add(Command::answered_by_host::<Note>("pick", "Asks the page."));
-    Agent::builder(Model(effects.clone()))
+    Agent::builder(Model(effects.clone(), strings.clone()))
         .instructions("secret instructions")
         .commands(registry)
         .policy(|call: &Invocation, _: &Context| match call.name() {

@@ -2,6 +2,7 @@
 
 mod chats;
 mod host;
+mod replicas;
 mod rewinds;
 mod sdk;
 

@@ -5,11 +5,12 @@ use fellow::{
     Usage,
     policy::{Decision, Invocation},
     testing::ScriptedClient,
+    ui::View,
 };
 use serde_json::json;
 use tempfile::tempdir;
 
-use crate::fixtures::{Effects, assert_has, clerk, model, n, results, says, script};
+use crate::fixtures::{Effects, assert_has, calls, clerk, model, n, results, says, script};
 
 fn texts(messages: &[Message]) -> Vec<String> {
     let texts = messages.iter().map(|message| message.text().into_owned());
@@ -177,4 +178,99 @@ async fn a_summary_that_may_tell_of_what_is_left_behind_goes_too() {
         assert_eq!(messages.pop().unwrap().role(), Role::User);
         assert_eq!(messages, read[prompts]);
     }
+}
+
+/// Pays each bill that the last prompt names, at once or within `settle`, and however often it has.
+fn forgetful_clerk(effects: &Effects) -> Agent {
+    let client = model(|request| {
+        let last = request.messages().last().unwrap();
+        let text = last.text();
+        let wish = text
+            .split_once(' ')
+            .filter(|_| last.role() == Role::User && !last.is_from_fellow());
+        Ok(match wish {
+            Some((name @ ("pay" | "settle"), bill)) => calls([(name, n(bill.parse().unwrap()))]),
+            _ => says("Done."),
+        })
+    });
+    let settle = Command::from_schema(
+        "settle",
+        "Pays.",
+        json!({}),
+        |args, ctx: Context| async move { ctx.call("pay", args).await.text().to_owned() },
+    );
+    let policy = |call: &Invocation, _: &Context| match call.arguments()["n"].as_u64().unwrap() % 3
+    {
+        1 if call.name() == "pay" => Decision::ask("Pay?"),
+        2 if call.name() == "pay" => Decision::ask_in_background("Pay?"),
+        _ => Decision::Allow,
+    };
+    clerk(client, effects)
+        .commands(settle.resumable())
+        .policy(policy)
+        .build()
+        .unwrap()
+}
+
+#[tokio::test]
+async fn in_any_order_of_prompts_decisions_and_rewinds_no_bill_is_paid_twice() {
+    let mut payments = 0;
+    for seed in 0..150 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let effects = Effects::default();
+        let agent = forgetful_clerk(&effects);
+        let chat = Conversation::new();
+        let mut prompts: Vec<String> = Vec::new();
+        for step in 0..14 {
+            let new = format!("{} {step}", ["pay", "settle", "hello"][random.usize(..3)]);
+            let call = random.choice(chat.pending());
+            match (random.usize(..6), call) {
+                (0 | 1, Some(call)) if !call.repeats_unknown_outcome() => {
+                    chat.approve(call.id()).await.unwrap()
+                }
+                (2, Some(call)) => chat.deny(call.id(), "no").await.unwrap(),
+                (3 | 4, _) if !prompts.is_empty() => {
+                    let kept = random.usize(..prompts.len());
+                    let prompt = if random.bool() {
+                        new
+                    } else {
+                        prompts[kept].clone()
+                    };
+                    chat.rewind(kept, &*prompt).await.unwrap();
+                    prompts.truncate(kept);
+                    prompts.push(prompt);
+                }
+                _ => {
+                    chat.push(&*new).await.unwrap();
+                    prompts.push(new);
+                }
+            }
+            match random.usize(..4) {
+                0 => {}
+                1 => drop(agent.step(&chat).await.unwrap()),
+                _ => drop(agent.resume(&chat).await.unwrap()),
+            }
+
+            let mut read = chat.messages();
+            read.retain(|message| message.role() == Role::User && !message.is_from_fellow());
+            assert_eq!(texts(&read), prompts, "seed {seed}");
+            let page = json!(View::new().messages(&chat));
+            let messages = page.as_array().unwrap().iter();
+            let shown = messages.clone().filter(|message| message["role"] == "user");
+            let shown: Vec<_> = shown
+                .map(|message| message["parts"][0]["text"].as_str().unwrap())
+                .collect();
+            assert_eq!(shown, prompts, "seed {seed}");
+            let parts = messages.flat_map(|message| message["parts"].as_array().unwrap());
+            let asked = parts.filter(|part| part["state"] == "approval-requested");
+            assert_eq!(asked.count(), chat.pending().len(), "seed {seed}: {page}");
+        }
+        let mut paid = effects.list();
+        let count = paid.len();
+        paid.sort();
+        paid.dedup();
+        assert_eq!(paid.len(), count, "seed {seed}: {:?}", effects.list());
+        payments += count;
+    }
+    assert!(payments > 150, "{payments}");
 }

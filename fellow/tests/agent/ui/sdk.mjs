@@ -3,24 +3,47 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as pause } from "node:timers/promises";
-import { AbstractChat, DefaultChatTransport, validateUIMessages } from "ai";
+import {
+  AbstractChat,
+  DefaultChatTransport,
+  lastAssistantMessageIsCompleteWithApprovalResponses as hasApprovals,
+  lastAssistantMessageIsCompleteWithToolCalls as hasResults,
+  validateUIMessages,
+} from "ai";
 
-const api = process.env.API;
-const check = (name, body) => test(name, { timeout: 120_000 }, body);
+const api = `${process.env.SERVER}/chats`;
+const model = `${process.env.SERVER}/model`;
+const usesChats = process.env.HOST === "replicas";
+const check = (name, body) => test(name, { timeout: 60_000 }, body);
+const checkOwnRuns = (name, body) => usesChats || check(name, body);
+const checkChats = (name, body) => usesChats && check(name, body);
+const goOn = () => fetch(model, { method: "POST" });
+const requests = async () => (await fetch(model)).json();
 
 class Chat extends AbstractChat {
   data = [];
+  posts = 0;
+  /** Every state that a call has had. */
+  states = new Set();
 
-  constructor({ id = crypto.randomUUID(), messages = [] } = {}) {
+  constructor({ id = crypto.randomUUID(), messages = [], transport, ...options } = {}) {
     const state = {
       status: "ready",
       messages,
       pushMessage: (message) => (state.messages = [...state.messages, message]),
       popMessage: () => (state.messages = state.messages.slice(0, -1)),
-      replaceMessage: (index, message) => (state.messages = state.messages.with(index, message)),
+      replaceMessage: (index, message) => {
+        state.messages = state.messages.with(index, structuredClone(message));
+        for (const call of this.calls) this.states.add(`${call.state} ${JSON.stringify(call.input)}`);
+      },
       snapshot: (thing) => structuredClone(thing),
     };
-    super({ id, state, transport: new DefaultChatTransport({ api }), onData: (part) => this.data.push(part) });
+    const counting = (url, init) => {
+      if (init.method === "POST") this.posts += 1;
+      return fetch(url, init);
+    };
+    transport = new DefaultChatTransport({ api, fetch: counting, ...transport });
+    super({ id, state, transport, onData: (part) => this.data.push(part), ...options });
   }
 
   get calls() {
@@ -47,14 +70,35 @@ class Chat extends AbstractChat {
   }
 
   async until(holds) {
-    while (!holds()) await pause(10);
+    for (let waited = 0; !(await holds()); waited += 10) {
+      assert.ok(waited < 30_000, `${holds} never held for ${JSON.stringify(this.messages)}`);
+      await pause(10);
+    }
+  }
+
+  async settled() {
+    do await pause(100);
+    while (this.status === "submitted" || this.status === "streaming");
+  }
+
+  /** Sends "slow", and waits for the first half of its answer. */
+  async beginSlowly() {
+    const sending = this.sendMessage({ text: "slow" });
+    await this.until(() => this.lastMessage?.role === "assistant" && this.texts[0] === "First half,");
+    return { sending };
+  }
+
+  /** What the model read for the last answer is what the page shows before that. */
+  async modelAgrees() {
+    const texts = this.messages.flatMap((message) => message.parts).filter((part) => part.type === "text");
+    assert.deepEqual((await requests()).at(-1), texts.slice(0, -1).map((part) => part.text));
   }
 }
 
-// The browser names its user's messages itself, reasoning is only streamed, and only a streamed text has a state.
+// Only `Chats` stores the ids of the user's messages, reasoning is only streamed, and only a streamed text has a state.
 function comparable(messages) {
   return JSON.parse(JSON.stringify(messages)).map(({ id, role, metadata, parts }) => ({
-    id: role === "assistant" ? id : "",
+    id: role === "assistant" || usesChats ? id : "",
     role,
     metadata,
     parts: parts
@@ -125,13 +169,13 @@ check("a call of an earlier message is approved in the page", async () => {
 
 check("a reload in the middle of a reply, and a steering message", async () => {
   const first = new Chat();
-  const sending = first.sendMessage({ text: "slow" });
-  await first.until(() => first.lastMessage?.role === "assistant" && first.texts[0] === "First half,");
+  const { sending } = await first.beginSlowly();
   const reloaded = new Chat({ id: first.id, messages: await first.recorded() });
   const resuming = reloaded.resumeStream();
   await reloaded.until(() => reloaded.texts[0] === "First half,");
 
   await fetch(`${api}/${first.id}/steer`, { method: "POST", body: "faster" });
+  await goOn();
   await Promise.all([sending, resuming]);
   for (const chat of [first, reloaded]) {
     await chat.agrees();
@@ -139,7 +183,7 @@ check("a reload in the middle of a reply, and a steering message", async () => {
   }
 });
 
-check("a reader who has missed pieces gets the whole reply", async () => {
+checkOwnRuns("a reader who has missed pieces gets the whole reply", async () => {
   const chat = await chatAfter("long");
   const late = new Chat({ id: chat.id, messages: chat.messages.slice(0, 1) });
   await late.resumeStream();
@@ -165,6 +209,7 @@ check("regenerate and edit", async () => {
   await chat.sendMessage({ text: "second", messageId: chat.messages[2].id });
   await chat.agrees();
   assert.deepEqual([chat.messages.length, chat.texts], [4, ["You said second"]]);
+  await chat.modelAgrees();
 });
 
 check("files come back as they were sent", async () => {
@@ -175,4 +220,140 @@ check("files come back as they were sent", async () => {
   const chat = new Chat();
   await chat.sendMessage({ text: "these", files });
   await chat.agrees();
+});
+
+check("arguments stream where the view shows them", async () => {
+  const chat = await chatAfter("pay");
+  await chat.agrees();
+  assert.ok(chat.states.has("input-streaming {}") && chat.states.has('input-streaming {"note":"secret argument"}'));
+  assert.equal(chat.lastMessage.parts[1].text, "secret thought");
+  assert.ok(![...(await chatAfter("look")).states].some((state) => state.startsWith("input-streaming")));
+});
+
+check("`onToolCall` gets a call only while it waits for the page", async () => {
+  const handed = [];
+  const onToolCall = ({ toolCall: { toolName: tool, toolCallId } }) => {
+    handed.push(tool);
+    chat.addToolOutput({ tool, toolCallId, output: "teal" });
+  };
+  const chat = new Chat({ onToolCall, sendAutomaticallyWhen: hasResults });
+  for (const text of ["look", "pick"]) await chat.sendMessage({ text });
+  await chat.settled();
+  await chat.agrees();
+  assert.deepEqual([handed, chat.posts, chat.texts], [["pick"], 3, ["One moment.", "Done."]]);
+});
+
+checkChats("a second message in mid-stream shows once, and later ones are found by their ids", async () => {
+  const chat = new Chat();
+  const { sending } = await chat.beginSlowly();
+  const steering = chat.sendMessage({ text: "faster" });
+  await chat.until(async () => (await chat.recorded()).length === 3);
+  await goOn();
+  await Promise.all([sending, steering]);
+  await chat.agrees();
+  await chat.modelAgrees();
+
+  await chat.sendMessage({ text: "my card is 4111" });
+  await chat.regenerate();
+  await chat.agrees();
+  await chat.modelAgrees();
+  await chat.sendMessage({ text: "slower", messageId: chat.messages[2].id });
+  await chat.agrees();
+  assert.deepEqual((await requests()).at(-1), ["slow", "First half, second half.", "slower"]);
+});
+
+checkChats("an approval that the back end ignores is posted once, and can be given again", async () => {
+  const chat = new Chat({ id: `ignored-${crypto.randomUUID()}`, sendAutomaticallyWhen: hasApprovals });
+  await chat.sendMessage({ text: "pay" });
+  for (const posts of [2, 3]) {
+    await chat.addToolApprovalResponse({ id: chat.calls[0].approval.id, approved: true });
+    await chat.settled();
+    await chat.agrees();
+    assert.deepEqual([chat.posts, chat.calls[0].state], [posts, "approval-requested"]);
+  }
+});
+
+checkChats("a result that the back end ignores is posted once", async () => {
+  const onToolCall = ({ toolCall: { toolCallId } }) => void chat.addToolOutput({ tool: "pick", toolCallId, output: 1 });
+  const chat = new Chat({ id: `ignored-${crypto.randomUUID()}`, onToolCall, sendAutomaticallyWhen: hasResults });
+  await chat.sendMessage({ text: "pick" });
+  await chat.settled();
+  assert.equal(chat.posts, 2);
+});
+
+checkChats("a page that is behind on its message is sent the rest", async () => {
+  const first = await chatAfter("pay");
+  const second = new Chat({ id: first.id, messages: await first.recorded() });
+  await first.answer(true);
+  await second.answer(false);
+  await second.agrees();
+  assert.deepEqual([second.calls[0].state, second.texts], ["output-available", ["One moment.", "Done."]]);
+});
+
+const lastOnly = {
+  prepareSendMessagesRequest: ({ id, messages, trigger, messageId }) => ({
+    body: { id, message: messages.at(-1), trigger, messageId },
+  }),
+};
+
+for (const [form, transport] of Object.entries({ messages: {}, message: lastOnly })) {
+  check(`the stream tells of a call that a new message has denied, with \`${form}\``, async () => {
+    const chat = new Chat({ transport });
+    for (const text of ["pay", "hello"]) await chat.sendMessage({ text });
+    const denied = (await chat.recorded())[1].parts.at(-1);
+    assert.equal(denied.state, "output-denied");
+    assert.deepEqual(chat.data.at(-1).data, denied);
+  });
+}
+
+checkChats("a page can post only its last message", async () => {
+  const chat = new Chat({ transport: lastOnly });
+  for (const text of ["one", "pay"]) await chat.sendMessage({ text });
+  await chat.answer(true);
+  await chat.agrees();
+  await chat.sendMessage({ text: "two", messageId: chat.messages[2].id });
+  await chat.regenerate();
+  await chat.agrees();
+  await chat.modelAgrees();
+});
+
+for (const next of ["send", "regenerate", "resume"]) {
+  checkChats(`a reply that is stopped keeps its sentence, and then: ${next}`, async () => {
+    const chat = new Chat();
+    const { sending } = await chat.beginSlowly();
+    await fetch(`${api}/${chat.id}/stop`, { method: "POST" });
+    await sending;
+    await chat.agrees();
+    assert.deepEqual([chat.texts, chat.lastMessage.metadata.stop], [["First half,"], "stopped"]);
+
+    const asked = (await requests()).length;
+    const going = next === "regenerate" ? chat.regenerate() : chat.sendMessage(next === "send" ? { text: "why" } : undefined);
+    await chat.until(async () => (await requests()).length > asked);
+    await goOn();
+    await going;
+    await chat.agrees();
+    await chat.modelAgrees();
+    assert.deepEqual(chat.texts, [next === "send" ? "You said why" : "First half, second half."]);
+  });
+}
+
+checkChats("a message whose response was lost is answered once", async () => {
+  const twice = async (url, init) => {
+    await (await fetch(url, init)).text();
+    return fetch(url, init);
+  };
+  const asked = (await requests()).length;
+  const chat = new Chat({ transport: { fetch: twice } });
+  await chat.sendMessage({ text: "one" });
+  await chat.sendMessage({ text: "two", messageId: chat.messages[0].id });
+  await chat.agrees();
+  assert.deepEqual((await requests()).slice(asked), [["one"], ["two"]]);
+});
+
+checkChats("a wait has its deadline", async () => {
+  const chat = await chatAfter("nap");
+  const wait = chat.calls[1];
+  assert.equal(wait.type, "tool-ctx.sleep");
+  assert.ok(Math.abs(chat.lastMessage.metadata.deadlines[wait.toolCallId] - Date.now()) < 60_000);
+  await chat.until(async () => (await chat.recorded())[1].metadata.stop === "finished");
 });

@@ -1,103 +1,178 @@
 // @ts-check
-// The customer's chat. It shows the AI SDK's UI messages, and needs no build step to do so.
+// The customer's chat. It shows what the server has recorded, and over that the reply that streams.
 
-import { element, find, forever, pause, request, showProblem } from "./common.js";
+import { element, find, forever, insist, pause, request, sharingConnections, showProblem } from "./common.js";
+import { scrollToEnd, showLog } from "./log.js";
 
 /**
- * @typedef {{type: string, id?: string, text?: string, state?: string, input?: any, parts?: Part[]}} Part
- * @typedef {{id: string, role: string, metadata?: {stop: string}, parts: Part[]}} Message
+ * @typedef {import("./log.js").Message} Message
+ * @typedef {{messages: Message[], position: number, answering: boolean}} Snapshot
+ * @typedef {{id: string, step: number, text: string}} Draft The last step that a stream has of a message.
  */
 
 /** @type {Record<string, string>} */
-const STATES = {
-  "input-available": "Working…",
-  "approval-requested": "Waiting for a manager",
-  "approval-responded": "A manager has decided",
-  "output-available": "✓ Done",
-  "output-error": "Failed",
-  "output-denied": "Declined",
-};
-/** @type {Record<string, string>} */
-const STATUSES = { waiting: "Waiting for a manager", running: "Answering…" };
+const STATUSES = { waiting: "Waiting", running: "Answering…" };
 
 const id = new URLSearchParams(location.search).get("chat") ?? crypto.randomUUID();
 const path = `/chats/${encodeURIComponent(id)}`;
+/** @type {HTMLTextAreaElement} */
+const field = find("#chat textarea");
 
-/** @type {Message[]} What the server has recorded. */
-let messages = [];
-/** @type {{text: string, steering: Set<string | undefined>} | undefined} The reply so far, and the steering before it. */
+/** @type {Snapshot} */
+let recorded = { messages: [], position: -1, answering: false };
+/** @type {Draft | undefined} */
 let draft;
-let isFollowing = false;
+/** @type {Message[]} The user's messages that are not among the recorded ones yet. */
+let unsent = [];
+/** @type {Message | undefined} A message that may not have arrived, whose id a second try must have. */
+let failed;
+/** @type {Message | undefined} */
+let edited;
+let streams = 0;
+let posts = 0;
 
+/** @type {() => void} */
 export function showChat() {
   history.replaceState(null, "", `/?${new URLSearchParams({ chat: id })}`);
   find("#chat").hidden = false;
+  find("#menu").hidden = false;
+  find("#menu").onclick = () => (find("#menu").ariaExpanded = find("#menu").ariaExpanded !== "true");
   find("#chat form").onsubmit = send;
-  find("#resume").onclick = () => post([]).catch(showProblem);
+  find("#stop").onclick = () => insist(`${path}/stop`, {}).catch(showProblem);
+  find("#editing button").onclick = () => edit(undefined);
+  field.onkeydown = (event) => {
+    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) send(event);
+  };
+  field.focus();
 
-  let query = "";
+  let isInStep = false;
   forever(async () => {
-    // With a position, the server answers as soon as anything happens after it.
-    const next = request(path + query);
-    query = "";
-    /** @type {{messages: Message[], position: number}} */
-    const recorded = await (await next).json();
-    messages = recorded.messages;
-    render();
-    followReply();
-    await listChats();
-    query = `?after=${recorded.position}`;
+    const mayWait = isInStep;
+    isInStep = false;
+    await sharingConnections("change", async (mayStayOpen) => {
+      // With a position, the server answers as soon as anything happens after it.
+      if (mayWait && mayStayOpen) return read(`?after=${recorded.position}`);
+      if (mayWait) await pause(1000);
+      return read("");
+    });
+    isInStep = true;
   });
+  rejoinReplies();
 }
 
-/** @type {(added: Message[]) => Promise<void>} */
-async function post(added) {
-  const response = await request("/chats", { id, messages: added });
-  // Every tab gets the reply in the same way, whichever of them asked.
-  await response.body?.cancel();
-  showProblem();
+/** @type {(query: string) => Promise<void>} */
+async function read(query) {
+  /** @type {Snapshot} */
+  const snapshot = await (await request(path + query)).json();
+  // Responses can overtake each other.
+  if (snapshot.position <= recorded.position) return;
+  recorded = snapshot;
+  unsent = unsent.filter((message) => !recorded.messages.some(({ id }) => id === message.id));
+  render();
+  await listChats();
 }
 
-/** @param {SubmitEvent} event */
-function send(event) {
+/** @type {(event: Event) => Promise<void>} */
+async function send(event) {
   event.preventDefault();
-  const input = find("#chat input");
-  const text = input.value;
-  input.value = "";
-  post([{ id: crypto.randomUUID(), role: "user", parts: [{ type: "text", text }] }]).catch((error) => {
-    input.value ||= text;
-    showProblem(error);
-  });
-}
+  const text = field.value;
+  if (!text.trim()) return showProblem({ message: "Write a message first." });
+  const replaced = edited;
+  const sameAgain = failed?.parts[0].text === text ? failed : undefined;
+  const id = (replaced ?? sameAgain)?.id ?? crypto.randomUUID();
+  const message = { id, role: "user", parts: [{ type: "text", text }] };
+  edit(undefined);
+  failed = undefined;
+  if (!recorded.messages.some((known) => known.id === id)) unsent.push(message);
+  const posting = post({ message, messageId: replaced?.id });
+  scrollToEnd();
+  if (await posting) return;
 
-/** Shows the reply that is being written, for as long as the chat has a run. */
-async function followReply() {
-  if (isFollowing) return;
-  isFollowing = true;
-  do {
-    // Without the stream, the reply still comes once it is recorded.
-    await streamDraft().catch(() => {});
-    draft = undefined;
-    if (isUnanswered()) await pause(250);
-  } while (isUnanswered());
-  isFollowing = false;
+  failed = message;
+  unsent = unsent.filter((other) => other !== message);
+  const typed = field.value;
+  edit(replaced);
+  field.value = typed ? `${text}\n${typed}` : text;
   render();
 }
 
-async function streamDraft() {
-  for await (const chunk of chunks(await request(`${path}/stream`))) {
-    if (chunk.type === "start") draft = { text: "", steering: new Set() };
-    if (!draft) continue;
-    if (chunk.type === "start-step" || chunk.type === "reset-step") draft.text = "";
-    if (chunk.type === "text-delta") draft.text += chunk.delta;
-    if (chunk.type === "steering-message") draft.steering.add(chunk.id);
+/** @type {(message: Message | undefined) => void} */
+function edit(message) {
+  edited = message;
+  find("#editing").hidden = !message;
+  field.value = message?.parts.at(-1)?.text ?? "";
+  field.focus();
+}
+
+/** @type {() => void} */
+function regenerate() {
+  const message = recorded.messages.findLast(({ role }) => role === "user");
+  post({ message, trigger: "regenerate-message" });
+}
+
+/**
+ * Gives whether the server has taken the request. It takes a message once, however often it is sent.
+ * @type {(body: {message?: Message, messageId?: string, trigger?: string}) => Promise<boolean>}
+ */
+async function post(body) {
+  // The server refuses to drop a message that is not among these, since another tab has sent it.
+  const seen = recorded.messages.map((message) => message.id);
+  const goesBack = Boolean(body.messageId ?? body.trigger);
+  showProblem();
+  posts += 1;
+  render();
+  try {
+    const response = await insist("/chats", { id, seen, ...body });
+    // Its refusal of an edit is in the stream.
+    sharingConnections("reply", async (mayStayOpen) => (mayStayOpen || goesBack ? stream(response) : response.body?.cancel()));
+    await read("").catch(() => {});
+    return true;
+  } catch (error) {
+    showProblem(/** @type {Error} */ (error));
+    return false;
+  } finally {
+    posts -= 1;
     render();
   }
 }
 
-function isUnanswered() {
-  const last = messages.at(-1);
-  return last !== undefined && !last.metadata;
+/**
+ * Only the replica that has the run can give its pieces. Without them, the reply comes once it is recorded.
+ * @type {() => Promise<never>}
+ */
+async function rejoinReplies() {
+  for (;;) {
+    if (recorded.answering && streams + posts === 0) {
+      const rejoin = async () => stream(await request(`${path}/stream`));
+      await sharingConnections("reply", async (mayStayOpen) => mayStayOpen && rejoin()).catch(() => {});
+    }
+    await pause(250);
+  }
+}
+
+/** @type {(response: Response) => Promise<void>} */
+async function stream(response) {
+  /** @type {Draft | undefined} */
+  let own;
+  streams += 1;
+  try {
+    for await (const chunk of chunks(response)) {
+      if (chunk.type === "error" && !own) showProblem({ message: chunk.errorText });
+      if (chunk.type === "start") draft = own = { id: chunk.messageId, step: 0, text: "" };
+      if (!own) continue;
+      if (chunk.type === "start-step") own.step += 1;
+      if (chunk.type === "start-step" || chunk.type === "reset-step") own.text = "";
+      if (chunk.type === "text-delta") own.text += chunk.delta;
+      render();
+    }
+    // The draft stays until the page has what took its place.
+    if (own) await read("");
+  } catch {
+    // A reply whose stream has broken off still comes once it is recorded.
+  }
+  streams -= 1;
+  if (draft === own) draft = undefined;
+  render();
 }
 
 /** @type {(response: Response) => AsyncGenerator<any>} */
@@ -111,54 +186,43 @@ async function* chunks(response) {
   }
 }
 
+/** @type {() => void} */
 function render() {
-  const log = find("#log");
-  const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-  const shown = messages.map((message) => (message === messages.at(-1) ? withDraft(message) : message));
-  log.replaceChildren(...shown.flatMap(({ role, parts }) => parts.flatMap((part) => show(role, part))));
-  if (isAtEnd) log.scrollTop = log.scrollHeight;
-
-  const stop = messages.at(-1)?.metadata?.stop ?? "finished";
-  find("#resume").hidden = draft !== undefined || ["finished", "waiting"].includes(stop);
-  find("#chat input").placeholder = draft ? "Add something while I answer" : "Write a message";
+  const isAnswering = recorded.answering || posts > 0 || unsent.length > 0;
+  const waiting = unsent.map((message) => ({ ...message, isUnsent: true }));
+  showLog([...withDraft(recorded.messages), ...waiting], { isAnswering, edit, regenerate });
+  find("#stop").hidden = !isAnswering;
+  field.placeholder = isAnswering ? "Add something" : "Write a message";
 }
 
 /**
- * The draft goes before any steering message that the model has yet to read.
- * @type {(message: Message) => Message}
+ * Adds the draft as the next step of its message, unless that step has been recorded.
+ * @type {(messages: Message[]) => Message[]}
  */
-function withDraft(message) {
-  if (!draft) return message;
-  const { text, steering } = draft;
-  const isRecorded = message.role === "assistant" && message.parts.findLast((part) => part.text)?.text === text;
-  const parts = [...message.parts];
-  let place = parts.length;
-  while (parts[place - 1]?.type === "steering-message" && !steering.has(parts[place - 1].id)) place -= 1;
-  parts.splice(place, 0, { type: "draft", text: isRecorded ? "" : text });
-  return { ...message, parts };
+function withDraft(messages) {
+  if (!draft?.text) return messages;
+  const { id, step, text } = draft;
+  const known = messages.find((message) => message.id === id);
+  const parts = known?.parts ?? [];
+  if (parts.filter((part) => part.type === "step-start").length >= step) return messages;
+  const whole = { ...known, id, role: "assistant", parts: [...parts, { type: "step-start" }, { type: "text", text }] };
+  return known ? messages.map((message) => (message === known ? whole : message)) : [...messages, whole];
 }
 
-/** @type {(role: string, part: Part) => HTMLElement[]} */
-function show(role, { type, text, state = "", input, parts = [] }) {
-  if (type === "text") return [element(role, text)];
-  if (type === "draft") return [element("assistant draft", text)];
-  if (type === "steering-message") return parts.flatMap((part) => show("user", part));
-  if (!type.startsWith("tool-")) return [];
-  const call = element(`call ${state}`);
-  const names = { "tool-refund": `Refund $${input.dollars} on order ${input.order}`, "tool-list_orders": "Look up your orders" };
-  const name = names[/** @type {keyof names} */ (type)] ?? type.slice("tool-".length);
-  call.append(element("name", name), element("state", STATES[state]));
-  return [call];
-}
+let listed = "";
 
+/** @type {() => Promise<void>} */
 async function listChats() {
+  const json = await (await request("/chats")).text();
+  if (json === listed) return;
+  listed = json;
   /** @type {{id: string, title: string, status: string}[]} */
-  const chats = await (await request("/chats")).json();
-  const links = chats.map((listed) => {
+  const chats = JSON.parse(json);
+  const links = chats.map((chat) => {
     const link = element("", "", "a");
-    link.setAttribute("href", `/?${new URLSearchParams({ chat: listed.id })}`);
-    if (listed.id === id) link.ariaCurrent = "page";
-    link.append(element("title", listed.title), element("status", STATUSES[listed.status]));
+    link.setAttribute("href", `/?${new URLSearchParams({ chat: chat.id })}`);
+    if (chat.id === id) link.ariaCurrent = "page";
+    link.append(element("title", chat.title), element("status", STATUSES[chat.status]));
     return link;
   });
   find("#chats").replaceChildren(...links);
