@@ -136,9 +136,14 @@ async fn a_sync_handler_keeps_its_slot_past_its_timeout() {
 
     let (open, gate) = std::sync::mpsc::channel::<()>();
     let registry = Registry::from(hang::command().with_state(State::new(Gate::new(gate))));
-    assert_has(&call(&registry, "hang", "{}").await, &["timed out"]);
-    let second = tokio::time::timeout(Duration::from_millis(200), call(&registry, "hang", "{}"));
-    assert!(second.await.is_err());
+    // On a busy machine, a call may time out before its thread has begun, and then it never does.
+    let mut tries = 0;
+    let try_once = || tokio::time::timeout(Duration::from_secs(1), call(&registry, "hang", "{}"));
+    while let Ok(result) = try_once().await {
+        assert_has(&result, &["timed out"]);
+        tries += 1;
+        assert!(tries < 100, "no call waits for the slot");
+    }
     drop(open);
 }
 
