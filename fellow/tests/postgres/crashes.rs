@@ -43,3 +43,10 @@ async fn payments_with_reconcile() {
 async fn payments_without_reconcile() {
     payments::without_reconcile_none_is_made_twice_unasked::<Postgres>().await;
 }
+
+#[cfg(feature = "scripts")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn a_script_with_600_effects() {
+    crate::kills::script::each_customer_is_refunded_once_after_one_visit::<Postgres>().await;
+}

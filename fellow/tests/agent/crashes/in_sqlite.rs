@@ -40,3 +40,9 @@ async fn payments_with_reconcile() {
 async fn payments_without_reconcile() {
     payments::without_reconcile_none_is_made_twice_unasked::<Sqlite>().await;
 }
+
+#[cfg(feature = "scripts")]
+#[tokio::test]
+async fn a_script_with_600_effects() {
+    super::kills::script::each_customer_is_refunded_once_after_one_visit::<Sqlite>().await;
+}

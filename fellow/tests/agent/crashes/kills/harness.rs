@@ -185,9 +185,9 @@ impl<B: Backend> Harness<B> {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Kill {
     /// How many points the child passes.
-    after: usize,
+    pub(super) after: usize,
     /// How long it may then go on from the next.
-    delay: Option<Duration>,
+    pub(super) delay: Option<Duration>,
 }
 
 async fn finish<B: Backend>(

@@ -3,5 +3,7 @@
 mod harness;
 pub(crate) mod nested;
 pub(crate) mod payments;
+#[cfg(feature = "scripts")]
+pub(crate) mod script;
 
 pub(crate) use harness::Backend;
