@@ -87,9 +87,14 @@ impl Attendant {
             .as_ref()
             .is_err_and(|error| error.kind() == ErrorKind::Busy)
             && let Some(run) = self.runs.slot(chat.id().unwrap_or_default()).running()
-            && run.reception().deliver(content).await?
         {
-            return Ok(());
+            match run.reception().deliver(content).await {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
+                // The run has taken it and ended, and stores it as it lets go.
+                Err(error) if error.kind() == ErrorKind::Cancelled => return Ok(()),
+                Err(error) => return Err(error),
+            }
         }
         sent
     }
