@@ -31,8 +31,8 @@ struct Shared {
 struct Answers {
     /// What the user has allowed for the rest of the run.
     always: HashSet<String>,
-    /// The calls of a batch that was shown, by their ids, with the answer. `None` is "one by one".
-    in_advance: HashMap<String, (PendingCall, Option<Approval>)>,
+    /// The calls of a batch that was shown, by their ids, with the answer.
+    in_advance: HashMap<String, (PendingCall, Approval)>,
 }
 
 impl Approver {
@@ -65,20 +65,29 @@ impl Approver {
         if !needs_person && !answers.in_advance.get(call.id()).is_some_and(was_shown) {
             self.ask_about_batch(&call, &chat, &mut answers).await;
         }
-        if let Some((_, Some(answer))) = answers.in_advance.remove(call.id()).filter(was_shown) {
-            return answer;
+        match answers.in_advance.remove(call.id()).filter(was_shown) {
+            Some((_, answer)) => answer,
+            None => self.ask_about(&call, &mut answers.always).await,
+        }
+    }
+
+    async fn ask_about(&self, call: &PendingCall, allowed: &mut HashSet<String>) -> Approval {
+        let scope = always::scope_of(call);
+        let needs_person = call.repeats_unknown_outcome();
+        if !needs_person && allowed.contains(&scope) {
+            return Approval::Approve;
         }
         let choices = if needs_person {
             "[y/N, or say why not]".to_owned()
         } else {
             format!("[y/N, a = always allow {scope} in this run, or say why not]")
         };
-        let answer = keyboard::ask(format!("{} {choices}", self.question(&call))).await;
+        let answer = keyboard::ask(format!("{} {choices}", self.question(call))).await;
         match answer.to_lowercase().as_str() {
             "" | "n" | "no" => false.into(),
             "a" | "always" if needs_person => false.into(),
             "a" | "always" => {
-                answers.always.insert(scope);
+                allowed.insert(scope);
                 Approval::Approve
             }
             yes if keyboard::is_yes(yes) => Approval::Approve,
@@ -117,10 +126,14 @@ impl Approver {
             yes if keyboard::is_yes(yes) || matches!(yes, "a" | "all") => Some(Approval::Approve),
             _ => Some(Approval::Deny(format!("the user declined: {typed}"))),
         };
+        // The calls reach the approver in any order, so they are all asked about here, as listed.
         for call in batch {
-            answers
-                .in_advance
-                .insert(call.id().to_owned(), (call, answer.clone()));
+            let answer = match &answer {
+                Some(answer) => answer.clone(),
+                None => self.ask_about(&call, &mut answers.always).await,
+            };
+            let id = call.id().to_owned();
+            answers.in_advance.insert(id, (call, answer));
         }
     }
 
