@@ -8,10 +8,9 @@ use std::{
 };
 
 use fellow::{
-    Agent, Api, Context, Conversation, Error, ErrorKind, Event, FileStore, Message, OpenAi,
-    Outcome, Reply, Run, Stop, Store, Usage, command, commands,
+    Agent, Api, Client, Context, Conversation, Error, ErrorKind, Event, FileStore, Message, OpenAi,
+    Outcome, Reply, Request, Run, Stop, Store, Usage, command, commands,
     policy::{Decision, Invocation},
-    testing::ScriptedClient,
 };
 use futures_util::{StreamExt, stream};
 use tokio::{
@@ -202,15 +201,24 @@ fn tasks_and_files() -> (usize, usize) {
     (Handle::current().metrics().num_alive_tasks(), files)
 }
 
+/// A client of a provider that the price list has.
+struct Listed;
+
+#[fellow::async_trait]
+impl Client for Listed {
+    async fn complete(&self, _: Request<'_>) -> Result<Reply, Error> {
+        Ok(Reply::new(Message::assistant("Hi.")).with_usage(Usage::new(1, 1)))
+    }
+
+    fn provider(&self) -> &str {
+        "openai"
+    }
+}
+
 /// With the feature `prices`, a process reads the list once, for its first reply, and keeps it.
 async fn load_the_price_list() {
     let before = live_kilobytes();
-    let reply = Reply::new(Message::assistant("Hi."))
-        .with_model("model")
-        .with_usage(Usage::new(1, 1));
-    let agent = Agent::builder(ScriptedClient::new().reply(reply))
-        .build()
-        .unwrap();
+    let agent = Agent::builder(Listed).build().unwrap();
     agent.run("Hello.").await.unwrap();
     eprintln!(
         "{} KB stay after a first reply",
