@@ -26,6 +26,7 @@ pages! {
     sqlite = "docs/sqlite.md",
     storage = "docs/storage.md",
     sub_agents = "docs/sub-agents.md",
+    temporal = "docs/temporal.md",
     testing = "docs/testing.md",
     tutorial = "docs/tutorial.md",
     ui = "docs/ui.md",

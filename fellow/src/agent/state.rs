@@ -37,6 +37,8 @@ pub(super) struct Live {
     /// Why its token was cancelled, if not by the host.
     pub(super) cancelled_for: Option<Stop>,
     fatal: Option<Error>,
+    /// A sub-agent's fatal error, in case its call is cut short before it can pass that on.
+    fatal_beneath: Option<Error>,
 }
 
 impl AgentState {
@@ -145,18 +147,27 @@ impl AgentState {
         if let Some(source) = cause.0 {
             error = error.with_source(source);
         }
+        for agent in self.and_those_above().skip(1) {
+            agent
+                .live()
+                .fatal_beneath
+                .get_or_insert_with(|| error.duplicate());
+        }
         self.live().fatal.get_or_insert(error);
     }
 
     /// Whether a run is ending on a fatal error, after which no effect may start.
     pub(crate) fn has_met_a_fatal_error(&self) -> bool {
         self.run.is_a_run()
-            && self
-                .and_those_above()
-                .any(|agent| agent.live().fatal.is_some())
+            && self.and_those_above().any(|agent| {
+                let live = agent.live();
+                live.fatal.is_some() || live.fatal_beneath.is_some()
+            })
     }
 
     pub(super) fn take_fatal(&self) -> Result<(), Error> {
-        self.live().fatal.take().map_or(Ok(()), Err)
+        let mut live = self.live();
+        let beneath = live.fatal_beneath.take();
+        live.fatal.take().or(beneath).map_or(Ok(()), Err)
     }
 }

@@ -131,3 +131,35 @@ async fn depth_is_bounded() {
         ">>>>>>>>>[ERROR] not run: agents are nested more than 8 deep"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fatal_error_ends_the_run_although_its_sub_agent_then_times_out() {
+    let effects = Effects::default();
+    let fraud = |_: Numbered, _| async { Err::<(), _>(fellow::CommandError::fatal("fraud")) };
+    let check = fellow::Command::new("check", "Checks.", fraud).read_only();
+    let inner = clerk(
+        script().calls([("look", slow(1, 60)), ("check", n(2))]),
+        &effects,
+    );
+    let inner = inner
+        .commands(check)
+        .build()
+        .unwrap()
+        .into_command("clerk", "Checks bills.");
+    let client = script()
+        .call("clerk", r#"{"task": "Check."}"#)
+        .call("pay", n(3))
+        .text("Paid.");
+    let agent = clerk(client, &effects).commands(inner.timeout(Duration::from_secs(1)));
+
+    let error = agent
+        .build()
+        .unwrap()
+        .run("Pay if it is sound.")
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (error.kind(), effects.list()),
+        (fellow::ErrorKind::Command, vec!["look 1".to_owned()])
+    );
+}
