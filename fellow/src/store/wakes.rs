@@ -121,7 +121,7 @@ impl Holder {
 
     /// Records without a label may have made the conversation due.
     pub(super) fn note_append(&self, label: Option<&Label>) {
-        let has_come = |time| time <= Time::now().into();
+        let has_come = |time| Time::from(time) <= Time::now();
         let is_due = label.is_none_or(|label| label.due_at().is_some_and(has_come));
         self.leaves_it_due.store(is_due, SeqCst);
     }
