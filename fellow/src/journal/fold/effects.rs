@@ -75,8 +75,16 @@ impl Facts {
             .last()
             .and_then(|call| self.calls.open(call.index));
         let has_yet_to_hear = own.is_some() && own != agent && outermost.is_some();
-        let mut waiting = self.calls.background().filter(|call| call.start.is_none());
-        if has_yet_to_hear || waiting.any(|call| call.made_at > doubt.arose) {
+        // A resumable handler that has begun may still make the call that repeats it.
+        let could_repeat_it = |call: &CallState| {
+            let promise = call.start.as_ref().map(|start| start.promise);
+            call.made_at > doubt.arose && promise.is_none_or(|it| it == Some(Promise::Resumable))
+        };
+        let is_still_needed = self
+            .calls
+            .background()
+            .any(|call| self.calls.any_within(call, could_repeat_it));
+        if has_yet_to_hear || is_still_needed {
             self.account
                 .change(index, |doubt| doubt.heard_by.push(agent));
         } else {

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use fellow::{
-    Agent, Context,
+    Agent, CommandError, CommandOutput, Context,
     ConversationStatus::{Halted, Idle, Interrupted, Waiting},
-    Error, ErrorKind, Stop, WaitingFor, command, commands,
+    Error, ErrorKind, State, Stop, WaitingFor, command, commands,
     policy::Decision,
 };
 use serde_json::json;
@@ -350,6 +350,48 @@ async fn a_nested_question_can_wait_in_the_background() {
     agent.resume(chat).await.unwrap();
     assert_eq!(effects.list(), ["pay 1"]);
     assert_eq!(chat.pending()[0].waiting_for(), WaitingFor::Time);
+}
+
+/// Has the bank pay.
+#[command(resumable)]
+async fn order(ctx: &Context) -> CommandOutput {
+    ctx.call("transfer", "{}").await
+}
+
+/// Pays, and loses the bank's reply.
+#[command]
+fn transfer(effects: State<Effects>) -> Result<(), CommandError> {
+    effects.add("transfer");
+    Err(CommandError::outcome_unknown("the reply was lost"))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_call_in_the_background_repeats_nothing_that_the_model_has_since_heard_of() {
+    let effects = Effects::default();
+    let client = script()
+        .call("order", "{}")
+        .text("It waits.")
+        .call("order", "{}")
+        .text("Again.");
+    let agent =
+        desk(client.text("I see.").text("Done."), &effects).commands(commands![order, transfer]);
+    let agent = agent
+        .policy_for("transfer", asks(Decision::ask_in_background("Pay?")))
+        .build()
+        .unwrap();
+    let chat = agent.run("Pay.").await.unwrap().conversation().clone();
+    chat.approve(chat.pending()[0].id()).await.unwrap();
+    agent.resume(&chat).await.unwrap();
+
+    chat.settle(chat.unknown_outcomes()[0].id(), Some("paid"))
+        .await
+        .unwrap();
+    agent.run("Any news?").conversation(&chat).await.unwrap();
+    for call in chat.pending() {
+        chat.approve(call.id()).await.unwrap();
+    }
+    agent.resume(&chat).await.unwrap();
+    assert_eq!(effects.list(), ["transfer"]);
 }
 
 #[tokio::test(start_paused = true)]
