@@ -104,8 +104,10 @@ pub(super) fn gate<'a>(
         } else {
             doubt.arose
         };
-        let has_heard =
-            !is_equal && !doubt.is_untaken && doubt.heard_by.contains(&call.node.agent_above());
+        // Once its own model has heard, a doubt stays only for the equal calls that had been waiting.
+        let hearers = [&call.node, &doubt.effect.node].map(|node| node.agent_above());
+        let is_told = hearers.iter().any(|agent| doubt.heard_by.contains(agent));
+        let has_heard = !is_equal && !doubt.is_untaken && is_told;
         if arose >= call.made_at || has_heard {
             continue;
         }
