@@ -18,8 +18,14 @@ struct CountWordInput {
 #[command(read_only)]
 fn count_word(args: CountWordInput, ctx: &Context) -> std::io::Result<String> {
     ctx.log(format!("reading {}", args.filepath));
-    let count = std::fs::read_to_string(&args.filepath)?
-        .matches(&args.word)
+    let text = std::fs::read_to_string(&args.filepath)?;
+    let is_whole_word = |start: usize| {
+        !text[..start].ends_with(char::is_alphanumeric)
+            && !text[start + args.word.len()..].starts_with(char::is_alphanumeric)
+    };
+    let count = text
+        .match_indices(&args.word)
+        .filter(|(start, _)| is_whole_word(*start))
         .count();
     Ok(format!("The word '{}' appears {count} times.", args.word))
 }
