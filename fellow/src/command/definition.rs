@@ -153,6 +153,23 @@ impl Command {
 
     /// A command whose JSON Schema is known only at run time. The handler gets arguments that are
     /// valid under it: as the model sent them, or else repaired. No default is filled in.
+    ///
+    /// The schema is enforced as JSON Schema defines it, in the draft that `$schema` names, or else
+    /// in 2020-12. So a key that it does not declare reaches the handler, unless it forbids that.
+    /// Policies see no defaults either. [`CommandInput`] lists the repairs.
+    ///
+    /// - `format` only describes a value, and is not checked. OpenAPI's `nullable` is understood.
+    /// - A keyword whose own value is malformed is ignored.
+    /// - Fellow fetches nothing, so a reference to another document makes the command unusable. So
+    ///   does a pattern that cannot be read.
+    /// - An integer that would have to be rounded is refused.
+    ///
+    /// These need the feature `json-schema`, which validates with the crate `boon`. Without it,
+    /// they are an error when the agent is built:
+    ///
+    /// - `unevaluatedProperties`, `unevaluatedItems`, `$dynamicRef` and `$recursiveRef`;
+    /// - references to or beneath an `$anchor` or an inner `$id`;
+    /// - a pattern with look-around, a backreference or a Unicode class such as `\p{L}`.
     pub fn from_schema<F, Fut>(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -282,6 +299,20 @@ impl Command {
     /// It can then run again from the top, over the recorded results of its calls. So it goes on
     /// after a crash, and its calls can wait for an approval. Check the promise with
     /// [`testing::check_resumable`](crate::testing::check_resumable).
+    ///
+    /// On a second pass, the handler gets the results in the order in which they were recorded, and
+    /// a call that was interrupted is treated as a model's would be. A new effect is held for two
+    /// seconds while a recorded one has not been made again, so that the handler's other branches
+    /// can catch up. After that it is refused.
+    ///
+    /// When one of its calls waits and none is running, Fellow drops the handler's future. From
+    /// then on, a clone of its [`Context`] can start no call. Stopping or cancelling the run drops
+    /// it in the same way and records no result, so a resume runs it again.
+    ///
+    /// When the command ends, its pending calls are withdrawn. If a call beneath it was cut short,
+    /// at any depth, Fellow asks that call's [`reconcile`](Self::reconcile) what became of it. When
+    /// a user's new prompt denies a nested call, the commands above it end too, and the model is
+    /// told what they had done.
     #[must_use]
     pub fn resumable(self) -> Self {
         self.edit(|definition| definition.is_resumable = true)
@@ -295,6 +326,7 @@ impl Command {
     }
 
     /// Names the fields of the input that tell one effect from another, such as an order's number.
+    /// Spell them as the model does, after any serde `rename`.
     ///
     /// While an earlier call may have taken effect, a call that differs from it in one of these
     /// fields runs with no question asked. A name that is no field of the input is an error when
@@ -319,6 +351,19 @@ impl Command {
     /// `None` if it did not, and then the call runs again. If it fails, the outcome stays unknown.
     ///
     /// It is also asked after the handler fails. `None` then leaves that failure as the result.
+    ///
+    /// A call that runs again passes the policies again, and keeps its key. Its approval stands if
+    /// nothing that was shown has changed. It runs again at most once in a run, and never after a
+    /// new prompt: the model is then told that it did not happen. If the outcome stays unknown,
+    /// `find` is asked again when the call is repeated.
+    ///
+    /// Look the effect up by the idempotency key, and not by an id that a serde default makes,
+    /// since `find` gets a new one.
+    ///
+    /// The fn that `#[command(reconcile = find)]` names may take the command's input struct,
+    /// `&Context` and any `State<T>`. It may be a method of the same block, named as `Self::find`,
+    /// which gets the command's `#[arg]` parameters by their names. A free fn for a command with
+    /// `#[arg]` parameters takes the same parameters as the command, in the same order.
     ///
     /// ```
     /// # use fellow::{Command, Context};
@@ -357,6 +402,12 @@ impl Command {
 
     /// Sets how long a call may take, in place of the agent's
     /// [`call_timeout`](crate::AgentBuilder::call_timeout).
+    ///
+    /// An async handler is then dropped. The model is told that the call was stopped, with any
+    /// error that the handler returns as soon as [`Context::cancelled`] completes.
+    ///
+    /// A sync handler cannot be stopped, so its outcome is unknown. Until it returns, calls with
+    /// side effects in that conversation get `[ERROR] not run: X is still running`.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         self.edit(|definition| definition.timeout = Some(timeout))
@@ -364,7 +415,8 @@ impl Command {
 
     /// Lets at most this many calls of the command and its clones run at once, in all conversations
     /// of this process. The others wait for their turn, and have not started, so a crash leaves none
-    /// of them in doubt. Zero is an error when the agent is built.
+    /// of them in doubt. Nor does their timeout run. Zero is an error when the agent
+    /// is built.
     #[must_use]
     pub fn concurrency(self, calls: usize) -> Self {
         self.edit(|definition| {
@@ -378,6 +430,9 @@ impl Command {
 
     /// Keeps the command for [`Context::call`] alone. No model, script or MCP client can see or call
     /// it, and [`Run::only`](crate::Run::only) does not remove it.
+    ///
+    /// Nor does a config that leaves it out. Its policies still apply. Use it for the step beneath
+    /// a command that works on a batch.
     #[must_use]
     pub fn internal(self) -> Self {
         self.edit(|definition| definition.is_internal = true)

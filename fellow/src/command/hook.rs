@@ -26,6 +26,10 @@ use crate::{
 /// the sub-agent itself. An `Err` or a panic in `before_request` or `after_reply` ends the run with
 /// an error.
 ///
+/// If a hook panics on a result, or has not returned it 200 ms after a cancellation, the model does
+/// not get that result, but is told whether the call took effect. A hook that stops a sub-agent
+/// ends only that sub-agent, whose call then fails with the reason.
+///
 /// ```
 /// use fellow::{Agent, CommandError, Context, Draft, Hook, Verdict, testing::ScriptedClient};
 ///
@@ -65,6 +69,7 @@ pub trait Hook: Send + Sync + 'static {
     /// it as an `async fn`, like the others.
     ///
     /// If a hook implements this, no live event shows a reply until it has been accepted.
+    /// Summaries and side questions are not judged.
     // This is what `async fn` expands to, but for the first line, which must run without a poll.
     fn after_reply<'life0, 'life1, 'life2, 'async_trait>(
         &'life0 self,
@@ -267,6 +272,9 @@ pub enum Verdict {
     Accept,
     /// Nothing in the reply counts. The model is told this reason and asked again, at most three
     /// times in a row.
+    ///
+    /// It is told with a quote of its reply, in an [`Event::Notice`](crate::Event::Notice). If a
+    /// fourth reply in a row is sent back, the run ends as [rejected](crate::Stop::Rejected).
     SendBack(String),
     /// Nothing in the reply counts, and the run ends as [stopped](crate::Stop::Stopped), with this
     /// reason as the outcome's text.

@@ -284,6 +284,9 @@ impl Registry {
     /// ranks by BM25. A command whose name is the query comes first. The first search builds an
     /// index, which clones of the registry share.
     ///
+    /// Words of other languages match by their start, or by pieces of two or three characters. It
+    /// knows no synonyms, and does not translate.
+    ///
     /// ```
     /// /// Gives the money for an order back.
     /// #[fellow::command]
@@ -460,6 +463,9 @@ impl fmt::Debug for Registry {
 }
 
 /// A [`Registry`] of the fns that have [`#[command]`](macro@crate::command), by name or path.
+///
+/// If a command is in a module of the same name, list it by its path, since the name alone means
+/// the module.
 ///
 /// ```
 /// mod count_word {

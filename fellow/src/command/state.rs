@@ -11,6 +11,7 @@ use std::{
 /// A value of the host's, such as a database pool or the current user, as a command's parameter.
 ///
 /// It is set by type, on the [agent](crate::AgentBuilder::state) or on [one run](crate::Run::state).
+/// To keep a handle to the value yourself, pass an `Arc<T>` and take `State<Arc<T>>`.
 ///
 /// ```
 /// use fellow::{State, command};

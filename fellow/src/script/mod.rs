@@ -47,6 +47,43 @@ impl AgentBuilder {
     ///
     /// Each call of a script is validated, passes the policies, is recorded and can wait, as a
     /// handler's is. The policies for every command judge those calls, and not `run_script` itself.
+    ///
+    /// A run's [`only`](crate::Run::only) limits what a script can call, and keeps `run_script`.
+    ///
+    /// # What a script gets
+    ///
+    /// The description of `run_script` declares the commands in TypeScript, and `find_commands`
+    /// does so for those [on demand](Self::commands_on_demand).
+    ///
+    /// | The command | Its result in a script |
+    /// | --- | --- |
+    /// | returns `Json<T>`, a number or a `bool` | A value, whose type is declared if the command has an [output schema](Command::output_schema). |
+    /// | returns text | A string. |
+    /// | returns a `CommandOutput` | A value if the text is a JSON object or array, and otherwise a string. Images and documents are left out. |
+    /// | is an MCP tool | Its structured result, declared by its output schema. Without one, as for a `CommandOutput`. |
+    /// | fails | An exception, with `message`, `denied` and `outcomeUnknown`. |
+    ///
+    /// A script has no files, network, modules, timers, `WeakRef` or environment. It takes the same
+    /// course each time: promises settle in the order in which the results were recorded, `Date` is
+    /// in UTC and gives the time of the latest result, and `Math.random` is seeded by the call.
+    ///
+    /// An integer past 2^53 arrives as a `BigInt`. A decimal with more digits than a float holds
+    /// can be passed on and shown, but arithmetic on it throws. So does a call whose arguments hold
+    /// `NaN`, or a number that may have been rounded.
+    ///
+    /// # How a script ends
+    ///
+    /// A script fails if it returns without having awaited a call. Only the loser of a
+    /// `Promise.race` or `Promise.any` needs no result.
+    ///
+    /// If a script throws, the calls that it has made still run, as in any JavaScript program. Those
+    /// that would wait for a person end with it, unless an earlier run has already shown them to the
+    /// host as pending. So one denial does not withdraw the rest of a batch.
+    ///
+    /// A script has [limits](Scripts) but no timeout, though each of its calls has one. It computes
+    /// on a thread of its own, so it never blocks the runtime, and on a busy machine each of its
+    /// turns also waits for a core. QuickJS cannot interrupt some operations, such as a sort. The
+    /// call then ends at its limit all the same, and the thread ends after that operation.
     pub fn scripts(mut self, scripts: Scripts) -> Self {
         let run =
             move |program: Program, context: Context| pass::run(program.code, scripts, context);

@@ -140,6 +140,8 @@ impl Worker {
     /// The wait between two attempts doubles from a second to ten minutes, so the default gives up after
     /// about two hours. Progress is a new prompt, or a call that gets a known outcome. An error that
     /// will not pass halts the conversation at once.
+    ///
+    /// Each attempt is recorded before it begins, so it counts even if it kills the process.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.max_attempts = attempts.max(1);
         self

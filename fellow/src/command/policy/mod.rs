@@ -33,7 +33,7 @@ pub use invocation::Invocation;
 use crate::{call::Context, output::CommandError};
 
 /// Decides whether a call may run. A closure of the same parameters that returns a [`Decision`] is
-/// a policy too.
+/// a policy too, if it names their types.
 ///
 /// Implement the trait when the decision needs async work, such as a look-up in a database:
 ///
@@ -154,6 +154,10 @@ pub enum Decision {
     /// Like `Ask`, but the model is told at once that the call waits, and the chat goes on. The run
     /// after the decision carries it out. For a nested call, the model's own call above it goes on in
     /// the background.
+    ///
+    /// The call keeps the limits of the run that made it, and can reach only that run's subset of
+    /// commands. If that run had replaced one of the agent's states, the later run must supply that
+    /// state too. If the later run does not have the command, the call waits for a run that does.
     AskInBackground(String),
     /// A question that [expires](Self::expires_in).
     #[non_exhaustive]
@@ -184,7 +188,7 @@ impl Decision {
     }
 
     /// Denies the call unless it has been approved, and has started, within this time of the question.
-    /// A decision that asks nothing stays as it is.
+    /// A question in the background can expire too. A decision that asks nothing stays as it is.
     ///
     /// ```
     /// # use std::time::Duration;
