@@ -300,6 +300,8 @@ impl Command {
     /// after a crash, and its calls can wait for an approval. Check the promise with
     /// [`testing::check_resumable`](crate::testing::check_resumable).
     ///
+    /// If it fails with no effect beneath it, it has had none, and is not in doubt.
+    ///
     /// On a second pass, the handler gets the results in the order in which they were recorded, and
     /// a call that was interrupted is treated as a model's would be. A new effect is held for two
     /// seconds while a recorded one has not been made again, so that the handler's other branches
