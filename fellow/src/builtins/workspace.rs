@@ -72,11 +72,20 @@ impl Workspace {
     ///
     /// The pattern means what it would in a `.gitignore` at the top of the workspace, in any letter
     /// case. So `*.sqlite` counts at any depth, and `data/*.csv` from the workspace. It can also be
-    /// an absolute path. From the start, `.git`, `.fellow`, `.venv`, private keys and the usual
-    /// files of credentials, such as `.env` and `.npmrc`, are protected.
+    /// an absolute path. If two patterns match, the later one wins.
     ///
-    /// The keys and passwords in protected files are [hidden](Self::hide) wherever they turn up, and
-    /// so are the lines of those files in a program's output.
+    /// The keys and passwords in protected files are [hidden](Self::hide) wherever they turn up,
+    /// and so are the lines of those files in a program's output.
+    ///
+    /// These are protected from the start:
+    ///
+    /// | What | Names |
+    /// | --- | --- |
+    /// | tools' folders | `.git`, `.fellow`, `.venv` |
+    /// | settings with secrets | `.env`, `.env.*`, `.env-*`, `.env_*` and `*.env`, except templates such as `.env.example` and `sample.env`, or with `template` or `dist` in that word's place; `.envrc`, `.dev.vars`, `.secrets`, `secrets.{json,toml,yaml,yml}` |
+    /// | logins | `.npmrc`, `.yarnrc.yml`, `.pypirc`, `.netrc`, `_netrc`, `.git-credentials`, `.pgpass`, `.my.cnf`, `.htpasswd`, `.cargo/credentials`, `.cargo/credentials.toml`, `.gem/credentials`, `.m2/settings.xml` |
+    /// | clouds | `.aws`, `.kube`, `kubeconfig`, `.docker/config.json`, `.dockercfg`, `.s3cfg`, `.boto`, `.vault-token`, `.config/gcloud`, `.config/gh`, `credentials.json`, `client_secret*.json`, `.terraformrc`, `*.tfstate` and its backup |
+    /// | private keys | `.ssh`, `.gnupg`, SSH's `id_rsa` and its like, `*.{pem,key,p8,p12,pfx,ppk,jks,keystore,kdbx}`, and the text of any file that is a PEM private key, an export of one by OpenSSL, or a service account's JSON with one |
     pub fn protect(mut self, pattern: impl AsRef<Path>) -> Self {
         self.protection
             .push(Rule::Protect(pattern.as_ref().to_owned()));
@@ -139,8 +148,13 @@ impl Workspace {
         self
     }
 
-    /// Sets an environment variable for programs. Of the host's own they get only a short list,
-    /// such as `PATH`, `HOME` and the locale.
+    /// Sets an environment variable for programs. Of the host's own they inherit only these:
+    ///
+    /// | For | Variables |
+    /// | --- | --- |
+    /// | the system | `PATH`, `HOME`, `USER`, `LOGNAME`, `TZ`, `TMPDIR`, `LANG`, `LANGUAGE`, `LC_ALL`, `LC_CTYPE`, `LD_LIBRARY_PATH`, `SSL_CERT_FILE`, `SSL_CERT_DIR`, `XDG_CACHE_HOME`, `XDG_CONFIG_HOME` |
+    /// | toolchains | `VIRTUAL_ENV`, `CONDA_PREFIX`, `PYENV_ROOT`, `PYENV_VERSION`, `PYTHONPATH`, `CARGO_HOME`, `RUSTUP_HOME`, `RUSTUP_TOOLCHAIN`, `GOPATH`, `GOROOT`, `JAVA_HOME` |
+    /// | Windows | `SYSTEMROOT`, `SYSTEMDRIVE`, `COMSPEC`, `PATHEXT`, `TEMP`, `TMP`, `USERPROFILE`, `APPDATA`, `LOCALAPPDATA` |
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.programs.environment.set(name.into(), value.into());
         self
@@ -178,7 +192,8 @@ impl Workspace {
 
     /// Lets `run_command` start a command line that begins with these words, without asking.
     ///
-    /// It still asks if any word holds a shell's operator or redirection, such as `&&` or `>`.
+    /// It still asks if any word holds a shell's operator or redirection: `;`, `&`, `|`, `<`, `>`,
+    /// `$(`, a backtick or a line break.
     pub fn allow_program(
         mut self,
         first_words: impl IntoIterator<Item = impl Into<String>>,

@@ -69,7 +69,8 @@ impl LocalBuilder {
         }
     }
 
-    /// Sets where models are kept. The default is `fellow/models` in the user's cache folder.
+    /// Sets where models are kept. The default is `fellow/models` in the user's cache folder, which
+    /// on Linux is `XDG_CACHE_HOME` or else `~/.cache`.
     pub fn cache_dir(self, path: impl Into<PathBuf>) -> Self {
         Self {
             cache_dir: Some(path.into()),
@@ -87,7 +88,7 @@ impl LocalBuilder {
     }
 
     /// Sets the most tokens in a prompt and its reply together, up to what the model was trained
-    /// for. The default is 3,072.
+    /// for, which is 8,192 for the default model. The default is 3,072.
     pub fn context_window(mut self, tokens: usize) -> Self {
         self.limits.window = tokens;
         self

@@ -29,6 +29,44 @@ use crate::{
 /// # Ok(())
 /// # }
 /// ```
+///
+/// # Models
+///
+/// It runs the plain Llama architecture, from safetensors with a `tokenizer.json` and a chat
+/// template. Another `model_type`, RoPE scaling, biases or weights that are already quantized get
+/// an error that names the setting, before any weights are downloaded.
+///
+/// # Calls and replies
+///
+/// - A run's tool choice can be `Auto` or `None`. One that forces a call is a `Setup` error.
+/// - Decoding is greedy, and is constrained with llguidance. What a grammar cannot express, such as
+///   a `pattern` that looks ahead, is left to the command's validation.
+/// - Text streams as it is written. A reply that is cut off in its calls has none.
+/// - The model cannot see images, and is told so. It reads only documents of text.
+/// - A request computes only the tokens after those that it shares with the last one. Its usage
+///   reports the shared ones as cached.
+/// - A prompt past the window is a `ContextOverflow` error, which makes the agent summarize the
+///   conversation.
+/// - The model runs off the runtime's threads. A dropped request stops within 28 tokens of its
+///   prompt, or after the step of its reply that is under way.
+///
+/// # The download
+///
+/// The first use downloads the model, quantizes it (Q4_K and Q6_K, or Q8_0 where the sizes demand
+/// it) and deletes the download. All files come from one commit, and each is checked against the
+/// hash that the hub gives for it. If Hugging Face's own cache already holds the whole model, it is
+/// read from there. A model in a folder is quantized again when its files change.
+///
+/// A missing network or an interrupted download is a `Network` error, and the next attempt goes on
+/// from the bytes already saved. A half-written file is never loaded. Processes that start together
+/// share one download.
+///
+/// | Variable | Meaning |
+/// | --- | --- |
+/// | `HF_TOKEN` | The token for a gated model. Without it, the one that `hf auth login` saved is used, unless `HF_HUB_DISABLE_IMPLICIT_TOKEN` is set. It goes only to the hub itself: not to a `hub_url`, nor along a redirect to another host. |
+/// | `HF_HUB_OFFLINE` | With `1`, nothing is downloaded, and a model that is not on the machine is a `Setup` error. |
+/// | `HF_HOME`, `HF_HUB_CACHE`, `HF_TOKEN_PATH` | Where Hugging Face's own tools keep their models and token. |
+/// | `HF_HUB_DOWNLOAD_TIMEOUT` | The seconds that a download may stall; 60 by default. |
 #[derive(Clone)]
 pub struct Local {
     settings: Arc<Settings>,

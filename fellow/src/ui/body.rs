@@ -35,6 +35,8 @@ const DONE: &str = "data: [DONE]\n\n";
 ///
 /// Its items never fail, and are a `Result` because that is what web frameworks take, as in axum's
 /// `Body::from_stream`. A run that fails ends it with a chunk that says only that.
+///
+/// When a request to the model is retried, the stream takes back the text of the failed attempt.
 #[must_use = "a body gives nothing unless it is sent"]
 pub struct Body(BoxStream<'static, String>);
 

@@ -165,6 +165,9 @@ impl Chats {
 
     /// [Stops](Conversation::stop) the conversation's run, in whichever process. What has streamed of
     /// its reply is kept.
+    ///
+    /// The model reads that text before the page's next message, unless a message was already
+    /// waiting at the stop. A request without a prompt has the model write the reply again.
     pub async fn stop(&self, id: &str) -> Result<(), Error> {
         self.0.attendant.stop(&self.open(id).await?).await
     }

@@ -20,6 +20,15 @@ pub(super) const CALL_FAILED: &str = "The call failed.";
 /// All that the agent says and does after one prompt is one message. Once a run has ended, its
 /// `metadata.stop` is the [`Stop`], or `"failed"`. `metadata.deadlines` has the time until which a call
 /// waits, by its `toolCallId`, in milliseconds since 1970.
+///
+/// Each call is a `tool-NAME` part, and a command's wait for a time or a signal is a
+/// `tool-ctx.sleep` or `tool-ctx.wait_for` part. A part's `providerExecuted` is false only while
+/// its call waits for a result. So the SDK's `onToolCall` gets a call after its approval, and not
+/// again once it is answered.
+///
+/// A message that a page sends during a reply stands where the model has read it, and its stream is
+/// the answer to it. Steering from the host's own code, if it has no key, is a `steering-message`
+/// part.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct UiMessage {
     pub(super) id: String,

@@ -87,6 +87,8 @@ impl Request {
     ///
     /// None counts until it is [recorded](CallResponse::record), so a host chooses which calls this
     /// user may decide.
+    ///
+    /// If one is left out, the stream puts its call back as it stands.
     pub fn responses(&self, conversation: &Conversation) -> Vec<CallResponse> {
         let respond = |call: PendingCall| {
             let answer = self.calls.iter().find_map(|part| part.answer_to(&call))?;

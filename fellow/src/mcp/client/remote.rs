@@ -37,6 +37,33 @@ const MAX_INSTRUCTIONS: usize = 16 << 10;
 /// registry.merge(git);
 /// # Ok(()) }
 /// ```
+///
+/// # Results
+///
+/// | The server sends | The model gets |
+/// | --- | --- |
+/// | Text, or an embedded file of text | The texts, one after another. |
+/// | A structured result | Its JSON, unless the text repeats it. A script gets it alone, as a value. |
+/// | A PNG, JPEG, GIF or WebP image | The image. |
+/// | An embedded PDF | The document, under its file's name. |
+/// | A link to a resource | Its name, URI and description. |
+/// | Audio, another kind of image, other bytes, a block that cannot be read | A note of what was left out. |
+/// | Nothing | `[OK]` |
+/// | `isError`, or a protocol error | `[ERROR]` and the server's words, with the error's `data`. |
+/// | Text with half of a surrogate pair | The text, with U+FFFD in that place. |
+/// | Any other answer that cannot be read | `[ERROR]`, at once. |
+///
+/// The server's progress notifications become `Event::Progress`.
+///
+/// # Failures
+///
+/// A call's outcome is unknown if the server dies during it, if a gateway gives up on it, or if the
+/// server is Fellow's and does not know the outcome itself. The model gets `[ERROR]`, the operator
+/// finds the cause in `CommandOutput::source`, and Fellow never sends the call again by itself. A
+/// call that is turned away, as with 401 or 429, has not run.
+///
+/// A server that hangs gives `[ERROR]` at the timeout. At a timeout, and when a run is cancelled or
+/// dropped, the server is sent a cancellation. An HTTP session that has expired is opened again.
 #[derive(Clone)]
 #[must_use = "a remote does nothing until it is connected"]
 pub struct Remote {
@@ -55,10 +82,19 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// A server that this program is, started without a shell.
+    /// A server that this program is. It is started without a shell, so on Windows name a script in
+    /// full, as `npx.cmd`.
     ///
-    /// Of this process's environment it gets only what programs need in order to run, such as `PATH`
-    /// and `HOME`, and so no keys. Its stderr goes to `tracing`, at the level `DEBUG`.
+    /// Of this process's environment it gets only `HOME`, `LANG`, `LC_ALL`, `LOGNAME`, `PATH`,
+    /// `SHELL`, `TERM`, `TMPDIR`, `TZ`, `USER` and their Windows counterparts. Pass keys and proxy
+    /// settings with [`env`](Self::env). Its stderr goes to `tracing`, at the level `DEBUG`, and
+    /// the end of it is quoted if the program fails to start.
+    ///
+    /// | When | What happens to the program, and to all that it started |
+    /// | --- | --- |
+    /// | The last of its commands is dropped | Its stdin closes. It gets `SIGTERM` after 3 s, and is killed after 3 s more. |
+    /// | The runtime ends, as when `main` returns | Its stdin closes, and it is killed after 1 s. |
+    /// | The host is killed, or calls `process::exit` | Its stdin closes. A program that ignores this lives on. |
     pub fn stdio(program: impl Into<OsString>) -> Self {
         Self::at(Address::Stdio(Program::new(program.into())))
     }
@@ -117,7 +153,8 @@ impl Remote {
         self
     }
 
-    /// Sets a header for every HTTP request, such as `Authorization`.
+    /// Sets a header for every HTTP request, such as `Authorization`. Only a 307 or 308 redirect
+    /// within the same origin is followed, so no other server gets it.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         match &mut self.address {
             Address::Http(endpoint) => endpoint.headers.push((name.into(), value.into())),
@@ -146,6 +183,10 @@ impl Remote {
     ///
     /// If the server wants a sign-in, connecting fails with an
     /// [`Authentication`](crate::ErrorKind::Authentication) error. One that does not is unaffected.
+    ///
+    /// A token is renewed shortly before it expires, or when the server rejects it, and the request
+    /// is then sent again. A call that needs a new sign-in gives `[ERROR] not run`, and the
+    /// commands work again as soon as the user has signed in.
     #[cfg(feature = "mcp-oauth")]
     pub fn oauth(mut self, oauth: OAuth) -> Self {
         self.oauth = Some(oauth);
@@ -167,6 +208,9 @@ impl Remote {
 
     /// Whether to believe the server when it calls a tool [read-only](Command::read_only) or
     /// [idempotent](Command::idempotent). By default every tool is taken to have side effects.
+    ///
+    /// The server says so with `readOnlyHint` and `idempotentHint`. Calls of such tools may run
+    /// again after a crash, and read-only ones run side by side.
     pub fn trusted(mut self, trusted: bool) -> Self {
         self.trusted = trusted;
         self
@@ -179,14 +223,16 @@ impl Remote {
         self
     }
 
-    /// Whether to open with the `initialize` handshake, as by default. Without it, Fellow speaks
-    /// revision 2026-07-28 from its first request, and an older server cannot be used.
+    /// Whether to open with the `initialize` handshake, as by default. If the server refuses it,
+    /// Fellow turns to revision 2026-07-28. With `false`, Fellow speaks that revision from its
+    /// first request, and an older server cannot be used.
     pub fn handshake(mut self, handshake: bool) -> Self {
         self.shakes_hands = handshake;
         self
     }
 
-    /// Sets the [`timeout`](Command::timeout) of each command.
+    /// Sets the [`timeout`](Command::timeout) of each command. The default is the agent's
+    /// `call_timeout`.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
@@ -198,14 +244,21 @@ impl Remote {
         self
     }
 
-    /// Connects, and gives the server's tools under names that nothing in `beside` has.
+    /// Connects, reads every page of the server's list of tools, and gives the tools as commands
+    /// under names that nothing in `beside` has.
     ///
-    /// A name that is taken, or that providers would refuse, is made legal and gets a hash of itself
-    /// as a suffix. The connection, and a program that was started for it, last as long as any of
-    /// the commands. A program that has ended is started again for the next call.
+    /// A tool keeps its name if that is free and has 1 to 64 letters, digits, `_` or `-`. Otherwise
+    /// its other characters are replaced and a hash of the name is appended, so that `a.b` becomes
+    /// `a_b_108bf50c`. A name therefore does not depend on what else the server lists. A policy for
+    /// a name also guards each tool that could not have that name.
     ///
-    /// Each tool that is renamed or left out gets a `tracing` warning. To show those to a user, or
-    /// to get the server's instructions, call [`open`](Self::open) instead.
+    /// A tool is left out if it is malformed, or if its schema cannot be offered or enforced. Each
+    /// tool that is renamed or left out gets a `tracing` warning. To show those to a user, or to
+    /// get the server's instructions, call [`open`](Self::open) instead.
+    ///
+    /// The connection, and a program that was started for it, last as long as any of the commands.
+    /// A program that has ended is started again for the next call. A 401 or a 403 while connecting
+    /// is an [`Authentication`](crate::ErrorKind::Authentication) error.
     pub async fn connect(self, beside: &Registry) -> Result<Registry, Error> {
         let tools = self.open(beside).await?;
         for notice in tools.notices() {

@@ -27,6 +27,11 @@ const PER_REQUEST: &[&str] = &[
 /// # let mut request = axum::http::Request::new(());
 /// request.extensions_mut().insert(fellow::mcp::Caller::new("user-1815"));
 /// ```
+///
+/// Without a `Caller`, Fellow compares the URL and the headers whose names suggest credentials,
+/// such as `Authorization`, `Cookie` and `X-Api-Key`. If the request has a context of its own, it
+/// compares every header except those that are known to change with each request, such as
+/// `traceparent`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Caller(String);
 

@@ -46,6 +46,28 @@ use handler::{Handler, Offer};
 ///     fellow::mcp::Server::new(fellow::commands![clock]).stdio().await
 /// }
 /// ```
+///
+/// # Calls and results
+///
+/// - An unknown tool is a protocol error, and a call that fails sets `isError`.
+/// - Calls run as they arrive, so those that a client sends at once overlap. A client's
+///   cancellation reaches the command.
+/// - A `Json` result is also served as structured content, after `map_output`. A value that is not
+///   an object is put under `result`.
+/// - If that result's type has `JsonSchema`, the tool announces it as its output schema, and the
+///   structured content is never cut. Clients check it against the schema, so your `map_output`
+///   must leave it valid.
+/// - Images are served as images, and documents as embedded resources.
+/// - `ctx.progress` reaches a client that has asked for progress, each time that `done` increases.
+/// - A command's `memory()` lasts as long as the client's connection or session. Revision
+///   2026-07-28 has no sessions over HTTP, so there it lasts for one call.
+///
+/// # Approvals in revision 2026-07-28
+///
+/// The client answers an elicitation by repeating its request. The call waits in memory meanwhile,
+/// so nothing runs twice, and the answer must reach the same process. An answer counts once, and
+/// only with the same tool and arguments. A client that comes back without the answer is asked
+/// again.
 #[derive(Debug, Clone)]
 #[must_use = "a server does nothing until it is served"]
 pub struct Server {
@@ -104,6 +126,8 @@ impl Server {
     }
 
     /// Serves on stdin and stdout until stdin closes. Nothing else may write to stdout meanwhile.
+    ///
+    /// Calls that are still running when stdin closes get 5 s, and are then cancelled.
     pub async fn stdio(self) -> Result<(), Error> {
         let context = self.context.clone().build();
         let states = &context.rules().states;

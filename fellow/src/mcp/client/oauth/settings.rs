@@ -15,6 +15,8 @@ use super::store::TokenStore;
 /// let oauth = OAuth::new(MemoryTokenStore::new()).client_id("my-app").scopes(["issues:read"]);
 /// let tracker = Remote::http("https://tracker.example.com/mcp").oauth(oauth);
 /// ```
+///
+/// The server and its authorization server must use `https://`, unless they are on loopback.
 #[derive(Clone)]
 #[must_use = "give it to `Remote::oauth`"]
 pub struct OAuth {
@@ -43,13 +45,15 @@ impl OAuth {
         }
     }
 
-    /// Sets the name under which Fellow registers, which the user sees when asked for consent.
+    /// Sets the name under which Fellow registers, which the user sees when asked for consent. The
+    /// default is `Fellow`.
     pub fn client_name(mut self, name: impl Into<String>) -> Self {
         self.client_name = name.into();
         self
     }
 
-    /// Uses a client that you have registered at the authorization server yourself.
+    /// Uses a client that you have registered at the authorization server yourself. Otherwise
+    /// Fellow registers one at each sign-in.
     pub fn client_id(mut self, id: impl Into<String>) -> Self {
         self.client_id = Some(id.into());
         self
