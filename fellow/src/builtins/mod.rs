@@ -43,7 +43,8 @@
 //!   that as the `directory`. It names each file of which it could not search a part, because of a
 //!   hidden secret or because it is not UTF-8.
 //! - `summarize_file` sends a long file in pieces of 32 KiB, four at a time, and then summarizes
-//!   the summaries. When the provider reports a context overflow, it halves the pieces.
+//!   the summaries. When the provider reports a context overflow, it halves the pieces. Its
+//!   `max_chars` limits what it reads.
 //!
 //! # Reading code
 //!
@@ -63,6 +64,8 @@
 //! changed since. Any result that holds the whole file counts as a view, and the model need not
 //! read its own edits again. What it has seen is kept in the conversation's notes, under keys that
 //! start with `fellow:seen:`, so the rule holds across an approval and a restart.
+//!
+//! `create_file` and `move_file` make the folders that they need.
 //!
 //! If the text that `replace_in_file` is to replace occurs several times, the result names those
 //! lines. If it does not occur, the result shows the nearest text.
