@@ -166,25 +166,34 @@ macro_rules! shared_builder_methods {
             self
         }
 
-        /// Sets whether replies are streamed. By default they are.
+        /// Sets whether replies are streamed. By default they are. The text of a reply that is not
+        /// streamed arrives as one delta.
         pub fn stream(mut self, stream: bool) -> Self {
             self.options.stream = stream;
             self
         }
 
-        /// Sets the sampling temperature.
+        /// Sets the sampling temperature. By default none is sent.
+        ///
+        /// It is left out for the models that refuse one: Claude from Opus 4.7 on, and any Claude
+        /// or GPT while it reasons.
         pub fn temperature(mut self, temperature: f64) -> Self {
             self.options.settings = self.options.settings.with_temperature(temperature);
             self
         }
 
-        /// Limits the tokens of one reply, reasoning included.
+        /// Limits the tokens of one reply, reasoning included. By default no limit is sent.
+        /// Anthropic's protocol demands one, so that client sends 32,000 for Claude 4 and later,
+        /// and 4,096 for other models.
         pub fn max_reply_tokens(mut self, tokens: u32) -> Self {
             self.options.settings = self.options.settings.with_max_reply_tokens(tokens);
             self
         }
 
-        /// Sets how hard a reasoning model thinks.
+        /// Sets how hard a reasoning model thinks. By default no effort is sent.
+        ///
+        /// A model that lacks this level gets the nearest that it has. So `None` becomes `Low` for
+        /// a model that always thinks, and a model that cannot reason gets no effort.
         pub fn reasoning_effort(mut self, effort: $crate::client::ReasoningEffort) -> Self {
             self.options.settings = self.options.settings.with_reasoning_effort(effort);
             self
@@ -198,14 +207,31 @@ macro_rules! shared_builder_methods {
             self
         }
 
-        /// Sets how the model gives a run's typed output. By default it is held to the schema
-        /// where it is known to take one beside the request's commands.
+        /// Sets how the model gives a run's typed output. By default the provider holds the reply's
+        /// text to the schema in these cases, and otherwise the model calls `final_answer`:
+        ///
+        /// | Model | The provider enforces the schema |
+        /// | --- | --- |
+        /// | OpenAI's models at OpenAI, Azure and Bedrock | if the schema can be strict |
+        /// | Claude from 4.1 on | if the schema can be strict, and there is no `server_tool` |
+        /// | Gemini 3 and newer | always |
+        /// | Older Gemini models | if the run has no commands |
+        /// | DeepSeek's Chat, Z.ai, Anthropic's OpenAI-compatible endpoint, and models other than Claude in Anthropic's protocol | never |
+        /// | Any other server, such as Ollama, llama.cpp or a gateway | if the run has no commands, and the schema can be strict |
+        ///
+        /// A run that forces a call always uses `final_answer`. If a server refuses a schema, the
+        /// model is left to follow its instructions for that request, and the client uses
+        /// `final_answer` from then on.
         pub fn output_mode(mut self, mode: $crate::client::OutputMode) -> Self {
             self.options.settings = self.options.settings.with_output_mode(mode);
             self
         }
 
-        /// Sets whether the model must call a command.
+        /// Sets whether the model must call a command. By default no choice is sent.
+        ///
+        /// It is a `Setup` error to name a command that is not offered, or to force a call from a
+        /// model that cannot be forced: Claude Sonnet and Opus from 5.5 on, and Fable and Mythos
+        /// from 5.1 on.
         pub fn tool_choice(mut self, choice: $crate::client::ToolChoice) -> Self {
             self.options.settings = self.options.settings.with_tool_choice(choice);
             self
@@ -220,6 +246,9 @@ macro_rules! shared_builder_methods {
 
         /// Adds a field to each request's body. If Fellow sends one of that name, an object is
         /// merged into it, null removes it, and anything else replaces it.
+        ///
+        /// The fields for the model, the messages, the instructions, the tools and streaming cannot
+        /// be set.
         pub fn body_field(
             mut self,
             name: impl Into<String>,
@@ -242,15 +271,16 @@ macro_rules! shared_builder_methods {
             self
         }
 
-        /// Limits the time between tokens, where keep-alives do not count. The default is 5
-        /// minutes.
+        /// Limits the time between tokens. Text, reasoning and pieces of calls count as tokens, but
+        /// comments and empty chunks do not. The default is 5 minutes.
         pub fn idle_timeout(mut self, timeout: std::time::Duration) -> Self {
             self.options.limits.between_tokens = timeout;
             self
         }
 
-        /// Limits a reply during which the model works in silence. Up to this time from its start,
-        /// the pings in an open block count as tokens. The default is one hour.
+        /// Limits a reply during which the model thinks in silence, or the provider runs a tool. Up
+        /// to this time from its start, the pings in an open block count as tokens. The default is
+        /// one hour.
         pub fn thinking_timeout(mut self, timeout: std::time::Duration) -> Self {
             self.options.limits.thinking = timeout;
             self
@@ -259,6 +289,10 @@ macro_rules! shared_builder_methods {
         /// Limits how many requests this client and its clones have under way at once. The others
         /// wait their turn, and no timeout runs meanwhile. By default there is no limit until the
         /// server refuses a request for its rate.
+        ///
+        /// After such a refusal, all requests wait for as long as the server asks. Then only half
+        /// as many go at once as were under way, and every four answers allow one more. A wait of
+        /// more than two minutes is not shared, since each run then gives the client up.
         pub fn max_concurrent_requests(mut self, requests: usize) -> Self {
             self.options.limits.concurrent_requests = requests;
             self
@@ -270,8 +304,13 @@ macro_rules! shared_builder_methods {
             self
         }
 
-        /// Changes the settings of the HTTP client, such as its proxy or its certificates. The
-        /// policy for redirects stays Fellow's, so no key goes to another server.
+        /// Changes the settings of the HTTP client, such as its proxy or its certificates. Whatever
+        /// you set, only 307 and 308 redirects within the same server are followed, so no key goes
+        /// to another server.
+        ///
+        /// By default the system's proxy settings apply, SOCKS included, except to a loopback
+        /// server. A client for an `http://` URL loads no root certificates, so to reach it through
+        /// an `https://` proxy, set that proxy here.
         #[cfg(feature = "reqwest-0_13")]
         pub fn http_settings(
             mut self,

@@ -23,41 +23,51 @@ const AZURE_DOMAINS: [&str; 3] = [
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Provider {
-    /// OpenAI.
+    /// OpenAI, at `OPENAI_BASE_URL` or else `https://api.openai.com/v1`.
     OpenAi,
-    /// Anthropic.
+    /// Anthropic, at `ANTHROPIC_BASE_URL` or else `https://api.anthropic.com/v1`.
     Anthropic,
-    /// Azure OpenAI. It needs the base URL of your resource, or `AZURE_OPENAI_ENDPOINT`.
+    /// Azure OpenAI. It needs the base URL of your resource, or `AZURE_OPENAI_ENDPOINT`, to which
+    /// `/openai/v1` is added.
+    ///
+    /// With `https://<resource>.openai.azure.com/openai/v1`, the key is sent as a bearer token.
+    /// With `https://<resource>.openai.azure.com/openai/deployments/<name>?api-version=<version>`,
+    /// it is sent in the header `api-key`. A token from `api_key_with` is a bearer token with both.
     Azure,
-    /// OpenRouter.
+    /// OpenRouter, at `https://openrouter.ai/api/v1`.
     OpenRouter,
-    /// DeepSeek.
+    /// DeepSeek, at `https://api.deepseek.com`.
     DeepSeek,
-    /// xAI.
+    /// xAI, at `https://api.x.ai/v1`.
     XAi,
-    /// Groq.
+    /// Groq, at `https://api.groq.com/openai/v1`.
     Groq,
-    /// Mistral.
+    /// Mistral, at `https://api.mistral.ai/v1`.
     Mistral,
-    /// Google's Gemini.
+    /// Google's Gemini, at `https://generativelanguage.googleapis.com/v1beta`.
     Gemini,
-    /// Cerebras.
+    /// Cerebras, at `https://api.cerebras.ai/v1`.
     Cerebras,
-    /// Z.ai.
+    /// Z.ai, at `https://api.z.ai/api/paas/v4`.
     ZAi,
-    /// Perplexity.
+    /// Perplexity, at `https://api.perplexity.ai/v1`.
     Perplexity,
-    /// Venice.
+    /// Venice, at `https://api.venice.ai/api/v1`.
     Venice,
-    /// Doubleword.
+    /// Doubleword, at `https://api.doubleword.ai/v1`.
     Doubleword,
-    /// The Hugging Face router.
+    /// The Hugging Face router, at `https://router.huggingface.co/v1`.
     HuggingFace,
-    /// Amazon Bedrock. It needs the base URL of your region, or `AWS_REGION`.
+    /// Amazon Bedrock, at `https://bedrock-mantle.<region>.api.aws/v1` for the region in
+    /// `AWS_REGION`. OpenAI's models other than gpt-oss are under `/openai/v1`.
     Bedrock,
-    /// Ollama, on this machine unless a base URL is given.
+    /// Ollama, at `http://localhost:11434/v1`.
+    ///
+    /// Ollama drops the oldest messages of a conversation that outgrows its window, and reports no
+    /// error. Fellow notices that far fewer tokens were read than it sent, and treats the reply as
+    /// an overflow. It does so for this preset, and for any URL with the port 11434.
     Ollama,
-    /// The llama.cpp server, on this machine unless a base URL is given.
+    /// The llama.cpp server, at `http://localhost:8080/v1`.
     LlamaCpp,
 }
 

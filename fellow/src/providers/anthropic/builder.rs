@@ -46,6 +46,23 @@ const OWN_FIELDS: [&str; 6] = [
 ///     .build()?;
 /// # Ok::<(), fellow::Error>(())
 /// ```
+///
+/// # What is sent
+///
+/// Fellow adapts what it sends to the model, and never what it stores. Arguments are still
+/// validated against the command's own schema.
+///
+/// - Each schema has an object at its root, so a union there moves to the description. A `pattern`
+///   with a lookaround, a backreference or a Unicode class is left out of a schema.
+/// - Thinking blocks go back unchanged, with their signatures. So do the blocks and the container
+///   of the provider's own tools.
+/// - The newest Claude models bind their thinking to all that came before it. After a summary, or a
+///   change of the instructions or the commands, Fellow leaves out the thinking that Claude would
+///   now refuse.
+/// - Only PNG, JPEG, GIF and WebP images, and PDF and text documents, are taken. Anything else is a
+///   `BadRequest` error before anything is sent.
+/// - Settings are adapted by a table of Claude's models. A model that is newer than the table
+///   counts as the newest in it.
 #[derive(Clone)]
 pub struct Anthropic(Arc<HttpClient>);
 
@@ -98,13 +115,27 @@ impl AnthropicBuilder {
 
     /// Sets whether each request is marked for the prompt cache, so that the next one reads it at a
     /// lower price. By default it is.
+    ///
+    /// The marks are at the end of the tools and instructions, at the end of the request, and at
+    /// the end of the request before it. So each step reads the last from the cache, even after a
+    /// reply with many calls. A write costs more than plain input, so summaries and side questions
+    /// are not marked.
+    ///
+    /// While this is on, `max_cost` needs a price with the rates `cache_read` and `cache_write`.
     pub fn prompt_cache(mut self, caches: bool) -> Self {
         self.caches = caches;
         self
     }
 
-    /// Sets whether Claude is held to the schemas of its commands, as far as its limits on strict
-    /// tools allow. By default it is.
+    /// Sets whether Claude is held to the schemas of its commands. By default it is, from Claude
+    /// 4.1 on.
+    ///
+    /// Objects are then closed, optional fields stay optional, and ranges, lengths and patterns
+    /// move into the description. Fellow still checks those. A schema with a map, a free JSON value
+    /// or a keyword such as `allOf` is not strict.
+    ///
+    /// One request may have 20 strict commands, with 24 optional fields and 16 unions among them
+    /// and the typed output. So the first commands that fit are strict.
     pub fn strict(mut self, strict: bool) -> Self {
         self.strict = strict;
         self

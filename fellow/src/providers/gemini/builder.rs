@@ -42,6 +42,23 @@ const OWN_FIELDS: [&str; 4] = [
 ///     .build()?;
 /// # Ok::<(), fellow::Error>(())
 /// ```
+///
+/// # What is sent
+///
+/// Fellow adapts what it sends to the model, and never what it stores. Arguments are still
+/// validated against the command's own schema.
+///
+/// - A command's name that starts with a digit gets an underscore.
+/// - In a schema, an `enum` that is not of plain strings moves to the description, and `required`
+///   lists only declared fields. A `pattern` with a lookaround, a backreference or a Unicode class
+///   is left out of a schema.
+/// - Each `thoughtSignature` goes back on its part, as do the parts of the provider's own tools. A
+///   call that Gemini did not make gets Google's stand-in for a signature.
+/// - Settings are adapted by a table of Gemini's models. A model that is newer than the table
+///   counts as the newest in it.
+///
+/// Gemini sends each call whole, so its arguments come as one delta. With `max_cost`, a price needs
+/// the rate `cache_read`.
 #[derive(Clone)]
 pub struct Gemini(Arc<HttpClient>);
 

@@ -37,6 +37,29 @@ const OWN_FIELDS: [&str; 5] = ["model", "messages", "input", "tools", "stream"];
 /// let preset = OpenAi::builder("qwen3").provider(Provider::Ollama).temperature(0.2).build()?;
 /// # Ok::<(), fellow::Error>(())
 /// ```
+///
+/// # What is sent
+///
+/// Fellow adapts what it sends to the server, and never what it stores. Arguments are still
+/// validated against the command's own schema.
+///
+/// - A `pattern` with a lookaround, a backreference or a Unicode class is left out of a schema.
+/// - OpenAI and Azure get call ids of at most 40 characters on Chat, and 64 on Responses.
+/// - Mistral gets call ids of nine letters or digits, and user and assistant messages that
+///   alternate.
+/// - DeepSeek gets a stand-in for reasoning that is missing.
+/// - Where the protocol or the model has no place for media in a result, as in Chat, it follows in
+///   a user message after the turn's last result.
+/// - Cerebras, llama.cpp, Ollama, and the compatible endpoints of Anthropic and Gemini take only
+///   documents of text. Any other is a `BadRequest` error before anything is sent.
+/// - At OpenAI, Azure and Bedrock, settings are adapted by a table of OpenAI's models. A model that
+///   is newer than the table counts as the newest in it. Other servers get the settings as they
+///   are.
+///
+/// # Prices
+///
+/// With `max_cost`, a price needs the rate `cache_read` at OpenAI, Azure, DeepSeek, xAI and Z.ai.
+/// At OpenAI's own service it also needs `cache_write`, from GPT-5.6 on.
 #[derive(Clone)]
 pub struct OpenAi(Arc<HttpClient>);
 
@@ -85,6 +108,9 @@ impl OpenAiBuilder {
     }
 
     /// Uses a preset. Any but OpenAI's reads its own key variable, and no `OPENAI_` variable.
+    ///
+    /// `Anthropic` and `Gemini` mean those providers' OpenAI-compatible endpoints. Claude has no
+    /// prompt cache there, and Gemini's key is read only from `GEMINI_API_KEY`.
     pub fn provider(mut self, provider: Provider) -> Self {
         self.provider = Some(provider);
         self
@@ -101,8 +127,9 @@ impl OpenAiBuilder {
     /// Sets the protocol.
     ///
     /// The default is Responses at OpenAI, at Perplexity, and at the path `/openai/v1` of Azure and
-    /// Bedrock. Elsewhere it is Chat,
-    /// until the server answers that the model needs Responses.
+    /// Bedrock. Elsewhere the client starts with Chat. If the server answers that the model needs
+    /// Responses, as OpenAI's reasoning models do when they are offered tools, it turns to
+    /// Responses and stays with it.
     pub fn api(mut self, api: Api) -> Self {
         self.api = Some(api);
         self
@@ -110,6 +137,18 @@ impl OpenAiBuilder {
 
     /// Claims OpenAI's strict mode for each command whose schema can meet its rules. It is off by
     /// default.
+    ///
+    /// The schema is rewritten by those rules: objects are closed, and optional fields become
+    /// required and nullable. `default`, `examples`, `minLength`, `maxLength`, `uniqueItems` and
+    /// formats that OpenAI does not know move into the description.
+    ///
+    /// A schema is sent as it is, and not as strict, if it has:
+    ///
+    /// - a map, a free JSON value, a tuple, a union at the root, or a keyword such as `allOf` or
+    ///   `not`;
+    /// - more than 10 levels of objects, 5,000 properties, 1,000 enum values, or 120,000 bytes of
+    ///   names and values;
+    /// - an enum of more than 250 values and 15,000 bytes.
     pub fn strict(mut self, strict: bool) -> Self {
         self.strict = strict;
         self
@@ -117,6 +156,14 @@ impl OpenAiBuilder {
 
     /// Sets whether the model's reasoning and signatures go back to it in later requests. By
     /// default they do, except to Groq.
+    ///
+    /// On Chat, that is `reasoning_content`, `reasoning`, `reasoning_details`, `thinking` content
+    /// parts, a leading `<think>` block, and `extra_content` on the message and on each call.
+    ///
+    /// On Responses, it is the reasoning items, each with the item that followed it. Each message's
+    /// `phase` and the items of the provider's own tools go back too. The server is asked to
+    /// include encrypted reasoning, unless the model is of the GPT-4 generation or older. A model
+    /// that refuses this is asked again without.
     pub fn send_reasoning(mut self, send: bool) -> Self {
         self.send_reasoning = Some(send);
         self
