@@ -1,11 +1,16 @@
 //! What is sent.
 
 use fellow::{
-    Api, Call, Image, Message, OpenAiBuilder, Provider, ReasoningEffort, Request, ToolChoice,
+    Api, Call, Client, Image, Message, OpenAiBuilder, Provider, ReasoningEffort, Request,
+    ToolChoice,
 };
 use serde_json::{Value, json};
 
-use crate::wire::{look, sent};
+use crate::{
+    protocol::Chat,
+    server::{Received, Server},
+    wire::{look, sent},
+};
 
 const IMAGE: &str = "data:image/png;base64,AQI=";
 
@@ -189,4 +194,26 @@ async fn a_preset_decides_the_token_limit_and_stream_options() {
             (&json!(7), asks_for_usage)
         );
     }
+}
+
+#[tokio::test]
+async fn every_character_arrives_wherever_it_stands_in_a_text() {
+    let characters = ('\0'..='\u{7f}').chain(['é', '\u{2028}', '🐋']);
+    // Texts are escaped in blocks of 16 bytes, so each character comes at each place in and after one.
+    let texts: Vec<String> = characters
+        .flat_map(|it| (0..20).map(move |place| format!("{:x<place$}{it}{it}.", "")))
+        .collect();
+    let messages: Vec<_> = texts.iter().map(Message::user).collect();
+    let server = Server::start([Chat.says("hi")]).await;
+    let client = Chat.client(&server);
+    client.complete(Request::new(&messages)).await.unwrap();
+
+    let Received { body, headers, .. } = server.last();
+    let arrived = body["messages"].as_array().unwrap().iter();
+    let arrived: Vec<_> = arrived.map(|it| it["content"].as_str().unwrap()).collect();
+    assert_eq!(arrived, texts);
+    assert_eq!(
+        headers["content-length"],
+        body.to_string().len().to_string()
+    );
 }

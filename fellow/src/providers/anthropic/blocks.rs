@@ -11,7 +11,7 @@ use crate::{
     message::{Call, Document, Image, Message, Part, Role},
     providers::wire::{
         CONTINUE, IdForm, NO_OUTPUT, NO_REPLY, PDF, cannot_take, media_type_of, push_item,
-        push_json, push_value, split_at_count,
+        push_json, push_string, push_value, split_at_count,
     },
 };
 
@@ -67,7 +67,7 @@ pub(super) fn push_prompt(blocks: &mut Vec<u8>, message: &Message) {
 pub(super) fn push_result(blocks: &mut Vec<u8>, message: &Message) {
     push_item(blocks, br#"{"type":"tool_result","tool_use_id":"#);
     let id = message.call_id().unwrap_or_default();
-    push_json(blocks, &IdForm::Word.adapt(id));
+    push_string(blocks, &IdForm::Word.adapt(id));
     if message.is_error() {
         blocks.extend_from_slice(br#","is_error":true"#);
     }
@@ -77,9 +77,9 @@ pub(super) fn push_result(blocks: &mut Vec<u8>, message: &Message) {
         push_parts(blocks, message);
         blocks.push(b']');
     } else if message.is_blank() {
-        push_json(blocks, NO_OUTPUT);
+        push_string(blocks, NO_OUTPUT);
     } else {
-        push_json(blocks, &message.text());
+        push_string(blocks, &message.text());
     }
     blocks.push(b'}');
 }
@@ -152,16 +152,16 @@ pub(super) fn is_sent_as_it_came(block: &Value) -> bool {
 pub(super) fn push_text(blocks: &mut Vec<u8>, text: &str) {
     if !text.trim().is_empty() {
         push_item(blocks, br#"{"type":"text","text":"#);
-        push_json(blocks, text);
+        push_string(blocks, text);
         blocks.push(b'}');
     }
 }
 
 fn push_call(blocks: &mut Vec<u8>, call: &Call, caller: &Value) {
     push_item(blocks, br#"{"type":"tool_use","id":"#);
-    push_json(blocks, &IdForm::Word.adapt(call.id()));
+    push_string(blocks, &IdForm::Word.adapt(call.id()));
     blocks.extend_from_slice(br#","name":"#);
-    push_json(blocks, call.name());
+    push_string(blocks, call.name());
     blocks.extend_from_slice(br#","input":"#);
     blocks.extend_from_slice(call.arguments().as_bytes());
     if caller.is_object() {

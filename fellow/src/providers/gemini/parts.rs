@@ -10,8 +10,8 @@ use super::models::{Generation, Model};
 use crate::{
     message::{Call, Document, Image, Message, Part},
     providers::wire::{
-        CONTINUE, NO_OUTPUT, PDF, media_type_of, name_for_gemini, push_item, push_json, push_value,
-        split_at_count,
+        CONTINUE, NO_OUTPUT, PDF, media_type_of, name_for_gemini, push_item, push_json,
+        push_string, push_value, split_at_count,
     },
 };
 
@@ -96,7 +96,7 @@ impl Dialect {
 
     fn push_call(self, parts: &mut Vec<u8>, index: usize, call: &Call, signature: Option<&str>) {
         push_item(parts, br#"{"functionCall":{"name":"#);
-        push_json(parts, &name_for_gemini(call.name()));
+        push_string(parts, &name_for_gemini(call.name()));
         self.push_id(parts, call.id());
         parts.extend_from_slice(br#","args":"#);
         parts.extend_from_slice(call.arguments().as_bytes());
@@ -111,22 +111,22 @@ impl Dialect {
     fn push_id(self, object: &mut Vec<u8>, id: &str) {
         if self.sends_ids && !id.is_empty() {
             object.extend_from_slice(br#","id":"#);
-            push_json(object, id);
+            push_string(object, id);
         }
     }
 
     /// Adds the result of a call of the command `name`.
     pub(super) fn push_result(self, parts: &mut Vec<u8>, name: &str, result: &Message) {
         push_item(parts, br#"{"functionResponse":{"name":"#);
-        push_json(parts, &name_for_gemini(name));
+        push_string(parts, &name_for_gemini(name));
         self.push_id(parts, result.call_id().unwrap_or_default());
         parts.extend_from_slice(br#","response":{"#);
-        push_json(parts, if result.is_error() { "error" } else { "output" });
+        push_string(parts, if result.is_error() { "error" } else { "output" });
         parts.push(b':');
         if result.is_blank() {
-            push_json(parts, NO_OUTPUT);
+            push_string(parts, NO_OUTPUT);
         } else {
-            push_json(parts, &result.text());
+            push_string(parts, &result.text());
         }
         parts.push(b'}');
         if result.has_media() && self.holds_media_of(result) {
@@ -163,7 +163,7 @@ pub(super) fn push_media_of_result(parts: &mut Vec<u8>, result: &Message) {
 pub(super) fn push_text(parts: &mut Vec<u8>, text: &str, signature: Option<&str>) {
     if !text.is_empty() || signature.is_some() {
         push_item(parts, br#"{"text":"#);
-        push_json(parts, text);
+        push_string(parts, text);
         close_part(parts, signature);
     }
 }
@@ -171,7 +171,7 @@ pub(super) fn push_text(parts: &mut Vec<u8>, text: &str, signature: Option<&str>
 fn close_part(parts: &mut Vec<u8>, signature: Option<&str>) {
     if let Some(signature) = signature {
         parts.extend_from_slice(br#","thoughtSignature":"#);
-        push_json(parts, signature);
+        push_string(parts, signature);
     }
     parts.push(b'}');
 }

@@ -9,6 +9,7 @@ use crate::{
     message::{Document, Message, Part, Role},
     providers::wire::{
         CONTINUE, NO_OUTPUT, NO_REPLY, PDF, cannot_take, media_type_of, push_item, push_json,
+        push_string,
     },
 };
 
@@ -114,7 +115,7 @@ impl<'a> List<'a> {
         };
         push_item(self.body, opening.as_bytes());
         let content = self.content(message, role);
-        push_json(self.body, &content);
+        push_content(self.body, &content);
         if dialect.api == Api::Responses && dialect.habits.wants_typed_messages {
             self.body.extend_from_slice(br#","type":"message""#);
         }
@@ -136,12 +137,12 @@ impl<'a> List<'a> {
             self.content(result, Role::Tool)
         };
         push_item(self.body, before_id.as_bytes());
-        push_json(
+        push_string(
             self.body,
             &habits.ids.adapt(result.call_id().unwrap_or_default()),
         );
         self.body.extend_from_slice(before_content.as_bytes());
-        push_json(self.body, &content);
+        push_content(self.body, &content);
         self.body.push(b'}');
     }
 
@@ -250,6 +251,13 @@ impl<'a> List<'a> {
             Api::Chat => json!({"type": "file", "file": {"filename": name, "file_data": url}}),
             Api::Responses => json!({"type": "input_file", "filename": name, "file_data": url}),
         }
+    }
+}
+
+fn push_content(body: &mut Vec<u8>, content: &SentContent<'_>) {
+    match content {
+        SentContent::Text(text) => push_string(body, text),
+        SentContent::Parts(parts) => push_json(body, parts),
     }
 }
 

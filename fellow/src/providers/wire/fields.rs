@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::json::push_json;
+use super::{json::push_json, string::push_string};
 use crate::{
     client::{CommandSpec, ModelSettings, ReasoningEffort, Request, ToolChoice},
     error::Error,
@@ -125,7 +125,7 @@ impl<'a> Fields<'a> {
 
     fn write(&mut self, name: &str, value: &impl Serialize) {
         self.body.push(b',');
-        push_json(self.body, name);
+        push_string(self.body, name);
         self.body.push(b':');
         push_json(self.body, value);
     }

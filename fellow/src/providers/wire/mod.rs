@@ -7,6 +7,7 @@ mod finish;
 mod json;
 mod media;
 mod names;
+mod string;
 mod truncation;
 
 pub(super) use body::{Body, BodyWriter, Round};
@@ -16,4 +17,5 @@ pub(super) use finish::{MISSING_REASON, finished};
 pub(super) use json::{Turns, insert_field, push_item, push_json, push_value};
 pub(super) use media::{PDF, cannot_take, media_type_of};
 pub(super) use names::{IdForm, command_named_by_gemini, name_for_gemini};
+pub(super) use string::push_string;
 pub(super) use truncation::{OLLAMA_PORT, check_nothing_was_dropped};
