@@ -3,7 +3,7 @@
 use std::{pin::pin, time::Duration};
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt};
 use reqwest::{Client, Method, Response, Url};
 
 use super::{
@@ -117,39 +117,42 @@ impl Transport {
             );
         }
 
+        let fault = |fault| reporter(request_id.clone()).fault(fault);
+        let body = self
+            .pieces(response, self.limits.reply_bytes)
+            .map_err(fault)?;
+        let mut body = pin!(body.fuse());
         let listener = Listener::new(request, &progress);
-        let mut body = pin!(self.pieces(response, self.limits.reply_bytes).fuse());
         let reply = watchdog
             .guard(pin!(read_body(decoder, &mut body, listener)))
-            .await;
-        let reply = reply.map_err(|fault| reporter(request_id).fault(fault))?;
+            .await
+            .map_err(fault)?;
         // The reply is whole, so trouble from here on costs only the connection.
         let drain = async { while let Some(Ok(_)) = body.next().await {} };
         let _ = tokio::time::timeout(DRAIN_TIME, drain).await;
         Ok(reply)
     }
 
-    /// The pieces of a body, ending in an error if they are more than `limit` bytes.
-    fn pieces(&self, response: Response, limit: usize) -> impl Stream<Item = Result<Bytes, Fault>> {
+    /// The pieces of a body. More than `limit` bytes are an error, at once if they are announced.
+    fn pieces(
+        &self,
+        response: Response,
+        limit: usize,
+    ) -> Result<impl Stream<Item = Result<Bytes, Fault>>, Fault> {
         let too_large =
             move || Fault::Unreadable(format!("the reply is larger than {limit} bytes"));
-        stream::try_unfold(
-            (Box::new(response), limit),
-            move |(mut response, room)| async move {
-                if response
-                    .content_length()
-                    .is_some_and(|rest| rest > room as u64)
-                {
-                    return Err(too_large());
-                }
-                let Some(piece) = response.chunk().await.map_err(|error| self.broken(error))?
-                else {
-                    return Ok(None);
-                };
-                let room = room.checked_sub(piece.len()).ok_or_else(too_large)?;
-                Ok(Some((piece, (response, room))))
-            },
-        )
+        if response
+            .content_length()
+            .is_some_and(|length| length > limit as u64)
+        {
+            return Err(too_large());
+        }
+        let mut room = limit;
+        Ok(response.bytes_stream().map(move |piece| {
+            let piece = piece.map_err(|error| self.broken(error))?;
+            room = room.checked_sub(piece.len()).ok_or_else(too_large)?;
+            Ok(piece)
+        }))
     }
 
     /// What a response with a failing status reports.
@@ -168,8 +171,8 @@ impl Transport {
         }
         let wait = hints::wait_in_headers(response.headers());
         let should_retry = hints::should_retry(response.headers());
-        let mut pieces = pin!(self.pieces(response, MAX_ERROR_BYTES));
         let body = pin!(async {
+            let mut pieces = pin!(self.pieces(response, MAX_ERROR_BYTES)?);
             let mut body = Vec::new();
             while let Some(piece) = pieces.next().await {
                 body.extend_from_slice(&piece?);

@@ -5,6 +5,8 @@
 
 use std::{borrow::Cow, collections::VecDeque, ops::RangeInclusive};
 
+use memchr::memchr;
+
 const ESCAPE_BYTES: usize = r"\ud83d".len();
 const FIRST_HALVES: RangeInclusive<u16> = 0xD800..=0xDBFF;
 const SECOND_HALVES: RangeInclusive<u16> = 0xDC00..=0xDFFF;
@@ -19,16 +21,17 @@ impl Surrogates {
     /// The JSON of an event, with a first half moved from the end of its string to the start of
     /// the string that has the second half.
     pub(super) fn join<'a>(&mut self, json: &'a str) -> Cow<'a, str> {
-        if !json.contains("\\u") {
-            return json.into();
-        }
         let mut joined = String::new();
         let mut copied = 0;
         // An event can repeat its text in several fields, and then each gets the same half.
         let mut taken = None;
         let mut held = None;
         let mut next = 0;
-        while let Some(offset) = json.get(next..).and_then(|rest| rest.find('\\')) {
+        while let Some(offset) = json
+            .as_bytes()
+            .get(next..)
+            .and_then(|rest| memchr(b'\\', rest))
+        {
             let start = next + offset;
             let Some(unit) = escaped_unit(&json[start..]) else {
                 next = start + 2;

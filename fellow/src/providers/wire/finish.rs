@@ -139,7 +139,9 @@ pub(crate) fn finished<'a>(
         };
         reply = with_graver(reply, finish, reason);
     }
-    if let Some(Meaning::Ended(finish)) = meaning(upstream) {
+    if !upstream.is_empty()
+        && let Some(Meaning::Ended(finish)) = meaning(upstream)
+    {
         reply = with_graver(reply, finish, upstream);
     }
     Ok(reply)
