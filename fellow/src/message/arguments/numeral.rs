@@ -213,7 +213,17 @@ impl Eq for Numeral {}
 
 impl Hash for Numeral {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.decimal().hash(state);
+        // `7.0` is equal to `7`, and so must have its hash.
+        let integer = match self.0 {
+            Spelling::Integer(integer) => Some(integer),
+            Spelling::Text(_) => self
+                .as_integer()
+                .and_then(|whole| whole.as_i128()?.try_into().ok()),
+        };
+        match integer {
+            Some(integer) => integer.hash(state),
+            None => self.decimal().hash(state),
+        }
     }
 }
 
