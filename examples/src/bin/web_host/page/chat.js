@@ -7,7 +7,7 @@ import { scrollToEnd, showLog } from "./log.js";
 /**
  * @typedef {import("./log.js").Message} Message
  * @typedef {{messages: Message[], position: number, answering: boolean}} Snapshot
- * @typedef {{id: string, step: number, text: string}} Draft The last step that a stream has of a message.
+ * @typedef {{id: string, steps: string[]}} Draft The text of each step that a stream has of a message.
  */
 
 /** @type {Record<string, string>} */
@@ -20,8 +20,8 @@ const field = find("#chat textarea");
 
 /** @type {Snapshot} */
 let recorded = { messages: [], position: -1, answering: false };
-/** @type {Draft | undefined} */
-let draft;
+/** @type {Set<Draft>} One for each stream. A message that steers the reply opens another. */
+const drafts = new Set();
 /** @type {Message[]} The user's messages that are not among the recorded ones yet. */
 let unsent = [];
 /** @type {Message | undefined} A message that may not have arrived, whose id a second try must have. */
@@ -158,11 +158,14 @@ async function stream(response) {
   try {
     for await (const chunk of chunks(response)) {
       if (chunk.type === "error" && !own) showProblem({ message: chunk.errorText });
-      if (chunk.type === "start") draft = own = { id: chunk.messageId, step: 0, text: "" };
+      if (chunk.type === "start") {
+        own = { id: chunk.messageId, steps: [] };
+        drafts.add(own);
+      }
       if (!own) continue;
-      if (chunk.type === "start-step") own.step += 1;
-      if (chunk.type === "start-step" || chunk.type === "reset-step") own.text = "";
-      if (chunk.type === "text-delta") own.text += chunk.delta;
+      if (chunk.type === "start-step") own.steps.push("");
+      if (chunk.type === "reset-step") own.steps[own.steps.length - 1] = "";
+      if (chunk.type === "text-delta") own.steps[own.steps.length - 1] += chunk.delta;
       render();
     }
     // The draft stays until the page has what took its place.
@@ -171,7 +174,7 @@ async function stream(response) {
     // A reply whose stream has broken off still comes once it is recorded.
   }
   streams -= 1;
-  if (draft === own) draft = undefined;
+  if (own) drafts.delete(own);
   render();
 }
 
@@ -196,16 +199,21 @@ function render() {
 }
 
 /**
- * Adds the draft as the next step of its message, unless that step has been recorded.
+ * Adds the steps of the furthest draft that have not been recorded, so no text vanishes for a moment.
  * @type {(messages: Message[]) => Message[]}
  */
 function withDraft(messages) {
-  if (!draft?.text) return messages;
-  const { id, step, text } = draft;
+  /** @type {(draft: Draft) => number} */
+  const length = ({ steps }) => steps.join("").length;
+  const draft = [...drafts].sort((a, b) => length(b) - length(a)).at(0);
+  if (!draft) return messages;
+  const { id, steps } = draft;
   const known = messages.find((message) => message.id === id);
   const parts = known?.parts ?? [];
-  if (parts.filter((part) => part.type === "step-start").length >= step) return messages;
-  const whole = { ...known, id, role: "assistant", parts: [...parts, { type: "step-start" }, { type: "text", text }] };
+  const recordedSteps = parts.filter((part) => part.type === "step-start").length;
+  const texts = steps.slice(recordedSteps).filter((text) => text);
+  if (texts.length === 0) return messages;
+  const whole = { ...known, id, role: "assistant", parts: [...parts, ...texts.map((text) => ({ type: "text", text }))] };
   return known ? messages.map((message) => (message === known ? whole : message)) : [...messages, whole];
 }
 

@@ -52,8 +52,11 @@ export function showLog(messages, controls) {
 
   for (const message of messages) {
     const isLast = message === messages.at(-1);
+    /** @type {Record<string, number>} A draft lacks the parts between its texts, so each type counts alone. */
+    const counts = {};
     message.parts.forEach((part, index) => {
-      const key = `${message.role} ${message.id} ${index} ${part.type}`;
+      counts[part.type] = (counts[part.type] ?? 0) + 1;
+      const key = `${message.role} ${message.id} ${part.type} ${counts[part.type]}`;
       if (part.type === "text" && message.role === "assistant") {
         setText(row(key, "assistant text"), part.text ?? "");
       } else if (part.type === "text" || part.type === "steering-message") {
