@@ -16,6 +16,7 @@ pages! {
     control = "docs/control.md",
     custom_commands = "docs/custom-commands.md",
     effects = "docs/effects.md",
+    investigating = "docs/investigating.md",
     local_model = "docs/local-model.md",
     mcp = "docs/mcp.md",
     policies = "docs/policies.md",

@@ -46,26 +46,35 @@ struct Details {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The provider refused the key.
+    /// The provider refused the key, with 401, 403 or in words, or the callback for the key failed.
     Authentication,
-    /// The provider asks for fewer requests.
+    /// The provider asks for fewer requests, with 429 or in words.
     RateLimit,
-    /// The account's credit or quota is used up, so waiting does not help.
+    /// The credit, a cap on spending or the day's quota is used up, so waiting does not help. The
+    /// provider says so with 402, by a code or in words.
     Quota,
-    /// The request is larger than the model's window.
+    /// The request is larger than the model's window, as 413 or the provider's words say, or larger
+    /// than a minute's limit of tokens.
     ContextOverflow,
-    /// The provider refused the request as it is.
+    /// The provider refused the request as it is, with a 4xx status that no other kind covers.
+    /// Refused input and a redirect that is not followed are of this kind too. Only a 409, and the
+    /// model's own bad call (`tool_use_failed`), are retried.
     BadRequest,
-    /// The provider's safety policy stopped the task. The agent does not try again, and asks no
-    /// other model.
+    /// The provider's safety policy stopped the task or the reply, as with
+    /// `misalignment_policy_violation`. The agent does not try again, and asks no other model.
     Blocked,
-    /// The provider failed.
+    /// The provider failed, with a 5xx status or inside a stream.
     Server,
-    /// The connection could not be made, or broke.
+    /// The connection could not be made or broke, or a stream ended early.
     Network,
-    /// The provider took too long.
+    /// The provider answered 408, or one of the client's timeouts was reached. That of
+    /// `thinking_timeout` is not retried.
     Timeout,
     /// The reply could not be read, or was past the size limit.
+    ///
+    /// A stream's unknown fields and events are ignored, as the SSE standard says. So a line is
+    /// lost without this error if the word `data` itself arrives damaged, which TLS rules out on
+    /// the way.
     BadReply,
     /// Something in the host's own set-up or call is wrong; the message names the fix.
     Setup,
@@ -175,7 +184,8 @@ impl Error {
         &self.0.message
     }
 
-    /// The HTTP status, if a server answered.
+    /// The HTTP status, if a server answered. For an error inside a 200 reply, it is the status
+    /// that the error names, if it names one.
     pub fn status(&self) -> Option<u16> {
         self.0.status
     }
@@ -195,8 +205,8 @@ impl Error {
         self.0.refused_input
     }
 
-    /// Whether the same request may pass later. Never true of an exhausted quota, a blocked task or
-    /// refused input.
+    /// Whether the same request may pass later. A provider's `x-should-retry` header decides that,
+    /// but it is never true of an exhausted quota, a blocked task or refused input.
     pub fn is_retryable(&self) -> bool {
         let is_final = matches!(self.0.kind, ErrorKind::Quota | ErrorKind::Blocked);
         self.0.retryable && !is_final && self.0.refused_input.is_none()

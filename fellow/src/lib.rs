@@ -24,6 +24,7 @@ mod local;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod message;
+mod metrics;
 mod output;
 #[cfg(any(feature = "builtins", feature = "yaml"))]
 mod plan;
@@ -168,11 +169,11 @@ pub use fellow_macros::commands_in;
 pub use fellow_macros::input;
 pub use {schemars, serde, serde_json};
 
-pub use agent::{Agent, AgentBuilder, Blocked, Events, Run, RunControl, SpawnedRun};
+pub use agent::{Agent, AgentBuilder, Blocked, Budget, Events, Run, RunControl, SpawnedRun};
 pub use call::{Context, ContextBuilder, Memory};
 pub use client::{
     CacheUse, Client, CommandSpec, DEFAULT_MODEL, Delta, Finish, ModelSettings, OutputMode, Price,
-    ReasoningEffort, Reply, Request, ToolChoice, Usage,
+    ReasoningEffort, Reply, Request, Spent, ToolChoice, Usage,
 };
 #[doc(hidden)]
 pub use command::support as __private;
@@ -183,7 +184,7 @@ pub use command::{
 pub use config::Config;
 pub use conversation::{Approve, ApproveAll, Conversation, Deny, Signal};
 pub use error::{Error, ErrorKind, RefusedInput};
-pub use event::{Event, Outcome, Progress, Watch};
+pub use event::{Event, Outcome, Progress, Watch, timeline};
 pub use journal::{DecisionRecord, Label, PendingCall, SideEffect, Stop, WaitingFor};
 #[cfg(feature = "local")]
 pub use local::{Local, LocalBuilder, LocalProgress};

@@ -156,6 +156,37 @@ fn spellings_of(secret: &str) -> [String; 4] {
     ]
 }
 
+/// An error's words as they may be stored. An error often quotes the URL that it failed on.
+pub(crate) fn scrub_error(words: &str) -> String {
+    let words = Scrubber::of_environment().scrub(words);
+    let pieces = words.split_inclusive(char::is_whitespace).map(|piece| {
+        let word =
+            piece.trim_end_matches(|last: char| last.is_whitespace() || "\"'`>),:".contains(last));
+        match word.split_once("://") {
+            Some((scheme, rest)) => {
+                let ending = &piece[word.len()..];
+                format!("{scheme}://{}{ending}", without_credentials(rest))
+            }
+            None => piece.to_owned(),
+        }
+    });
+    pieces.collect()
+}
+
+/// A URL after its scheme, with no user, password or query.
+fn without_credentials(url: &str) -> String {
+    let shown = match url.rsplit_once('@') {
+        // That may be a password with a `?`, or a query with a `@`.
+        Some((before, _)) if before.contains('?') => return HIDDEN.to_owned(),
+        Some((_, host)) => format!("{HIDDEN}@{host}"),
+        None => url.to_owned(),
+    };
+    match shown.split_once('?') {
+        Some((path, _)) => format!("{path}?{HIDDEN}"),
+        None => shown,
+    }
+}
+
 /// The values of the environment variables that are named like secrets, other than plain words.
 pub(crate) fn in_environment() -> impl Iterator<Item = String> {
     env::vars_os()

@@ -1,6 +1,6 @@
-//! Shortens text, and finds what a mistyped name may have meant.
+//! Shortens text, makes it safe to show, and finds what a mistyped name may have meant.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt::Write};
 
 /// No name that we know is longer, and comparing takes time in proportion.
 const MAX_COMPARED: usize = 100;
@@ -56,4 +56,26 @@ pub(crate) fn head_and_tail(text: &str, limit: usize) -> Cow<'_, str> {
     [&text[..head], &note(tail - head), &text[tail..]]
         .concat()
         .into()
+}
+
+/// Writes control characters, and those that reorder text, as JSON's escapes. JSON stays valid.
+pub(crate) fn harmless(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match character {
+            '\r' => shown.push('\n'),
+            '\n' | '\t' => shown.push(character),
+            _ if reorders || character.is_control() => {
+                let _ = write!(shown, "\\u{:04x}", u32::from(character));
+            }
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+/// [`harmless`], and with no line breaks.
+pub(crate) fn on_one_line(text: &str) -> String {
+    harmless(text).replace(['\n', '\t'], " ")
 }

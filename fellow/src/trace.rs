@@ -154,7 +154,11 @@ pub(crate) fn record_usage(span: &Span, usage: Usage) {
 
 /// Only the kind is recorded: a provider's message may quote the prompt.
 pub(crate) fn record_error(span: &Span, error: &Error) {
-    record_failure(span, json!(error.kind()).as_str().unwrap_or("_OTHER"));
+    record_failure(span, &error_type(error));
+}
+
+pub(crate) fn error_type(error: &Error) -> String {
+    json!(error.kind()).as_str().unwrap_or("_OTHER").to_owned()
 }
 
 fn record_failure(span: &Span, kind: &str) {

@@ -55,6 +55,21 @@ async fn count_word_shows_the_call_and_prints_the_answer_last() {
 }
 
 #[tokio::test]
+async fn count_word_counts_whole_words_only() {
+    let folder = tempdir().unwrap();
+    let file = folder.path().join("moby.txt");
+    fs::write(&file, "whale, whales, narwhale and a whale").unwrap();
+    let arguments = json!({"filepath": file, "word": "whale"}).to_string();
+    let call = Script::call("count_word", &arguments);
+    let model = Server::start([call, Script::text("Twice.")]).await;
+    typing("", &mut example(env!("CARGO_BIN_EXE_count_word"), &model)).await;
+    assert_eq!(
+        model.last().last_text(),
+        "The word 'whale' appears 2 times."
+    );
+}
+
+#[tokio::test]
 async fn count_word_turns_to_responses_where_chat_refuses_tools() {
     let model = Server::answering(|_, request| {
         if request.target == "/v1/chat/completions" {
@@ -294,4 +309,31 @@ async fn replay_needs_the_model_only_once() {
             .1
             .contains("request 1 has changed")
     );
+}
+
+#[tokio::test]
+async fn rehearse_reports_the_refunds_that_would_change_and_pays_none_of_them() {
+    let model = Server::answering(|_, request| {
+        let messages = request.body["messages"].as_array().unwrap();
+        let words = Vec::from_iter(messages[1]["content"].as_str().unwrap().split(' '));
+        let is_proposed = messages[0]["content"]
+            .as_str()
+            .unwrap()
+            .contains("exactly 10");
+        let dollars = if is_proposed { "10" } else { words[6] };
+        match messages.len() {
+            2 => Script::call("refund", json!({"order": words[1], "dollars": dollars})),
+            _ => Script::text("Done."),
+        }
+    })
+    .await;
+    let folder = tempdir().unwrap();
+    let mut program = example(env!("CARGO_BIN_EXE_rehearse"), &model);
+    let (printed, _) = typing("", program.current_dir(&folder)).await;
+
+    let (today, proposed) = printed.split_once("=== proposed").unwrap();
+    assert!(today.contains("No effect has changed."), "{printed}");
+    assert!(proposed.contains("2 of 3 conversations now call `refund` with another `dollars`."));
+    assert_eq!(printed.matches("Paid $").count(), 3);
+    assert!(folder.path().join("proposed.html").is_file());
 }

@@ -14,6 +14,7 @@ mod expenses;
 mod mcp;
 #[path = "../../../fellow/tests/support/server.rs"]
 mod server;
+mod timeline;
 mod use_chat;
 mod web_host;
 

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
+    budget::Budget,
     handle::Agent,
     settings::{Settings, bytes_in},
 };
@@ -130,6 +131,13 @@ impl AgentBuilder {
 
     /// Sets how many bytes of a result that is cut are stored with the conversation, where the model
     /// can reach them through `read_result`. The default is 8 MiB. With 0 there is no `read_result`.
+    ///
+    /// The text is stored after [`map_output`](Self::map_output), in the result's own record. If
+    /// your store limits the size of a record, stay below that. Once it is stored, an open
+    /// conversation drops the text from memory, and reads it back on demand. A fork reads it from
+    /// its origin until the fork is stored itself.
+    ///
+    /// If you have a command named `read_result`, yours stays, and nothing is kept.
     pub fn max_kept_output(mut self, bytes: usize) -> Self {
         self.0.rules.max_kept_output = bytes;
         self
@@ -187,8 +195,16 @@ impl AgentBuilder {
     /// Every model that the agent or a sub-agent may ask then needs a [price](Self::price), with the
     /// cache rates that its provider charges, unless the feature `prices` lists it. A run without
     /// one fails before its first request.
+    ///
+    /// Usage that was stored in journal format 1 names no model, and does not count.
     pub fn max_cost(mut self, dollars: f64) -> Self {
         self.0.limits.max_cost = Some(dollars);
+        self
+    }
+
+    /// Sets the [`Budget`] that hears of each request, also in sub-agents, and can refuse the next.
+    pub fn budget(mut self, budget: impl Budget) -> Self {
+        self.0.limits.budget = Some(Arc::new(budget));
         self
     }
 
@@ -215,6 +231,18 @@ impl AgentBuilder {
     /// may then take a quarter of it.
     ///
     /// Without a budget, that happens only when the provider reports an overflow.
+    ///
+    /// A summary never parts a call from its result. If the model refuses to write it, or it is cut
+    /// off, Fellow asks once more. If that fails too, a run that is only past its budget goes on
+    /// without a summary, and tries again after 2 steps, then after 4, and so on.
+    ///
+    /// Some messages are never summarized, such as the instructions. If they take more than three
+    /// quarters of the budget, Fellow lets a request pass the budget, so that the turns have half a
+    /// budget's room. Otherwise it would summarize after every step.
+    ///
+    /// If the last turn alone is too large, Fellow halves whatever is largest until it fits. It
+    /// sends only the start and the end of long results and arguments, or leaves out images and
+    /// documents.
     pub fn context_budget(mut self, tokens: u64) -> Self {
         self.0.context_budget = Some(tokens);
         self

@@ -1,7 +1,7 @@
 //! Records how a run has ended, and what it leaves due.
 
 use crate::{
-    call::RunState,
+    call::{Rules, RunState},
     error::{Error, ErrorKind},
     journal::{DueWork, Ending, Entry, Halt, Stop},
 };
@@ -18,6 +18,7 @@ pub(super) fn note_drain(ending: &mut Ending, run: &RunState) {
 pub(super) fn record_end(
     ended: &Result<Ending, Error>,
     leaves_background_work: bool,
+    rules: &Rules,
     run: &RunState,
 ) -> Result<(), Error> {
     if let Err(error) = ended
@@ -25,6 +26,8 @@ pub(super) fn record_end(
     {
         return Ok(());
     }
+    // The host's filter must not run under the journal's lock.
+    let words = ended.as_ref().err().map(|error| rules.words_of("", error));
     let has_new_message = run.reception.has_new_message();
     let stop = ended.as_ref().ok().map(|ending| ending.stop);
     let was_stopped = matches!(stop, Some(Stop::Stopped | Stop::Cancelled));
@@ -53,7 +56,9 @@ pub(super) fn record_end(
             due,
             ..ending.clone()
         })),
-        Err(error) => writing.facts().entry_for_failure(error, due),
+        Err(error) => writing
+            .facts()
+            .entry_for_failure(error, words.unwrap_or_default(), due),
     };
     writing.add(None, None, entry)
 }

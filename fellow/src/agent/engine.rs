@@ -12,13 +12,13 @@ use super::{
     state::AgentState,
 };
 use crate::{
-    call::{Context, RunState},
+    call::{Context, Rules, RunState},
     client::Usage,
     conversation::{Arrivals, Identity, Session, check_prompt},
     error::{Error, ErrorKind},
     event::Outcome,
     journal::{Ending, Entry, Facts, Stop, Time, WaitingFor},
-    trace,
+    metrics, trace,
 };
 
 pub(super) async fn run(options: RunOptions, run: &Arc<RunState>) -> Result<Outcome, Error> {
@@ -28,6 +28,8 @@ pub(super) async fn run(options: RunOptions, run: &Arc<RunState>) -> Result<Outc
         &*settings.clients[0],
         run.conversation.id(),
     );
+    let name = settings.name.clone();
+    let began = metrics::start();
     let mut usage = Usage::default();
     let cancel_if_dropped = run.reception.cancel.drop_guard_ref();
     let ended = in_session(options, run, &mut usage)
@@ -38,6 +40,7 @@ pub(super) async fn run(options: RunOptions, run: &Arc<RunState>) -> Result<Outc
     let mut unrecorded = run.reception.close();
     unrecorded.extend(run.writer.take_unstored_steering());
     trace::record_usage(&span, usage);
+    metrics::record_run(name.as_deref(), ended.as_ref().err(), began);
     ended.map_err(|error| {
         trace::record_error(&span, &error);
         error.left_by(run.conversation.clone(), usage, unrecorded)
@@ -99,12 +102,17 @@ async fn hold(
         // Without an end, the worker would take its attempt for a crash.
         Err(error) if is_by_a_worker => {
             let ended = Err(error);
-            record_end(&ended, false, run)?;
+            record_end(&ended, false, &Rules::default(), run)?;
             return ended;
         }
         Err(error) => return Err(error),
     };
-    begin(opening, run, session, start).await?;
+    let has_prompt = matches!(opening.last(), Some(Entry::Prompt { .. }));
+    begin(opening, has_prompt, run, session, start).await?;
+    // A prompt, and a worker's attempt, show where their run began.
+    if !has_prompt && !is_by_a_worker && run.writer.read(is_due) {
+        run.writer.add(None, Entry::RunBegan)?;
+    }
 
     let working = async {
         let mut ended = drive(&mut main_loop, cancel_on, session).await;
@@ -118,6 +126,7 @@ async fn hold(
             record_end(
                 &ended,
                 main_loop.leaves_background_work(ended.is_err()),
+                &main_loop.settings().rules,
                 run,
             )?;
         }
@@ -163,11 +172,11 @@ fn set_up(
 
 async fn begin(
     opening: Vec<Entry>,
+    has_prompt: bool,
     run: &RunState,
     session: &Session,
     start: usize,
 ) -> Result<(), Error> {
-    let has_prompt = matches!(opening.last(), Some(Entry::Prompt { .. }));
     let taken_up = run.writer.read(|facts| {
         let background = facts.calls.background();
         let resting = background.filter(|call| !facts.can_go_on(call, Time::now()));

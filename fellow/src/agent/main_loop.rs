@@ -36,6 +36,8 @@ pub(super) struct MainLoop {
     /// The provider's refusal of the last request as too large.
     pub(super) overflow: Option<Error>,
     pub(super) summary_backoff: SummaryBackoff,
+    /// Whether a budget has refused a request.
+    pub(super) is_over_budget: bool,
     /// Why a hook has stopped the run.
     pub(super) hooks_reason: Option<String>,
     /// What had arrived of a reply when the run was cancelled.
@@ -60,6 +62,7 @@ impl MainLoop {
             keeps_the_halt: false,
             overflow: None,
             summary_backoff: SummaryBackoff::default(),
+            is_over_budget: false,
             hooks_reason: None,
             partial_text: String::new(),
             overhead,
@@ -217,6 +220,9 @@ impl MainLoop {
         };
         let (max_steps, at_step_limit) = self.step_limit;
         let mut limit = agent.meter().reached_limit()?;
+        if self.is_over_budget {
+            limit = Some(Stop::CostLimit);
+        }
         if self.steps >= max_steps {
             limit.get_or_insert(at_step_limit);
         }

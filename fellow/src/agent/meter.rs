@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::state::AgentState;
+use super::{budget::Budget, state::AgentState};
 use crate::{
     client::{Client, Price, Usage, listed_cost},
     error::Error,
@@ -13,6 +13,7 @@ use crate::{
 pub(super) struct Limits {
     pub(super) max_tokens: Option<u64>,
     pub(super) max_cost: Option<f64>,
+    pub(super) budget: Option<Arc<dyn Budget>>,
     pub(super) prices: Arc<HashMap<String, Price>>,
 }
 

@@ -1,6 +1,7 @@
 //! The loop: decide from the journal what is next, do it, append what happened.
 
 mod attempt;
+mod budget;
 mod builder;
 mod calls;
 mod check;
@@ -17,6 +18,7 @@ mod on_demand;
 mod options;
 mod read_result;
 mod refused;
+mod rehearsed;
 mod request;
 mod run;
 mod run_states;
@@ -30,6 +32,7 @@ mod task;
 mod typed;
 mod unusable;
 
+pub use budget::Budget;
 pub use builder::AgentBuilder;
 pub use check::Blocked;
 pub use handle::Agent;

@@ -2,20 +2,22 @@
 
 use std::{
     future::pending,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{refused, state::AgentState};
 use crate::{
     call::Context,
-    client::{Client, Delta, Finish, Reply, Request, ThoughtSplitter, Usage},
+    client::{Client, Delta, Finish, Reply, Request, Spent, ThoughtSplitter, Usage},
     error::{Error, ErrorKind, RefusedInput},
     event::Event,
-    journal::{Entry, Stop},
+    journal::{Entry, SideRequest, Stop},
     message::Message,
+    metrics,
     sync::lock,
     trace,
 };
@@ -43,6 +45,20 @@ struct Asking<'a> {
     /// Where the pieces of the reply go, unless it is asked apart from the conversation.
     arrived: Option<&'a Mutex<Arrived>>,
     is_shown: bool,
+}
+
+/// A request that a client could not answer.
+struct Failed {
+    error: Error,
+    /// How long the last attempt took.
+    took: Duration,
+}
+
+impl From<Error> for Failed {
+    fn from(error: Error) -> Self {
+        let took = Duration::ZERO;
+        Self { error, took }
+    }
 }
 
 /// Asks for the conversation's next reply. `is_shown` says whether readers get it as it arrives.
@@ -81,6 +97,12 @@ pub(super) async fn ask_apart(
         };
         return Err(Error::new(ErrorKind::Unfinished, message));
     }
+    if !agent.may_make_a_request().await? {
+        return Err(Error::new(
+            ErrorKind::Unfinished,
+            "the budget allows no further request",
+        ));
+    }
     let asking = Asking {
         request: request.one_off(),
         agent,
@@ -89,8 +111,10 @@ pub(super) async fn ask_apart(
         is_shown: false,
     };
     let reply = asking.complete().await?;
+    let purpose = stoppable.map_or(SideRequest::Question, |_| SideRequest::Summary);
     // A clone of a context can ask after its run has ended, when nothing can be recorded.
-    let _ = agent.add(usage_entry(&reply));
+    let _ = agent.add(usage_entry(&reply, purpose));
+    agent.await_charges().await?;
     whole_answer(&reply)
 }
 
@@ -109,7 +133,10 @@ impl Asking<'_> {
         // A hook may have chosen it to keep the conversation from the agent's own clients.
         let chosen = self.agent.live().chosen_client.clone();
         if let Some(chosen) = chosen {
-            let mut reply = self.with_retries(&chosen).await?;
+            let mut reply = self
+                .with_retries(&chosen)
+                .await
+                .map_err(|failed| failed.error)?;
             reply.is_from_chosen_client = true;
             return Ok(reply);
         }
@@ -121,11 +148,11 @@ impl Asking<'_> {
                     self.agent.live().client = index;
                     return Ok(reply);
                 }
-                Err(error) if index + 1 < clients.len() && self.can_fall_back(&error) => {
-                    self.wait_to_retry(&error, Duration::ZERO, true).await?;
+                Err(failed) if index + 1 < clients.len() && self.can_fall_back(&failed.error) => {
+                    self.wait_to_retry(&failed, Duration::ZERO, true).await?;
                     index += 1;
                 }
-                Err(error) => return Err(error),
+                Err(failed) => return Err(failed.error),
             }
         }
     }
@@ -147,21 +174,22 @@ impl Asking<'_> {
         }
     }
 
-    async fn with_retries(&self, client: &Arc<dyn Client>) -> Result<Reply, Error> {
+    async fn with_retries(&self, client: &Arc<dyn Client>) -> Result<Reply, Failed> {
         self.agent.meter().check_price(&**client)?;
         let mut retries = 0;
         loop {
-            let error = match self.attempt(client).await {
+            let failed = match self.attempt(client).await {
                 Ok(reply) => return Ok(reply),
-                Err(error) => error,
+                Err(failed) => failed,
             };
+            let error = &failed.error;
             let is_too_long = error.retry_after().is_some_and(|wait| wait > LONGEST_WAIT);
             let is_final = !error.is_retryable() || error.kind() == ErrorKind::ContextOverflow;
             if is_final || is_too_long || retries >= self.agent.settings.max_retries {
-                return Err(error);
+                return Err(failed);
             }
             let delay = delay(error.retry_after(), retries);
-            self.wait_to_retry(&error, delay, false).await?;
+            self.wait_to_retry(&failed, delay, false).await?;
             retries += 1;
         }
     }
@@ -169,11 +197,19 @@ impl Asking<'_> {
     /// Fails as cancelled if the run is to stop.
     async fn wait_to_retry(
         &self,
-        error: &Error,
+        Failed { error, took }: &Failed,
         delay: Duration,
         fallback: bool,
     ) -> Result<(), Error> {
-        self.agent.emit(|| Event::Retry {
+        // A clone of a context can ask after its run has ended, when nothing can be recorded.
+        let _ = self.agent.add(Entry::Retry {
+            error: self.agent.settings.rules.words_of("", error),
+            took_ms: milliseconds(*took),
+            delay,
+            fallback,
+        });
+        self.agent.emit(|time| Event::Retry {
+            time,
             kind: error.kind(),
             error: error.to_string(),
             delay,
@@ -201,12 +237,17 @@ impl Asking<'_> {
         Box::pin(waiting).await
     }
 
-    async fn attempt(&self, client: &Arc<dyn Client>) -> Result<Reply, Error> {
+    async fn attempt(&self, client: &Arc<dyn Client>) -> Result<Reply, Failed> {
+        let began = Instant::now();
+        let first_chunk_after = OnceLock::new();
         let splitter = Mutex::new(ThoughtSplitter::default());
         let hear = |delta: Delta<'_>| self.hear(delta, client);
-        let listener = |delta: Delta<'_>| match delta {
-            Delta::Text(piece) => lock(&splitter).push(piece, &hear),
-            other => hear(other),
+        let listener = |delta: Delta<'_>| {
+            first_chunk_after.get_or_init(|| began.elapsed());
+            match delta {
+                Delta::Text(piece) => lock(&splitter).push(piece, &hear),
+                other => hear(other),
+            }
         };
         let other_commands;
         let mut request = self.request;
@@ -224,11 +265,20 @@ impl Asking<'_> {
             self.agent.run.conversation.id(),
             content,
         );
-        match client.complete(request).instrument(span.clone()).await {
+        let answer = client.complete(request).instrument(span.clone()).await;
+        let took = began.elapsed();
+        metrics::record_request(
+            &**client,
+            answer.as_ref(),
+            took,
+            first_chunk_after.get().copied(),
+        );
+        match answer {
             Ok(reply) => {
                 lock(&splitter).flush(&hear);
                 let mut reply = reply.without_thought();
                 reply.is_under_schema = request.output().is_some();
+                reply.took_ms = Some(milliseconds(took));
                 trace::record_reply(&span, &reply, content);
                 Ok(count(reply, &**client, self.agent))
             }
@@ -237,7 +287,7 @@ impl Asking<'_> {
                 if let Some(arrived) = self.arrived {
                     std::mem::take(&mut *lock(arrived)).count(self.agent)?;
                 }
-                Err(error)
+                Err(Failed { error, took })
             }
         }
     }
@@ -251,12 +301,19 @@ impl Asking<'_> {
             Delta::Text("") | Delta::Reasoning("") => {}
             Delta::Text(text) => {
                 lock(arrived).text.push_str(text);
-                agent.emit(|| Event::Text { text: text.into() });
+                agent.emit(|time| Event::Text {
+                    text: text.into(),
+                    time,
+                });
             }
-            Delta::Reasoning(text) => agent.emit(|| Event::Reasoning { text: text.into() }),
+            Delta::Reasoning(text) => agent.emit(|time| Event::Reasoning {
+                text: text.into(),
+                time,
+            }),
             Delta::Arguments {
                 index, name, text, ..
-            } => agent.emit(|| Event::Arguments {
+            } => agent.emit(|time| Event::Arguments {
+                time,
                 index,
                 name: name.into(),
                 text: text.into(),
@@ -271,7 +328,8 @@ impl Arrived {
         match &self.usage {
             Some((usage, client)) if *usage != Usage::default() => {
                 let partial = Reply::new(Message::assistant("")).with_usage(*usage);
-                agent.add(usage_entry(&count(partial, &**client, agent)))
+                let counted = count(partial, &**client, agent);
+                agent.add(usage_entry(&counted, SideRequest::Discarded))
             }
             _ => Ok(()),
         }
@@ -291,16 +349,24 @@ fn count(mut reply: Reply, client: &dyn Client, agent: &AgentState) -> Reply {
         reply = reply.with_cost(cost);
     }
     meter.count(reply.usage(), reply.model(), reply.cost());
+    metrics::record_tokens(client, &reply);
+    agent.charge(|| Spent::on(&reply));
     reply
 }
 
 /// The entry for a reply that does not itself enter the conversation.
-pub(super) fn usage_entry(reply: &Reply) -> Entry {
+pub(super) fn usage_entry(reply: &Reply, request: SideRequest) -> Entry {
     Entry::Usage {
         usage: reply.usage(),
         model: reply.model().map(str::to_owned),
         cost: reply.cost(),
+        request: Some(request),
+        took_ms: reply.took_ms,
     }
+}
+
+fn milliseconds(duration: Duration) -> u32 {
+    duration.as_millis().try_into().unwrap_or(u32::MAX)
 }
 
 /// Runs that failed together must not all come back together.

@@ -51,6 +51,10 @@ impl AgentBuilder {
     /// A call through `call_command` is a call to the command that it names, with that command's
     /// flags, policies, approvals and events. A direct call by the name works too.
     ///
+    /// A call with wrong arguments gets the command's schema in its error. `find_commands` gives
+    /// the five best matches with their schemas, and never a command that the run has left out.
+    /// Policies are not asked about it. No command of yours may have one of the two names.
+    ///
     /// ```
     /// use fellow::{Agent, command, commands, testing::ScriptedClient};
     ///

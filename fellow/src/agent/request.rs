@@ -9,13 +9,13 @@ use super::{
     refused, unusable,
 };
 use crate::{
-    client::{Finish, Reply, Request},
+    client::{CommandSpec, Finish, Reply, Request},
     command::{Draft, NextRequest, Verdict},
     conversation::check_prompt,
     error::{Error, ErrorKind},
     event::Event,
     host_code::host_code,
-    journal::{Entry, NoticeCause},
+    journal::{Entry, NoticeCause, SideRequest},
     output::CommandError,
     sync::lock,
     text::head_and_tail,
@@ -33,10 +33,11 @@ impl MainLoop {
         let Some(next) = prepared? else {
             return Ok(());
         };
+        let commands = offered_commands(self.agent());
+        self.record_briefing(&commands)?;
         self.agent().writer.before_request().await?;
 
         let arrived = Mutex::new(Arrived::default());
-        let commands = offered_commands(self.agent());
         let request = Request::new(&next.messages)
             .with_instructions(self.settings().instructions.as_ref())
             .with_commands(&commands)
@@ -58,7 +59,7 @@ impl MainLoop {
         // While the request holds the view's messages, the view cannot be extended in place.
         drop(next);
         let arrived = std::mem::take(&mut *lock(&arrived));
-        match answered {
+        let taken = match answered {
             Some(Ok(reply)) => self.take_reply(reply, !arrived.text.is_empty()).await,
             Some(Err(error)) => self.take_failure(error),
             None => {
@@ -66,12 +67,33 @@ impl MainLoop {
                 self.partial_text = arrived.text;
                 Ok(())
             }
+        };
+        let charged = self.agent().await_charges().await;
+        taken.and(charged)
+    }
+
+    fn record_briefing(&self, commands: &[CommandSpec]) -> Result<(), Error> {
+        let agent = self.agent();
+        // Within a run, only `read_result` can join.
+        if self.steps > 0 && commands.len() == agent.settings.rules.registry.specs().len() {
+            return Ok(());
         }
+        let instructions = agent.settings.instructions.as_ref();
+        let changes = agent.writer.read(|facts| {
+            facts
+                .briefings
+                .changes(agent.serves(), instructions, commands)
+        });
+        changes.into_iter().try_for_each(|entry| agent.add(entry))
     }
 
     /// The request as the hooks want it. `None` if it is not to be made as it stands.
     pub(super) async fn prepare(&mut self) -> Result<Option<NextRequest>, Error> {
         let agent = self.context.agent();
+        if !agent.may_make_a_request().await? {
+            self.is_over_budget = true;
+            return Ok(None);
+        }
         let mut next = self.next_request();
         for hook in &self.settings().rules.hooks {
             let hooked = host_code(async { hook.before_request(&mut next, &self.context).await });
@@ -175,7 +197,8 @@ impl MainLoop {
         let calls = reply.message().calls().len();
         let limit = self.settings().max_calls_per_reply;
         if calls > limit {
-            self.agent().add(usage_entry(&reply))?;
+            self.agent()
+                .add(usage_entry(&reply, SideRequest::Discarded))?;
             return self.send_back(format!(
                 "Your reply had {calls} calls, and one may have at most {limit}, so none of them ran."
             ));
@@ -191,7 +214,8 @@ impl MainLoop {
             agent.add(remedy.entry)?;
         }
         if !was_streamed && !reply.message().text().is_empty() {
-            agent.emit(|| Event::Text {
+            agent.emit(|time| Event::Text {
+                time,
                 text: reply.message().text().into_owned(),
             });
         }
@@ -211,7 +235,8 @@ impl MainLoop {
         if let Some(Ok(Verdict::Accept)) = verdict {
             return Ok(true);
         }
-        self.agent().add(usage_entry(reply))?;
+        self.agent()
+            .add(usage_entry(reply, SideRequest::Discarded))?;
         match verdict.transpose()? {
             Some(Verdict::SendBack(reason)) => {
                 let mut said = draft.text;
@@ -267,12 +292,5 @@ fn unless_failed<T>(hooked: Result<Result<T, CommandError>, String>) -> Result<T
         Ok(Err(failure)) => failure,
         Err(panic) => CommandError::new(format!("it panicked: {panic}")),
     };
-    let error = Error::new(
-        ErrorKind::Command,
-        format!("a hook ended the run: {failure}"),
-    );
-    Err(match failure.source {
-        Some(source) => error.with_source(source),
-        None => error,
-    })
+    Err(failure.into_error("a hook ended the run"))
 }

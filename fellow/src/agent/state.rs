@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::{meter::Meter, model, settings::Settings};
+use super::{budget::Charges, meter::Meter, model, settings::Settings};
 use crate::{
     call::{Context, RunState},
     client::{Client, Request, Scratch},
     error::{Error, ErrorKind},
-    event::{Event, Feed, nest},
+    event::{Event, EventTime, Feed, nest},
     journal::{CallNode, Entry, Spending, Stop, Thread, Writer},
     message::Message,
     output::Cause,
@@ -30,6 +30,7 @@ pub(crate) struct AgentState {
 pub(super) struct Live {
     /// In this run, with its sub-agents.
     pub(super) spent: Spending,
+    pub(super) charges: Charges,
     /// Which of the clients is in use.
     pub(super) client: usize,
     /// The client that the hooks chose for the last request, which is asked in place of those.
@@ -120,9 +121,9 @@ impl AgentState {
     }
 
     /// Reports a live event of this agent, which is made only if somebody can read it.
-    pub(super) fn emit(&self, event: impl FnOnce() -> Event) {
+    pub(super) fn emit(&self, event: impl FnOnce(EventTime) -> Event) {
         if let Some(feed) = self.feed() {
-            feed.emit(nest(event(), self.serves()));
+            feed.emit(nest(event(EventTime::now()), self.serves()));
         }
     }
 

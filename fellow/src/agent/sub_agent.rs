@@ -14,6 +14,7 @@ use crate::{
     error::{Error, ErrorKind},
     journal::{Entry, Stop},
     message::Message,
+    metrics,
     output::{CommandError, CommandOutput},
     trace,
 };
@@ -81,7 +82,9 @@ async fn work(context: &Context, task: String, outer: &Context) -> Result<Comman
         &*settings.clients[0],
         conversation,
     );
+    let began = metrics::start();
     let ended = go_on(context, task, outer).instrument(span.clone()).await;
+    metrics::record_run(settings.name.as_deref(), ended.as_ref().err(), began);
     trace::record_usage(&span, agent.meter().spent().total);
 
     let failure = match ended {

@@ -116,6 +116,9 @@ impl ActiveCall {
         loop {
             match self.next_step()? {
                 Step::Check => self.check().await?,
+                Step::Run | Step::AskForResult(_) if self.is_for_the_stand_in() => {
+                    return Box::pin(self.ask_stand_in()).await;
+                }
                 Step::AwaitScript => Box::pin(self.await_script()).await?,
                 Step::Ask(question) => {
                     self.context
@@ -398,6 +401,32 @@ impl ActiveCall {
         let executing = execute(checked.invocation, self.slot.take(), &self.context);
         self.findings.attempt = Attempt::Ended(executing.await?);
         Ok(())
+    }
+
+    fn is_for_the_stand_in(&self) -> bool {
+        let Some(stand_in) = &self.context.rules().stand_in else {
+            return false;
+        };
+        let call = self
+            .findings
+            .checked
+            .as_ref()
+            .map(|checked| &checked.invocation);
+        call.is_none_or(|call| call.command().has_hosts_handler() && !stand_in.lets_run(call))
+    }
+
+    /// Ends the call with its result in a rehearsal, if it has one there.
+    async fn ask_stand_in(&mut self) -> Result<CommandOutput, Hold> {
+        let checked = self.findings.checked.take().ok_or(Hold::Stopped)?;
+        let stand_in = self
+            .context
+            .rules()
+            .stand_in
+            .as_ref()
+            .ok_or(Hold::Stopped)?;
+        let output = stand_in.result_of(&self.node, &checked.invocation).await;
+        let unrecorded = Unrecorded::of_stand_in(output.ok_or(Hold::Waits)?);
+        finish(&self.node, unrecorded, self.is_for_a_model, &self.context).await
     }
 
     async fn finish(&mut self, conclusion: Conclusion) -> Result<CommandOutput, Hold> {

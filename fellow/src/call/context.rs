@@ -1,6 +1,7 @@
 //! What a command can reach while it runs.
 
 use std::{
+    collections::BTreeMap,
     fmt,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -227,6 +228,16 @@ impl Context {
     pub fn messages(&self) -> Vec<Message> {
         let agent = self.agent();
         agent.writer.read(|facts| facts.messages(agent.serves()))
+    }
+
+    /// The [id](crate::Conversation::id) under which the conversation is stored, if it is.
+    pub fn conversation_id(&self) -> Option<&str> {
+        self.run().conversation.id()
+    }
+
+    /// The conversation's [metadata](crate::Conversation::metadata), such as its tenant.
+    pub fn metadata(&self) -> BTreeMap<String, String> {
+        self.run().conversation.metadata()
     }
 
     /// The call's id, as in events and pending calls. It is unique in its conversation, and the same

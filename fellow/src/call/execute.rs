@@ -16,6 +16,7 @@ use crate::{
     command::{Command, Work, policy::Invocation},
     host_code::{catch_panic, host_code},
     journal::INTERRUPTED,
+    metrics,
     output::{CommandOutput, Failure, IntoOutput, Uncertainty},
 };
 
@@ -42,6 +43,7 @@ pub(super) async fn execute(
 ) -> Result<CommandOutput, Hold> {
     let command = call.command().clone();
     let handlers = context.for_handler(&call);
+    let began = metrics::start();
     let ran = run_handler(&command, call, slot, &handlers).await;
     // After an error that only implies a loss, `reconcile` is asked in any case and has the last word.
     let is_left_to_reconcile = matches!(ran, Ran::Returned(_)) && command.0.reconcile.is_some();
@@ -74,6 +76,7 @@ pub(super) async fn execute(
                 .map_text(|text| format!("{text}\n(It may have taken effect: its {UNKNOWN}.)"));
         }
     }
+    metrics::record_call(command.name(), output.is_error(), began);
     Ok(output)
 }
 

@@ -9,6 +9,7 @@ use super::{
     withdraw::end_nested_calls,
 };
 use crate::{
+    error::cause_chain,
     journal::{CallNode, Caller, Entry, Remarks, report},
     output::CommandOutput,
     trace,
@@ -20,6 +21,8 @@ pub(super) struct Unrecorded {
     remarks: Remarks,
     /// Whether it is an earlier result that has passed the hooks already.
     is_hooked: bool,
+    /// Whether it is a rehearsal's, and so has Fellow's notes too.
+    is_annotated: bool,
 }
 
 impl Unrecorded {
@@ -44,6 +47,15 @@ impl Unrecorded {
             output,
             remarks,
             is_hooked,
+            is_annotated: false,
+        }
+    }
+
+    pub(super) fn of_stand_in(output: CommandOutput) -> Self {
+        Self {
+            is_hooked: true,
+            is_annotated: true,
+            ..Self::of(Conclusion::Handled, output)
         }
     }
 }
@@ -59,6 +71,7 @@ pub(super) async fn finish(
         mut output,
         mut remarks,
         is_hooked,
+        is_annotated,
     } = unrecorded;
     if context.recorded(|call, _| !call.children.is_empty()) == Some(true) {
         Box::pin(end_nested_calls(node, context)).await;
@@ -81,7 +94,7 @@ pub(super) async fn finish(
         output.is_earlier = true;
     }
     // A handler may read a success as JSON. The call above it names the doubts in its own result.
-    if is_for_a_model && !notes.is_empty() {
+    if is_for_a_model && !is_annotated && !notes.is_empty() {
         output = output.map_text(|text| format!("{text}\n({})", notes.join(" ")));
     }
     if (is_for_a_model || has_failed) && !effects.is_empty() {
@@ -91,8 +104,15 @@ pub(super) async fn finish(
 
     let name = node.call().name();
     let cause = output.cause.clone();
+    let is_cause_told = output
+        .source()
+        .is_none_or(|cause| output.text().contains(&cause_chain(cause)));
     if !is_hooked {
         output = hooked(name, output, context).await;
+    }
+    // A hook that has put another result in this one's place has withheld its cause too.
+    if let Some(cause) = output.source().filter(|_| !is_cause_told) {
+        remarks.cause = Some(context.rules().words_of(name, cause));
     }
     // A hook decides what is said, but it cannot make an effect undone.
     if has_started && output.is_error() != has_failed {

@@ -49,7 +49,7 @@ pub(super) fn are_equal(one: &Value, other: &Value) -> bool {
 
 /// The value without what a model varies and means nothing by: the order of fields, a null for a
 /// field that it left out, the spelling of a number, and the case and the outer spaces of a text.
-fn plain(value: &Value) -> Value {
+pub(crate) fn plain(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
             let given = fields.iter().filter(|(_, value)| !value.is_null());

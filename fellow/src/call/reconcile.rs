@@ -19,6 +19,9 @@ pub(super) async fn reconcile(call: &Effect, command: &Command, context: &Contex
     let Some(find) = &command.0.reconcile else {
         return Finding::Unknown;
     };
+    if context.rules().stand_in.is_some() {
+        return Finding::Unknown;
+    }
     let key = call.idempotency_key();
     if blocking::is_straggling(&key) || context.run().is_under_way(&call.node) {
         return Finding::Unknown;

@@ -1,11 +1,7 @@
 //! What a command tells the host while it runs.
 
 use super::context::Context;
-use crate::{
-    event::{Event, Progress, nest},
-    host_code::catch_panic,
-    output::CommandOutput,
-};
+use crate::event::{Event, EventTime, Progress, nest};
 
 pub(super) fn log(text: String, context: &Context) {
     let listener = &context.rules().on_log;
@@ -16,7 +12,7 @@ pub(super) fn log(text: String, context: &Context) {
     if let Some(listener) = listener {
         listener(&text);
     }
-    emit(|id| Event::Log { id, text }, context);
+    emit(|id, time| Event::Log { id, text, time }, context);
 }
 
 pub(super) fn progress(mut progress: Progress, context: &Context) {
@@ -28,28 +24,18 @@ pub(super) fn progress(mut progress: Progress, context: &Context) {
     if let Some(listener) = listener {
         listener(&progress);
     }
-    emit(|id| Event::Progress { id, progress }, context);
+    emit(|id, time| Event::Progress { id, progress, time }, context);
 }
 
 fn filtered(text: String, context: &Context) -> String {
-    let hooks = &context.rules().hooks;
-    if hooks.is_empty() {
-        return text;
-    }
     let name = context.node().map_or("", |node| node.call().name());
-    let filtered = catch_panic(|| {
-        let mut output = CommandOutput::success(text);
-        for hook in hooks {
-            output = hook.map_output(name, output);
-        }
-        output.text().to_owned()
-    });
-    filtered.unwrap_or_else(|_| "(withheld, since the host's filter failed)".to_owned())
+    context.rules().filtered(name, text)
 }
 
-fn emit(event: impl FnOnce(String) -> Event, context: &Context) {
+fn emit(event: impl FnOnce(String, EventTime) -> Event, context: &Context) {
     if let Some(feed) = context.agent().feed() {
         let within = context.node().and_then(|node| node.parent.as_deref());
-        feed.emit(nest(event(context.call_id().to_owned()), within));
+        let event = event(context.call_id().to_owned(), EventTime::now());
+        feed.emit(nest(event, within));
     }
 }

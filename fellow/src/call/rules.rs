@@ -4,15 +4,22 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 
+use super::stand_in::StandIn;
 use crate::{
     agent::{READ_RESULT, SMALLEST_PAGE},
     command::{Hook, MapOutput, Registry, States, policy::Approval},
     config::Config,
+    error::cause_chain,
     event::Progress,
+    host_code::catch_panic,
     journal::PendingCall,
     message::Call,
     output::CommandOutput,
+    scrub::scrub_error,
+    text::head_and_tail,
 };
+
+const MAX_STORED_ERROR: usize = 4 << 10;
 
 type Approver = dyn Fn(PendingCall) -> BoxFuture<'static, Approval> + Send + Sync;
 type Listener<T> = dyn Fn(&T) + Send + Sync;
@@ -35,6 +42,8 @@ pub(crate) struct Rules {
     pub(crate) on_progress: Option<Arc<Listener<Progress>>>,
     /// Hears of each recorded call that a resumable handler has ended without making again.
     pub(crate) on_call_left_behind: Option<Arc<Listener<Call>>>,
+    /// Set in a rehearsal.
+    pub(crate) stand_in: Option<Arc<dyn StandIn>>,
 }
 
 impl Default for Rules {
@@ -53,6 +62,7 @@ impl Default for Rules {
             on_log: None,
             on_progress: None,
             on_call_left_behind: None,
+            stand_in: None,
         }
     }
 }
@@ -94,6 +104,32 @@ impl Rules {
         self.hooks.push(Arc::new(MapOutput(map)));
     }
 
+    /// What the hooks' `map_output` makes of a text about this command that is no result.
+    pub(super) fn filtered(&self, command: &str, text: String) -> String {
+        if self.hooks.is_empty() {
+            return text;
+        }
+        let filtered = catch_panic(|| {
+            let mut output = CommandOutput::success(text);
+            for hook in &self.hooks {
+                output = hook.map_output(command, output);
+            }
+            output.text().to_owned()
+        });
+        filtered.unwrap_or_else(|_| "(withheld, since the host's filter failed)".to_owned())
+    }
+
+    /// The words of an error and its causes, as they may be stored. `command` is empty unless the
+    /// error is a call's.
+    pub(crate) fn words_of(
+        &self,
+        command: &str,
+        error: &(dyn std::error::Error + 'static),
+    ) -> String {
+        let words = scrub_error(&self.filtered(command, cause_chain(error)));
+        head_and_tail(&words, MAX_STORED_ERROR).into_owned()
+    }
+
     /// Takes over what applies to a sub-agent from its caller.
     pub(crate) fn inherit(&mut self, outer: &Self) {
         self.registry.inherit_general_policies(&outer.registry);
@@ -102,6 +138,11 @@ impl Rules {
         self.trace_content |= outer.trace_content;
         self.on_log.clone_from(&outer.on_log);
         self.on_progress.clone_from(&outer.on_progress);
+        if let Some(stand_in) = &outer.stand_in {
+            self.stand_in = Some(stand_in.clone());
+            // Nobody is to be asked about a rehearsal.
+            self.approver = None;
+        }
         self.approver = match (self.approver.take(), outer.approver.clone()) {
             (Some(own), Some(outer)) => Some(Arc::new(move |call| {
                 Box::pin(ask_both(own.clone(), outer.clone(), call))

@@ -62,7 +62,16 @@ pub(super) enum Action {
         opening: Option<String>,
     },
     /// List this folder's runs, with their state and cost
-    Runs,
+    Runs {
+        /// List the latest conversations in this folder, SQLite file or postgres:// URL instead
+        #[arg(long, value_name = "STORE")]
+        store: Option<String>,
+        /// How many of those to list
+        #[arg(long, requires = "store", default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..=1000))]
+        limit: u16,
+    },
+    /// Show what a run did: its prompts, replies, calls, approvals, errors and cost
+    Show(Show),
     /// List the enabled commands, with their origins and policies
     Commands {
         /// Also list those that are not enabled
@@ -118,6 +127,21 @@ pub(super) enum Action {
     },
     /// Print the config's JSON Schema, for an editor
     Schema,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Show {
+    /// Its id. The default is the last run in this folder
+    pub(super) id: Option<String>,
+    /// Write it to this file, as a page
+    #[arg(long, value_name = "FILE")]
+    pub(super) html: Option<PathBuf>,
+    /// Print long parts whole
+    #[arg(long)]
+    pub(super) full: bool,
+    /// Read it from this folder, SQLite file or postgres:// URL
+    #[arg(long, value_name = "STORE", requires = "id")]
+    pub(super) store: Option<String>,
 }
 
 #[derive(Subcommand)]

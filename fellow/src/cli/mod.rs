@@ -1,8 +1,8 @@
 //! The `fellow` binary. This is no part of the API: only the binary, and the program that it
 //! generates for a project's custom code, call it.
 //!
-//! Imports point one way: from the subcommands (`run`, `inspect`, `init`, `list_runs`, `login`)
-//! to `session`, `custom`, `project`, `stored`, `tokens`, `args` and `system`.
+//! Imports point one way: from the subcommands (`run`, `inspect`, `init`, `list_runs`, `show`,
+//! `login`) to `session`, `custom`, `project`, `stored`, `other_store`, `tokens`, `args` and `system`.
 
 mod always;
 mod approval;
@@ -14,11 +14,13 @@ mod init;
 mod inspect;
 mod list_runs;
 mod login;
+mod other_store;
 #[cfg(feature = "local")]
 mod progress;
 mod project;
 mod run;
 mod session;
+mod show;
 mod stored;
 mod system;
 mod tokens;
@@ -62,6 +64,19 @@ pub fn main(extension: Option<Extension>) -> ExitCode {
 }
 
 fn dispatch(args: &Args, extension: Option<Extension>) -> Result<Exit, Error> {
+    // Another program's store has nothing to do with the project here, or with its config.
+    if let Some(Action::Runs {
+        store: Some(store),
+        limit,
+    }) = &args.action
+    {
+        return session::runtime()?.block_on(list_runs::of_store(store, *limit, args.json));
+    }
+    if let Some(Action::Show(show)) = &args.action
+        && let Some(store) = &show.store
+    {
+        return session::runtime()?.block_on(show::of_store(store, show, args.json));
+    }
     let project = &Project::open(args)?;
     let report = match &args.action {
         None => return session::enter(project, args, extension, run::task),
@@ -77,8 +92,11 @@ fn dispatch(args: &Args, extension: Option<Extension>) -> Result<Exit, Error> {
             let call = async |session: &Session<'_>| inspect::call(session, name, arguments).await;
             return session::enter(project, args, extension, call);
         }
-        Some(Action::Runs) => {
-            return session::runtime()?.block_on(list_runs::list(project, args.json));
+        Some(Action::Show(show)) => {
+            return session::runtime()?.block_on(show::of_project(project, show, args.json));
+        }
+        Some(Action::Runs { .. }) => {
+            return session::runtime()?.block_on(list_runs::of_project(project, args.json));
         }
         Some(Action::Mcp {
             action: Some(action),

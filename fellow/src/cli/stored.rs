@@ -135,6 +135,15 @@ impl StoredRuns {
         Conversation::open(FileStore::new(self.folder()?), &id.plain).await
     }
 
+    /// It may also be one in the project's own folder, which is left there.
+    pub(super) async fn conversation_for_reading(&self, id: &RunId) -> Result<Conversation, Error> {
+        let mut folder = self.folder()?;
+        if self.record(id).is_none() {
+            folder = &self.in_project;
+        }
+        Conversation::open(FileStore::for_reading(folder), &id.plain).await
+    }
+
     pub(super) fn claim(&self, id: &RunId) -> Result<Claim, Error> {
         let path = self.lock_file(id)?;
         files::make_private_folder(self.folder()?)?;

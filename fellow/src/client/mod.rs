@@ -7,6 +7,7 @@ mod reply;
 mod request;
 mod scratch;
 mod settings;
+mod spent;
 mod thought;
 mod usage;
 
@@ -23,6 +24,7 @@ pub use reply::{Finish, Reply};
 pub use request::{CommandSpec, Delta, Request};
 pub(crate) use scratch::Scratch;
 pub use settings::{ModelSettings, OutputMode, ReasoningEffort, ToolChoice};
+pub use spent::Spent;
 pub(crate) use thought::{ThoughtSplitter, split_thought};
 pub use usage::Usage;
 

@@ -41,6 +41,9 @@ pub struct Reply {
     /// Whether a hook chose the client that gave it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_from_chosen_client: bool,
+    /// How many milliseconds its request took.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) took_ms: Option<u32>,
     #[serde(skip)]
     response_id: Option<Box<str>>,
     #[serde(skip)]
@@ -48,6 +51,17 @@ pub struct Reply {
 }
 
 /// Why the model stopped writing.
+///
+/// Gateways pass on the reasons of the provider behind them, so a reason means the same in every
+/// protocol. A run finishes only on one that is known to mean success.
+///
+/// | The provider's reason is, for example | The agent |
+/// | --- | --- |
+/// | `stop`, `end_turn` or `eos` | runs the calls, or finishes |
+/// | `length`, `max_tokens`, `model_context_window_exceeded`, or an unknown one | takes the reply as cut off, and runs none of its calls |
+/// | `content_filter`, `refusal`, `SAFETY`, `RECITATION` or `ESCALATION` | stops as `Refused` |
+/// | `MALFORMED_FUNCTION_CALL`, or `tool_calls` with no call | asks the model again |
+/// | `pause_turn`, or `CONTINUATION` with a token | sends the conversation again, so that the provider goes on |
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -87,6 +101,7 @@ impl Reply {
             last_call_is_cut: false,
             is_under_schema: false,
             is_from_chosen_client: false,
+            took_ms: None,
             response_id: None,
             response_model: None,
         }

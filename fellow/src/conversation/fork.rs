@@ -27,6 +27,10 @@ impl Conversation {
     /// [`effects_after_fork`](Self::effects_after_fork) lists them. A call that equals one of them gets
     /// its result, and does not run. Calls that were open at the cut do not run in the fork.
     ///
+    /// The fork has idempotency keys of its own, and the metadata of its origin. Its
+    /// [`cost`](Self::cost) and [`usage`](Self::usage) are its own, but
+    /// [`max_cost`](crate::AgentBuilder::max_cost) counts the origin's too.
+    ///
     /// ```
     /// # use fellow::{Agent, Conversation, testing::ScriptedClient};
     /// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {

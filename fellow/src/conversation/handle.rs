@@ -51,7 +51,9 @@ pub struct Conversation(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
     journal: Arc<SharedJournal>,
-    stored_as: Option<(Arc<dyn Store>, String)>,
+    store: Option<Arc<dyn Store>>,
+    /// Only the copy in which a turn is rehearsed has an id and no store.
+    id: Option<String>,
     /// Whether a session is open through this handle.
     pub(super) held: AtomicBool,
     /// Whether that session has the lease, and has caught up.
@@ -85,24 +87,35 @@ impl Conversation {
         leave_results_to(&store, &id, &mut journal);
         Ok(Self::with(
             SharedJournal::in_a_store(journal),
-            Some((store, id)),
+            Some(store),
+            Some(id),
         ))
     }
 
     /// A handle that has no entries until it catches up.
     pub(super) fn unread(store: Arc<dyn Store>, id: &str) -> Self {
         let journal = SharedJournal::in_a_store(Journal::default());
-        Self::with(journal, Some((store, id.to_owned())))
+        Self::with(journal, Some(store), Some(id.to_owned()))
     }
 
     pub(super) fn in_memory(journal: Journal) -> Self {
-        Self::with(SharedJournal::in_memory(journal), None)
+        Self::with(SharedJournal::in_memory(journal), None, None)
     }
 
-    fn with(journal: Arc<SharedJournal>, stored_as: Option<(Arc<dyn Store>, String)>) -> Self {
+    /// A conversation in memory that goes by this one's id, so that the host's code knows it.
+    pub(crate) fn for_a_rehearsal(&self, journal: Journal) -> Self {
+        Self::with(SharedJournal::in_memory(journal), None, self.0.id.clone())
+    }
+
+    fn with(
+        journal: Arc<SharedJournal>,
+        store: Option<Arc<dyn Store>>,
+        id: Option<String>,
+    ) -> Self {
         Self(Arc::new(Shared {
             journal,
-            stored_as,
+            store,
+            id,
             held: AtomicBool::new(false),
             is_writing: AtomicBool::new(false),
             reception: Mutex::default(),
@@ -113,7 +126,7 @@ impl Conversation {
 
     /// The id under which it is stored.
     pub fn id(&self) -> Option<&str> {
-        self.stored_as().map(|(_, id)| id)
+        self.0.id.as_deref()
     }
 
     /// Whether nothing has been said yet.
@@ -200,8 +213,7 @@ impl Conversation {
     }
 
     pub(crate) fn stored_as(&self) -> Option<(&Arc<dyn Store>, &str)> {
-        let (store, id) = self.0.stored_as.as_ref()?;
-        Some((store, id))
+        self.0.store.as_ref().zip(self.id())
     }
 
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {

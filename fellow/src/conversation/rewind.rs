@@ -26,6 +26,9 @@ impl Conversation {
     /// in that part are treated as a fork treats them, and its open calls never run. Calls that wait
     /// in the background for an earlier prompt go on waiting.
     ///
+    /// The notes and the plan go back to what they were at the cut. The host's system messages
+    /// stay.
+    ///
     /// ```
     /// # use fellow::{Agent, Conversation, testing::ScriptedClient};
     /// # #[tokio::main] async fn main() -> Result<(), fellow::Error> {
@@ -101,10 +104,7 @@ fn describe(journal: &Journal, kept: usize, cut: usize) -> Rewind {
     let now = &journal.facts;
 
     // A call that still waits in the background will report the effects beneath it.
-    let has_ended = |node: &CallNode| {
-        let outermost = node.ancestors().last().unwrap_or(node);
-        now.calls.open(outermost.index).is_none()
-    };
+    let has_ended = |node: &CallNode| now.calls.open(node.outermost().index).is_none();
     let in_doubt_then = then.account.open_doubts();
     let untold = in_doubt_then
         .filter_map(|doubt| now.account.get(doubt.effect.node.index))

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, futures::OwnedNotified};
 
 use super::{
     derive::{call_event, events_of},
-    kinds::Event,
+    kinds::{Event, EventTime},
     outcome::Outcome,
 };
 use crate::{
@@ -65,6 +65,7 @@ struct State {
 /// Where the run begins in the journal.
 struct Window {
     start: usize,
+    time: EventTime,
     /// The position of the run's own prompt, which is no news to its host.
     prompt: Option<usize>,
     /// The calls that an earlier run has reported, and left open.
@@ -98,6 +99,7 @@ impl Feed {
     ) {
         self.state().window = Some(Window {
             start,
+            time: EventTime::now(),
             prompt,
             open_calls,
         });
@@ -135,6 +137,16 @@ impl Feed {
         self.state().end.get_or_insert(ended);
         self.has_ended.notify_waiters();
         self.conversation.changed().notify_waiters();
+    }
+
+    /// The time of the run's last entry, as a watcher has it.
+    fn time_of_end(&self, state: &State) -> EventTime {
+        let journal = self.conversation.journal();
+        let entries = journal.entries.iter().take(state.last_entry.unwrap_or(0));
+        let end = entries
+            .rev()
+            .find(|(record, _)| matches!(record.entry, Entry::RunEnded(_)));
+        EventTime(end.and_then(|(record, _)| record.time))
     }
 
     /// Completes when the run may start this call.
@@ -264,7 +276,8 @@ impl Place {
         if let (None, Some(window)) = (self.next_entry, &state.window) {
             self.next_entry = Some(window.start);
             let open_calls = window.open_calls.iter();
-            self.derived.extend(open_calls.map(|call| call_event(call)));
+            self.derived
+                .extend(open_calls.map(|call| call_event(call, window.time)));
         }
         loop {
             if let Some(event) = self.derived.pop_front() {
@@ -286,6 +299,7 @@ impl Place {
         }
         if let Some(ended) = &state.end {
             return Some(duplicate(ended).map(|outcome| Event::End {
+                time: feed.time_of_end(&state),
                 outcome: Box::new(outcome),
             }));
         }
@@ -302,7 +316,10 @@ impl Place {
         if self.next_live < state.live_dropped {
             let missed = state.live_dropped - self.next_live;
             self.next_live = state.live_dropped;
-            return Some(Event::Lagged { missed });
+            return Some(Event::Lagged {
+                missed,
+                time: EventTime::now(),
+            });
         }
         let index = usize::try_from(self.next_live - state.live_dropped).ok()?;
         let (position, event) = state.live.get(index)?;

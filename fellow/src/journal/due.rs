@@ -29,8 +29,14 @@ impl Facts {
         self.due_since.is_some()
     }
 
-    /// The entry with which the run that is under way fails, and leaves this work due.
-    pub(crate) fn entry_for_failure(&self, error: &Error, due: Option<DueWork>) -> Entry {
+    /// The entry with which the run that is under way fails, and leaves this work due. `words` are
+    /// those of the error, as they may be stored.
+    pub(crate) fn entry_for_failure(
+        &self,
+        error: &Error,
+        words: String,
+        due: Option<DueWork>,
+    ) -> Entry {
         let may_pass = Some(error.is_retryable());
         let mut retry_after = None;
         if passes(error.kind(), may_pass) {
@@ -38,6 +44,7 @@ impl Facts {
         }
         Entry::RunFailed {
             kind: error.kind(),
+            error: words,
             may_pass,
             retry_after,
             due,

@@ -1,6 +1,6 @@
 //! The entries of a journal. Their serialized form is the stored format: see `docs/storage.md`.
 
-use std::{collections::BTreeMap, ops::Not, time::Duration};
+use std::{collections::BTreeMap, ops::Not, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -91,6 +91,14 @@ pub(crate) enum Entry {
     SteeringPrompted,
     /// The steering messages so far are in the next request.
     SteeringRead,
+    /// The agent's requests have these instructions from now on.
+    Instructions {
+        message: Option<Message>,
+    },
+    /// The agent's requests offer these commands from now on.
+    Commands {
+        names: Arc<[String]>,
+    },
     /// What the hooks added to the next request.
     Added {
         messages: Vec<Message>,
@@ -124,7 +132,23 @@ pub(crate) enum Entry {
         model: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         cost: Option<f64>,
+        /// Before format 3, nothing says what it was for.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        request: Option<SideRequest>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        took_ms: Option<u32>,
     },
+    /// A request has failed, and is made again after the delay.
+    Retry {
+        error: String,
+        took_ms: u32,
+        delay: Duration,
+        /// Whether the next attempt goes to the next client.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        fallback: bool,
+    },
+    /// A run that has no prompt and no worker takes up the work that is left.
+    RunBegan,
     /// A run gave up on the model; the next one counts its faults afresh.
     GaveUp,
     RunResumed {
@@ -133,6 +157,9 @@ pub(crate) enum Entry {
     RunEnded(Box<Ending>),
     RunFailed {
         kind: ErrorKind,
+        /// Its words and its causes, scrubbed. Before format 3, they were not stored.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        error: String,
         /// Whether the error may pass by itself. Before format 3, that follows from its kind.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         may_pass: Option<bool>,
@@ -296,6 +323,22 @@ pub(crate) struct Remarks {
     /// Set if a wait has ended by the next signal of this name, and not by its deadline.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) takes_signal: Option<String>,
+    /// The words of the error behind a failure, scrubbed, unless the result has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cause: Option<String>,
+}
+
+/// What a request was for whose reply is no part of the conversation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SideRequest {
+    /// It was for a summary of the oldest turns.
+    Summary,
+    /// It was a command's [question](crate::Context::ask).
+    Question,
+    /// It was for the next reply, which was sent back or never came whole.
+    Discarded,
 }
 
 /// The error that the sender of an item of the inbox gets.

@@ -8,6 +8,7 @@ use std::{
 use super::{
     account::{Account, DoubtKind},
     attempts::Attempts,
+    briefing::Briefings,
     call_state::CallState,
     calls::Calls,
     decision::DecisionRecord,
@@ -34,6 +35,7 @@ pub(crate) struct Facts {
     pub(crate) root: Thread,
     pub(crate) calls: Calls,
     pub(crate) account: Account,
+    pub(crate) briefings: Briefings,
     pub(crate) decisions: Vec<DecisionRecord>,
     /// Outcomes that the host has settled, and that the model has yet to hear of.
     pub(crate) settled: Vec<(Arc<Effect>, Option<Message>)>,

@@ -2,6 +2,7 @@
 
 mod account;
 mod attempts;
+mod briefing;
 mod call_state;
 mod calls;
 mod decision;
@@ -35,6 +36,7 @@ pub(crate) use call_state::{CallState, INTERRUPTED, Overtaken, SideAnswer};
 pub use decision::DecisionRecord;
 pub use effect::SideEffect;
 pub(crate) use effect::{Effect, LeftOutEffect, LeftOutOutcome};
+pub use entry::SideRequest;
 pub(crate) use entry::{
     DueWork, Ending, Entry, HaltCause, NamedCall, NoticeCause, Overrides, Promise, Question,
     Remarks, Start, Succession,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::error::{BoxError, cause_chain};
+use crate::error::{BoxError, Error, ErrorKind, cause_chain};
 
 /// A command's failure: a message for the model, and perhaps a source for the operator alone.
 ///
@@ -56,12 +56,23 @@ impl CommandError {
     }
 
     /// Adds a cause that the model never sees. The host gets it from
-    /// [`CommandOutput::source`](crate::CommandOutput::source).
+    /// [`CommandOutput::source`](crate::CommandOutput::source). Its words are stored for the
+    /// [timeline](crate::Conversation::timeline), once they have passed
+    /// [`map_output`](crate::AgentBuilder::map_output).
     #[must_use]
     pub fn with_source(self, source: impl Into<BoxError>) -> Self {
         Self {
             source: Some(source.into()),
             ..self
+        }
+    }
+
+    /// The error of a run that this failure has ended.
+    pub(crate) fn into_error(self, heading: &str) -> Error {
+        let error = Error::new(ErrorKind::Command, format!("{heading}: {self}"));
+        match self.source {
+            Some(source) => error.with_source(source),
+            None => error,
         }
     }
 }

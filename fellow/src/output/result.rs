@@ -53,7 +53,7 @@ pub(crate) enum Failure {
     Unknown,
 }
 
-/// The error behind a failure. It is never stored, so it makes no difference between two results.
+/// The error behind a failure. Only its words are stored, so it makes no difference between two results.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Cause(pub(crate) Option<Arc<dyn std::error::Error + Send + Sync>>);
 
@@ -189,7 +189,8 @@ impl CommandOutput {
         self.is_earlier
     }
 
-    /// The error behind a failure, for the operator. It is not stored, serialized or sent.
+    /// The error behind a failure, for the operator. It is not serialized or sent, and only its
+    /// words are stored.
     pub fn source(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
         self.cause.0.as_deref()
     }

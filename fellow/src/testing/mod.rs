@@ -1,9 +1,10 @@
-//! Helps to test a program that uses Fellow, with no model and no network.
+//! Helps to test a program that uses Fellow. Only a rehearsal needs a model.
 //!
 //! | To | Use |
 //! | --- | --- |
 //! | run an agent on replies that you write | [`ScriptedClient`] |
 //! | record a real model once, and play it back | [`Recorder`] and [`Replay`] |
+//! | see what a new prompt or model would do in recorded conversations | [`Rehearsal`] |
 //! | check that a resumable command survives a crash | [`check_resumable`] |
 //! | check a store of your own | [`check_store`] |
 //!
@@ -25,11 +26,13 @@
 //! ```
 
 mod difference;
+mod rehearsal;
 mod replay;
 mod resumable;
 mod scripted;
 mod store;
 
+pub use rehearsal::{EffectChange, Rehearsal, RehearsalReport, RehearsedTurn};
 pub use replay::{Recorder, Replay};
 pub use resumable::check_resumable;
 pub use scripted::{ScriptedClient, SentRequest};

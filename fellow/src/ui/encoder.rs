@@ -228,25 +228,25 @@ impl Encoder {
             Event::Lagged { .. } => self.has_lagged = true,
             Event::Replied { .. } => self.has_lagged = false,
             Event::Retry { .. } if is_current => self.void_draft(),
-            Event::Text { text } if is_shown => {
+            Event::Text { text, .. } if is_shown => {
                 self.write(|draft, chunks| draft.add_text(text, chunks));
             }
-            Event::Reasoning { text } if is_shown && shown.reasoning => {
+            Event::Reasoning { text, .. } if is_shown && shown.reasoning => {
                 self.write(|draft, chunks| draft.add_reasoning(text, chunks));
             }
-            Event::Arguments { index, name, text }
-                if is_shown && shown.arguments.contains(name) =>
-            {
+            Event::Arguments {
+                index, name, text, ..
+            } if is_shown && shown.arguments.contains(name) => {
                 self.write(|draft, chunks| draft.add_arguments(*index, name, text, chunks));
             }
-            Event::Log { id, text } if shows_logs_of(id) => {
+            Event::Log { id, text, .. } if shows_logs_of(id) => {
                 let data = json!({"toolCallId": id, "text": text});
                 self.chunks.push(Chunk::DataLog {
                     data,
                     transient: true,
                 });
             }
-            Event::Progress { id, progress } if shows_logs_of(id) => {
+            Event::Progress { id, progress, .. } if shows_logs_of(id) => {
                 let data = json!({"toolCallId": id, "progress": progress});
                 self.chunks.push(Chunk::DataProgress {
                     data,

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet, VecDeque},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use tokio::time::Instant;
@@ -30,8 +30,8 @@ pub(super) struct Queue {
 
 #[derive(Default)]
 struct Share {
-    /// Oldest first.
-    due: VecDeque<String>,
+    /// Oldest first, each with the time at which it became due.
+    due: VecDeque<(String, Option<SystemTime>)>,
     running: usize,
     last_turn: u64,
     /// Where its first conversation stood in the store's answer.
@@ -54,6 +54,19 @@ pub(super) enum Taken {
 impl Queue {
     pub(super) fn is_empty(&self) -> bool {
         self.tenants.values().all(|share| share.due.is_empty())
+    }
+
+    /// How many conversations it knows to wait for a turn.
+    pub(super) fn len(&self) -> usize {
+        self.tenants.values().map(|share| share.due.len()).sum()
+    }
+
+    /// When the oldest of those became due.
+    pub(super) fn oldest(&self) -> Option<SystemTime> {
+        self.tenants
+            .values()
+            .filter_map(|share| share.due.front()?.1)
+            .min()
     }
 
     /// How many of the conversations that the store gives may be of no use.
@@ -93,7 +106,7 @@ impl Queue {
             if share.due.is_empty() {
                 share.place = place;
             }
-            share.due.push_back(info.id().to_owned());
+            share.due.push_back((info.id().to_owned(), info.due_at()));
         }
         self.tenants
             .retain(|_, share| share.running > 0 || !share.due.is_empty());
@@ -119,7 +132,7 @@ impl Queue {
         } else {
             0
         };
-        let id = share.due.remove(index)?;
+        let (id, _) = share.due.remove(index)?;
         self.turns_given += 1;
         share.last_turn = self.turns_given;
         share.running += 1;

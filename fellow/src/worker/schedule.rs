@@ -14,7 +14,7 @@ use super::{
     queue::{Queue, Taken},
     turn::{Drain, take_turn},
 };
-use crate::{error::ErrorKind, host_code::host_code, journal::Time, store::DueQuery};
+use crate::{error::ErrorKind, host_code::host_code, journal::Time, metrics, store::DueQuery};
 
 const MIN_PAGE: usize = 64;
 const MAX_PAGE: usize = 1_000;
@@ -105,10 +105,13 @@ impl Schedule {
         while let Some(ended) = self.turns.try_join_next() {
             self.note_end(ended.ok());
         }
-        if self.turns.len() >= self.worker.concurrency {
+        let is_full = self.turns.len() >= self.worker.concurrency;
+        // A worker that is full needs no news, but that is just when its backlog matters.
+        let is_watched = metrics::are_wanted();
+        if is_full && !is_watched {
             return;
         }
-        let must_ask = if self.queue.is_empty() {
+        let must_ask = if self.queue.is_empty() && !is_full {
             self.should_ask || self.has_more
         } else {
             self.should_ask && self.fresh_until <= Instant::now()
@@ -122,6 +125,10 @@ impl Schedule {
             let has_rested = self.queue.has_rested(&id);
             let turn = turn(self.worker.clone(), id, has_rested, self.drain.clone());
             self.turns.spawn(turn.with_current_subscriber());
+        }
+        if is_watched {
+            let lag = self.queue.oldest().map(|due| Time::now().since(due.into()));
+            metrics::record_worker(self.turns.len(), self.queue.len(), lag.unwrap_or_default());
         }
     }
 

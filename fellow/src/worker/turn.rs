@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::definition::Worker;
 use crate::{
     agent::Run,
+    call::Rules,
     conversation::{Conversation, Session},
     error::{Error, ErrorKind},
     event::Outcome,
@@ -140,16 +141,12 @@ async fn attempt(
     let run = match drain.is_over.run_until_cancelled(making).await {
         Some(Ok(run)) => run,
         Some(Err(error)) => {
-            session
-                .finish_with(|facts| Ok(vec![facts.entry_for_failure(&error, None)]))
-                .await?;
+            record_failure(session, &error).await?;
             return Ok(Some(Err(error)));
         }
         None => {
-            let drained = Error::new(ErrorKind::Cancelled, "");
-            session
-                .finish_with(|facts| Ok(vec![facts.entry_for_failure(&drained, None)]))
-                .await?;
+            let drained = Error::new(ErrorKind::Cancelled, "the worker was drained");
+            record_failure(session, &drained).await?;
             return Ok(None);
         }
     };
@@ -177,6 +174,14 @@ async fn attempt(
         Err(error) if error.kind() == ErrorKind::Busy => Err(error),
         ended => Ok(Some(ended)),
     }
+}
+
+/// Ends an attempt that has no run, and so no hooks.
+async fn record_failure(session: Session, error: &Error) -> Result<(), Error> {
+    let words = Rules::default().words_of("", error);
+    session
+        .finish_with(|facts| Ok(vec![facts.entry_for_failure(error, words, None)]))
+        .await
 }
 
 async fn make_run(worker: &Worker, chat: Conversation) -> Result<Run, Error> {

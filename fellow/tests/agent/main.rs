@@ -30,6 +30,7 @@ mod retries;
 mod runs;
 mod schemas;
 mod search;
+mod seeing;
 #[cfg(feature = "openai")]
 #[path = "../support/server.rs"]
 mod server;

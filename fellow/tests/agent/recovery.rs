@@ -148,7 +148,7 @@ async fn a_side_effect_is_synced_before_and_after_and_a_read_is_not() {
         .unwrap();
     assert_eq!(
         store.effects.list().join(", "),
-        "conversation, prompt, request, reply, call_made, look 1, call_finished, \
+        "conversation, prompt, commands, request, reply, call_made, look 1, call_finished, \
          request, reply, call_made, call_started, SYNC, pay 2, call_finished, SYNC, \
          request, reply, run_ended, SYNC"
     );

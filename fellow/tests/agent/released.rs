@@ -93,7 +93,7 @@ async fn a_finished_one_is_left_alone_until_the_first_append_marks_it() {
         (&json!("format"), &json!(3))
     );
     assert!(added.iter().all(|entry| entry["time"].is_u64()));
-    assert_eq!(added[2]["model"], "unknown");
+    assert_eq!(added[3]["model"], "unknown");
     assert_eq!(stage.open().await.history(), chat.history());
 }
 

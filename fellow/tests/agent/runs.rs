@@ -21,9 +21,14 @@ async fn a_run_streams_its_events_from_any_task() {
         kinds(&events),
         ["replied", "call", "result", "text", "replied", "end"]
     );
+    let time = events[1]
+        .time()
+        .unwrap()
+        .duration_since(std::time::UNIX_EPOCH);
+    let time = time.unwrap().as_micros();
     assert_eq!(
         json!(events[1]),
-        json!({"type": "call", "id": "call00001", "name": "pay", "arguments": {"n": 1}})
+        json!({"type": "call", "id": "call00001", "name": "pay", "arguments": {"n": 1}, "time": time})
     );
     assert_eq!(json!(events[2])["output"]["text"], "pay 1 done");
     assert_eq!(json!(events[5])["outcome"]["stop"], "finished");

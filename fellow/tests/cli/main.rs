@@ -39,6 +39,7 @@ mod scaffolds;
 mod schema;
 mod scripts;
 mod secrets;
+mod show;
 mod trust;
 #[cfg(unix)]
 mod untrusted;

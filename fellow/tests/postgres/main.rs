@@ -15,6 +15,8 @@ mod outages;
 mod pooler;
 mod proxy;
 mod setup;
+#[cfg(feature = "cli")]
+mod showing;
 mod tls;
 mod urls;
 mod version_2;

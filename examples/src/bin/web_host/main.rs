@@ -1,4 +1,33 @@
 //! A shop's support chat and its manager's inbox: an agent behind axum. `web_host [PORT [FOLDER]]`
+//!
+//! `ui::Chats` does the work, so the handlers only say who is asking. `page/` is the page.
+//!
+//! | Request | Response |
+//! | --- | --- |
+//! | `POST /chats`, with the body that `useChat` posts | The reply, as the AI SDK's stream. |
+//! | `GET /chats/{id}/stream` | The reply that this replica is writing, from its start, or 204. |
+//! | `POST /chats/{id}/stop` | It stops the reply. |
+//! | `GET /chats/{id}` | The `messages`, their `position`, and whether the agent is `answering`. With `?after=POSITION`, it waits for a change. |
+//! | `GET /chats` | The user's 50 newest chats, with their titles and how they stand. |
+//! | `GET /inbox` | The refunds that wait, in the 50 newest chats that wait for anything. |
+//! | `POST /inbox`, with `chat`, `call`, `revision` and `dollars` | It approves that amount. If `dollars` is null, it denies the refund, with any `reason`. |
+//! | `GET /decisions` | The decisions in the 50 newest chats, each with its call's result. |
+//!
+//! A request without a known key gets 401, and a customer who asks for the inbox gets 403. A
+//! decision gets 409 if the call no longer waits.
+//!
+//! # What keeps it safe
+//!
+//! - Users are apart. A chat's id in the store starts with its user's name. Commands learn the user
+//!   from the run's state, and never from the model's arguments.
+//! - Only a manager decides. An approval that a customer's browser posts is ignored. An edited
+//!   amount passes the policy again, and the till pays once for each idempotency key.
+//! - A customer sees only the text, each call's name and state, and the arguments of a refund or a
+//!   reminder.
+//! - The page never parses what a model, a command or a user wrote as HTML, and its content
+//!   security policy allows no inline script.
+//! - Other sites cannot act for a user, because the key travels in `Authorization`, which a browser
+//!   does not add by itself. If you change to cookies, add a defence against cross-site requests.
 
 mod chat;
 mod inbox;

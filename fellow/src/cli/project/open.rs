@@ -183,7 +183,13 @@ fn record_of(id: &RunId, root: &Path) -> Result<Option<Record>, Error> {
 fn found_config(root: &Path, started_in: &Path, args: &Args) -> Result<Option<PathBuf>, Error> {
     let needs_none = matches!(
         args.action,
-        Some(Action::Init | Action::Trust { .. } | Action::Schema | Action::Runs)
+        Some(
+            Action::Init
+                | Action::Trust { .. }
+                | Action::Schema
+                | Action::Runs { .. }
+                | Action::Show(_)
+        )
     );
     let Some(found) = root::nearest_config(started_in).filter(|_| !needs_none) else {
         return Ok(None);

@@ -118,8 +118,8 @@ impl Display {
             self.warnings.insert(self.redactor.text(text));
         }
         match event {
-            Event::Text { text } => self.stream(Voice::Text, text),
-            Event::Reasoning { text } => self.stream(Voice::Reasoning, text),
+            Event::Text { text, .. } => self.stream(Voice::Text, text),
+            Event::Reasoning { text, .. } => self.stream(Voice::Reasoning, text),
             // The call follows whole, where no secret can be cut in two.
             Event::Arguments { .. } => {}
             _ if self.is_json => self.json(json!(event)),
@@ -154,7 +154,7 @@ impl Display {
                     &format!("Trying again in {seconds:.1} s: {error}"),
                 );
             }
-            Event::Notice { text } => self.notice(text),
+            Event::Notice { text, .. } => self.notice(text),
             Event::Compacted { .. } => self.line(DIM, "The earlier turns were summarized."),
             Event::Shortened { .. } => self.line(
                 DIM,
@@ -170,7 +170,7 @@ impl Display {
                     &format!("  {}{total} {}", progress.done, progress.message),
                 );
             }
-            Event::Lagged { missed } => {
+            Event::Lagged { missed, .. } => {
                 self.line(DIM, &format!("  ... {missed} pieces came too fast to show"))
             }
             Event::Nested { event, .. } => self.event(event),

@@ -6,6 +6,7 @@ use super::display::streams_output;
 use crate::{
     Config, Event,
     cli::{project::Redactor, system::terminal},
+    text::harmless,
 };
 
 pub(super) struct Log {
@@ -47,11 +48,11 @@ impl Log {
                 self.programs.remove(id);
                 self.block(&format!("Result: {name}"), output.text())
             }
-            Event::Pending { call } => self.block("Question", call.reason()),
+            Event::Pending { call, .. } => self.block("Question", call.reason()),
             Event::Log { id, text, .. } if !self.programs.contains(id) => self.block("Note", text),
             Event::Retry { error, .. } => self.block("Retry", error),
-            Event::Notice { text } => self.block("Notice", text),
-            Event::Compacted { summary } => self.block("Summary", summary),
+            Event::Notice { text, .. } => self.block("Notice", text),
+            Event::Compacted { summary, .. } => self.block("Summary", summary),
             Event::Nested { event, .. } => self.event(event),
             _ => {}
         }
@@ -64,7 +65,7 @@ impl Log {
             return;
         }
         let title = self.redactor.text(title);
-        let text = terminal::harmless(&self.redactor.text(text));
+        let text = harmless(&self.redactor.text(text));
         let longest = text
             .split(|character| character != '`')
             .map(str::len)

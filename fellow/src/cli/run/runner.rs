@@ -355,7 +355,7 @@ impl<'a> Runner<'a> {
             .stream();
         while let Some(event) = events.next().await {
             match event? {
-                Event::End { outcome } => return Ok(*outcome),
+                Event::End { outcome, .. } => return Ok(*outcome),
                 event => {
                     self.display.event(&event);
                     self.log.event(&event);

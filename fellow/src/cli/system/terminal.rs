@@ -1,7 +1,6 @@
 //! All that the binary prints goes through here, so that no text can send a terminal a command.
 
 use std::{
-    fmt::Write as _,
     io::{self, Write},
     sync::{Mutex, OnceLock},
     time::{Duration, Instant},
@@ -10,7 +9,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
-use crate::{Error, sync::lock};
+use crate::{Error, sync::lock, text::harmless};
 
 pub(in crate::cli) const PLAIN: Style = Style::new();
 pub(in crate::cli) const DIM: Style = Style::new().dimmed();
@@ -84,21 +83,4 @@ pub(super) fn prompt(text: &str) {
 
 pub(in crate::cli) fn error(text: &str) {
     write_to_stderr(FAILURE, &format!("error: {text}"), "\n");
-}
-
-/// Writes control characters, and those that reorder text, as JSON's escapes. JSON stays valid.
-pub(in crate::cli) fn harmless(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.replace("\r\n", "\n").chars() {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match character {
-            '\r' => shown.push('\n'),
-            '\n' | '\t' => shown.push(character),
-            _ if reorders || character.is_control() => {
-                let _ = write!(shown, "\\u{:04x}", u32::from(character));
-            }
-            _ => shown.push(character),
-        }
-    }
-    shown
 }

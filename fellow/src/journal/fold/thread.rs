@@ -60,9 +60,15 @@ impl Facts {
                 self.root.take_steering_as_prompts();
             }
             Entry::Reply(reply) => self.reply(reply, subject.call.as_ref(), position)?,
-            Entry::Usage { usage, model, cost } => {
+            Entry::Usage {
+                usage, model, cost, ..
+            } => {
                 self.spend(agent, *usage, model.as_deref(), *cost);
             }
+            Entry::Instructions { message } => {
+                self.briefings.set_instructions(agent, message.clone());
+            }
+            Entry::Commands { names } => self.briefings.set_commands(agent, names.clone()),
             Entry::Notice { cause, text } => {
                 if *cause == NoticeCause::SettledOutcome && !self.settled.is_empty() {
                     let (effect, result) = self.settled.remove(0);
@@ -243,7 +249,7 @@ fn change_thread(thread: &mut Thread, entry: &Entry) -> Result<(), Misplaced> {
             thread.overrides = Arc::new((**run).clone());
             thread.ending = None;
         }
-        Entry::RunFailed { .. } => {}
+        Entry::RunBegan | Entry::RunFailed { .. } | Entry::Retry { .. } => {}
         _ => return Err("it is not about an agent"),
     }
     Ok(())

@@ -29,14 +29,17 @@ const MAX_BOOKMARKS: usize = 4096;
 pub(super) struct Folder {
     pub(super) path: PathBuf,
     pub(super) schedule: Schedule,
+    /// Whether a label that had to be worked out is saved for the next time.
+    saves_labels: bool,
     bookmarks: Mutex<HashMap<PathBuf, Bookmark>>,
 }
 
 impl Folder {
-    pub(super) fn new(path: PathBuf) -> Self {
+    pub(super) fn new(path: PathBuf, saves_labels: bool) -> Self {
         Self {
             schedule: Schedule::in_folder(&path),
             path,
+            saves_labels,
             bookmarks: Mutex::default(),
         }
     }
@@ -150,7 +153,7 @@ impl Folder {
                 return Ok(Some(Standing { look, label }));
             }
             if let Some(derived) = derived.filter(holds) {
-                if !look.is_leased() {
+                if self.saves_labels && !look.is_leased() {
                     derived.write(&path);
                 }
                 let label = Some(derived.label);

@@ -70,10 +70,20 @@ pub struct FileStore {
 impl FileStore {
     /// A store in this folder, which is made when it is first written to.
     pub fn new(folder: impl AsRef<Path>) -> Self {
+        Self::in_folder(folder.as_ref(), true)
+    }
+
+    /// A store whose `find` leaves the folder as it is.
+    #[cfg(feature = "cli")]
+    pub(crate) fn for_reading(folder: &Path) -> Self {
+        Self::in_folder(folder, false)
+    }
+
+    fn in_folder(folder: &Path, saves_labels: bool) -> Self {
         // Joined to ".", an empty path names the current folder.
         let folder = Path::new(".").join(folder);
         let folder = std::path::absolute(&folder).unwrap_or(folder);
-        let folder = Arc::new(Folder::new(folder));
+        let folder = Arc::new(Folder::new(folder, saves_labels));
         Self {
             due: FileDue::new(folder.clone()),
             folder,

@@ -62,9 +62,53 @@ impl PostgresStoreBuilder {
     /// It takes what psql takes, so also `host=localhost dbname=app`, and several hosts.
     /// An option in the URL that cannot be honoured is a [`Setup`](crate::ErrorKind::Setup) error.
     /// It does not wait for a server that is down: that error is [retryable](Error::is_retryable).
+    ///
+    /// | In the URL | Effect |
+    /// | --- | --- |
+    /// | `sslmode=verify-full` | Requires TLS, and checks the certificate and the host's name against the system's authorities. The default, `prefer`, does neither. |
+    /// | `sslmode=verify-full&sslrootcert=ca.pem` | The same, but only the authorities in that file are trusted. |
+    /// | `sslmode=verify-ca&sslrootcert=ca.pem` | Checks the certificate against that file, whatever host it names. So does `require` when there is such a file. |
+    /// | `channel_binding=require` | Acts as `verify-full`. The driver cannot bind a channel, and this too rules out anyone in between. Neon's URLs have it. |
+    /// | `sslcert=me.pem&sslkey=me.key` | Shows the server a client certificate. |
+    /// | `postgres://app:secret@/app?host=/cloudsql/p:r:i` | Connects through the Unix socket in that folder. |
+    /// | `postgres://db1,db2/app` | Uses the first host that takes writes, and looks for another when it fails. |
+    /// | `options[search_path]=agents` | Keeps the tables in that schema, which must exist. |
+    /// | `connect_timeout=10` | Gives up on a host after that many seconds, when `connect` tries it. |
+    /// | `statement-cache-capacity=0` | Uses no prepared statements, for PgBouncer in transaction mode. |
+    ///
+    /// Variables such as `PGSSLMODE`, the file `~/.pgpass` and the certificates in `~/.postgresql`
+    /// give the defaults. `keepalives` and its kin are accepted and not needed, since the store
+    /// gives up on a silent connection by its own [`timeout`](Self::timeout).
+    ///
+    /// Fellow's TLS reads no certificate in the old form X.509 v1, and takes a host's name only
+    /// from `subjectAltName`. The error then says what to do.
+    ///
+    /// The driver, sqlx, always trusts the system's authorities. To trust one file alone, Fellow
+    /// does the TLS itself, and sqlx reaches it through a port on loopback that serves only this
+    /// store.
     pub async fn connect(self, url: impl AsRef<str>) -> Result<PostgresStore, Error> {
+        let driver = self.driver(url.as_ref()).await?;
+        self.open(driver).await
+    }
+
+    /// Connects to tables that it neither migrates nor labels. Only those of the present version can
+    /// be listed, but any has its journals.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn connect_for_reading(
+        self,
+        url: &str,
+        will_list: bool,
+    ) -> Result<PostgresStore, Error> {
+        let database = Database::new(self.driver(url).await?, self.settings.timeout);
+        schema::check_for_reading(&database, will_list).await?;
+        let mut inner = SqlStore::new(database, self.settings.lease_time);
+        inner.fills_in_labels = false;
+        Ok(PostgresStore { inner })
+    }
+
+    async fn driver(&self, url: &str) -> Result<Postgres, Error> {
         self.check()?;
-        let hosts = Hosts::parse(url.as_ref(), self.settings.timeout)?;
+        let hosts = Hosts::parse(url, self.settings.timeout)?;
         let (options, protocol) = hosts.find().await?;
         let pool = PgPoolOptions::new()
             .max_connections(self.max_connections)
@@ -74,15 +118,15 @@ impl PostgresStoreBuilder {
             .test_before_acquire(false)
             .connect_lazy_with(options);
         let hosts = Some(Arc::new(hosts));
-        self.open(Postgres {
+        Ok(Postgres {
             pool,
             protocol,
             hosts,
         })
-        .await
     }
 
-    /// Like [`connect`](Self::connect), but through the host's own pool.
+    /// Like [`connect`](Self::connect), but through the host's own pool, which connects as sqlx
+    /// does.
     #[cfg(feature = "sqlx-0_9")]
     pub async fn connect_with_pool(self, pool: sqlx::PgPool) -> Result<PostgresStore, Error> {
         use super::{

@@ -23,6 +23,21 @@ pub(super) async fn migrate(database: &Database<Postgres>) -> Result<(), Error> 
     check_version("PostgreSQL", found, VERSION)
 }
 
+#[cfg(feature = "cli")]
+pub(super) async fn check_for_reading(
+    database: &Database<Postgres>,
+    will_list: bool,
+) -> Result<(), Error> {
+    match version(database).await? {
+        0 => Err(Error::setup("this database has none of Fellow's tables")),
+        found @ ..VERSION if will_list => Err(Error::setup(format!(
+            "the tables have version {found}, and can be listed once a `PostgresStore` has \
+             migrated them to version {VERSION}"
+        ))),
+        found => check_version("PostgreSQL", found.max(VERSION), VERSION),
+    }
+}
+
 /// Tells a role that may not migrate what the tables' owner has to do.
 fn advise(error: Error, found: i64) -> Error {
     let cause = error.source().and_then(|cause| cause.downcast_ref());

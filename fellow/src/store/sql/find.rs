@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{
     database::{Database, Driver},
-    labels::{self, metadata_pair},
+    labels::metadata_pair,
     records::bigint,
     row::Row,
     statement::Statement,
@@ -24,7 +24,6 @@ pub(super) async fn find<D: Driver>(
     database: &Database<D>,
     query: &ConversationQuery,
 ) -> Result<ConversationPage, Error> {
-    labels::fill_in(database).await?;
     let pairs: Vec<String> = query.get_metadata().iter().map(metadata_pair).collect();
     let after = query.get_after();
     let statement = || {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::{
     database::{Database, Driver},
     find::find,
-    inbox,
+    inbox, labels,
     lease::{SqlLease, busy},
     poller::SqlPoller,
     records::{self, checked_id},
@@ -30,6 +30,8 @@ const LIST: &str = "SELECT id FROM fellow_conversations WHERE length > 0 ORDER B
 pub(in crate::store) struct SqlStore<D> {
     database: Database<D>,
     pub(in crate::store) lease_time: Duration,
+    /// Whether `find` first gives a label to each conversation that lacks one.
+    pub(in crate::store) fills_in_labels: bool,
     watchers: Watchers,
     backlogs: Arc<Backlogs>,
     wakes: Arc<Wakes>,
@@ -40,6 +42,7 @@ impl<D: Driver> SqlStore<D> {
         Self {
             database,
             lease_time,
+            fills_in_labels: true,
             watchers: Watchers::default(),
             backlogs: Arc::default(),
             wakes: Arc::default(),
@@ -86,6 +89,9 @@ impl<D: Driver> Store for SqlStore<D> {
     }
 
     async fn find(&self, query: &ConversationQuery) -> Result<ConversationPage, Error> {
+        if self.fills_in_labels {
+            labels::fill_in(&self.database).await?;
+        }
         find(&self.database, query).await
     }
 

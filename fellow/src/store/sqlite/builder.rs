@@ -76,12 +76,28 @@ impl SqliteStoreBuilder {
             Err(error) => Err(failure("open", &path, error)),
         })
         .await?;
-        let database = Database::new(Sqlite::new(&path), self.settings.timeout);
+        let database = Database::new(Sqlite::new(&path, false), self.settings.timeout);
         migrate(&database, &path).await?;
         Ok(SqliteStore {
             inner: SqlStore::new(database, self.settings.lease_time),
             path: path.into(),
         })
+    }
+
+    /// Opens a file that has the tables, and cannot write to it.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn open_for_reading(self, path: &Path) -> Result<SqliteStore, Error> {
+        let path = std::path::absolute(path).map_err(|error| failure("open", path, error))?;
+        let database = Database::new(Sqlite::new(&path, true), self.settings.timeout);
+        let place = path.display().to_string();
+        match version(&database, &format!("open {place}")).await? {
+            0 => return Err(Error::setup(format!("{place} has none of Fellow's tables"))),
+            found => check_version(&place, found, VERSION)?,
+        }
+        let mut inner = SqlStore::new(database, self.settings.lease_time);
+        inner.fills_in_labels = false;
+        let path = path.into();
+        Ok(SqliteStore { inner, path })
     }
 }
 
@@ -105,20 +121,27 @@ fn create(path: &Path) -> io::Result<()> {
 }
 
 async fn migrate(database: &Database<Sqlite>, path: &Path) -> Result<(), Error> {
-    const EXISTS: &str = "SELECT 1 FROM sqlite_schema WHERE name = 'fellow_migrations'";
-    const NEWEST: &str = "SELECT coalesce(max(version), 0) FROM fellow_migrations";
     let action = &format!("open {}", path.display());
-    let numbers = |sql| database.write(action, move || Statement::new(sql), |row| row.integer(0));
-
     let statement = || Statement::new("PRAGMA journal_mode = WAL");
     if database.write(action, statement, |row| row.text(0)).await? != ["wal"] {
         let message = format!("SQLite: cannot {action} with a write-ahead log");
         return Err(Error::new(ErrorKind::Store, message));
     }
-    if numbers(EXISTS).await?.is_empty() {
+    if version(database, action).await? == 0 {
         let statement = || Statement::new(include_str!("schema.sql"));
         database.execute(action, statement).await?;
     }
-    let found = numbers(NEWEST).await?.pop().unwrap_or_default();
+    let found = version(database, action).await?;
     check_version(&path.display().to_string(), found, VERSION)
+}
+
+/// 0 if there are no tables yet.
+async fn version(database: &Database<Sqlite>, action: &str) -> Result<i64, Error> {
+    const EXISTS: &str = "SELECT 1 FROM sqlite_schema WHERE name = 'fellow_migrations'";
+    const NEWEST: &str = "SELECT coalesce(max(version), 0) FROM fellow_migrations";
+    let numbers = |sql| database.write(action, move || Statement::new(sql), |row| row.integer(0));
+    if numbers(EXISTS).await?.is_empty() {
+        return Ok(0);
+    }
+    Ok(numbers(NEWEST).await?.pop().unwrap_or_default())
 }

@@ -38,9 +38,10 @@ pub(super) struct Sqlite {
 }
 
 impl Sqlite {
-    pub(super) fn new(path: &Path) -> Self {
+    pub(super) fn new(path: &Path, is_read_only: bool) -> Self {
         let options = SqliteConnectOptions::new()
             .filename(path)
+            .read_only(is_read_only)
             .busy_timeout(BUSY_TIMEOUT)
             .synchronous(SqliteSynchronous::Full)
             // On macOS only this kind of sync reaches the disk.

@@ -57,6 +57,7 @@ impl Transcript {
                 id,
                 name,
                 arguments,
+                ..
             } => Vec::from_iter(self.add_call(id, name, arguments)),
             Event::Nested { id, event } => self.within_call(id, event),
             event => self.about_call(event),
@@ -69,7 +70,7 @@ impl Transcript {
             event = inner;
         }
         let mut changes = Vec::new();
-        if let Event::Pending { call } = event
+        if let Event::Pending { call, .. } = event
             && let Some(added) = self.add_call(call.call_id(), call.name(), call.arguments())
         {
             let nested = self.nested.entry(outermost.to_owned()).or_default();
@@ -84,11 +85,11 @@ impl Transcript {
         let shown = self.shown.clone();
         let mut changes = Vec::new();
         match event {
-            Event::Pending { call } => {
+            Event::Pending { call, .. } => {
                 self.note_deadline(call);
                 changes.extend(self.change_call(call.call_id(), |part| part.ask(call, &shown)));
             }
-            Event::Decided { decision } => {
+            Event::Decided { decision, .. } => {
                 let id = decision.call().call_id();
                 changes.extend(self.change_call(id, |part| part.decide(decision, &shown)));
             }

@@ -76,6 +76,9 @@ async fn steps_after(stored: &[&str], command: Command, asks: bool) -> String {
     for line in store.read("a", count).await.unwrap() {
         let entry: Value = serde_json::from_str(&line).unwrap();
         let kind = entry["type"].as_str().unwrap();
+        if ["run_began", "commands"].contains(&kind) {
+            continue;
+        }
         let detail = entry["failure"].as_str().or(entry["stop"].as_str());
         steps.push(
             detail

@@ -90,7 +90,7 @@ async fn a_watcher_hears_that_a_run_failed_but_not_in_which_words() {
     let (_, event) = next(&mut chat.watch(1)).await;
     assert_eq!(
         json!(event),
-        json!({"type": "failed", "kind": "authentication"})
+        json!({"type": "failed", "kind": "authentication", "time": json!(event)["time"]})
     );
 }
 

@@ -16,6 +16,7 @@ use super::{
     model::prompt,
     order::{SUB_AGENT, job_of},
     people::{self, SECOND_THOUGHTS},
+    rehearsal::rehearse,
     scenario::{Change, JobId, Kind, Name, Payer, RunPlan, Start, Step, Storage, Verdict},
     store::FaultyStore,
     watcher::Watcher,
@@ -99,6 +100,10 @@ impl Host {
         }
         self.observe();
         Ok(())
+    }
+
+    pub(super) async fn rehearse(&self) {
+        rehearse(&self.chat, &self.payers, &self.world).await;
     }
 
     /// Begins a new process after a crash.

@@ -31,6 +31,8 @@ pub(super) enum Rule {
     StatedReasons,
     /// A conversation's status agrees with how its last run ended.
     TrueStatus,
+    /// Whatever a conversation has been through, a rehearsal of it runs no handler and changes nothing.
+    HarmlessRehearsals,
     NoPanics,
 }
 

@@ -24,6 +24,7 @@ mod model;
 mod order;
 mod people;
 mod play;
+mod rehearsal;
 mod scenario;
 #[cfg(feature = "scripts")]
 mod scripts;

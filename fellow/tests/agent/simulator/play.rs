@@ -56,7 +56,12 @@ fn take_all_steps(world: &Arc<World>) -> Result<(), Error> {
         let details = "the conversation never finishes".to_owned();
         world.fail(Rule::StatedReasons, details);
     }
-    process.runtime.block_on(process.host.reopen())
+    process.runtime.block_on(process.host.reopen())?;
+    // It takes about as long as the scenario, so only some have one.
+    if world.scenario.steps.len().is_multiple_of(4) {
+        process.runtime.block_on(process.host.rehearse());
+    }
+    Ok(())
 }
 
 /// A crash ends the runtime, and with it every task that Fellow has spawned.

@@ -78,6 +78,11 @@ impl WorldState {
         *count - 1
     }
 
+    pub(super) fn has_run_a_handler(&self) -> bool {
+        let mut counted = self.counts.keys();
+        counted.any(|(what, _)| matches!(what, Counted::HandlerRuns | Counted::Lookups))
+    }
+
     pub(super) fn counted(&self, what: Counted, job: JobId) -> usize {
         self.counts.get(&(what, job)).copied().unwrap_or(0)
     }
