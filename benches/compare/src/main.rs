@@ -1,11 +1,13 @@
 //! Measures what Fellow costs, and prints the tables of the manual.
 //!
 //! With no arguments it measures everything. Otherwise they name parts (`footprint`, `speed`,
-//! `traffic`, `protocols`, `scaling`), and `alone` leaves the other libraries out. `against=PATH`
-//! compares this checkout with a `with-fellow` that was built from another. `serve` only runs the
-//! model, so that a program can be profiled against it.
+//! `instructions`, `traffic`, `protocols`, `scaling`). The part `instructions` needs valgrind.
+//! `alone` leaves the other libraries out. `against=PATH` compares this checkout with a
+//! `with-fellow` that was built from another. `serve` only runs the model, so that a program can
+//! be profiled against it.
 
 mod chat;
+mod instructions;
 mod model;
 mod native;
 mod peers;
@@ -22,12 +24,24 @@ mod work;
 use anyhow::{Result, bail};
 use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 
-const PARTS: [&str; 5] = ["footprint", "speed", "traffic", "protocols", "scaling"];
+const LIBRARIES: [&str; 5] = ["floor", "fellow", "rig", "genai", "yoagent"];
+const PARTS: [&str; 6] = [
+    "footprint",
+    "speed",
+    "instructions",
+    "traffic",
+    "protocols",
+    "scaling",
+];
 
 fn main() -> Result<()> {
     let mut parts: Vec<String> = std::env::args().skip(1).collect();
     let is_alone = parts.extract_if(.., |part| part == "alone").count() > 0;
-    let libraries = &["floor", "fellow", "rig", "genai"][..if is_alone { 2 } else { 4 }];
+    let libraries = if is_alone {
+        &LIBRARIES[..2]
+    } else {
+        &LIBRARIES
+    };
     if parts.is_empty() {
         parts = PARTS.map(String::from).into();
     }
@@ -45,6 +59,7 @@ fn main() -> Result<()> {
         match part.as_str() {
             "footprint" => peers::footprint(libraries)?,
             "speed" => peers::speed(libraries, &model)?,
+            "instructions" => instructions::run(libraries, &model)?,
             "traffic" => peers::traffic(libraries, &model)?,
             "protocols" => peers::protocols(&model)?,
             "scaling" => scaling::run(&model)?,

@@ -16,7 +16,7 @@ const ROUNDS: usize = 5;
 /// It takes more rounds to tell apart what differs little.
 const CLOSE_ROUNDS: usize = 9;
 const STEPPING: [Work; 3] = [Work::runs(300, 10), Work::runs(20, 100), Work::runs(2, 400)];
-const STREAMING: Work = Work {
+pub const STREAMING: Work = Work {
     deltas: 2000,
     ..Work::runs(50, 1)
 };
@@ -83,8 +83,13 @@ pub fn speed(libraries: &[&str], model: &Model) -> Result<()> {
         model,
     };
     let per_step = contest.streamed()?;
+    // yoagent, which is the last, always asks for a stream.
+    let unstreamed = Contest {
+        names: libraries.strip_suffix(&["yoagent"]).unwrap_or(libraries),
+        ..contest
+    };
     for work in STEPPING {
-        contest.per_step(work.unstreamed())?;
+        unstreamed.per_step(work.unstreamed())?;
     }
     let rounds = contest.measure(CONCURRENT)?;
     row("1,000 concurrent runs: CPU", "ms", &rounds, |used| {
@@ -144,7 +149,7 @@ pub fn against(other: &str, model: &Model) -> Result<()> {
     contest.streamed().map(drop)
 }
 
-fn heading(names: &[&str]) {
+pub fn heading(names: &[&str]) {
     println!(
         "\n| | {} |\n|{}",
         names.join(" | "),
@@ -175,6 +180,15 @@ fn row(title: &str, unit: &str, rounds: &[Vec<Used>], figure: impl Fn(Used) -> f
         .collect()
 }
 
+/// Prints a row of figures that were measured once: the first as `floor`, and the others as ratios.
+pub fn row_of_ratios(title: &str, floor: &str, figures: &[f64]) {
+    let ratios: String = figures[1..]
+        .iter()
+        .map(|other| format!(" {:.2} |", other / figures[0]))
+        .collect();
+    println!("| {title} | {floor} |{ratios}");
+}
+
 pub fn footprint(libraries: &[&str]) -> Result<()> {
     let measured: Vec<_> = libraries
         .iter()
@@ -187,12 +201,8 @@ pub fn footprint(libraries: &[&str]) -> Result<()> {
         ("Binary size", " MB", 1),
     ];
     for (index, (title, unit, digits)) in rows.into_iter().enumerate() {
-        let floor = measured[0][index];
-        let ratios: String = measured[1..]
-            .iter()
-            .map(|other| format!(" {:.2} |", other[index] / floor))
-            .collect();
-        println!("| {title} | {floor:.digits$}{unit} |{ratios}");
+        let figures: Vec<_> = measured.iter().map(|all| all[index]).collect();
+        row_of_ratios(title, &format!("{:.digits$}{unit}", figures[0]), &figures);
     }
     Ok(())
 }

@@ -5,11 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 use plotters::prelude::*;
 
-const COLOURS: [RGBColor; 4] = [
+const COLOURS: [RGBColor; 5] = [
     RGBColor(110, 110, 110),
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
 ];
 
 /// `measured` has, for each length of run, each library's microseconds.

@@ -12,6 +12,8 @@ use nix::{time::clock_getcpuclockid, unistd::Pid};
 
 use crate::model::Model;
 
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/root.pem");
+
 #[derive(Clone, Copy)]
 pub struct Work {
     pub tasks: usize,
@@ -57,6 +59,11 @@ impl Work {
         program
             .env("OPENAI_BASE_URL", model.url(self.latency))
             .env("OPENAI_API_KEY", "none");
+        // yoagent loads the root certificates for each request. With only one, which nothing has been
+        // signed by, its figures do not depend on how many the machine has.
+        program
+            .env("SSL_CERT_FILE", ROOT)
+            .env_remove("SSL_CERT_DIR");
         if !self.is_streamed {
             program.env("UNSTREAMED", "1");
         }
