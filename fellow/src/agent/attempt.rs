@@ -52,7 +52,7 @@ impl Run {
             reception: run.reception.clone(),
             control: None,
             ended: Box::pin(async move {
-                host_code(engine::run(options, &run))
+                host_code(engine::run(options, run))
                     .await
                     .map_err(panicked)?
             }),

@@ -21,7 +21,16 @@ use crate::{
     metrics, trace,
 };
 
-pub(super) async fn run(options: RunOptions, run: &Arc<RunState>) -> Result<Outcome, Error> {
+/// The future is boxed so that the engine is compiled once, in this crate. An `async fn` would be
+/// compiled again in each crate that awaits a run.
+pub(super) fn run(
+    options: RunOptions,
+    run: Arc<RunState>,
+) -> BoxFuture<'static, Result<Outcome, Error>> {
+    Box::pin(in_span(Box::new(options), run))
+}
+
+async fn in_span(options: Box<RunOptions>, run: Arc<RunState>) -> Result<Outcome, Error> {
     let settings = &options.settings;
     let span = trace::run_span(
         settings.name.as_deref(),
@@ -32,7 +41,7 @@ pub(super) async fn run(options: RunOptions, run: &Arc<RunState>) -> Result<Outc
     let began = metrics::start();
     let mut usage = Usage::default();
     let cancel_if_dropped = run.reception.cancel.drop_guard_ref();
-    let ended = in_session(options, run, &mut usage)
+    let ended = in_session(options, &run, &mut usage)
         .instrument(span.clone())
         .await;
     cancel_if_dropped.disarm();
@@ -49,7 +58,7 @@ pub(super) async fn run(options: RunOptions, run: &Arc<RunState>) -> Result<Outc
 
 /// `usage` is set to what the run has used, however it ends.
 async fn in_session(
-    mut options: RunOptions,
+    mut options: Box<RunOptions>,
     run: &Arc<RunState>,
     usage: &mut Usage,
 ) -> Result<Outcome, Error> {
@@ -82,7 +91,7 @@ async fn in_session(
 
 /// All that the run does while it holds the conversation.
 async fn hold(
-    mut options: RunOptions,
+    mut options: Box<RunOptions>,
     is_by_a_worker: bool,
     run: &Arc<RunState>,
     session: &Session,
@@ -97,7 +106,7 @@ async fn hold(
         return Ok(ending);
     }
     let cancel_on = std::mem::take(&mut options.cancel_on);
-    let (mut main_loop, opening) = match set_up(options, is_by_a_worker, run) {
+    let (mut main_loop, opening) = match set_up(*options, is_by_a_worker, run) {
         Ok(set_up) => set_up,
         // Without an end, the worker would take its attempt for a crash.
         Err(error) if is_by_a_worker => {

@@ -277,7 +277,7 @@ impl<T: 'static> IntoFuture for Run<T> {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let run = self.options.run_state(None);
-            let outcome = engine::run(self.options, &run).await?;
+            let outcome = engine::run(self.options, run).await?;
             Ok(outcome.typed())
         })
     }

@@ -30,7 +30,7 @@ pub(super) fn feeding(
 ) -> BoxFuture<'static, ()> {
     let end = End { run, feed };
     let running = async move {
-        let run = engine::run(options, &end.run);
+        let run = engine::run(options, end.run.clone());
         match AssertUnwindSafe(run).catch_unwind().await {
             Ok(ended) => end.feed.end(ended),
             Err(panic) => end.fail(format!("the run panicked: {}", panic_message(&*panic))),
