@@ -2,17 +2,14 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{handle::Conversation, session::Identity};
-use crate::{
-    error::{Error, ErrorKind},
-    journal::Journal,
-};
+use super::{handle::Conversation, session::Identity, stored::Stored};
+use crate::error::{Error, ErrorKind};
 
 impl Conversation {
     /// Several tasks may do this at once. It does nothing while a session writes through the handle,
     /// which then has all that there is.
     pub(crate) async fn catch_up_as(&self, identity: Identity) -> Result<(), Error> {
-        let Some((store, id)) = self.stored_as() else {
+        let Some(Stored { store, id, format }) = &self.0.stored else {
             return Ok(());
         };
         // An entry's time tells it from any other conversation's, but format 1 has no times.
@@ -28,7 +25,7 @@ impl Conversation {
                 continue;
             }
             if must_read_all {
-                let stored = Journal::load(id, lines)?;
+                let stored = (format.journal)(id, lines)?;
                 if identity == Identity::Same
                     && journal.stored > 0
                     && journal.facts.uid != stored.facts.uid
@@ -40,7 +37,7 @@ impl Conversation {
                 *journal = stored;
                 break;
             }
-            if journal.catch_up(id, lines)? && !journal.entries.is_empty() {
+            if (format.catch_up)(&mut journal, id, lines)? && !journal.entries.is_empty() {
                 break;
             }
             must_read_all = true;

@@ -12,7 +12,7 @@ use futures_util::{
     future::{BoxFuture, WeakShared},
 };
 
-use super::kept::leave_results_to;
+use super::{kept::leave_results_to, stored::Stored};
 use crate::{
     error::{Error, ErrorKind},
     journal::Journal,
@@ -23,8 +23,7 @@ use crate::{
 type Read = BoxFuture<'static, Result<(), Arc<Error>>>;
 
 pub(crate) struct Follower {
-    store: Arc<dyn Store>,
-    id: String,
+    stored: Stored,
     journal: Mutex<Journal>,
     /// The read that is under way. Any watcher that waits for it drives it.
     read: Mutex<Option<WeakShared<Read>>>,
@@ -34,8 +33,7 @@ pub(crate) struct Follower {
 impl Follower {
     pub(super) fn new(store: Arc<dyn Store>, id: &str) -> Self {
         Self {
-            store,
-            id: id.to_owned(),
+            stored: Stored::new(store, id.to_owned()),
             journal: Mutex::default(),
             read: Mutex::default(),
             has_failed: AtomicBool::new(false),
@@ -73,12 +71,12 @@ impl Follower {
     }
 
     async fn read_more(self: Arc<Self>) -> Result<(), Arc<Error>> {
-        let id = &self.id;
+        let Stored { store, id, .. } = &self.stored;
         let from = self.journal().overlap() as u64;
         let known = self.journal().stored as u64;
-        let lines = self.store.read_when_changed(id, from, known).await?;
+        let lines = store.read_when_changed(id, from, known).await?;
         if self.journal().catch_up(id, lines)? {
-            leave_results_to(&self.store, id, &mut self.journal());
+            leave_results_to(&self.stored, &mut self.journal());
             return Ok(());
         }
         let message = format!("the conversation {id:?} has been deleted");

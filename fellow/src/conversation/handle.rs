@@ -15,7 +15,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{follower::Follower, kept::leave_results_to, reception::Reception};
+use super::{follower::Follower, kept::leave_results_to, reception::Reception, stored::Stored};
 use crate::{
     client::Usage,
     error::Error,
@@ -51,7 +51,7 @@ pub struct Conversation(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
     journal: Arc<SharedJournal>,
-    store: Option<Arc<dyn Store>>,
+    pub(super) stored: Option<Stored>,
     /// Only the copy in which a turn is rehearsed has an id and no store.
     id: Option<String>,
     /// Whether a session is open through this handle.
@@ -81,21 +81,21 @@ impl Conversation {
 
     /// The conversation with this id, which is empty if the store has none. It takes no lease.
     pub async fn open(store: impl Store, id: impl Into<String>) -> Result<Self, Error> {
-        let id = id.into();
-        let store: Arc<dyn Store> = Arc::new(store);
-        let mut journal = Journal::load(&id, store.read(&id, 0).await?)?;
-        leave_results_to(&store, &id, &mut journal);
-        Ok(Self::with(
-            SharedJournal::in_a_store(journal),
-            Some(store),
-            Some(id),
-        ))
+        let stored = Stored::new(Arc::new(store), id.into());
+        let lines = stored.store.read(&stored.id, 0).await?;
+        let mut journal = Journal::load(&stored.id, lines)?;
+        leave_results_to(&stored, &mut journal);
+        Ok(Self::in_a_store(journal, stored))
     }
 
     /// A handle that has no entries until it catches up.
     pub(super) fn unread(store: Arc<dyn Store>, id: &str) -> Self {
-        let journal = SharedJournal::in_a_store(Journal::default());
-        Self::with(journal, Some(store), Some(id.to_owned()))
+        Self::in_a_store(Journal::default(), Stored::new(store, id.to_owned()))
+    }
+
+    fn in_a_store(journal: Journal, stored: Stored) -> Self {
+        let id = stored.id.clone();
+        Self::with(SharedJournal::in_a_store(journal), Some(stored), Some(id))
     }
 
     pub(super) fn in_memory(journal: Journal) -> Self {
@@ -107,14 +107,10 @@ impl Conversation {
         Self::with(SharedJournal::in_memory(journal), None, self.0.id.clone())
     }
 
-    fn with(
-        journal: Arc<SharedJournal>,
-        store: Option<Arc<dyn Store>>,
-        id: Option<String>,
-    ) -> Self {
+    fn with(journal: Arc<SharedJournal>, stored: Option<Stored>, id: Option<String>) -> Self {
         Self(Arc::new(Shared {
             journal,
-            store,
+            stored,
             id,
             held: AtomicBool::new(false),
             is_writing: AtomicBool::new(false),
@@ -213,7 +209,8 @@ impl Conversation {
     }
 
     pub(crate) fn stored_as(&self) -> Option<(&Arc<dyn Store>, &str)> {
-        self.0.store.as_ref().zip(self.id())
+        let Stored { store, id, .. } = self.0.stored.as_ref()?;
+        Some((store, id))
     }
 
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {
@@ -225,8 +222,8 @@ impl Conversation {
     }
 
     pub(super) fn leave_results_to_the_store(&self) {
-        if let Some((store, id)) = self.stored_as() {
-            leave_results_to(store, id, &mut self.journal());
+        if let Some(stored) = &self.0.stored {
+            leave_results_to(stored, &mut self.journal());
         }
     }
 

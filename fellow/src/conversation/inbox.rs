@@ -12,6 +12,7 @@ use super::{
     letter::{Holder, Letter},
     reception::Reception,
     session::Session,
+    stored::Stored,
 };
 use crate::{error::Error, journal::Journal, store::InboxItem};
 
@@ -54,11 +55,14 @@ impl Session {
 
     /// Takes in all that waits, while no run is under way.
     pub(super) async fn take_inbox(&self) -> Result<(), Error> {
-        let items = self.read_inbox().await?;
+        let Some(Stored { store, id, format }) = &self.conversation.0.stored else {
+            return Ok(());
+        };
+        let items = store.inbox(id).await?;
         if items.is_empty() || self.conversation.check_is_here().is_err() {
             return Ok(());
         }
-        self.commit_with(|journal| enter_items(journal, &items, Holder::NoRun))
+        self.commit_with(|journal| (format.enter_items)(journal, &items, Holder::NoRun))
             .await?;
         self.sync().await?;
         self.remove(&items).await
@@ -104,14 +108,17 @@ impl Session {
 
     /// Says whether it has taken anything.
     async fn collect(&self, reception: &Reception) -> Result<bool, Error> {
-        let mut items = self.read_inbox().await?;
+        let Some(Stored { store, id, format }) = &self.conversation.0.stored else {
+            return Ok(false);
+        };
+        let mut items = store.inbox(id).await?;
         let mut taken = 0;
         for item in &items {
             if !self
                 .conversation
                 .read(|facts| facts.items.contains_key(item.id()))
             {
-                match reception.receive(&Letter::from_item(item)?, Some(item.id())) {
+                match reception.receive(&(format.letter)(item)?, Some(item.id())) {
                     Some(received) => received?,
                     None => break,
                 }

@@ -15,6 +15,7 @@ mod rewind;
 mod send;
 mod session;
 mod signal;
+mod stored;
 mod verdict;
 
 pub use deciding::{Approve, ApproveAll, Deny};

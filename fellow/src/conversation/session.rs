@@ -11,10 +11,10 @@ use std::{
 
 use futures_util::future::join;
 
-use super::{handle::Conversation, reception::Reception};
+use super::{handle::Conversation, reception::Reception, stored::Stored};
 use crate::{
     error::{Error, ErrorKind},
-    journal::{Chore, Entry, Facts, Journal, Label, Record, Writer},
+    journal::{Chore, Entry, Facts, Journal, Label, Writer},
     store::{Lease, Store},
     sync::lock,
 };
@@ -116,12 +116,12 @@ impl Session {
 
     /// False if the handle and the store have parted ways.
     async fn catch_up(&self) -> Result<bool, Error> {
-        let Some((store, id)) = self.conversation.stored_as() else {
+        let Some(Stored { store, id, format }) = &self.conversation.0.stored else {
             return Ok(true);
         };
         let overlap = self.conversation.journal().overlap();
         let lines = store.read(id, overlap as u64).await?;
-        self.conversation.journal().catch_up(id, lines)
+        (format.catch_up)(&mut self.conversation.journal(), id, lines)
     }
 
     /// Stores the entries that follow from the facts as they now stand, and lets go.
@@ -217,7 +217,7 @@ impl Session {
 
     /// False if one of them is a start, and a cancellation waits.
     async fn try_write(&self) -> Result<bool, Error> {
-        let Some(lease) = &self.lease else {
+        let (Some(lease), Some(stored)) = (&self.lease, &self.conversation.0.stored) else {
             let length = self.conversation.journal().entries.len();
             self.note_stored(length);
             return Ok(true);
@@ -229,7 +229,7 @@ impl Session {
                     .iter()
                     .map(|(record, _)| record)
             };
-            let lines: Result<Vec<_>, _> = unstored().map(Record::to_line).collect();
+            let lines: Result<Vec<_>, _> = unstored().map(stored.format.line).collect();
             let has_a_start =
                 unstored().any(|record| matches!(record.entry, Entry::CallStarted { .. }));
             (

@@ -14,9 +14,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{entry::Entry, record::Record};
 use crate::{error::Error, sync::lock};
 
-/// Reads the line at a position from the store that has a conversation.
-pub(crate) type LineSource =
-    Arc<dyn Fn(usize) -> BoxFuture<'static, Result<Option<String>, Error>> + Send + Sync>;
+/// Reads the record at a position from the store that has a conversation.
+pub(crate) type RecordSource =
+    Arc<dyn Fn(usize) -> BoxFuture<'static, Result<Option<Record>, Error>> + Send + Sync>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Kept {
@@ -34,7 +34,7 @@ struct Text(Arc<Mutex<Place>>);
 #[derive(Clone)]
 enum Place {
     Memory(Arc<String>),
-    Store(LineSource, usize),
+    Store(RecordSource, usize),
     /// It was a fork's, whose origin had been deleted when the fork was stored.
     Gone,
 }
@@ -56,7 +56,7 @@ impl Kept {
     }
 
     /// Drops the text from memory, since its entry is stored at this position.
-    pub(crate) fn leave_to(&self, source: &LineSource, position: usize) {
+    pub(crate) fn leave_to(&self, source: &RecordSource, position: usize) {
         let mut place = lock(&self.text.0);
         if matches!(*place, Place::Memory(_)) {
             *place = Place::Store(source.clone(), position);
@@ -71,8 +71,7 @@ impl Kept {
             Place::Store(source, position) => (source, position),
             Place::Gone => return Ok(None),
         };
-        let line = source(position).await?;
-        let record = line.and_then(|line| Record::from_line(&line).ok());
+        let record = source(position).await?;
         let stored = record.as_ref().and_then(Self::of);
         let same = stored.filter(|stored| *stored == self);
         Ok(same.and_then(|stored| stored.text.in_memory()))

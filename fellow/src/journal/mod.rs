@@ -44,7 +44,7 @@ pub(crate) use entry::{
 pub(crate) use facts::{Facts, Halt};
 pub(crate) use fold::{Detail, OPEN_IN_THE_ORIGINAL, Rewind, Subject, is_users, late_result};
 pub(crate) use import::import;
-pub(crate) use kept::{Kept, LineSource, whole_line};
+pub(crate) use kept::{Kept, RecordSource, whole_line};
 pub use label::Label;
 pub(crate) use label::label_of;
 pub(crate) use log::Journal;
