@@ -265,7 +265,8 @@ impl Asking<'_> {
             self.agent.run.conversation.id(),
             content,
         );
-        let answer = client.complete(request).instrument(span.clone()).await;
+        // An `Arc` of a client is a client too, which would box the future once more.
+        let answer = (**client).complete(request).instrument(span.clone()).await;
         let took = began.elapsed();
         metrics::record_request(
             &**client,

@@ -156,7 +156,11 @@ fn holds_a_call(text: &str, commands: &Registry) -> bool {
             words(start).find(|word| commands.get(word).is_some() || !MARKUP_WORDS.contains(word));
         start.contains(['{', '(', '<']) && name.is_some_and(|name| commands.get(name).is_some())
     };
-    CALL_OPENINGS.iter().any(|opening| {
+    // To look for a text is much quicker than to split at it.
+    let mut openings = CALL_OPENINGS
+        .iter()
+        .filter(|opening| text.contains(**opening));
+    openings.any(|opening| {
         let mut pieces = text.split(opening);
         let mut backticks = pieces.next().map_or(0, |first| first.matches('`').count());
         pieces.any(|piece| {

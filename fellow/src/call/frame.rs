@@ -66,7 +66,7 @@ pub(super) enum Privacy {
 pub(super) struct Handling {
     pub(super) command: Command,
     pub(super) nest: Nest,
-    pub(super) replay: Option<Replay>,
+    pub(super) replay: Option<Box<Replay>>,
     /// An earlier call's idempotency key, if this call takes its place.
     pub(super) key: Option<String>,
     /// False for `reconcile`, whose calls are not beneath the call that it asks about.
@@ -183,7 +183,7 @@ impl Context {
         let replaced = command.0.replaced.as_ref();
         let earlier = self.recorded(|call, facts| {
             let key = call.start.as_ref().and_then(|start| start.key.clone());
-            (Replay::of(call, facts), key)
+            (Replay::of(call, facts).map(Box::new), key)
         });
         let (replay, key) = earlier.unwrap_or_default();
         self.with_frame(Frame {

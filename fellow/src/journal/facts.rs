@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use super::{
@@ -26,6 +26,9 @@ use crate::message::Message;
 
 /// Providers refuse longer ids.
 const MAX_CALL_ID_LENGTH: usize = 64;
+
+/// Stands in for the thread of a sub-agent that has not begun.
+static BLANK: LazyLock<Thread> = LazyLock::new(Thread::default);
 
 #[derive(Default)]
 pub(crate) struct Facts {
@@ -60,8 +63,6 @@ pub(crate) struct Facts {
     pub(crate) spent_since_fork: Option<Spending>,
     pub(crate) created_at: Option<Time>,
     pub(crate) updated_at: Option<Time>,
-    /// Stands in for the thread of a sub-agent that has not begun.
-    blank: Thread,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -118,7 +119,7 @@ impl Facts {
         };
         let call = self.calls.get(agent.index);
         let thread = call.and_then(|call| call.thread.as_deref());
-        thread.unwrap_or(&self.blank)
+        thread.unwrap_or(&BLANK)
     }
 
     /// The calls of this thread's open turn that have no result.
