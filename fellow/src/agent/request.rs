@@ -224,7 +224,7 @@ impl MainLoop {
                 .writer
                 .read(|facts| facts.admit(agent.serves(), message))
         });
-        agent.add(Entry::Reply(reply))
+        agent.add(Entry::Reply(reply.for_the_journal()))
     }
 
     /// Lets the hooks judge a reply, and says whether it may enter the conversation.

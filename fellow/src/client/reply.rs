@@ -237,6 +237,15 @@ impl Reply {
         self.map_message(|message| message.with_text(answer))
     }
 
+    /// The reply without what is not stored, so that it equals the one that is read back.
+    pub(crate) fn for_the_journal(self) -> Self {
+        Self {
+            response_id: None,
+            response_model: None,
+            ..self
+        }
+    }
+
     pub(crate) fn map_message(self, change: impl FnOnce(Message) -> Message) -> Self {
         Self {
             message: change(self.message),

@@ -165,6 +165,26 @@ async fn the_check_of_a_store_notices_a_wrong_one() {
 }
 
 #[tokio::test]
+async fn a_reply_with_a_providers_id_is_known_again_after_a_write_that_only_seemed_to_fail() {
+    let store = Shaky {
+        failure: Some((2, true)),
+        ..Shaky::default()
+    };
+    let client = model(|_| {
+        Ok(calls([("look", n(1))])
+            .with_response_id("reply-1")
+            .with_response_model("m-1"))
+    });
+    let agent = clerk(client, &store.effects).build().unwrap();
+    let chat = Conversation::open(store.clone(), "a").await.unwrap();
+    agent.run("Go.").conversation(&chat).await.unwrap_err();
+    assert_has(
+        &store.effects.list().join(", "),
+        &["reply, call_made, SYNC"],
+    );
+}
+
+#[tokio::test]
 async fn whichever_write_fails_the_run_ends_and_a_resume_does_nothing_twice() {
     let cases = (1..9)
         .flat_map(|write| [true, false].map(|took| [(write, took, true), (write, took, false)]));
