@@ -9,6 +9,7 @@ use fellow::{
     command, commands,
     policy::{Decision, Invocation, RequireUserConfirmation},
     serde_json::json,
+    testing::Rehearsal,
 };
 use tempfile::TempDir;
 
@@ -196,6 +197,34 @@ pub async fn edits(kilobytes: usize, _: &mut Meter) -> Result<()> {
         .with_arguments(edited)
         .await?;
     ensure!(agent.resume(&chat).await?.stop() == Stop::Finished);
+    Ok(())
+}
+
+pub async fn timeline(steps: usize, meter: &mut Meter) -> Result<()> {
+    let agent = calling("read", steps - 1)
+        .commands(commands![read])
+        .build()?;
+    let outcome = agent.run("Read.").await?;
+    meter.restart()?;
+
+    let timeline = outcome.conversation().timeline();
+    let page = timeline.to_html();
+    meter.stop()?;
+    ensure!(timeline.steps() == steps && page.contains("Done."));
+    ensure!(meter.cpu_seconds()? < 1.0, "a timeline takes over a second");
+    Ok(())
+}
+
+pub async fn rehearsal(calls: usize, meter: &mut Meter) -> Result<()> {
+    let paying = |calls| calling("pay", calls).commands(commands![pay]).build();
+    let outcome = paying(calls)?.run("Pay.").await?;
+    let candidate = paying(calls - 1)?;
+    meter.restart()?;
+
+    let rehearsal = Rehearsal::new(move |chat| candidate.resume(chat));
+    let report = rehearsal.run(outcome.conversation()).await?;
+    meter.stop()?;
+    ensure!(report.turns()[0].rehearsed().steps() == calls && report.changed_effects().len() == 1);
     Ok(())
 }
 

@@ -73,6 +73,8 @@ async fn main() -> Result<()> {
         )
         .await?,
         growth("Kilobytes of an approver's arguments", 400, jobs::edits).await?,
+        growth("Steps of a timeline, with its page", 1_000, jobs::timeline).await?,
+        growth("Calls of a rehearsed turn", 1_000, jobs::rehearsal).await?,
     ];
     println!(
         "\nWith 200 watchers at the end of a chat of 1.1 MB, the process peaks at {megabytes:.1} MB."
