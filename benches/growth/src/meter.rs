@@ -1,6 +1,6 @@
 //! What this process has used.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::sys::{
     resource::{UsageWho, getrusage},
     time::TimeValLike,
@@ -40,6 +40,14 @@ fn cpu_seconds_so_far() -> Result<f64> {
     Ok((used.user_time() + used.system_time()).num_microseconds() as f64 / 1e6)
 }
 
+/// `getrusage` would give cargo's peak, if `cargo run` has just built this program.
 pub fn peak_megabytes() -> Result<f64> {
-    Ok(getrusage(UsageWho::RUSAGE_SELF)?.max_rss() as f64 / 1024.0)
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    let kilobytes: f64 = peak
+        .context("no VmHWM")?
+        .trim_end_matches("kB")
+        .trim()
+        .parse()?;
+    Ok(kilobytes / 1024.0)
 }
