@@ -35,7 +35,7 @@ pub(super) struct Child {
 struct KillOnDrop {
     leader: Box<dyn ChildWrapper>,
     is_killed: bool,
-    _watcher: Option<tokio::process::Child>,
+    _watcher: Option<os::Watcher>,
 }
 
 impl Child {
@@ -47,10 +47,12 @@ impl Child {
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)
             .stderr(writer);
+        // A system without a shell still runs its programs.
+        let watcher = os::watch_over(&mut command).ok();
         let leader = CommandWrap::from(command).wrap(Group).spawn()?;
         Ok(Self {
             group: KillOnDrop {
-                _watcher: leader.id().and_then(os::watch_over),
+                _watcher: watcher,
                 leader,
                 is_killed: false,
             },
