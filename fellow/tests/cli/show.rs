@@ -11,7 +11,6 @@ use crate::{project::Project, server::Script};
 async fn a_run_is_shown_as_text_as_json_and_as_a_page() {
     let mut project = Project::new();
     project.write("a.txt", "first <line>");
-    project.write("sub/b.txt", "");
     let view = Script::call("view_file", json!({"filepath": "a.txt"}));
     let _model = project
         .model([view, Script::text("One line.\u{1b}[2J")])
@@ -42,6 +41,8 @@ async fn a_run_is_shown_as_text_as_json_and_as_a_page() {
         (&json!("one"), &json!(2))
     );
 
+    project.write("fellow.yml", "");
+    project.write("sub/b.txt", "");
     project
         .within("sub", &["show", "one", "--html", "run.html"])
         .await
