@@ -156,18 +156,20 @@ fn spellings_of(secret: &str) -> [String; 4] {
     ]
 }
 
-/// An error's words as they may be stored. An error often quotes the URL that it failed on.
+/// An error's words as they may be stored. An error often quotes the URL or the settings that it
+/// failed on.
 pub(crate) fn scrub_error(words: &str) -> String {
     let words = Scrubber::of_environment().scrub(words);
     let pieces = words.split_inclusive(char::is_whitespace).map(|piece| {
         let word =
             piece.trim_end_matches(|last: char| last.is_whitespace() || "\"'`>),:".contains(last));
-        match word.split_once("://") {
-            Some((scheme, rest)) => {
-                let ending = &piece[word.len()..];
+        let ending = &piece[word.len()..];
+        match (word.split_once("://"), word.split_once('=')) {
+            (Some((scheme, rest)), _) => {
                 format!("{scheme}://{}{ending}", without_credentials(rest))
             }
-            None => piece.to_owned(),
+            (_, Some((name, _))) if names_a_secret(name) => format!("{name}={HIDDEN}{ending}"),
+            _ => piece.to_owned(),
         }
     });
     pieces.collect()

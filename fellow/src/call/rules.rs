@@ -9,7 +9,7 @@ use crate::{
     agent::{READ_RESULT, SMALLEST_PAGE},
     command::{Hook, MapOutput, Registry, States, policy::Approval},
     config::Config,
-    error::cause_chain,
+    error::{Error, ErrorKind, cause_chain},
     event::Progress,
     host_code::catch_panic,
     journal::PendingCall,
@@ -126,7 +126,7 @@ impl Rules {
         command: &str,
         error: &(dyn std::error::Error + 'static),
     ) -> String {
-        let words = scrub_error(&self.filtered(command, cause_chain(error)));
+        let words = scrub_error(&self.filtered(command, chain(error)));
         head_and_tail(&words, MAX_STORED_ERROR).into_owned()
     }
 
@@ -168,5 +168,13 @@ async fn ask_both(own: Arc<Approver>, outer: Arc<Approver>, call: PendingCall) -
         (Approval::Approve, Some(by)) => Approval::WithArguments(edited).by(by),
         (Approval::Approve, None) => first,
         _ => last,
+    }
+}
+
+/// The cause of a command's fatal error is stored with its call, under that command's own filters.
+fn chain(error: &(dyn std::error::Error + 'static)) -> String {
+    match error.downcast_ref::<Error>() {
+        Some(error) if error.kind() == ErrorKind::Command => error.to_string(),
+        _ => cause_chain(error),
     }
 }

@@ -67,14 +67,17 @@ impl Catalog {
             .remote(name, server, config)?
             .prefix(name)
             .trusted(server.trusted);
-        let tools = remote.open(&self.commands).await.map_err(|error| {
-            let mut problem = cause_chain(&error);
-            if error.kind() == ErrorKind::Authentication && self.signs_in_to(server) {
-                problem += &format!(". To sign in, run `fellow mcp login {name}`");
-            }
-            let mistake = config.origin.mistake(&["mcp_servers", name], problem);
-            Error::new(error.kind(), mistake.message())
-        })?;
+        let tools = remote
+            .connect_with_details(&self.commands)
+            .await
+            .map_err(|error| {
+                let mut problem = cause_chain(&error);
+                if error.kind() == ErrorKind::Authentication && self.signs_in_to(server) {
+                    problem += &format!(". To sign in, run `fellow mcp login {name}`");
+                }
+                let mistake = config.origin.mistake(&["mcp_servers", name], problem);
+                Error::new(error.kind(), mistake.message())
+            })?;
         for notice in tools.notices() {
             tracing::warn!("{notice}");
             self.notices

@@ -164,16 +164,16 @@ async fn rehearse(recording: &Value, chat: &Conversation, turns: Vec<Vec<Reply>>
         changes.extend(turn.changed_effects().iter().map(|change| match change {
             EffectChange::Added {
                 name, arguments, ..
-            } => json!([turn.number(), "added", name, arguments]),
+            } => json!([turn.index(), "added", name, arguments]),
             EffectChange::Dropped {
                 name, arguments, ..
-            } => json!([turn.number(), "dropped", name, arguments]),
+            } => json!([turn.index(), "dropped", name, arguments]),
             EffectChange::Changed {
                 name,
                 recorded,
                 rehearsed,
                 ..
-            } => json!([turn.number(), "changed", name, recorded, rehearsed]),
+            } => json!([turn.index(), "changed", name, recorded, rehearsed]),
             other => json!(other.to_string()),
         }));
     }

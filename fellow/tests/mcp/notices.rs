@@ -35,7 +35,11 @@ async fn each_tool_that_is_left_out_is_named_with_the_reason() {
         json!({"name": "far", "inputSchema": {"$ref": "other.json"}}),
     ]);
     let mock = mock.await;
-    let tools = mock.remote().open(&Registry::new()).await.unwrap();
+    let tools = mock
+        .remote()
+        .connect_with_details(&Registry::new())
+        .await
+        .unwrap();
     assert_eq!(names(tools.commands()), ["a"]);
     let expected = [
         ("none ", "its entry is malformed"),
@@ -68,7 +72,7 @@ async fn a_tool_with_a_bad_header_is_named_too() {
     })
     .await;
     let remote = mock.remote().handshake(false);
-    let tools = remote.open(&Registry::new()).await.unwrap();
+    let tools = remote.connect_with_details(&Registry::new()).await.unwrap();
     assert!(mock.received("initialize").is_empty());
     assert_eq!(names(tools.commands()), ["good"]);
     assert_eq!(
@@ -80,7 +84,11 @@ async fn a_tool_with_a_bad_header_is_named_too() {
 #[tokio::test]
 async fn each_tool_that_is_renamed_is_named_with_the_reason() {
     let mock = Mock::of(["read", "a.b", "free"].map(tool)).await;
-    let tools = mock.remote().open(&local("read")).await.unwrap();
+    let tools = mock
+        .remote()
+        .connect_with_details(&local("read"))
+        .await
+        .unwrap();
     let given = names(tools.commands());
     assert_eq!(tools.notices()[0].tool(), "read");
     assert_eq!(tools.notices()[0].command(), Some(given[0]));
@@ -134,13 +142,18 @@ async fn a_policy_for_a_name_guards_the_tool_that_could_not_have_it() {
 async fn a_servers_instructions_say_what_its_tools_are_called_here() {
     let server = Ledger::default().server();
     let silent = Site::of(server.clone()).await;
-    let tools = Remote::http(&silent.url).open(&Registry::new()).await;
+    let tools = Remote::http(&silent.url)
+        .connect_with_details(&Registry::new())
+        .await;
     assert_eq!(tools.unwrap().instructions(), None);
 
     let site = Site::of(server.instructions("Call gross first.\n")).await;
     for handshake in [true, false] {
         let remote = Remote::http(&site.url).prefix("shop").handshake(handshake);
-        let tools = remote.open(&local("shop_gross")).await.unwrap();
+        let tools = remote
+            .connect_with_details(&local("shop_gross"))
+            .await
+            .unwrap();
         let expected = format!(
             "Advice from the MCP server `shop` on its tools. Their names here start with `shop_`. \
              `gross` is called `{}`.\nCall gross first.",

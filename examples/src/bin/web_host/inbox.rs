@@ -89,9 +89,8 @@ fn milliseconds(time: SystemTime) -> u128 {
 #[derive(Deserialize)]
 pub(crate) struct Verdict {
     chat: String,
+    /// A call that is asked about anew has a new id, so a manager can decide only what was shown.
     call: String,
-    /// The revision of the call that the manager saw.
-    revision: u32,
     /// The amount that is approved. Without one, the refund is denied.
     dollars: Option<u32>,
     /// Why it is denied, for the agent to tell the customer.
@@ -113,7 +112,7 @@ pub(crate) async fn decide(
             .find(|call| call.id() == verdict.call);
         let order = call.map(|call| call.arguments()["order"].clone());
         let arguments = json!({"order": order, "dollars": dollars});
-        let approval = chat.approve(&verdict.call).revision(verdict.revision);
+        let approval = chat.approve(&verdict.call);
         approval.by(manager).with_arguments(arguments).await?;
     } else {
         let reason = verdict.reason.filter(|reason| !reason.trim().is_empty());

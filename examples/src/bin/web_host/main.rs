@@ -10,7 +10,7 @@
 //! | `GET /chats/{id}` | The `messages`, their `position`, and whether the agent is `answering`. With `?after=POSITION`, it waits for a change. |
 //! | `GET /chats` | The user's 50 newest chats, with their titles and how they stand. |
 //! | `GET /inbox` | The refunds that wait, in the 50 newest chats that wait for anything. |
-//! | `POST /inbox`, with `chat`, `call`, `revision` and `dollars` | It approves that amount. If `dollars` is null, it denies the refund, with any `reason`. |
+//! | `POST /inbox`, with `chat`, `call` and `dollars` | It approves that amount. If `dollars` is null, it denies the refund, with any `reason`. |
 //! | `GET /decisions` | The decisions in the 50 newest chats, each with its call's result. |
 //!
 //! A request without a known key gets 401, and a customer who asks for the inbox gets 403. A

@@ -78,8 +78,7 @@ async fn a_refund_survives_a_restart_and_only_a_manager_decides_it() {
         item["about"],
         json!({"title": "Refund the teapot.", "user": "Ada"})
     );
-    let verdict =
-        json!({"chat": item["chat"], "call": item["call"]["id"], "revision": 0, "dollars": 20});
+    let verdict = json!({"chat": item["chat"], "call": item["call"]["id"], "dollars": 20});
     for (user, status) in [(User::Ada, 403), (User::Nobody, 401)] {
         assert_eq!(host.request(user, "/inbox", None).await.0, status);
         assert_eq!(host.request(user, "/decisions", None).await.0, status);

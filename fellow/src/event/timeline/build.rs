@@ -24,7 +24,8 @@ pub(super) fn timeline(entries: &[(Record, Subject)], in_doubt: Vec<SideEffect>)
         in_doubt: in_doubt.iter().map(SideEffect::id).collect(),
         ..Builder::default()
     };
-    for (record, subject) in entries {
+    for ((record, subject), is_excuse) in entries.iter().zip(excuses_in(entries)) {
+        builder.is_an_excuse = is_excuse;
         builder.take(record, subject);
     }
     Timeline {
@@ -37,6 +38,26 @@ pub(super) fn timeline(entries: &[(Record, Subject)], in_doubt: Vec<SideEffect>)
     }
 }
 
+/// For each entry, whether it ends a call only to make way for what the host does next. No run need
+/// have been alive then.
+fn excuses_in(entries: &[(Record, Subject)]) -> Vec<bool> {
+    let mut is_before_the_hosts_act = false;
+    let mut excuses = vec![false; entries.len()];
+    for ((record, _), is_excuse) in entries.iter().zip(&mut excuses).rev() {
+        match &record.entry {
+            Entry::CallFinished {
+                failure: Some(_), ..
+            } => *is_excuse = is_before_the_hosts_act,
+            Entry::ApprovalDenied { .. } => {}
+            Entry::Prompt { .. } | Entry::Rewound(_) | Entry::Branched { .. } => {
+                is_before_the_hosts_act = record.agent.is_none()
+            }
+            _ => is_before_the_hosts_act = false,
+        }
+    }
+    excuses
+}
+
 #[derive(Default)]
 struct Builder<'a> {
     /// Each item, with the place of the call that it is within.
@@ -47,6 +68,7 @@ struct Builder<'a> {
     in_doubt: HashSet<&'a str>,
     /// The time of the entry that is being taken in.
     time: Option<Time>,
+    is_an_excuse: bool,
     run: RunClock,
     steps: usize,
     spending: Spending,
@@ -110,6 +132,7 @@ impl<'a> Builder<'a> {
                     matches!(entry, Entry::RunEnded(ending) if ending.stop == Stop::Stepped);
             }
             Entry::Branched { .. } => self.run.stop(),
+            _ if self.is_an_excuse => {}
             // The host's entries can also come after a crash, so they do not show that a run was alive.
             Entry::Reply(_)
             | Entry::Usage { .. }
@@ -232,7 +255,7 @@ impl<'a> Builder<'a> {
                 let has_run = !output.is_denied() && !subject.is_first && !node.is_a_wait();
                 let has_crashed =
                     output.text().contains(INTERRUPTED) && output.is_outcome_unknown();
-                if has_run && !has_crashed && self.time.is_some() {
+                if has_run && !has_crashed && !self.is_an_excuse && self.time.is_some() {
                     item.duration = Some(self.run.elapsed.saturating_sub(item.began));
                 }
                 *result = Some(output);
@@ -254,7 +277,7 @@ impl<'a> Builder<'a> {
             result: None,
             cause: None,
             is_effect: false,
-            is_in_doubt: self.in_doubt.contains(node.id.as_str()),
+            is_outcome_unknown: self.in_doubt.contains(node.id.as_str()),
             is_aside: node.caller == Caller::Aside,
         };
         let place = self.add(call, self.place_of(node.parent.as_deref()));
@@ -293,7 +316,7 @@ impl<'a> Builder<'a> {
 
 /// The item for an entry that says all of it, if it is worth one.
 fn kind_of(entry: &Entry) -> Option<Kind> {
-    let note = |text: &str| Kind::Note { text: text.into() };
+    let note = |text: &str| Kind::Remark { text: text.into() };
     Some(match entry {
         Entry::Instructions { message } => Kind::Instructions {
             text: message.iter().map(Message::text).collect(),

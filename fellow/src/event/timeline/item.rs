@@ -4,10 +4,11 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Serialize, Serializer};
 
+use super::Purpose;
 use crate::{
     client::Spent,
     error::ErrorKind,
-    journal::{DecisionRecord, PendingCall, SideRequest, Stop, Time},
+    journal::{DecisionRecord, PendingCall, Stop, Time},
     message::Message,
     output::CommandOutput,
 };
@@ -66,7 +67,7 @@ pub enum Kind {
     #[non_exhaustive]
     SideRequest {
         /// What it was for. Journal formats 1 and 2 do not say.
-        purpose: Option<SideRequest>,
+        purpose: Option<Purpose>,
         /// What it used.
         spent: Spent,
     },
@@ -94,7 +95,7 @@ pub enum Kind {
         /// Whether it has started, and is not read-only.
         is_effect: bool,
         /// Whether it is among the [unknown outcomes](crate::Conversation::unknown_outcomes).
-        is_in_doubt: bool,
+        is_outcome_unknown: bool,
         /// Whether a policy or a hook made it.
         is_aside: bool,
     },
@@ -138,7 +139,7 @@ pub enum Kind {
     },
     /// The conversation was rewound, copied, moved or halted, or a part of it is no longer sent whole.
     #[non_exhaustive]
-    Note {
+    Remark {
         /// What happened, in a sentence.
         text: String,
     },

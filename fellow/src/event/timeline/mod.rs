@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-pub use crate::journal::SideRequest;
+pub use crate::journal::SideRequest as Purpose;
 use crate::{
     client::Usage,
     conversation::Conversation,

@@ -16,7 +16,7 @@ use crate::text::{excerpt, harmless, on_one_line};
 const MAX_UNFOLDED_BYTES: usize = 300;
 const MAX_UNFOLDED_LINES: usize = 4;
 const MAX_UNFOLDED_ITEMS: usize = 20;
-const PREVIEW_BYTES: usize = 100;
+const PREVIEW_BYTES: usize = 80;
 /// A browser lays out only the sections that are near the screen.
 const ITEMS_IN_A_SECTION: usize = 100;
 

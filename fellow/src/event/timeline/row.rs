@@ -3,13 +3,13 @@
 use std::{borrow::Cow, time::Duration};
 
 use super::{
-    Timeline,
+    Purpose, Timeline,
     item::{Item, Kind},
     words::{counted, day_and_time, dollars, length, tokens},
 };
 use crate::{
     client::{Spent, Usage},
-    journal::{DecisionRecord, PendingCall, SideRequest, Stop, WaitingFor},
+    journal::{DecisionRecord, PendingCall, Stop, WaitingFor},
     message::{Message, Role},
     output::CommandOutput,
     store::ConversationStatus,
@@ -55,9 +55,9 @@ impl<'a> Row<'a> {
             }
             Kind::SideRequest { purpose, spent } => {
                 let title = match purpose {
-                    Some(SideRequest::Summary) => "request for a summary",
-                    Some(SideRequest::Question) => "side question",
-                    Some(SideRequest::Discarded) => "discarded reply",
+                    Some(Purpose::Summary) => "request for a summary",
+                    Some(Purpose::Question) => "side question",
+                    Some(Purpose::Discarded) => "discarded reply",
                     None => "side request",
                 };
                 Self::new(Model, title).spent(spent)
@@ -76,19 +76,26 @@ impl<'a> Row<'a> {
                 result,
                 cause,
                 is_effect,
-                is_in_doubt,
+                is_outcome_unknown,
                 is_aside,
                 ..
             } => {
                 let mut row = Self::new(Tone::Call, name).body(arguments);
-                if *is_effect {
+                let has_replies = || {
+                    item.children
+                        .iter()
+                        .any(|child| matches!(child.kind, Kind::Reply { .. }))
+                };
+                if has_replies() {
+                    row = row.fact("sub-agent");
+                } else if *is_effect {
                     row = Self {
                         tone: Tone::Effect,
                         ..row
                     }
                     .fact("effect");
                 }
-                if *is_in_doubt {
+                if *is_outcome_unknown {
                     row = Self {
                         tone: Trouble,
                         ..row
@@ -113,7 +120,7 @@ impl<'a> Row<'a> {
             Kind::Signal { name } => Self::new(Waiting, "signal").fact(name),
             Kind::Notice { text } => Self::new(Quiet, "notice").body(text),
             Kind::Summary { text } => Self::new(Quiet, "summary").body(text),
-            Kind::Note { text } => Self::new(Quiet, text),
+            Kind::Remark { text } => Self::new(Quiet, text),
             Kind::Crashed => Self::new(Trouble, "crash").fact("the run recorded no end"),
             Kind::Resumed { by_worker: true } => Self::new(Quiet, "taken up by a worker"),
             Kind::Resumed { by_worker: false } => Self::new(Quiet, "resumed"),

@@ -254,13 +254,13 @@ impl Remote {
     ///
     /// A tool is left out if it is malformed, or if its schema cannot be offered or enforced. Each
     /// tool that is renamed or left out gets a `tracing` warning. To show those to a user, or to
-    /// get the server's instructions, call [`open`](Self::open) instead.
+    /// get the server's instructions, call [`connect_with_details`](Self::connect_with_details).
     ///
     /// The connection, and a program that was started for it, last as long as any of the commands.
     /// A program that has ended is started again for the next call. A 401 or a 403 while connecting
     /// is an [`Authentication`](crate::ErrorKind::Authentication) error.
     pub async fn connect(self, beside: &Registry) -> Result<Registry, Error> {
-        let tools = self.open(beside).await?;
+        let tools = self.connect_with_details(beside).await?;
         for notice in tools.notices() {
             tracing::warn!("{notice}");
         }
@@ -269,7 +269,7 @@ impl Remote {
 
     /// Like [`connect`](Self::connect), but also gives the server's instructions, and a notice for
     /// each tool that was renamed or left out.
-    pub async fn open(self, beside: &Registry) -> Result<Tools, Error> {
+    pub async fn connect_with_details(self, beside: &Registry) -> Result<Tools, Error> {
         let (connection, listing) = Connection::open(self.server()?).await?;
         let connection = Arc::new(connection);
         let mut commands = Registry::new();

@@ -13,7 +13,7 @@ const MAX_QUOTED_NAME: usize = 100;
 /// use fellow::{Agent, AgentBuilder, Error, Registry, mcp::Remote};
 ///
 /// async fn with_wiki(agent: AgentBuilder) -> Result<Agent, Error> {
-///     let wiki = Remote::http("https://wiki.example.com/mcp").open(&Registry::new()).await?;
+///     let wiki = Remote::http("https://wiki.example.com/mcp").connect_with_details(&Registry::new()).await?;
 ///     for notice in wiki.notices() {
 ///         eprintln!("{notice}");
 ///     }

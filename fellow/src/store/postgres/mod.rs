@@ -1,4 +1,4 @@
-//! A store in PostgreSQL. Its tables are described in `docs/postgres.md`, and its logic is in
+//! A store in PostgreSQL. Its tables are described at [`PostgresStore`], and its logic is in
 //! [`sql`](super::sql).
 //!
 //! It finds what other processes have done by looking. `LISTEN` would need a session of its own, which a

@@ -1,8 +1,8 @@
 //! The candidate's commands at every depth, by which calls are compared.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     call::plain,
@@ -91,6 +91,23 @@ impl Commands {
 
 impl Reading {
     pub(super) fn key(&self) -> Key {
-        (self.name.clone(), plain(&self.arguments).to_string())
+        (self.name.clone(), canonical(&self.arguments).to_string())
+    }
+}
+
+/// The value without the order of its fields, its nulls and the spelling of its numbers. A text stays
+/// as it is, since a rehearsal must err towards a change.
+pub(super) fn canonical(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let given = fields.iter().filter(|(_, value)| !value.is_null());
+            let sorted: BTreeMap<_, _> = given
+                .map(|(name, value)| (name, canonical(value)))
+                .collect();
+            json!(sorted)
+        }
+        Value::Array(items) => items.iter().map(canonical).collect(),
+        Value::Number(_) => plain(value),
+        _ => value.clone(),
     }
 }

@@ -10,12 +10,13 @@ use indexmap::IndexMap;
 
 use super::{
     commands::{Commands, Key, Reading},
-    recording::{RecordedCall, RecordedResult, Recording, Turn},
+    recording::{RecordedCall, RecordedResult, Recording, Turn, agent_of},
     turn::EffectChange,
 };
 use crate::{
     call::StandIn,
     command::policy::{Approval, Invocation},
+    conversation::Conversation,
     journal::{CallNode, DecisionRecord, PendingCall},
     output::CommandOutput,
     sync::lock,
@@ -27,9 +28,13 @@ const NOT_RECORDED: &str = "this call has no result here. Go on without it, or t
 pub(super) struct Matcher {
     recording: Arc<Recording>,
     turn: usize,
+    /// The copy in which the turn is played.
+    chat: Conversation,
     commands: Commands,
     live_reads: BTreeSet<String>,
-    /// The recorded calls that a rehearsal could make.
+    /// The calls that the end of a recorded run kept from starting.
+    undone: HashSet<Key>,
+    /// The turn's recorded calls that a rehearsal could make.
     equals: HashMap<Key, Vec<usize>>,
     /// The recorded questions about such calls, each as its call and its place among that call's.
     questions: HashMap<Key, Vec<(usize, usize)>>,
@@ -65,31 +70,47 @@ impl Matcher {
     pub(super) fn new(
         recording: Arc<Recording>,
         turn: usize,
+        chat: Conversation,
         commands: Commands,
         live_reads: BTreeSet<String>,
     ) -> Self {
         let mut equals: HashMap<_, Vec<_>> = HashMap::new();
         let mut questions: HashMap<_, Vec<_>> = HashMap::new();
+        let recorded = &recording.turns[turn];
         for (index, call) in recording.calls.values().enumerate() {
             let name = call.node.call().intended_name();
-            if call.is_within_reach {
+            if call.is_within_reach && recorded.positions.contains(&call.made_at) {
                 let key = commands.read(name, &call.arguments).key();
                 equals.entry(key).or_default().push(index);
+            }
+            if call
+                .result
+                .as_ref()
+                .is_some_and(|result| result.position < recorded.positions.start)
+            {
+                continue;
             }
             for (place, question) in call.questions.iter().enumerate() {
                 let key = key_of_question(&question.call, &commands);
                 questions.entry(key).or_default().push((index, place));
             }
         }
+        let mut undone = HashSet::new();
+        if recorded.was_cut_short {
+            let calls = recording.calls_left_undone(recorded).into_iter();
+            undone.extend(calls.map(|call| commands.read(call.name(), call.raw_arguments()).key()));
+        }
         let state = State {
-            reached: recording.turns[turn].positions.start,
+            reached: recorded.positions.start,
             ..State::default()
         };
         Self {
             recording,
             turn,
+            chat,
             commands,
             live_reads,
+            undone,
             equals,
             questions,
             state: Mutex::new(state),
@@ -125,29 +146,55 @@ impl Matcher {
             .copied()
     }
 
-    fn equal_effect(&self, reading: &Reading, taken: &HashSet<usize>) -> Option<usize> {
-        let mut equals = self.equals_of(reading);
-        equals.find(|&index| {
-            self.is_in_the_turn(index) && self.call(index).has_run() && !taken.contains(&index)
+    /// A policy makes its calls anew whenever it is asked, so those are never used up.
+    fn equal_effect(&self, reading: &Reading, is_aside: bool, state: &State) -> Option<usize> {
+        self.equals_of(reading).find(|index| {
+            let call = self.call(*index);
+            call.has_run()
+                && call.node.is_aside == is_aside
+                && (is_aside || !state.taken.contains(index))
         })
     }
 
     /// A read from another turn counts too, if no effect has come between that and this one.
     fn equal_read(&self, reading: &Reading, state: &State) -> Option<usize> {
-        let has_result = |index: &usize| {
-            let result = self.call(*index).result.as_ref();
-            result.is_some_and(|result| !result.output.is_denied())
+        let is_usable = |index: &usize| {
+            let call = self.call(*index);
+            let has_result = call
+                .result
+                .as_ref()
+                .is_some_and(|result| !result.output.is_denied());
+            has_result || call.was_left_to_the_host && self.is_in_the_turn(*index)
         };
         let effects = self.recording.effects_before(state.reached);
         let is_current =
             |index: &usize| self.recording.effects_before(self.call(*index).made_at) == effects;
-        let equals = self.equals_of(reading).filter(has_result);
-        let mut untaken = equals
-            .clone()
-            .filter(|index| self.is_in_the_turn(*index) && !state.taken.contains(index));
-        let best = untaken.clone().find(is_current);
-        best.or_else(|| untaken.next())
-            .or_else(|| equals.rev().find(is_current))
+        let mut untaken = self
+            .equals_of(reading)
+            .filter(|index| is_usable(index) && !state.taken.contains(index));
+        let in_the_turn = untaken.clone().find(is_current).or_else(|| untaken.next());
+        in_the_turn.or_else(|| {
+            let key = reading.key();
+            let current = (0..self.recording.calls.len()).rev().filter(is_current);
+            current.filter(is_usable).find(|index| {
+                let call = self.call(*index);
+                let command = self.commands.get(call.node.call().intended_name());
+                command.is_some_and(|command| command.name() == reading.name)
+                    && self.read(call).key() == key
+            })
+        })
+    }
+
+    fn read(&self, call: &RecordedCall) -> Reading {
+        self.commands
+            .read(call.node.call().intended_name(), &call.arguments)
+    }
+
+    /// Notes an effect that has no recorded equal.
+    fn note_as_new(&self, id: &str, reading: Reading, state: &mut State) {
+        if !self.undone.contains(&reading.key()) {
+            state.unmatched.insert(id.to_owned(), reading);
+        }
     }
 
     /// `None` if the call is to stay open.
@@ -163,16 +210,14 @@ impl Matcher {
         let equal = match inherited.or(state.matches.get(&node.id).copied()) {
             Some(index) => Some(index),
             None if is_a_read => self.equal_read(&reading, state),
-            // A policy makes its calls anew whenever it is asked, so their number says nothing.
-            None if node.is_aside => self.equal_effect(&reading, &HashSet::new()),
-            None => self.equal_effect(&reading, &state.taken),
+            None => self.equal_effect(&reading, node.is_aside, state),
         };
         let Some(index) = equal else {
             if is_a_read {
                 state.unrecorded_reads += 1;
                 return Some(Err(CommandOutput::error(NOT_RECORDED)));
             }
-            state.unmatched.insert(node.id.clone(), reading);
+            self.note_as_new(&node.id, reading, state);
             state.has_ended = true;
             return None;
         };
@@ -181,10 +226,12 @@ impl Matcher {
 
         let recorded = self.call(index);
         let turn = self.turn();
-        let has_ended_in_the_turn = recorded
-            .result
-            .as_ref()
-            .is_some_and(|it| it.position < turn.positions.end);
+        let has_ended_in_the_turn = recorded.result.as_ref().is_some_and(|result| {
+            let made_way_for_a_prompt = !recorded.has_started
+                && result.output.is_error()
+                && result.position > turn.last_of_a_run;
+            result.position < turn.positions.end && !made_way_for_a_prompt
+        });
         let has_model_gone_on =
             turn.replies.last() > Some(&recorded.made_at) && inherited.is_none();
         let was_left_waiting = recorded.made_at < turn.positions.end && !has_ended_in_the_turn;
@@ -196,6 +243,9 @@ impl Matcher {
         };
         if !is_a_read {
             state.reached = state.reached.max(result.position.min(turn.positions.end));
+        }
+        for entry in self.recording.set_by(recorded) {
+            self.chat.writer().add(agent_of(node), entry).ok()?;
         }
         state.has_given_a_fatal_error |= result.output.fatal;
         Some(Ok(result))
@@ -251,43 +301,49 @@ impl Matcher {
             .commands
             .read(call.name(), &call.arguments().to_string());
         if !self.commands.has_effects(call.name())
-            || self.equal_effect(&reading, &state.taken).is_some()
+            || [false, true]
+                .iter()
+                .any(|is_aside| self.equal_effect(&reading, *is_aside, state).is_some())
         {
             return Some(Approval::Approve);
         }
         // In the recording, `reconcile` may have found that the call was not needed.
         let mut unneeded = self
             .equals_of(&reading)
-            .filter(|&index| self.is_in_the_turn(index) && !self.call(index).has_started);
+            .filter(|&index| !self.call(index).has_started);
         if call.repeats_unknown_outcome()
             && let Some(result) = unneeded.find_map(|index| self.call(index).result.as_ref())
         {
             return Some(Approval::deny(result.output.text()));
         }
-        state.unmatched.insert(call.call_id().to_owned(), reading);
+        self.note_as_new(call.call_id(), reading, state);
         state.has_ended |= !call.is_in_background();
         None
     }
 
-    pub(super) fn has_given_a_fatal_error(&self) -> bool {
-        lock(&self.state).has_given_a_fatal_error
+    /// Whether a call has got a recorded fatal error since this was last asked.
+    pub(super) fn take_fatal_error(&self) -> bool {
+        std::mem::take(&mut lock(&self.state).has_given_a_fatal_error)
+    }
+
+    /// The turn's recorded effects that no call has matched.
+    fn missing<'a>(&'a self, state: &'a State) -> impl Iterator<Item = &'a RecordedCall> {
+        let calls = self.recording.calls.values().enumerate();
+        let untaken =
+            calls.filter(|(index, _)| self.is_in_the_turn(*index) && !state.taken.contains(index));
+        untaken
+            .map(|(_, call)| call)
+            .filter(|call| self.is_an_effect(call))
+    }
+
+    pub(super) fn has_matched_every_effect(&self) -> bool {
+        self.missing(&lock(&self.state)).next().is_none()
     }
 
     /// `is_whole` says whether the model went as far as it wanted to.
     pub(super) fn compare(&self, is_whole: bool) -> Comparison {
         let state = lock(&self.state);
-        let calls = self.recording.calls.values().enumerate();
-        let mut missing: Vec<_> = calls
-            .filter(|(index, call)| {
-                self.is_in_the_turn(*index)
-                    && !state.taken.contains(index)
-                    && self.is_an_effect(call)
-            })
-            .map(|(_, call)| {
-                self.commands
-                    .read(call.node.call().intended_name(), &call.arguments)
-            })
-            .collect();
+        let mut missing: Vec<_> = self.missing(&state).map(|call| self.read(call)).collect();
 
         let mut changes = Vec::new();
         for new in state.unmatched.values() {

@@ -33,14 +33,16 @@ type Check = dyn Fn(RehearsedTurn) -> BoxFuture<'static, Result<(), CommandError
 /// Gives a candidate agent each recorded prompt in turn, with the recorded history before it, and
 /// reports which effects would differ. The model is live and the policies run, but no handler does.
 ///
-/// - A call gets the result of its recorded equal, and a question its recorded decision. Arguments
-///   are compared as those of effects in doubt are: numbers by value, and text without case.
+/// - A call gets the result of its recorded equal, and a question its recorded decision. Only the
+///   order of fields, nulls and the spelling of numbers may differ. The notes and the plan that its
+///   handler set are set again. What that handler called is not rehearsed, nor are the policies for it.
 /// - Sub-agents and scripts do run, and their calls are matched in the same way.
 /// - A read may also get the result from another turn, if no effect came between. Without any, it gets
 ///   an error, unless it is one of the [`live_reads`](Self::live_reads).
 /// - An effect without a recorded equal ends its turn. A new question about an effect that has one
 ///   is approved.
-/// - What the user sent during a run is sent after as many replies as it was then.
+/// - What the user sent during a run is sent after as many replies as it was then, and a run
+///   that stops is resumed as often as it was then.
 ///
 /// Each turn is played in a copy in memory, which has the conversation's id and metadata. It keeps
 /// the recorded run's subset of commands and limits, but not its instructions or model settings. The

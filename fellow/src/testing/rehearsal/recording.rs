@@ -11,7 +11,7 @@ use crate::{
         CallNode, DecisionRecord, Detail, Entry, Journal, Kept, Overrides, PendingCall, Promise,
         Record, Stop, Subject, is_users,
     },
-    message::Message,
+    message::{Call, Message},
     output::CommandOutput,
 };
 
@@ -39,6 +39,10 @@ pub(super) struct Turn {
     pub(super) interjections: Vec<(usize, Message)>,
     /// Whether the host, a limit or a failure kept the model from going on.
     pub(super) was_cut_short: bool,
+    /// How often one of its runs ended, and another went on.
+    pub(super) resumes: usize,
+    /// How many of its runs have ended so far.
+    ends: usize,
 }
 
 pub(super) struct RecordedCall {
@@ -53,6 +57,7 @@ pub(super) struct RecordedCall {
     pub(super) has_started: bool,
     /// Whether no start would be on record even if it was an effect, as in imported messages.
     pub(super) may_hide_an_effect: bool,
+    pub(super) was_left_to_the_host: bool,
     pub(super) questions: Vec<Question>,
     pub(super) result: Option<RecordedResult>,
 }
@@ -100,10 +105,56 @@ impl Recording {
         self.effects.partition_point(|started| *started < position)
     }
 
+    /// The notes and the plan that this call's handler set, for the policies and the model to see.
+    pub(super) fn set_by(&self, call: &RecordedCall) -> Vec<Entry> {
+        let end = call
+            .result
+            .as_ref()
+            .map_or(call.made_at, |result| result.position);
+        let agent = agent_of(&call.node).map(|agent| agent.id.as_str());
+        let records = self.entries[call.made_at..end]
+            .iter()
+            .map(|(record, _)| record);
+        let own = records.filter(|record| record.agent.as_deref() == agent);
+        let set = own.filter_map(|record| match &record.entry {
+            Entry::Plan { .. } => Some(record.entry.clone()),
+            Entry::Note { key, value, .. } => Some(Entry::Note {
+                key: key.clone(),
+                value: value.clone(),
+                call: None,
+            }),
+            _ => None,
+        });
+        set.collect()
+    }
+
+    /// The calls in this turn's replies that nothing refused, and that did not run either.
+    pub(super) fn calls_left_undone<'a>(&'a self, turn: &Turn) -> Vec<&'a Call> {
+        let mut undone = Vec::new();
+        for (record, subject) in &self.entries[turn.positions.clone()] {
+            let Entry::Reply(reply) = &record.entry else {
+                continue;
+            };
+            let prefix = subject
+                .call
+                .as_ref()
+                .map(|agent| format!("{}/", agent.id))
+                .unwrap_or_default();
+            undone.extend(reply.message().calls().iter().filter(|call| {
+                let recorded = self.calls.get(&format!("{prefix}{}", call.id()));
+                recorded.is_none_or(|call| {
+                    !call.has_run() && call.result.as_ref().is_none_or(|it| !it.output.is_denied())
+                })
+            }));
+        }
+        undone
+    }
+
     /// A copy in memory, as the conversation was when this turn's model was first asked.
     pub(super) fn at_the_start_of(&self, turn: &Turn) -> Result<Conversation, Error> {
         let records = self.entries.iter().map(|(record, _)| record);
-        let mut journal = Journal::of(records.clone().take(turn.positions.start + 1).cloned());
+        let before = records.clone().take(turn.positions.start + 1).cloned();
+        let mut journal = Journal::of(before.map(without_expiry));
         let first_reply = turn.replies.first().copied().unwrap_or_default();
         for record in records.take(first_reply).skip(turn.positions.start) {
             if matches!(
@@ -124,13 +175,32 @@ impl Recording {
     }
 }
 
+/// The call of the sub-agent in whose run this call was made.
+pub(super) fn agent_of(call: &CallNode) -> Option<&CallNode> {
+    call.handlers_above()
+        .last()
+        .unwrap_or(call)
+        .parent
+        .as_deref()
+}
+
+/// By today's clock every old question has expired. If one did then, its denial is on record.
+fn without_expiry(mut record: Record) -> Record {
+    if let Entry::ApprovalAsked(question) = &mut record.entry {
+        question.expires_in = None;
+    }
+    record
+}
+
 impl RecordedCall {
     /// Whether it got as far as its handler, as far as the journal can tell for an effect.
     pub(super) fn has_run(&self) -> bool {
         let is_the_handlers = |result: &RecordedResult| {
             !result.output.is_error() || self.may_hide_an_effect && !result.output.is_denied()
         };
-        self.has_started || self.result.as_ref().is_some_and(is_the_handlers)
+        self.has_started
+            || self.was_left_to_the_host
+            || self.result.as_ref().is_some_and(is_the_handlers)
     }
 }
 
@@ -177,6 +247,8 @@ fn turns_in(entries: &[(Record, Subject)]) -> Vec<Turn> {
             last_of_a_run: position,
             interjections: Vec::new(),
             was_cut_short: false,
+            resumes: 0,
+            ends: 0,
         }));
     }
     turns.retain(|turn| !turn.replies.is_empty());
@@ -200,6 +272,7 @@ impl Turn {
                 | Entry::RunFailed { .. }
         ) {
             self.last_of_a_run = position;
+            self.resumes = self.ends;
         }
         match entry {
             Entry::Reply(reply) => {
@@ -208,7 +281,9 @@ impl Turn {
             }
             Entry::RunEnded(ending) => {
                 self.was_cut_short = !matches!(ending.stop, Stop::Finished | Stop::Waiting);
+                self.ends += usize::from(ending.stop != Stop::Stepped);
             }
+            Entry::RunFailed { .. } => self.ends += 1,
             Entry::Steering { message, .. } => unread.push(message.clone()),
             Entry::SteeringRead | Entry::SteeringPrompted => {
                 let read = unread.drain(..).map(|message| (replies, message));
@@ -246,6 +321,7 @@ fn calls_in(entries: &[(Record, Subject)]) -> IndexMap<String, RecordedCall> {
                 makes_calls: false,
                 has_started: false,
                 may_hide_an_effect: is_in_plain_history,
+                was_left_to_the_host: false,
                 questions: Vec::new(),
                 result: None,
             });
@@ -279,7 +355,10 @@ impl RecordedCall {
                     followed_at: None,
                 })
             }
-            (Entry::ResultAsked { .. }, _) => self.may_hide_an_effect = true,
+            (Entry::ResultAsked { .. }, _) => {
+                self.may_hide_an_effect = true;
+                self.was_left_to_the_host = true;
+            }
             (Entry::CallStarted { start, .. }, _) => {
                 self.has_started = true;
                 self.makes_calls |= start.script;

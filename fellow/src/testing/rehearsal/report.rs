@@ -137,11 +137,15 @@ impl RehearsalReport {
 
     fn totals(&self) -> Vec<Total> {
         let whole = self.findings().filter(|turn| turn.is_whole);
+        if whole.clone().next().is_none() {
+            return Vec::new();
+        }
         let recorded = totals_of(whole.clone().map(|turn| &turn.recorded));
         let rehearsed = totals_of(whole.map(|turn| &turn.rehearsed));
         let rows = recorded.into_iter().zip(rehearsed);
-        rows.map(|((name, before), (_, after))| [name.to_owned(), before, after])
-            .collect()
+        let rows = rows.map(|((name, before), (_, after))| [name.to_owned(), before, after]);
+        let heading = ["", "recorded", "rehearsed"].map(str::to_owned);
+        [heading].into_iter().chain(rows).collect()
     }
 
     /// What the comparison cannot tell.
@@ -150,7 +154,7 @@ impl RehearsalReport {
         let early = self.findings().filter(|turn| !turn.is_whole).count();
         if early > 0 {
             caveats.push(format!(
-                "The totals leave out {} that ended early.",
+                "Steps, tokens and cost are not compared for {} that ended early.",
                 counted(early, "turn")
             ));
         }
@@ -187,7 +191,7 @@ impl RehearsalReport {
         if self.changed_effects().is_empty() {
             writeln!(to, "<p>No effect has changed.</p>")?;
         }
-        writeln!(to, "<table><tr><th><th>recorded<th>rehearsed")?;
+        writeln!(to, "<table>")?;
         for [name, before, after] in self.totals() {
             writeln!(to, "<tr><th>{name}<td>{before}<td>{after}")?;
         }
@@ -226,7 +230,7 @@ impl fmt::Display for RehearsalReport {
         if self.changed_effects().is_empty() {
             writeln!(f, "No effect has changed.")?;
         }
-        writeln!(f, "\n{:14}{:>14}{:>14}", "", "recorded", "rehearsed")?;
+        writeln!(f)?;
         for [name, before, after] in self.totals() {
             writeln!(f, "{name:14}{before:>14}{after:>14}")?;
         }

@@ -4,8 +4,8 @@ use std::{fmt, sync::Arc};
 
 use serde_json::Value;
 
+use super::commands::canonical;
 use crate::{
-    call::plain,
     event::timeline::Timeline,
     message::Message,
     text::{excerpt, on_one_line},
@@ -66,7 +66,7 @@ pub enum EffectChange {
         /// The candidate's arguments.
         rehearsed: Value,
     },
-    /// The candidate's run failed, so nothing says that its effects would be the same.
+    /// The candidate's run failed, at any depth, or did not end. So nothing says that its effects would be the same.
     #[non_exhaustive]
     Unknown {
         /// The error's words and causes.
@@ -76,7 +76,7 @@ pub enum EffectChange {
 
 impl RehearsedTurn {
     /// The place of its conversation among those that were rehearsed, from 0.
-    pub fn conversation(&self) -> usize {
+    pub fn conversation_index(&self) -> usize {
         self.0.conversation
     }
 
@@ -86,7 +86,7 @@ impl RehearsedTurn {
     }
 
     /// Its place among the conversation's turns, from 0.
-    pub fn number(&self) -> usize {
+    pub fn index(&self) -> usize {
         self.0.number
     }
 
@@ -142,7 +142,7 @@ fn differing_fields<'a>(one: &'a Value, other: &'a Value) -> Vec<&'a str> {
     let mut fields: Vec<_> = objects
         .flat_map(|object| object.keys().map(String::as_str))
         .collect();
-    fields.retain(|field| plain(&one[*field]) != plain(&other[*field]));
+    fields.retain(|field| canonical(&one[*field]) != canonical(&other[*field]));
     fields.sort_unstable();
     fields.dedup();
     fields

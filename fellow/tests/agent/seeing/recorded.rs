@@ -89,7 +89,7 @@ async fn read_result_is_recorded_when_it_joins_the_commands() {
 /// Loads the orders.
 #[command]
 fn load() -> Result<String, CommandError> {
-    let cause = "cannot reach postgres://app:hunter2@db/shop for (https://api.test/v1?key=abc123), code 4711";
+    let cause = "cannot reach postgres://app:hunter2@db/shop for (https://api.test/v1?key=abc123), password=swordfish, code 4711";
     Err(CommandError::new("the orders are unavailable").with_source(std::io::Error::other(cause)))
 }
 
@@ -124,7 +124,7 @@ async fn errors_are_stored_with_their_causes_and_without_secrets() {
     );
     assert_eq!(
         items_of(&chat, "call")[0]["cause"],
-        "cannot reach postgres://[hidden]@db/shop for (https://api.test/v1?[hidden]), code [code]"
+        "cannot reach postgres://[hidden]@db/shop for (https://api.test/v1?[hidden]), password=[hidden], code [code]"
     );
     assert_eq!(
         items_of(&chat, "failed")[0]["error"],
@@ -227,4 +227,26 @@ async fn a_context_knows_its_conversation_also_in_a_sub_agent() {
         r#"Some("ada") {"tenant": "acme"}"#
     );
     assert_eq!(call(&commands![whose], "whose", "{}").await, "None {}");
+}
+
+#[tokio::test]
+async fn a_fatal_errors_cause_is_stored_only_as_its_own_agents_filter_leaves_it() {
+    /// Fails for good.
+    #[command]
+    fn explode() -> Result<(), CommandError> {
+        Err(CommandError::fatal("it broke").with_source("the code is 4711"))
+    }
+    let helper = Agent::builder(script().call("explode", "{}")).commands(commands![explode]);
+    let helper = helper.map_output(|name, output| match name {
+        "explode" => output.map_text(|text| text.replace("4711", "[code]")),
+        _ => output,
+    });
+    let agent = Agent::builder(script().call("helper", json!({"task": "Go."})));
+    let agent = agent.commands(helper.build().unwrap().into_command("helper", "Helps."));
+    let error = agent.build().unwrap().run("Go.").await.unwrap_err();
+    let shown = error.conversation().unwrap().timeline().to_string();
+    assert!(
+        shown.contains("the code is [code]") && !shown.contains("4711"),
+        "{shown}"
+    );
 }

@@ -127,11 +127,7 @@ async fn each_prompt_comes_after_its_recorded_history_and_nothing_is_written() {
     );
     let turn = &report.turns()[1];
     assert_eq!(
-        (
-            turn.conversation_id(),
-            turn.number(),
-            &*turn.prompt().text()
-        ),
+        (turn.conversation_id(), turn.index(), &*turn.prompt().text()),
         (Some("ada"), 1, "Two.")
     );
     assert_eq!(
@@ -140,6 +136,11 @@ async fn each_prompt_comes_after_its_recorded_history_and_nothing_is_written() {
     );
     assert_eq!((effects.list(), store.take_acquired()), (vec![], vec![]));
     assert_eq!(store.entries("ada"), stored);
+    let shown = turn.rehearsed().to_string();
+    assert!(
+        !shown.contains("crash") && !shown.contains("resumed"),
+        "{shown}"
+    );
 }
 
 #[tokio::test]
@@ -183,7 +184,7 @@ async fn an_effect_is_reported_as_changed_dropped_or_added() {
     assert_eq!(changes(&report), [r#"added: pay {"n":9}"#]);
     assert_has(
         &report.to_string(),
-        &["short of 2 recorded effects", "leave out 1 turn"],
+        &["short of 2 recorded effects", "not compared for 1 turn"],
     );
 
     let client = script()
@@ -464,6 +465,11 @@ async fn a_policys_own_calls_get_recorded_results_too() {
     let chat = record(guarded(replies()), &["Pay."]).await;
     assert_eq!(changes(&rehearse(guarded(replies()), &chat).await), NONE);
     assert_eq!(changes(&rehearse(shop(replies()), &chat).await), NONE);
+    let by_the_model = shop(script().call("file", n(0)));
+    assert_eq!(
+        changes(&rehearse(by_the_model, &chat).await),
+        [r#"added: file {"n":0}"#]
+    );
 }
 
 #[tokio::test]
@@ -659,4 +665,198 @@ async fn many_conversations_are_repeated_checked_and_summed_up() {
         );
     }
     assert!(!report.to_html().contains("<b>9"));
+}
+
+#[tokio::test]
+async fn a_text_that_differs_only_in_its_case_or_its_zeros_is_another() {
+    let wiring = |account: &str| {
+        let wire = Command::from_schema(
+            "wire",
+            "Wires.",
+            json!({"type": "object"}),
+            async |_, _| "ok",
+        );
+        shop(script().call("wire", json!({"to": account})).text("Done.")).commands(wire)
+    };
+    for (recorded, other) in [("00123", "123"), ("aB3x", "Ab3X")] {
+        let chat = record(wiring(recorded), &["Wire."]).await;
+        assert_eq!(changes(&rehearse(wiring(other), &chat).await).len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_turn_that_was_cut_short_is_played_until_its_effects_are_settled() {
+    let down = Error::new(ErrorKind::BadRequest, "down");
+    let chat = Conversation::new();
+    let agent = shop(script().call("pay", n(5)).fail(down)).build().unwrap();
+    agent.run("Pay.").conversation(&chat).await.unwrap_err();
+
+    let slower = || script().call("look", n(1));
+    assert_eq!(
+        changes(&rehearse(shop(slower().call("pay", n(5))), &chat).await),
+        NONE
+    );
+    assert_eq!(
+        changes(&rehearse(shop(slower().text("No.")), &chat).await),
+        [r#"dropped: pay {"n":5}"#]
+    );
+    let endless = (0..30).fold(script(), |client, number| client.call("look", n(number)));
+    assert_has(
+        &changes(&rehearse(shop(endless), &chat).await)[0],
+        &["failed: ", "every recorded effect"],
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_a_stop_kept_from_starting_is_not_new() {
+    let replies = || script().calls([("pay", slow(1, 10)), ("pay", n(2))]);
+    let chat = Conversation::new();
+    let run = shop(replies())
+        .build()
+        .unwrap()
+        .run("Pay.")
+        .conversation(&chat)
+        .spawn();
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    chat.stop().await.unwrap();
+    run.await.unwrap();
+    assert_eq!(changes(&rehearse(shop(replies()), &chat).await), NONE);
+}
+
+#[tokio::test]
+async fn a_run_is_resumed_after_a_limit_if_it_was_then() {
+    let limited = || shop(script().call("look", n(1)).call("pay", n(1)).text("Paid.")).max_steps(1);
+    let agent = limited().build().unwrap();
+    let chat = Conversation::new();
+    agent.run("Pay.").conversation(&chat).await.unwrap();
+    agent.resume(&chat).await.unwrap();
+    agent.resume(&chat).await.unwrap();
+    assert_eq!(changes(&rehearse(limited(), &chat).await), NONE);
+
+    let unlimited = record(limited().max_steps(9), &["Pay."]).await;
+    assert_eq!(
+        changes(&rehearse(limited(), &unlimited).await),
+        [r#"dropped: pay {"n":1}"#]
+    );
+}
+
+#[tokio::test]
+async fn a_call_for_the_host_gets_its_answer_or_stays_open() {
+    let with_a_form = || {
+        let client = script()
+            .call("form", n(1))
+            .call("form", n(2))
+            .text("Never mind.");
+        (
+            client.clone(),
+            shop(client).commands(Command::answered_by_host::<Numbered>("form", "Asks.")),
+        )
+    };
+    let agent = with_a_form().1.build().unwrap();
+    let chat = Conversation::new();
+    agent.run("Ask me.").conversation(&chat).await.unwrap();
+    agent
+        .resume(&chat)
+        .answer(chat.pending()[0].id(), "Blue.")
+        .await
+        .unwrap();
+    agent.run("Stop asking.").conversation(&chat).await.unwrap();
+
+    let (client, candidate) = with_a_form();
+    assert_eq!(changes(&rehearse(candidate, &chat).await), NONE);
+    let last = client
+        .requests()
+        .iter()
+        .map(|it| it.last_text())
+        .collect::<Vec<_>>();
+    assert_eq!(last, ["Ask me.", "Blue.", "Stop asking."]);
+}
+
+#[tokio::test]
+async fn a_policy_reads_the_note_that_a_handler_had_set() {
+    /// Checks who the user is.
+    #[command]
+    fn verify(context: &Context) -> Result<(), Error> {
+        context.memory().set("verified", true)
+    }
+    let guarded = |client| {
+        shop(client).commands(commands![verify]).policy_for(
+            "pay",
+            |_: &Invocation, context: &Context| match context.memory().get("verified") {
+                Ok(Some(true)) => Decision::Allow,
+                _ => Decision::deny("verify first"),
+            },
+        )
+    };
+    let replies = || {
+        script()
+            .call("verify", "{}")
+            .call("pay", n(1))
+            .text("Paid.")
+    };
+    let chat = record(guarded(replies()), &["Pay."]).await;
+    assert_eq!(results(&chat)[1], "pay 1 done");
+    assert_eq!(changes(&rehearse(guarded(replies()), &chat).await), NONE);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_question_that_was_answered_in_time_does_not_expire_now() {
+    let ask = |_: &Invocation, _: &Context| {
+        Decision::ask_in_background("Pay?").expires_in(Duration::from_secs(60))
+    };
+    let replies = || {
+        script()
+            .call("pay", n(5))
+            .text("Asked.")
+            .text("Soon.")
+            .text("Paid.")
+    };
+    let agent = shop(replies()).policy_for("pay", ask).build().unwrap();
+    let chat = Conversation::new();
+    for prompt in ["Pay.", "When?"] {
+        agent.run(prompt).conversation(&chat).await.unwrap();
+    }
+    chat.approve(chat.pending()[0].id()).await.unwrap();
+    agent.resume(&chat).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(86_400)).await;
+
+    let client = replies();
+    rehearse(shop(client.clone()).policy_for("pay", ask), &chat).await;
+    assert_has(
+        &client.requests().last().unwrap().last_text(),
+        &["pay 5 done"],
+    );
+}
+
+#[tokio::test]
+async fn neither_an_outage_in_a_sub_agent_nor_endless_questions_pass() {
+    let desk = |inner| {
+        let helper = Agent::builder(inner)
+            .build()
+            .unwrap()
+            .into_command("helper", "Helps.");
+        shop(
+            script()
+                .call("helper", json!({"task": "Go."}))
+                .text("Done."),
+        )
+        .commands(helper)
+    };
+    let chat = record(desk(script().text("Fine.")), &["Go."]).await;
+    let down = script().fail(Error::new(ErrorKind::BadRequest, "down"));
+    assert_eq!(
+        changes(&rehearse(desk(down), &chat).await),
+        ["failed: bad request: down"]
+    );
+
+    let endless = (0..50).fold(script(), |client, number| {
+        client.call("look", n(number)).text("Asked.")
+    });
+    let asking = shop(endless).policy_for("look", |_: &Invocation, _: &Context| {
+        Decision::ask_in_background("Look?")
+    });
+    assert_has(
+        &changes(&rehearse(asking, &chat).await)[0],
+        &["keeps asking"],
+    );
 }

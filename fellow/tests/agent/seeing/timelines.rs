@@ -285,3 +285,26 @@ async fn journals_of_the_earlier_formats_have_timelines() {
     }
     assert!(shown > 19, "{shown}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_prompt_long_after_a_crash_does_not_move_the_crash() {
+    sleep(Duration::from_secs(3600)).await;
+    let agent = clerk(
+        script().call("look", slow(1, 10)).text("Hello."),
+        &Effects::default(),
+    );
+    let agent = agent.build().unwrap();
+    let chat = Conversation::new();
+    timeout(
+        Duration::from_secs(5),
+        agent.run("Look.").conversation(&chat),
+    )
+    .await
+    .unwrap_err();
+    sleep(Duration::from_secs(86_400)).await;
+    agent.run("Hello?").conversation(&chat).await.unwrap();
+
+    let call = &items_of(&chat, "call")[0];
+    assert_eq!(items_of(&chat, "crashed")[0]["time"], call["time"]);
+    assert!(call["duration_ms"].is_null());
+}

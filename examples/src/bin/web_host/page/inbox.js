@@ -4,7 +4,7 @@
 import { arrange, find, forever, pause, request, setText, showProblem, timeOf } from "./common.js";
 
 /**
- * @typedef {{id: string, revision: number, reason: string, arguments: {order: number, dollars: number}}} PendingCall
+ * @typedef {{id: string, reason: string, arguments: {order: number, dollars: number}}} PendingCall
  * @typedef {{chat: string, about: {user: string, title: string}, call: PendingCall}} Item
  * @typedef {Item & {until: number | null, refunded: number | null}} Waiting
  * @typedef {{paid: boolean, text: string}} Result
@@ -82,7 +82,7 @@ function fillRequest(card, { chat, about, call, until, refunded }) {
     fields.disabled = true;
     showProblem();
     try {
-      await request("/inbox", { chat, call: call.id, revision: call.revision, dollars, reason: card.reason.value });
+      await request("/inbox", { chat, call: call.id, dollars, reason: card.reason.value });
     } catch (error) {
       fields.disabled = false;
       showProblem(error instanceof TypeError ? { message: "That may not have arrived." } : /** @type {Error} */ (error));
