@@ -65,7 +65,7 @@ async fn the_macro_limits_a_command_in_all_agents() {
     }
 
     let start = Instant::now();
-    let run = async |_| {
+    let run = |_| async {
         let agent = Agent::builder(script().call("pay_all", n(15)).text("Done."));
         let agent = agent.commands(commands![pay_all, limited]).build().unwrap();
         results(agent.run("Pay.").await.unwrap().conversation())
