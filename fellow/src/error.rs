@@ -62,7 +62,7 @@ pub enum ErrorKind {
     BadRequest,
     /// The provider's safety policy stopped the task or the reply, as with
     /// `misalignment_policy_violation`. The agent does not try again, and asks no other model.
-    Blocked,
+    SafetyPolicy,
     /// The provider failed, with a 5xx status or inside a stream.
     Server,
     /// The connection could not be made or broke, or a stream ended early.
@@ -208,7 +208,7 @@ impl Error {
     /// Whether the same request may pass later. A provider's `x-should-retry` header decides that,
     /// but it is never true of an exhausted quota, a blocked task or refused input.
     pub fn is_retryable(&self) -> bool {
-        let is_final = matches!(self.0.kind, ErrorKind::Quota | ErrorKind::Blocked);
+        let is_final = matches!(self.0.kind, ErrorKind::Quota | ErrorKind::SafetyPolicy);
         self.0.retryable && !is_final && self.0.refused_input.is_none()
     }
 
@@ -241,7 +241,7 @@ impl ErrorKind {
             Self::Quota => "quota exhausted",
             Self::ContextOverflow => "context overflow",
             Self::BadRequest => "bad request",
-            Self::Blocked => "blocked by the provider",
+            Self::SafetyPolicy => "blocked by the provider",
             Self::Server => "server error",
             Self::Network => "network error",
             Self::Timeout => "timeout",

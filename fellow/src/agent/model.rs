@@ -167,7 +167,7 @@ impl Asking<'_> {
             self.arrived.is_some() && remedy.is_some_and(|remedy| !remedy.changes_the_prompt)
         };
         match (error.kind(), error.refused_input()) {
-            (ErrorKind::ContextOverflow | ErrorKind::Blocked, _) => false,
+            (ErrorKind::ContextOverflow | ErrorKind::SafetyPolicy, _) => false,
             (ErrorKind::Cancelled, _) => !self.stoppable.is_some_and(Context::is_stopping),
             (_, Some(RefusedInput::Prompt)) => false,
             (_, input) => !input.is_some_and(has_remedy),

@@ -180,7 +180,7 @@ impl MainLoop {
             return Err(error);
         };
         agent.add(remedy.entry)?;
-        if remedy.changes_the_prompt || error.kind() == ErrorKind::Blocked {
+        if remedy.changes_the_prompt || error.kind() == ErrorKind::SafetyPolicy {
             return Err(error);
         }
         Ok(())

@@ -101,7 +101,7 @@ async fn work(context: &Context, task: String, outer: &Context) -> Result<Comman
         Err(error) => {
             trace::record_error(&span, &error);
             // The agent above must not finish what a provider's policy has stopped.
-            if matches!(error.kind(), ErrorKind::Command | ErrorKind::Blocked) {
+            if matches!(error.kind(), ErrorKind::Command | ErrorKind::SafetyPolicy) {
                 return Ok(CommandError::fatal(error.to_string())
                     .with_source(error)
                     .into());

@@ -461,10 +461,8 @@ impl Command {
     }
 
     /// Makes this command stand in for `replaced`. In its handler, a [call](Context::call) of its own
-    /// name then reaches `replaced`. [`Registry::add`](crate::Registry::add) does this by itself for
-    /// a command that overrides another.
-    #[must_use]
-    pub fn wrapping(self, replaced: Command) -> Self {
+    /// name then reaches `replaced`.
+    pub(super) fn wrapping(self, replaced: Command) -> Self {
         let replaced = replaced.renamed(self.name());
         self.edit(|definition| definition.replaced = Some(replaced))
     }

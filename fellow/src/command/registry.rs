@@ -94,7 +94,7 @@ impl Registry {
 
     /// Adds a command. One of the same name is replaced in its place: that is how a built-in is
     /// overridden. The new command keeps the old one's policies, is [internal](Command::internal) if
-    /// that was, and can [call it](Command::wrapping).
+    /// that was, and reaches it by a [call](Context::call) of its own name.
     pub fn add(&mut self, mut command: Command) -> &mut Self {
         let contents = self.edit();
         let name = command.name().to_owned();

@@ -65,6 +65,16 @@ async fn the_time_limit_starts_afresh_on_resume() {
 }
 
 #[tokio::test]
+async fn a_number_in_another_spelling_makes_no_other_call() {
+    let spellings = ["70", "70.0", "7e1", "0.7e2", "700e-1", "70.00"];
+    let client = spellings.iter().fold(script(), |client, number| {
+        client.call("look", format!(r#"{{"n": {number}}}"#))
+    });
+    let agent = clerk(client, &Effects::default()).build().unwrap();
+    assert_eq!(agent.run("Go.").await.unwrap().stop(), Stop::Loop);
+}
+
+#[tokio::test]
 async fn repeats_earn_a_warning_at_three_and_stop_the_run_at_six() {
     for cycle in 1..=3 {
         let agent = clerk(tireless(cycle, 0), &Effects::default())

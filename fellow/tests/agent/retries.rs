@@ -138,7 +138,7 @@ async fn a_remedy_comes_before_any_fallback() {
 
 #[tokio::test]
 async fn no_other_model_finishes_what_a_policy_has_stopped() {
-    let blocked = || Error::new(ErrorKind::Blocked, "no");
+    let blocked = || Error::new(ErrorKind::SafetyPolicy, "no");
     let filtered = Error::new(ErrorKind::BadRequest, "no").with_refused_input(RefusedInput::Prompt);
     let other = script().text("Done.");
     for error in [blocked(), filtered] {
@@ -159,7 +159,7 @@ async fn no_other_model_finishes_what_a_policy_has_stopped() {
         .unwrap();
     assert_eq!(
         agent.run("Go.").await.unwrap_err().kind(),
-        ErrorKind::Blocked
+        ErrorKind::SafetyPolicy
     );
 
     let below = Agent::builder(script().fail(blocked())).build().unwrap();

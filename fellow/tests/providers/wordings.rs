@@ -436,7 +436,7 @@ async fn a_policy_stop_is_final_however_it_arrives() {
     let filtered = error(400, "", "Output blocked by content filtering policy").await;
     assert_eq!(
         (filtered.kind(), filtered.refused_input()),
-        (ErrorKind::Blocked, None)
+        (ErrorKind::SafetyPolicy, None)
     );
     for code in [
         "misalignment_policy_violation",
@@ -455,7 +455,7 @@ async fn a_policy_stop_is_final_however_it_arrives() {
             Script::ok(events([event])),
         ] {
             let error = Responses.read(script).await.unwrap_err();
-            assert_eq!(error.kind(), ErrorKind::Blocked, "{error:?}");
+            assert_eq!(error.kind(), ErrorKind::SafetyPolicy, "{error:?}");
             assert!(!error.is_retryable());
         }
     }

@@ -104,7 +104,7 @@ impl Reporter<'_> {
 
         let refused = self.refused_input(status, &clues);
         let kind = match refused {
-            _ if POLICY_STOP.are_in(&clues) => ErrorKind::Blocked,
+            _ if POLICY_STOP.are_in(&clues) => ErrorKind::SafetyPolicy,
             Some(_) => ErrorKind::BadRequest,
             None if is_daily_quota(report) => ErrorKind::Quota,
             None => classify(status, &clues),

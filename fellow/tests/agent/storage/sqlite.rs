@@ -55,7 +55,7 @@ async fn stores_that_open_together_share_a_file_with_the_hosts_own_tables() {
     .await;
     let opening: JoinSet<_> = (0..8).map(|_| SqliteStore::open(path.clone())).collect();
     let stores = opening.join_all().await;
-    let pushes = stores.iter().enumerate().map(async |(number, store)| {
+    let pushes = stores.iter().enumerate().map(|(number, store)| async move {
         let store = store.as_ref().unwrap().clone();
         let chat = Conversation::open(store, number.to_string()).await.unwrap();
         chat.push("Hi.").await.unwrap();
