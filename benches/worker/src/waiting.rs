@@ -1,4 +1,9 @@
 //! What a worker in another process costs while many conversations wait, and how soon it acts.
+//!
+//! The conversations wait for a signal, with a deadline a day ahead. 1,000 are written through the
+//! store, and the rest are copies of their rows. Each delay is sampled at random moments, from just
+//! before `push` is called, or from the deadline. The run that is steered makes a request every 10 ms.
+//! The idle share is of the worker's process over 20 s, without the database server.
 
 use std::{
     fs,
