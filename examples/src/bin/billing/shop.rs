@@ -66,7 +66,7 @@ pub(crate) fn signal_for(order: u64) -> String {
 }
 
 /// Sends the money of a refund.
-#[command(distinct_by = "order")]
+#[command(internal, distinct_by = "order")]
 fn transfer(args: Refund, account: State<Account>, ctx: &Context) -> io::Result<&'static str> {
     let key = ctx.idempotency_key();
     let payment = json!({"order": args.order, "cents": args.cents, "key": key});

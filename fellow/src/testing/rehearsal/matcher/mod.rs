@@ -1,5 +1,8 @@
 //! Gives the calls and the questions of one rehearsed turn what their recorded equals got.
 
+mod comparison;
+mod decisions;
+
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     sync::{Arc, Mutex},
@@ -11,16 +14,13 @@ use indexmap::IndexMap;
 use super::{
     commands::{Commands, Key, Reading},
     recording::{RecordedCall, RecordedResult, Recording, Turn, agent_of},
-    turn::EffectChange,
 };
 use crate::{
-    call::StandIn,
-    command::policy::{Approval, Invocation},
-    conversation::Conversation,
-    journal::{CallNode, DecisionRecord, PendingCall},
-    output::CommandOutput,
-    sync::lock,
+    call::StandIn, command::policy::Invocation, conversation::Conversation, journal::CallNode,
+    output::CommandOutput, sync::lock,
 };
+pub(super) use comparison::Comparison;
+use decisions::key_of_question;
 
 const NOT_RECORDED: &str = "this call has no result here. Go on without it, or try another call.";
 
@@ -56,14 +56,6 @@ struct State {
     unrecorded_reads: usize,
     has_ended: bool,
     has_given_a_fatal_error: bool,
-}
-
-/// How a rehearsed turn's calls compare with the recorded ones.
-pub(super) struct Comparison {
-    pub(super) changes: Vec<EffectChange>,
-    /// The recorded effects that the turn might still have made, had it gone on.
-    pub(super) unreached_effects: usize,
-    pub(super) unrecorded_reads: usize,
 }
 
 impl Matcher {
@@ -251,147 +243,9 @@ impl Matcher {
         Some(Ok(result))
     }
 
-    /// The recorded decision, if this turn had one about an equal call.
-    pub(super) fn decide(&self, call: &PendingCall) -> Approval {
-        let state = &mut *lock(&self.state);
-        if state.deferred.contains(call.id()) {
-            return Approval::Later;
-        }
-        let decision = self.decision_about(call, state);
-        if decision.is_none() {
-            state.deferred.insert(call.id().to_owned());
-        }
-        decision.unwrap_or(Approval::Later)
-    }
-
-    fn decision_about(&self, call: &PendingCall, state: &mut State) -> Option<Approval> {
-        let inherited = self.inherited(call.call_id());
-        let asked = self.questions.get(&key_of_question(call, &self.commands));
-        let equal = asked.into_iter().flatten().find(|&&(index, place)| {
-            let is_the_same = match inherited {
-                Some(own) => {
-                    own == index
-                        && self.call(index).questions[place].call.revision() >= call.revision()
-                }
-                None => self.is_in_the_turn(index) && self.call(index).is_within_reach,
-            };
-            is_the_same && !state.answered.contains(&(index, place))
-        });
-        if let Some(&(index, place)) = equal {
-            state.answered.insert((index, place));
-            let question = &self.call(index).questions[place];
-            let was_followed = question
-                .followed_at
-                .is_some_and(|at| at <= self.turn().last_of_a_run);
-            if !was_followed {
-                state.taken.insert(index);
-            }
-            return question
-                .decision
-                .as_ref()
-                .filter(|_| was_followed)
-                .map(approval_of);
-        }
-        if inherited.is_some() {
-            return None;
-        }
-
-        // The question is new. That changes no effect, and the report counts the questions.
-        let reading = self
-            .commands
-            .read(call.name(), &call.arguments().to_string());
-        if !self.commands.has_effects(call.name())
-            || [false, true]
-                .iter()
-                .any(|is_aside| self.equal_effect(&reading, *is_aside, state).is_some())
-        {
-            return Some(Approval::Approve);
-        }
-        // In the recording, `reconcile` may have found that the call was not needed.
-        let mut unneeded = self
-            .equals_of(&reading)
-            .filter(|&index| !self.call(index).has_started);
-        if call.repeats_unknown_outcome()
-            && let Some(result) = unneeded.find_map(|index| self.call(index).result.as_ref())
-        {
-            return Some(Approval::deny(result.output.text()));
-        }
-        self.note_as_new(call.call_id(), reading, state);
-        state.has_ended |= !call.is_in_background();
-        None
-    }
-
     /// Whether a call has got a recorded fatal error since this was last asked.
     pub(super) fn take_fatal_error(&self) -> bool {
         std::mem::take(&mut lock(&self.state).has_given_a_fatal_error)
-    }
-
-    /// The turn's recorded effects that no call has matched.
-    fn missing<'a>(&'a self, state: &'a State) -> impl Iterator<Item = &'a RecordedCall> {
-        let calls = self.recording.calls.values().enumerate();
-        let untaken =
-            calls.filter(|(index, _)| self.is_in_the_turn(*index) && !state.taken.contains(index));
-        untaken
-            .map(|(_, call)| call)
-            .filter(|call| self.is_an_effect(call))
-    }
-
-    pub(super) fn has_matched_every_effect(&self) -> bool {
-        self.missing(&lock(&self.state)).next().is_none()
-    }
-
-    /// `is_whole` says whether the model went as far as it wanted to.
-    pub(super) fn compare(&self, is_whole: bool) -> Comparison {
-        let state = lock(&self.state);
-        let mut missing: Vec<_> = self.missing(&state).map(|call| self.read(call)).collect();
-
-        let mut changes = Vec::new();
-        for new in state.unmatched.values() {
-            let likenesses = missing
-                .iter()
-                .map(|old| self.commands.likeness(old, new))
-                .enumerate();
-            // Of those that are as alike, this gives the first.
-            let nearest = likenesses
-                .rev()
-                .filter(|(_, likeness)| likeness.is_some())
-                .max_by_key(|(_, likeness)| *likeness);
-            let Reading { name, arguments } = new.clone();
-            changes.push(match nearest {
-                Some((place, _)) => EffectChange::Changed {
-                    name,
-                    recorded: missing.remove(place).arguments,
-                    rehearsed: arguments,
-                },
-                None => EffectChange::Added { name, arguments },
-            });
-        }
-        if is_whole {
-            let dropped = missing.drain(..);
-            changes.extend(
-                dropped
-                    .map(|Reading { name, arguments }| EffectChange::Dropped { name, arguments }),
-            );
-        }
-        Comparison {
-            changes,
-            unreached_effects: missing.len(),
-            unrecorded_reads: state.unrecorded_reads,
-        }
-    }
-
-    fn is_an_effect(&self, call: &RecordedCall) -> bool {
-        if !call.is_within_reach || call.makes_calls || call.node.is_aside {
-            return false;
-        }
-        let has_succeeded = call
-            .result
-            .as_ref()
-            .is_some_and(|result| !result.output.is_error());
-        call.has_started
-            || call.may_hide_an_effect
-                && has_succeeded
-                && self.commands.has_effects(call.node.call().intended_name())
     }
 }
 
@@ -423,30 +277,5 @@ impl StandIn for Matcher {
 
     fn has_ended_the_run(&self) -> bool {
         lock(&self.state).has_ended
-    }
-}
-
-/// A live model never words a sub-agent's task or a script as it did before.
-fn key_of_question(call: &PendingCall, commands: &Commands) -> Key {
-    let is_reworded = commands
-        .get(call.name())
-        .is_some_and(|command| !command.has_hosts_handler());
-    let arguments = if is_reworded {
-        String::new()
-    } else {
-        call.arguments().to_string()
-    };
-    commands.read(call.name(), &arguments).key()
-}
-
-fn approval_of(decision: &DecisionRecord) -> Approval {
-    let approval = match (decision.denial_reason(), decision.edited_arguments()) {
-        (Some(reason), _) => Approval::deny(reason),
-        (None, Some(edited)) => Approval::with_arguments(edited),
-        (None, None) => Approval::Approve,
-    };
-    match decision.by() {
-        Some(by) => approval.by(by),
-        None => approval,
     }
 }
