@@ -1,15 +1,23 @@
 //! The entries of a journal. Their serialized form is the stored format: see `docs/storage.md`.
 
-use std::{collections::BTreeMap, ops::Not, sync::Arc, time::Duration};
+mod call;
+mod run;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use std::{ops::Not, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{effect::LeftOutEffect, fold::Rewind, kept::Kept, record::Time, stop::Stop};
+use call::json_text;
+pub(crate) use call::{NamedCall, Promise, Question, Remarks, Start, Succession};
+pub use run::SideRequest;
+pub(crate) use run::{DueWork, Ending, HaltCause, NoticeCause, Overrides, Refusal};
+
+use super::{effect::LeftOutEffect, fold::Rewind, record::Time};
 use crate::{
-    client::{ModelSettings, Reply, Usage},
+    client::{Reply, Usage},
     error::{ErrorKind, RefusedInput},
-    message::{Call, Message},
+    message::Message,
     output::{Cause, CommandOutput, Failure},
 };
 
@@ -299,240 +307,4 @@ impl Entry {
             remarks: remarks.map(Box::new),
         }
     }
-}
-
-/// What the fold must know of a result, and cannot tell from it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Remarks {
-    /// Set if a hook has made a success of a failure, or the other way round.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) took_effect: Option<bool>,
-    /// Whether it ends the run.
-    #[serde(skip_serializing_if = "Not::not")]
-    pub(crate) fatal: bool,
-    /// The earlier call whose result this is.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) takes: Option<String>,
-    /// The earlier calls that it tells of, for which the call did not run.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) tells: Vec<String>,
-    /// Set if the result was cut for its model.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) whole: Option<Kept>,
-    /// Set if a wait has ended by the next signal of this name, and not by its deadline.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) takes_signal: Option<String>,
-    /// The words of the error behind a failure, scrubbed, unless the result has them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) cause: Option<String>,
-}
-
-/// What a request was for whose reply is no part of the conversation.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum SideRequest {
-    /// It was for a summary of the oldest turns.
-    Summary,
-    /// It was a command's [question](crate::Context::ask).
-    Question,
-    /// It was for the next reply, which was sent back or never came whole.
-    Discarded,
-}
-
-/// The error that the sender of an item of the inbox gets.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Refusal {
-    pub(crate) kind: ErrorKind,
-    pub(crate) message: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum HaltCause {
-    Stopped,
-    Cancelled,
-    OutOfAttempts,
-}
-
-/// The work that a run leaves due, although it has ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum DueWork {
-    /// Only calls in the background.
-    Background,
-    All,
-}
-
-/// Why the model was told something that is no prompt.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum NoticeCause {
-    UnusableReply,
-    RepeatedCalls,
-    RejectedReply,
-    SettledOutcome,
-    Reminder,
-}
-
-/// What a run set in place of its agent's settings.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Overrides {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) only: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) instructions: Option<String>,
-    /// The name of the output's type.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) output: Option<String>,
-    /// The names of the types of the run's own state.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) states: Vec<String>,
-    /// Those of them that stood in place of an agent's state.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) replaced_states: Vec<String>,
-    /// The model of the run's own client.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) client: Option<String>,
-    #[serde(skip_serializing_if = "ModelSettings::is_empty")]
-    pub(crate) settings: ModelSettings,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) max_cost: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) max_steps: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) max_tokens: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) max_time: Option<Duration>,
-}
-
-/// How a run ended.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Ending {
-    pub(crate) stop: Stop,
-    /// The outcome's text, unless it is that of the last reply.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) text: Option<String>,
-    pub(crate) steps: usize,
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub(crate) by_hook: bool,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) usage: BTreeMap<String, Usage>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) cost: Option<f64>,
-    /// Whether the conversation was halted, so that the run took only the calls in the background.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub(crate) background_only: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) due: Option<DueWork>,
-}
-
-impl Ending {
-    /// Whether the run may have left a call in the background that could go on.
-    pub(crate) fn was_cut_short(&self) -> bool {
-        use Stop::{Cancelled, Drained, Stopped, TimeLimit};
-        let chose_to_end = self.by_hook || self.background_only;
-        !chose_to_end && matches!(self.stop, Stopped | Cancelled | Drained | TimeLimit)
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct NamedCall {
-    pub(crate) name: String,
-    pub(crate) arguments: String,
-}
-
-impl NamedCall {
-    pub(crate) fn of(call: &Call) -> Self {
-        Self {
-            name: call.intended_name().to_owned(),
-            arguments: call.raw_arguments().to_owned(),
-        }
-    }
-}
-
-/// How a handler with side effects began.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Start {
-    /// What the handler got, unless that is what the caller wrote.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) arguments: Option<String>,
-    /// Its command's promise, if it makes one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) promise: Option<Promise>,
-    /// Its idempotency key, if that is an earlier call's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) key: Option<String>,
-    #[serde(skip_serializing_if = "Not::not")]
-    pub(crate) repeatable: bool,
-    /// Whether it runs a model's script.
-    #[serde(skip_serializing_if = "Not::not")]
-    pub(crate) script: bool,
-    /// Whether its command is not the one that its agent has under that name.
-    #[serde(skip_serializing_if = "Not::not")]
-    pub(crate) private: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) earlier: Option<Box<Succession>>,
-}
-
-/// What a start does to the doubts about earlier calls, which are named by their ids.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Succession {
-    /// It goes on with this one, over its recorded calls.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) continues: Option<String>,
-    /// It is equal to these, and takes their place.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) replaces: Vec<String>,
-    /// It was approved in spite of these, which have other arguments.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) narrows: Vec<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Promise {
-    Idempotent,
-    Resumable,
-}
-
-/// What a person is asked about a call.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Question {
-    pub(crate) id: String,
-    /// The arguments as they are shown, with their constant defaults.
-    #[serde(deserialize_with = "json_text")]
-    pub(crate) arguments: String,
-    pub(crate) reason: String,
-    /// What the handler will get, if an earlier approval changed it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) edited: Option<String>,
-    /// Why an earlier approval did not count.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) problem: Option<String>,
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub(crate) repeats_unknown_outcome: bool,
-    /// The ids of the earlier calls that it may repeat.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) doubts: Vec<String>,
-    /// Whether those are its only reason, so that it ends with them.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub(crate) for_doubts_alone: bool,
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub(crate) in_background: bool,
-    /// How long after this entry the call is denied, unless it has started.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) expires_in: Option<Duration>,
-}
-
-/// Arguments are stored as text, which keeps every digit. Format 1 has an object.
-fn json_text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    Ok(match Value::deserialize(from)? {
-        Value::String(text) => text,
-        object => object.to_string(),
-    })
 }
