@@ -40,7 +40,7 @@ async fn a_run_outlasts_the_loss_of_any_one_request_or_answer() {
             assert_eq!(outcome.expect(&case).text(), "done");
             assert_eq!(payments.count(), 1, "{case}");
             assert_eq!(texts(&open(&direct, &id).await), PAID, "{case}");
-            assert_eq!(direct.read(&id, 0).await.unwrap().len(), 8, "{case}");
+            assert_eq!(direct.read(&id, 0).await.unwrap().len(), 9, "{case}");
             if !proxy.has_struck() {
                 assert!(request > 9, "a run makes more requests than {request}");
                 break;
