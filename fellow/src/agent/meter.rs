@@ -45,6 +45,13 @@ impl<'a> Meter<'a> {
         }
     }
 
+    #[cfg(feature = "prices")]
+    pub(super) fn prepare_for(self, client: &dyn Client) {
+        if self.price(client.model()).is_none() {
+            crate::client::prepare_prices(client.provider());
+        }
+    }
+
     pub(super) fn limits_cost(self) -> bool {
         let mut agents = self.0.and_those_above();
         agents.any(|agent| agent.settings.limits.max_cost.is_some())

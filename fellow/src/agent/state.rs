@@ -133,6 +133,10 @@ impl AgentState {
         for command in rules.registry.iter() {
             command.check_needs(&rules.states)?;
         }
+        #[cfg(feature = "prices")]
+        for client in self.settings.all_clients() {
+            self.meter().prepare_for(&**client);
+        }
         if self.meter().limits_cost() {
             for client in self.settings.all_clients() {
                 self.meter().check_price(&**client)?;

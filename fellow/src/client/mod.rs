@@ -19,7 +19,7 @@ use crate::error::Error;
 
 pub use price::{CacheUse, Price};
 #[cfg(feature = "prices")]
-pub(crate) use price_list::listed_cost;
+pub(crate) use price_list::{listed_cost, prepare_prices};
 pub use reply::{Finish, Reply};
 pub use request::{CommandSpec, Delta, Request};
 pub(crate) use scratch::Scratch;

@@ -1,6 +1,8 @@
 //! The providers' list prices, from the crate `genai-prices`.
 
-use genai_prices::{PriceRequest, UsageKey};
+use std::{sync::Once, thread};
+
+use genai_prices::{Calculator, PriceRequest, UsageKey};
 
 use super::Usage;
 
@@ -22,6 +24,16 @@ const PROVIDERS: [(&str, &str); 15] = [
     ("x_ai", "x-ai"),
     ("zai", "zai"),
 ];
+
+/// Begins to read the list, if it has this provider. That takes tens of milliseconds, which would
+/// otherwise hold up a thread of the runtime when the first reply comes.
+pub(crate) fn prepare_prices(provider: &str) {
+    static BEGUN: Once = Once::new();
+    if PROVIDERS.iter().any(|(name, _)| *name == provider) {
+        // If no thread can be had, the first reply reads it.
+        BEGUN.call_once(|| drop(thread::Builder::new().spawn(Calculator::bundled)));
+    }
+}
 
 /// What one request costs today, if the list has its model. Without a provider, the model's maker
 /// is taken for it.
