@@ -18,6 +18,8 @@ use crate::{
 /// questions and the requests of sub-agents count too.
 ///
 /// An `Err` or a panic in either method ends the run with an error, or fails the side question.
+/// A sub-agent's call stays open for the next run. A [`Worker`](crate::Worker) tries again if it was
+/// `allows` that failed, unless the error is [fatal](CommandError::fatal).
 /// Each may take as long as the agent's [`call_timeout`](crate::AgentBuilder::call_timeout).
 ///
 /// ```
@@ -60,7 +62,7 @@ pub trait Budget: Send + Sync + 'static {
 }
 
 /// The charges that are under way.
-pub(super) type Charges = Vec<JoinHandle<Result<(), Error>>>;
+pub(super) type Charges = Vec<JoinHandle<Result<(), CommandError>>>;
 
 impl AgentState {
     /// Its own budget, and those of the agents above it. A rehearsal is no customer's spending.
@@ -78,8 +80,11 @@ impl AgentState {
         let budgets: Vec<_> = self.budgets().collect();
         for budget in budgets {
             let asking = async { budget.allows(&self.run.conversation).await };
-            if !Box::pin(guarded(asking, rules.timeout)).await? {
-                return Ok(false);
+            match Box::pin(guarded(asking, rules.timeout)).await {
+                Ok(true) => {}
+                Ok(false) => return Ok(false),
+                Err(failure) if failure.fatal => return Err(error_of(failure)),
+                Err(failure) => return Err(error_of(failure).with_retryable(true)),
             }
         }
         Ok(true)
@@ -102,7 +107,7 @@ impl AgentState {
         let charges = std::mem::take(&mut self.live().charges);
         for charge in charges {
             let shut_down = |_| Error::new(ErrorKind::Cancelled, "the runtime is shutting down");
-            charge.await.map_err(shut_down)??;
+            charge.await.map_err(shut_down)?.map_err(error_of)?;
         }
         Ok(())
     }
@@ -111,12 +116,23 @@ impl AgentState {
 async fn guarded<T>(
     work: impl Future<Output = Result<T, CommandError>>,
     limit: Duration,
-) -> Result<T, Error> {
-    let failure = match tokio::time::timeout(limit, host_code(work)).await {
-        Ok(Ok(Ok(value))) => return Ok(value),
-        Ok(Ok(Err(failure))) => failure,
-        Ok(Err(panic)) => CommandError::new(format!("it panicked: {panic}")),
-        Err(_) => CommandError::new("it timed out"),
-    };
-    Err(failure.into_error("the budget failed"))
+) -> Result<T, CommandError> {
+    match tokio::time::timeout(limit, host_code(work)).await {
+        Ok(Ok(answer)) => answer,
+        Ok(Err(panic)) => Err(CommandError::new(format!("it panicked: {panic}"))),
+        Err(_) => Err(CommandError::new("it timed out")),
+    }
+}
+
+/// Tells a budget's error from a command's fatal one, which has the same kind.
+struct BudgetFailure;
+
+fn error_of(failure: CommandError) -> Error {
+    failure
+        .into_error("the budget failed")
+        .with_remains(BudgetFailure)
+}
+
+pub(super) fn is_a_budgets(error: &Error) -> bool {
+    error.remains::<BudgetFailure>().is_some()
 }

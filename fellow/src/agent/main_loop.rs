@@ -209,7 +209,7 @@ impl MainLoop {
         agent.writer.check()?;
         agent.take_fatal()?;
         if agent.serves().is_none() {
-            agent.run.take_blocked()?;
+            agent.run.take_failure()?;
         }
         let halt = if self.context.is_cancelled() {
             Some(agent.live().cancelled_for.unwrap_or(Stop::Cancelled))

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tracing::Instrument;
 
-use super::{handle::Agent, main_loop::MainLoop, settings::Settings, state::AgentState};
+use super::{
+    budget::is_a_budgets, handle::Agent, main_loop::MainLoop, settings::Settings, state::AgentState,
+};
 use crate::{
     call::{Context, Hold, MAX_DEPTH},
     command::{Command, SubAgent},
@@ -98,6 +100,15 @@ async fn work(context: &Context, task: String, outer: &Context) -> Result<Comman
         Ok(Err(hold)) => return Err(hold),
         // Nothing more can be recorded, so its work is left as it is for the next run.
         Err(_) if agent.writer.check().is_err() => return Err(Hold::Stopped),
+        // It is the run that fails. A later one takes this agent up where it stands, if it can.
+        Err(error) if is_a_budgets(&error) => {
+            trace::record_error(&span, &error);
+            agent.run.fail_with(error.duplicate());
+            if outer.can_wait() {
+                return Err(Hold::Waits);
+            }
+            CommandError::new(format!("the agent failed: {error}")).with_source(error)
+        }
         Err(error) => {
             trace::record_error(&span, &error);
             // The agent above must not finish what a provider's policy has stopped.

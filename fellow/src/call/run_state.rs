@@ -37,8 +37,8 @@ struct Traffic {
     under_way: Vec<Arc<CallNode>>,
     /// The earlier effects whose results some call is taking. Only one call can.
     claimed: Vec<Arc<Effect>>,
-    /// Why an approved call in the foreground cannot be served.
-    blocked: Option<Error>,
+    /// Why the run must fail, as when an approved call in the foreground cannot be served.
+    failure: Option<Error>,
 }
 
 impl RunState {
@@ -102,14 +102,19 @@ impl RunState {
     /// Makes the run fail, since it cannot serve this approved call or one beneath it.
     pub(crate) fn block(&self, call: &CallNode, reason: &str) {
         let id = &call.id;
-        lock(&self.live).blocked.get_or_insert(Error::setup(format!(
+        self.fail_with(Error::setup(format!(
             "the call {id:?} has an approval, but cannot be carried out: {reason}. It stays open: \
              resume with an agent that can serve it, as through `was`, or `withdraw` the approval"
         )));
     }
 
-    pub(crate) fn take_blocked(&self) -> Result<(), Error> {
-        lock(&self.live).blocked.take().map_or(Ok(()), Err)
+    /// Makes the run fail at the root agent's next step, and leaves its calls as they are.
+    pub(crate) fn fail_with(&self, error: Error) {
+        lock(&self.live).failure.get_or_insert(error);
+    }
+
+    pub(crate) fn take_failure(&self) -> Result<(), Error> {
+        lock(&self.live).failure.take().map_or(Ok(()), Err)
     }
 
     pub(super) fn set_under_way(&self, call: &Arc<CallNode>, is_under_way: bool) {

@@ -209,3 +209,55 @@ async fn a_budget_that_cannot_tell_ends_the_run_and_loses_no_reply() {
     );
     assert_eq!(client.requests().len(), 1);
 }
+
+/// Its database is down for the question with this number.
+struct Blip(Mutex<u32>);
+
+#[fellow::async_trait]
+impl Budget for Blip {
+    async fn allows(&self, _: &Conversation) -> Result<bool, CommandError> {
+        let mut questions = self.0.lock().unwrap();
+        *questions = questions.wrapping_sub(1);
+        if *questions == 0 {
+            return Err("the database is down".into());
+        }
+        Ok(true)
+    }
+
+    async fn charge(&self, _: &Conversation, _: &Spent) -> Result<(), CommandError> {
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_outlasts_a_budget_that_cannot_answer_once_at_any_depth() {
+    for question in 1..=4 {
+        let effects = Effects::default();
+        let helper = clerk(script().call("pay", n(1)).text("Paid."), &effects);
+        let client = script().call("helper", json!({"task": "Pay."}));
+        let agent = Agent::builder(client.text("Done."))
+            .commands(helper.build().unwrap().into_command("helper", "Helps."))
+            .budget(Blip(Mutex::new(question)));
+        let agent = agent.build().unwrap();
+        let store = crate::service::store::SharedStore::default();
+        store.open("c").await.push("Go.").await.unwrap();
+
+        let errors = Arc::new(Mutex::new(Vec::new()));
+        let seen = errors.clone();
+        let worker = fellow::Worker::new(store.clone(), move |chat| agent.resume(chat));
+        let worker = worker.on_end(move |_, ended| {
+            let error = ended.err().map(|error| error.message().to_owned());
+            seen.lock().unwrap().extend(error);
+            async {}
+        });
+        let _worker = worker.spawn();
+        sleep(Duration::from_secs(60)).await;
+
+        let chat = store.open("c").await;
+        assert_eq!(results(&chat), ["Paid."], "at question {question}");
+        assert_eq!(chat.history().pop().unwrap().text(), "Done.");
+        assert_eq!(effects.list(), ["pay 1"]);
+        let errors = errors.lock().unwrap();
+        assert_eq!(*errors, ["the budget failed: the database is down"]);
+    }
+}
