@@ -1,5 +1,7 @@
 //! The end of every call: the truth about its effects, the host's hooks, the size limit, the record.
 
+use std::sync::Arc;
+
 use super::{
     context::Context,
     nest::Hold,
@@ -10,7 +12,7 @@ use super::{
 };
 use crate::{
     error::cause_chain,
-    journal::{CallNode, Caller, Entry, Remarks, report},
+    journal::{CallNode, Caller, Entry, Kept, Remarks, report},
     output::CommandOutput,
     trace,
 };
@@ -23,18 +25,22 @@ pub(super) struct Unrecorded {
     is_hooked: bool,
     /// Whether it is a rehearsal's, and so has Fellow's notes too.
     is_annotated: bool,
+    /// Set if it is an earlier result that was cut then.
+    whole: Option<Kept>,
 }
 
 impl Unrecorded {
     pub(super) fn of(conclusion: Conclusion, handled: CommandOutput) -> Self {
         let mut remarks = Remarks::default();
         let mut is_hooked = false;
+        let mut whole = None;
         let output = match conclusion {
             Conclusion::Handled => handled,
             Conclusion::Result(output) => output,
             Conclusion::Earlier(effect, found) => {
                 remarks.takes = Some(effect.node.id.clone());
                 is_hooked = !found.is_raw;
+                whole = found.whole;
                 CommandOutput::from_host(&found.message)
             }
             Conclusion::News(output, told) => {
@@ -48,6 +54,7 @@ impl Unrecorded {
             remarks,
             is_hooked,
             is_annotated: false,
+            whole,
         }
     }
 
@@ -72,7 +79,14 @@ pub(super) async fn finish(
         mut remarks,
         is_hooked,
         is_annotated,
+        whole,
     } = unrecorded;
+    if let Some(whole) = whole
+        && let Ok(Some(text)) = Box::pin(whole.text()).await
+        && text.len() == whole.bytes
+    {
+        output = output.map_text(|_| Arc::unwrap_or_clone(text));
+    }
     if context.recorded(|call, _| !call.children.is_empty()) == Some(true) {
         Box::pin(end_nested_calls(node, context)).await;
     }

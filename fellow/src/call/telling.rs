@@ -27,7 +27,7 @@ pub(super) fn not_run_after(doubts: &[&Doubt], max_output: usize) -> (CommandOut
         .filter_map(|doubt| line_about(doubt))
         .collect();
     let advice = if doubts.iter().all(|doubt| doubt.is_untaken) {
-        "an earlier script has done this already, with other arguments. Leave this call out, or \
+        "an earlier call has done this already, with other arguments. Leave this call out, or \
          give it the same arguments, and it gets that result. If you do mean a further effect, \
          make the call outside a script."
     } else {
@@ -46,8 +46,8 @@ pub(super) fn question_about(doubts: &[(&Doubt, bool)]) -> String {
         let what = match doubt.kind {
             DoubtKind::Partial => "failed after it had done part of its work",
             DoubtKind::Untold(_) if doubt.is_untaken => {
-                "has taken effect in a script that then failed, and so may other calls to that \
-                 command which this script has not made again"
+                "has taken effect before a script failed, and so may other calls to that command \
+                 which this script has not made again"
             }
             DoubtKind::Untold(_) => "has taken effect",
             DoubtKind::Lost | DoubtKind::Void => {

@@ -1,21 +1,18 @@
 //! Takes a conversation back to an earlier prompt, in a new one.
 
-use indexmap::IndexMap;
-
-use super::handle::Conversation;
+use super::{
+    handle::Conversation,
+    left_out::{calls_with_a_spent_signal, effects_after},
+};
 use crate::{
     error::Error,
-    journal::{
-        CallNode, CallState, DoubtKind, Effect, Entry, Facts, Journal, LeftOutEffect,
-        LeftOutOutcome, Promise, Record, is_users, new_uid, report::excused,
-    },
+    journal::{CallState, Entry, Journal, Record, is_users, new_uid, report::excused},
     output::CommandOutput,
 };
 
 const LEFT_BEHIND: &str = "the conversation was forked before it had a result";
 /// No agent is at hand to say how long a result may be.
 const MAX_RESULT: usize = 32 << 10;
-const SETTLED: &str = "(it was cut short, and the host found that it took effect)";
 
 impl Conversation {
     /// A new conversation in memory, with the first `prompts` prompts of the user and all that
@@ -25,7 +22,7 @@ impl Conversation {
     ///
     /// A fork cannot undo a side effect. The model is told of those that ran after the cut, and
     /// [`effects_after_fork`](Self::effects_after_fork) lists them. A call that equals one of them gets
-    /// its result, and does not run. Calls that were open at the cut do not run in the fork.
+    /// its result as the model read it, and does not run. Calls that were open at the cut do not run in the fork.
     ///
     /// The fork has idempotency keys of its own, and the metadata of its origin. Its
     /// [`cost`](Self::cost) and [`usage`](Self::usage) are its own, but
@@ -75,7 +72,8 @@ impl Conversation {
         });
         let mut fork = Journal::of(kept.map(|(_, record)| record.clone()));
         end_open_calls(&mut fork, LEFT_BEHIND, |_| true)?;
-        let effects = effects_after(&journal, cut, |_| true);
+        let unrepeatable = calls_with_a_spent_signal(&journal);
+        let effects = effects_after(&journal, cut, &unrepeatable, |_| true);
         let uid = new_uid();
         let left_out_cost =
             journal.facts.root.spending.known_cost - fork.facts.root.spending.known_cost;
@@ -160,105 +158,4 @@ pub(super) fn end_open_calls(
         journal.add(None, entry)?;
     }
     Ok(())
-}
-
-/// The effects that had no result before the cut, of the calls that `is_chosen` picks.
-pub(super) fn effects_after(
-    journal: &Journal,
-    cut: usize,
-    is_chosen: impl Fn(&CallNode) -> bool,
-) -> Vec<LeftOutEffect> {
-    let mut effects: IndexMap<&str, LeftOutEffect> = IndexMap::new();
-    for (position, (record, subject)) in journal.entries.iter().enumerate() {
-        match (&record.entry, &subject.call) {
-            // The effects of a resumable command are those of its calls.
-            (Entry::CallStarted { id, start }, Some(node))
-                if start.promise != Some(Promise::Resumable) && is_chosen(node) =>
-            {
-                let effect = Effect {
-                    node: node.clone(),
-                    start: start.clone(),
-                };
-                effects.entry(id).or_insert(LeftOutEffect {
-                    effect: effect.to_public(),
-                    outcome: Some(LeftOutOutcome::Lost),
-                    agents: node.agents(),
-                    private: start.private,
-                    repeatable: start.repeatable,
-                    promise: start.promise.zip(record.time),
-                });
-            }
-            (Entry::CallNotStarted { id } | Entry::OutcomeSupplied { id, message: None }, _) => {
-                effects.shift_remove(id.as_str());
-            }
-            (Entry::CallFinished { .. }, Some(node)) if position < cut => {
-                effects.shift_remove(node.id.as_str());
-            }
-            (
-                Entry::CallFinished {
-                    message,
-                    failure,
-                    remarks,
-                    ..
-                },
-                Some(node),
-            ) => {
-                if let Some(left_out) = effects.get_mut(node.id.as_str()) {
-                    let took_effect = remarks.as_ref().and_then(|remarks| remarks.took_effect);
-                    left_out.effect.result = Some(message.text().into_owned());
-                    left_out.outcome = Some(LeftOutOutcome::Harmless);
-                    if took_effect.unwrap_or(failure.is_none()) {
-                        left_out.outcome = Some(LeftOutOutcome::Happened);
-                    }
-                }
-            }
-            (Entry::Branched { effects: older, .. }, _) if position >= cut => {
-                effects.extend(older.iter().map(|older| (&*older.effect.id, older.clone())));
-            }
-            _ => {}
-        }
-    }
-    let effects = effects.into_values();
-    effects
-        .filter_map(|effect| as_it_stands(effect, &journal.facts))
-        .collect()
-}
-
-/// The effect with what the origin's account knows of it. `None` if it did not happen.
-fn as_it_stands(mut left_out: LeftOutEffect, origin: &Facts) -> Option<LeftOutEffect> {
-    let index = origin.calls.index_of(&left_out.effect.id)?;
-    let Some(doubt) = origin.account.get(index) else {
-        let open = origin.calls.open(index);
-        if open.is_some_and(|call| !call.children.is_empty()) {
-            left_out.promise = None;
-        }
-        return Some(left_out);
-    };
-    // The fork does not have the recorded calls over which a continuation would go.
-    if doubt.continuable_since.is_none() || origin.account.has_any_beneath(doubt) {
-        left_out.promise = None;
-    }
-    let mut outcome = match &doubt.kind {
-        DoubtKind::Void => return None,
-        DoubtKind::Lost => {
-            left_out.effect.result = None;
-            LeftOutOutcome::Lost
-        }
-        DoubtKind::Partial => LeftOutOutcome::Partial,
-        DoubtKind::Untold(found) => {
-            // The host's words have not passed the hooks, so they cannot be quoted.
-            let text = if found.is_raw {
-                SETTLED.into()
-            } else {
-                found.message.text()
-            };
-            left_out.effect.result = Some(text.into_owned());
-            LeftOutOutcome::Happened
-        }
-    };
-    if outcome != LeftOutOutcome::Happened && doubt.has_successor() {
-        outcome = LeftOutOutcome::Harmless;
-    }
-    left_out.outcome = Some(outcome);
-    Some(left_out)
 }

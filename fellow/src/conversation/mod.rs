@@ -8,6 +8,7 @@ mod fork;
 mod handle;
 mod inbox;
 mod kept;
+mod left_out;
 mod letter;
 mod prompt;
 mod reception;

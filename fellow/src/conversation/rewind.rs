@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    fork::{effects_after, end_open_calls, users_messages},
+    fork::{end_open_calls, users_messages},
     handle::Conversation,
+    left_out::{calls_with_a_spent_signal, effects_after, successors},
     session::{Identity, Session},
 };
 use crate::{
@@ -110,11 +111,22 @@ fn describe(journal: &Journal, kept: usize, cut: usize) -> Rewind {
         .filter_map(|doubt| now.account.get(doubt.effect.node.index))
         .filter(|doubt| matches!(doubt.kind, DoubtKind::Untold(_)));
 
+    // The earlier call of a successor is no longer in doubt, though the model reads only its failure.
+    let mut unrepeatable = calls_with_a_spent_signal(journal);
+    unrepeatable.extend(successors(journal));
+
     let instructions = now
         .root
         .view
         .standing_since(&now.root.checkpoints[kept].mark);
     let instructions = instructions.filter(|message| message.role() == Role::System);
+    // These had waited behind the message for the end of a turn.
+    let queued = then
+        .root
+        .view
+        .since(&then.root.checkpoints[kept].mark)
+        .iter();
+    let queued = queued.filter(|message| message.role() == Role::User && message.is_from_fellow());
     let late_results = journal.entries[cut..]
         .iter()
         .filter_map(|(record, subject)| {
@@ -128,9 +140,13 @@ fn describe(journal: &Journal, kept: usize, cut: usize) -> Rewind {
         });
     Rewind {
         kept,
-        effects: effects_after(journal, cut, has_ended),
+        effects: effects_after(journal, cut, &unrepeatable, has_ended),
         untold: untold.map(|doubt| doubt.id().to_owned()).collect(),
-        messages: instructions.cloned().chain(late_results).collect(),
+        messages: instructions
+            .chain(queued)
+            .cloned()
+            .chain(late_results)
+            .collect(),
         notes: notes_to_restore(&then, now),
         plan: then.root.plan.clone(),
     }

@@ -11,6 +11,7 @@ use indexmap::IndexMap;
 use super::{
     call_state::Remains,
     effect::Effect,
+    kept::Kept,
     node::{CallIndex, CallNode},
     record::Time,
 };
@@ -61,7 +62,7 @@ pub(crate) struct Doubt {
     pub(crate) heard_by: Vec<Option<CallIndex>>,
     /// From when the time counts in which an equal call continues it. `None` if none may.
     pub(crate) continuable_since: Option<Time>,
-    /// When the script failed beneath which it was made, if one did.
+    /// When the script failed beneath which it was made, or a call of a script was refused for it.
     pub(crate) script_failed_at: Option<Time>,
     /// Whether it has happened, and is a doubt only for the scripts after that one.
     pub(crate) is_untaken: bool,
@@ -89,6 +90,19 @@ pub(crate) struct Found {
     pub(crate) message: Message,
     /// Whether it is the host's own words, which have not passed the hooks.
     pub(crate) is_raw: bool,
+    /// Set if the message was cut for a model.
+    pub(crate) whole: Option<Kept>,
+}
+
+impl Found {
+    /// A result that has passed the hooks.
+    pub(super) fn hooked(message: Message) -> Self {
+        Self {
+            message,
+            is_raw: false,
+            whole: None,
+        }
+    }
 }
 
 /// An effect beneath a call, which has happened or is in doubt.

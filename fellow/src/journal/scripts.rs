@@ -32,10 +32,7 @@ impl Account {
         }
         for beneath in all.iter().filter(|it| !it.effect.start.repeatable) {
             let node = &beneath.effect.node;
-            let found = DoubtKind::Untold(Found {
-                message: beneath.result.clone(),
-                is_raw: false,
-            });
+            let found = DoubtKind::Untold(Found::hooked(beneath.result.clone()));
             let is_new = self.get(node.index).is_none();
             if is_new {
                 let doubt = Doubt::new(beneath.effect.clone(), found.clone(), position);
@@ -62,6 +59,14 @@ impl Account {
                     doubt.remains.beneath = within;
                 }
             });
+        }
+    }
+
+    /// Takes in that a call of a script was refused on account of these effects. Its model has been
+    /// told that it can run the script again, and that nothing would then run twice.
+    pub(super) fn keep_for_later_scripts(&mut self, effects: &[CallIndex], time: Time) {
+        for &index in effects {
+            self.change(index, |doubt| doubt.script_failed_at = Some(time));
         }
     }
 

@@ -147,6 +147,10 @@ impl View {
         self.assemble(self.first_kept > 0 || !self.summary.is_empty());
     }
 
+    pub(crate) fn since(&self, mark: &Mark) -> &[Message] {
+        &self.history[mark.length..]
+    }
+
     /// The messages since the mark that outlast every summary.
     pub(crate) fn standing_since(&self, mark: &Mark) -> impl Iterator<Item = &Message> {
         let standing = self.standing.range(mark.length..);

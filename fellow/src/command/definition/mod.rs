@@ -193,6 +193,9 @@ impl Command {
     /// A command without a handler, such as a form or a browser action. A call to it ends the run as
     /// [waiting](crate::Stop::Waiting), until the host gives the result to
     /// [`Run::answer`](crate::Run::answer) on a resume.
+    ///
+    /// No earlier answer is given again, even after a [rewind](crate::Conversation::rewind), so it
+    /// does not guard an effect against a repeat.
     pub fn answered_by_host<I: CommandInput + Send + 'static>(
         name: impl Into<String>,
         description: impl Into<String>,

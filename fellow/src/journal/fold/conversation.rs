@@ -31,7 +31,10 @@ impl Facts {
                 effects,
                 left_out_cost,
             } => {
-                self.inherit(effects, position)?;
+                self.warn_of(effects)?;
+                for left_out in effects {
+                    self.inherit(left_out, position);
+                }
                 let left_out = effects.iter().map(|left_out| left_out.effect.clone());
                 self.effects_after_fork.extend(left_out);
                 self.branch_off(*left_out_cost);
@@ -71,10 +74,7 @@ impl Facts {
             Entry::ResultUnread { id } => self.leave_unread(id, position)?,
             Entry::OutcomeFound { id, message } => {
                 let index = self.calls.index_of(id).ok_or(NOT_IN_DOUBT)?;
-                let found = message.clone().map(|message| Found {
-                    message,
-                    is_raw: false,
-                });
+                let found = message.clone().map(Found::hooked);
                 self.account.resolve(index, found);
             }
             Entry::OutcomeSupplied { id, message } => self.supply_outcome(id, message.as_ref())?,
@@ -104,6 +104,7 @@ impl Facts {
         let found = result.cloned().map(|message| Found {
             message,
             is_raw: true,
+            whole: None,
         });
         self.account.resolve(index, found);
 

@@ -104,6 +104,10 @@ impl Facts {
         let mut was_lost = false;
         self.account.change(earlier, |doubt| {
             left = take(&mut doubt.remains);
+            // It may yet turn out to have had no effect.
+            if left.beneath.iter().all(|it| it.happened_at.is_none()) {
+                doubt.remains.beneath.clone_from(&left.beneath);
+            }
             left.continued.push(doubt.effect.node.clone());
             was_lost = matches!(doubt.kind, DoubtKind::Lost);
         });
@@ -193,10 +197,7 @@ impl Facts {
         {
             above.news.push(node.index);
         }
-        let kind = DoubtKind::Untold(Found {
-            message,
-            is_raw: false,
-        });
+        let kind = DoubtKind::Untold(Found::hooked(message));
         self.account
             .add(Doubt::new(Arc::new(effect), kind, position), node.agents());
         Ok(())
@@ -217,7 +218,11 @@ impl Facts {
                 .iter_mut()
                 .flat_map(|thread| take(&mut thread.news)),
         );
-        news.extend(self.indexes_of(&remarks.tells));
+        let told = self.indexes_of(&remarks.tells);
+        if let Some(time) = time.filter(|_| !told.is_empty() && self.is_in_a_script(call)) {
+            self.account.keep_for_later_scripts(&told, time);
+        }
+        news.extend(told);
 
         let fate = self.fate_of(call, &result.value, remarks);
         let is_partial = fate != Fate::Happened && self.account.has_any(&call.beneath);
@@ -231,10 +236,9 @@ impl Facts {
             Fate::Failed if is_partial => Some(DoubtKind::Partial),
             Fate::Happened if call.in_background => {
                 news.push(call.node.index);
-                let message = result.value.message.clone();
                 Some(DoubtKind::Untold(Found {
-                    message,
-                    is_raw: false,
+                    whole: remarks.whole.clone(),
+                    ..Found::hooked(result.value.message.clone())
                 }))
             }
             Fate::Happened | Fate::Failed => None,

@@ -10,7 +10,8 @@ use crate::{
         effect::{Effect, LeftOutEffect, LeftOutOutcome},
         entry::{Question, Start},
         facts::Facts,
-        node::{CallNode, Caller},
+        kept::Kept,
+        node::{CallIndex, CallNode, Caller},
         pending::WaitingFor,
         record::{failure_in_text, tells_of_a_loss},
         spending::Spending,
@@ -27,27 +28,21 @@ const MAX_QUOTED: usize = 300;
 const MAX_LISTED_EFFECTS: usize = 100;
 
 impl Facts {
-    /// Takes in what happened in the part of the conversation that a fork or a rewind has left out.
-    pub(super) fn inherit(
-        &mut self,
-        effects: &[LeftOutEffect],
-        position: usize,
-    ) -> Result<(), Misplaced> {
+    /// Tells the model what happened in the part that a fork or a rewind has left out.
+    pub(super) fn warn_of(&mut self, effects: &[LeftOutEffect]) -> Result<(), Misplaced> {
         if effects.is_empty() {
             return Ok(());
         }
         if self.root.turn().is_some() {
             return Err("a call before it has no result");
         }
-        for left_out in effects {
-            self.inherit_one(left_out, position);
-        }
         let warning = Message::user(describe(effects)).written_by_fellow();
         self.root.view.push_standing(warning);
         Ok(())
     }
 
-    fn inherit_one(&mut self, left_out: &LeftOutEffect, position: usize) {
+    /// Enters an effect of that part into the account.
+    pub(super) fn inherit(&mut self, left_out: &LeftOutEffect, position: usize) {
         let effect = &left_out.effect;
         let known = self.calls.index_of(&effect.id);
         let index = known.unwrap_or_else(|| self.calls.reserve(&effect.id));
@@ -58,8 +53,11 @@ impl Facts {
             LeftOutOutcome::Lost => DoubtKind::Lost,
             LeftOutOutcome::Partial => DoubtKind::Partial,
             LeftOutOutcome::Happened => DoubtKind::Untold(Found {
-                message: Message::result(&effect.id, effect.result().unwrap_or_default()),
-                is_raw: false,
+                whole: self.whole_result_of(index, &effect.id),
+                ..Found::hooked(Message::result(
+                    &effect.id,
+                    effect.result().unwrap_or_default(),
+                ))
             }),
             LeftOutOutcome::Harmless => return self.account.end(index),
         };
@@ -82,6 +80,15 @@ impl Facts {
         doubt.continuable_since = left_out.promise.map(|(_, since)| since);
         doubt.remains.started_at = doubt.continuable_since;
         self.account.add(doubt, left_out.agents.clone());
+    }
+
+    /// What is kept of a success that was cut for the root agent.
+    fn whole_result_of(&self, index: CallIndex, id: &str) -> Option<Kept> {
+        match self.account.get(index).map(|doubt| &doubt.kind) {
+            None => self.root.view.kept(id).cloned(),
+            Some(DoubtKind::Untold(found)) => found.whole.clone(),
+            Some(_) => None,
+        }
     }
 
     /// `left_out_cost` is set for a fork, which has no open calls.

@@ -108,7 +108,19 @@ impl Facts {
             self.account.reopen(index);
             self.account.change(index, |doubt| doubt.heard_by.clear());
         }
-        self.inherit(&rewind.effects, position)?;
+        self.warn_of(&rewind.effects)?;
+        for left_out in &rewind.effects {
+            let index = self.calls.index_of(&left_out.effect.id);
+            match index.and_then(|index| self.account.get(index)) {
+                // It knows the calls above and beneath it, which a settlement may clear too.
+                Some(doubt) if doubt.is_unresolved() => {
+                    let index = doubt.effect.node.index;
+                    self.account
+                        .change(index, |doubt| doubt.is_narrowed = false);
+                }
+                _ => self.inherit(left_out, position),
+            }
+        }
         Ok(())
     }
 }

@@ -47,7 +47,13 @@ impl Facts {
                 self.rest_but_for_the_background(None);
             }
             (Entry::RunResumed { .. } | Entry::SteeringPrompted, _) => self.take_up(),
-            (Entry::Rewound(_), _) => self.rest_but_for_the_background(self.halt),
+            (Entry::Rewound(_), _) => {
+                // What was halted is left behind, but for the calls that the next prompt must end.
+                if self.calls.background.is_empty() {
+                    self.halt = None;
+                }
+                self.rest_but_for_the_background(self.halt);
+            }
             (Entry::RunEnded(ending), _) => self.end_with(ending),
             (
                 Entry::RunFailed {

@@ -190,6 +190,30 @@ async fn a_rewind_leaves_it_behind() {
 }
 
 #[tokio::test]
+async fn a_call_that_takes_the_result_of_one_that_was_left_behind_gets_all_of_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Conversation::open(FileStore::new(&folder), "chat");
+    let exports = script().call("export", n(0)).text("Done.");
+    let export = |_: Numbered, _: Context| async { rows() };
+    let agent = Agent::builder(exports.call("export", n(0)).text("Done."));
+    let agent = agent.commands(Command::new("export", "Exports.", export));
+    let agent = agent.build().unwrap();
+    let chat = open().await.unwrap();
+    agent.run("Export.").conversation(&chat).await.unwrap();
+    chat.rewind(0, "Export.").await.unwrap();
+
+    let chat = open().await.unwrap();
+    agent.resume(&chat).await.unwrap();
+    assert_has(&results(&chat)[0], &["not run again"]);
+    let id = chat
+        .history()
+        .iter()
+        .find_map(|it| Some(it.call_id()?.to_owned()));
+    let found = read(&chat, json!({"call": id, "find": "Zoë 1500 "})).await;
+    assert_has(&found, &[r#"{"row":1500,"#]);
+}
+
+#[tokio::test]
 async fn it_reaches_what_a_summary_has_replaced() {
     let steps = AtomicUsize::new(0);
     let client = model(move |request| {

@@ -223,3 +223,47 @@ fn a_retry_that_waits_in_the_background_takes_the_result_that_is_found_meanwhile
         steps,
     );
 }
+
+/// A bill whose first call is lost before the bank has it.
+fn unpaid_bill(id: JobId) -> Job {
+    let mut bill = bill(id, &[Ending::Panics]);
+    bill.mishaps[0].after = 0;
+    bill.retries.after_a_fork = true;
+    bill
+}
+
+#[test]
+fn a_settlement_after_a_rewind_clears_the_batch_above_it() {
+    let mut job = batch(Promise::Idempotent, vec![unpaid_bill(2)], &[]);
+    job.retries.limit = 0;
+    job.retries.after_a_fork = true;
+    holds(
+        Guard::Allows,
+        job,
+        vec![run(), Step::Rewind(0), Step::Settle],
+    );
+}
+
+#[test]
+fn a_fork_is_not_halted_by_a_run_that_a_rewind_has_left_behind() {
+    let stopped = Step::Run(RunPlan {
+        start: Start::Prompt(1),
+        max_steps: Some(0),
+        ..RunPlan::default()
+    });
+    let steps = vec![run(), stopped, Step::Rewind(1), Step::Fork(1)];
+    holds(Guard::Allows, bill(1, &[]), steps);
+}
+
+#[test]
+fn a_settlement_clears_the_continuations_at_every_level() {
+    let mut inner = batch(Promise::Idempotent, vec![unpaid_bill(3)], &[]);
+    inner.id = 2;
+    let mut job = batch(Promise::Resumable, vec![inner], &[]);
+    job.retries.limit = 2;
+    let two_tries = Step::Run(RunPlan {
+        max_steps: Some(2),
+        ..RunPlan::default()
+    });
+    holds(Guard::Allows, job, vec![two_tries, Step::Settle]);
+}

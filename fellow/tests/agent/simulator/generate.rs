@@ -161,12 +161,13 @@ impl Maker {
     }
 
     fn act(&mut self) -> Step {
-        match self.random.u8(..20) {
+        match self.random.u8(..22) {
             0..7 => Step::Decide(self.verdicts()),
             7..10 => Step::Settle,
             10 => Step::Push(self.some_jobs()),
             11 => Step::Reopen,
             12 | 13 => Step::Fork(self.random.usize(..3)),
+            20 | 21 => Step::Rewind(self.random.usize(..3)),
             14 => Step::Copy,
             15 => Step::Move,
             16 => Step::WaitADay,

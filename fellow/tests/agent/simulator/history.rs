@@ -29,6 +29,8 @@ pub(super) struct History {
     pub(super) copied_at: Vec<usize>,
     /// The position at which a day last passed.
     pub(super) day_passed_at: usize,
+    /// The position of the last rewind.
+    rewound_at: usize,
 }
 
 #[derive(Debug, Clone)]
@@ -47,9 +49,13 @@ pub(super) struct PastCall {
     pub(super) was_asked_as_repeat: bool,
     pub(super) was_approved_as_repeat: bool,
     pub(super) was_asked: bool,
+    /// Whether it was open in a run that the host dropped.
+    pub(super) was_dropped: bool,
     /// Whether it is known only from the part that a fork has left out.
     pub(super) is_left_out: bool,
     had_started_before_the_fork: bool,
+    /// Whether a rewind has come since, which may have left it behind, or the news of it.
+    is_before_a_rewind: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -137,8 +143,10 @@ impl History {
             was_asked_as_repeat: false,
             was_approved_as_repeat: false,
             was_asked: false,
+            was_dropped: false,
             is_left_out: false,
             had_started_before_the_fork: false,
+            is_before_a_rewind: self.position <= self.rewound_at,
         };
         let mut replies = self.replies.iter();
         let reply = replies.rfind(|(_, agent)| agent.as_deref() == call.agent());
@@ -174,20 +182,33 @@ impl History {
     }
 
     /// Prepares for the events to be told again from the start, after a power cut.
-    pub(super) fn rewind(&mut self) {
+    pub(super) fn start_over(&mut self) {
         self.calls.retain(|call| call.is_left_out);
         self.replies.clear();
         self.position = 0;
     }
 
-    /// Like [`Self::rewind`], for a fork. What it leaves out has happened all the same.
+    pub(super) fn mark_as_dropped(&mut self) {
+        for call in &mut self.calls {
+            call.was_dropped |= call.result.is_none();
+        }
+    }
+
+    pub(super) fn mark_as_rewound(&mut self) {
+        self.rewound_at = self.position;
+        for call in &mut self.calls {
+            call.is_before_a_rewind = true;
+        }
+    }
+
+    /// Like [`Self::start_over`], for a fork. What it leaves out has happened all the same.
     pub(super) fn fork(&mut self) {
         for call in &mut self.calls {
             call.is_left_out = true;
             call.had_started_before_the_fork |= self.starts.contains_key(&call.key());
         }
         self.settled.clear();
-        self.rewind();
+        self.start_over();
     }
 
     /// Once the fork's events have been told, forgets the doubles of the calls that it has kept.
@@ -202,6 +223,10 @@ impl History {
 impl PastCall {
     pub(super) fn key(&self) -> CallKey {
         (self.id.clone(), self.job)
+    }
+
+    pub(super) fn may_be_left_out(&self) -> bool {
+        self.is_left_out || self.is_before_a_rewind
     }
 
     pub(super) fn fate(&self) -> Option<Fate> {

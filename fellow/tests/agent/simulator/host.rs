@@ -93,6 +93,7 @@ impl Host {
             Step::WaitADay => self.wait_a_day().await?,
             Step::Reopen => self.reopen().await?,
             Step::Fork(prompts) => self.fork(*prompts).await?,
+            Step::Rewind(prompts) => self.rewind(*prompts).await?,
             Step::Copy if self.is_stored() => self.copy().await?,
             Step::Move if self.is_stored() => self.relocate().await?,
             Step::Copy | Step::Move => {}
@@ -110,7 +111,7 @@ impl Host {
     pub(super) async fn restart(&mut self) -> Result<(), Error> {
         if self.crash.take() == Some(true) {
             self.store.lose_what_is_not_synced();
-            self.watcher.history.rewind();
+            self.watcher.history.start_over();
             self.watch_anew().await?;
         }
         self.reopen().await
@@ -139,7 +140,7 @@ impl Host {
         }
         match end {
             RunEnd::Returned(ended) => self.note_end(*ended, streamed.unwrap_or_default()),
-            RunEnd::Dropped => {}
+            RunEnd::Dropped => self.watcher.history.mark_as_dropped(),
             RunEnd::Crashed { loses_power } => self.crash = Some(loses_power),
         }
     }
@@ -288,21 +289,41 @@ impl Host {
             .rev()
             .find_map(|kept| self.chat.fork(kept).ok());
         let fork = longest.map_or_else(|| self.chat.fork(0), Ok)?;
-        if !fork.effects_after_fork().is_empty() {
-            let warning = fork.messages().pop().filter(Message::is_from_fellow);
-            let warning = warning.map(|message| message.text().into_owned());
-            self.world.state().fork_warnings.extend(warning);
-        }
         self.world.state().judge.sees_fork();
         self.branches += 1;
         self.chat = match self.world.scenario.storage {
             Storage::None => fork,
             _ => fork.copy_to(self.store.clone(), self.id()).await?,
         };
+        self.note_warnings();
         self.watcher.history.fork();
         self.watch_anew().await?;
         self.watcher.history.drop_doubles();
         Ok(())
+    }
+
+    async fn rewind(&mut self, prompts: usize) -> Result<(), Error> {
+        self.catch_up().await?;
+        for kept in (0..=prompts).rev() {
+            match self.chat.rewind(kept, prompt(JobId::MAX)).await {
+                // It does not have so many prompts.
+                Err(error) if error.kind() == ErrorKind::Setup => continue,
+                rewound => rewound?,
+            }
+            self.note_warnings();
+            self.observe();
+            self.watcher.history.mark_as_rewound();
+            break;
+        }
+        Ok(())
+    }
+
+    /// Lets the model know which messages tell of a part that is left out.
+    fn note_warnings(&self) {
+        let messages = self.chat.messages();
+        let texts = messages.iter().map(|message| message.text().into_owned());
+        let warnings = texts.filter(|text| text.starts_with("This conversation was taken back"));
+        self.world.state().fork_warnings.extend(warnings);
     }
 
     async fn copy(&mut self) -> Result<(), Error> {

@@ -143,6 +143,7 @@ fn a_seed_always_gives_the_same_trace_and_the_seeds_reach_far() {
             r#""type":"outcome_supplied""#,
             r#""type":"plan""#,
             r#""type":"result_supplied""#,
+            r#""type":"rewound""#,
             r#""type":"steering""#,
             r#""type":"summary""#,
             r#""in_background":true"#,

@@ -167,6 +167,8 @@ pub(super) enum Step {
     Reopen,
     /// Goes on in a fork that keeps at most so many prompts.
     Fork(usize),
+    /// Goes back to at most so many prompts, and asks for all the jobs.
+    Rewind(usize),
     /// Goes on in a copy, after the original has carried out the calls that were open.
     Copy,
     /// Moves the conversation to another id.

@@ -61,8 +61,9 @@ impl Table<'_> {
         {
             return false;
         }
-        let is_elsewhere =
-            self.was_open_in_the_original(earlier) && !self.history.has_started(earlier);
+        let was_refused = earlier.was_asked_as_repeat && !earlier.was_approved_as_repeat;
+        let is_elsewhere = self.was_open_in_the_original(earlier)
+            && (was_refused || !self.history.has_started(earlier));
         if earlier.depth() != new.depth() || is_elsewhere {
             return true;
         }
@@ -98,9 +99,10 @@ impl Table<'_> {
             .above
             .last()
             .and_then(|above| self.history.find(&above.id));
-        let may_be_unread = parent
-            .is_some_and(|index| matches!(self.history.calls[index].fate(), Some(Fate::Failed)));
-        earlier.is_left_out || (is_late || may_be_unread) && (!is_told || may_be_continued)
+        let parent = parent.map(|index| &self.history.calls[index]);
+        let may_be_unread =
+            parent.is_some_and(|it| it.was_dropped || it.fate() == Some(Fate::Failed));
+        earlier.may_be_left_out() || (is_late || may_be_unread) && (!is_told || may_be_continued)
     }
 
     /// Whether it has started, and may have had an effect.
@@ -172,7 +174,7 @@ impl Table<'_> {
         let ended_at = earlier.result.map_or(usize::MAX, |(position, _)| position);
         self.history.calls.iter().filter(move |call| {
             !call.is_left_out
-                && !earlier.is_left_out
+                && !earlier.may_be_left_out()
                 && call.replied_at > ended_at
                 && call.result.is_some_and(|(ended, _)| ended < new.replied_at)
                 && self.history.has_started(call)
@@ -208,7 +210,9 @@ impl Table<'_> {
         let Some(parent) = new.above.last().filter(|it| !it.is_sub_agent) else {
             return false;
         };
-        !earlier.is_left_out && earlier.is_beneath(&parent.id) && earlier.agent() == new.agent()
+        !earlier.may_be_left_out()
+            && earlier.is_beneath(&parent.id)
+            && earlier.agent() == new.agent()
     }
 
     fn can_be_continued(&self, earlier: &PastCall, new: &PastCall) -> bool {
@@ -219,7 +223,8 @@ impl Table<'_> {
                 && other.fate() != Some(Fate::Succeeded)
                 && self.history.has_started(other)
         });
-        let is_recent = earlier.replied_at > self.history.day_passed_at && !earlier.is_left_out;
+        let is_recent =
+            earlier.replied_at > self.history.day_passed_at && !earlier.may_be_left_out();
         self.has_kept_its_promise(earlier) && !has_failed_before && is_recent
     }
 

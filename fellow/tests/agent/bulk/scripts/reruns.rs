@@ -72,7 +72,7 @@ async fn a_call_that_agrees_only_in_distinct_by_is_refused() {
     for refused in &results_of(agent).await[1..] {
         assert_has(
             refused,
-            &["an earlier script has done this already", "pay {\"n\":1}"],
+            &["an earlier call has done this already", "pay {\"n\":1}"],
         );
     }
     assert_eq!(effects.list(), ["pay 1", "pay 2", "pay 3"]);
@@ -94,7 +94,7 @@ async fn another_call_asks_while_results_are_untaken_and_one_approval_clears_all
         );
         let last = &outcome.pending()[2];
         assert!(last.repeats_unknown_outcome());
-        assert_has(last.reason(), &["in a script that then failed"]);
+        assert_has(last.reason(), &["before a script failed"]);
 
         outcome.conversation().approve(last.id()).await.unwrap();
         assert_eq!(
@@ -233,4 +233,22 @@ async fn a_script_that_a_new_prompt_has_ended_counts_as_failed() {
         (effects.list(), chat.pending().len()),
         (vec!["pay 1".to_owned()], 1)
     );
+}
+
+#[tokio::test]
+async fn a_script_that_was_told_of_what_a_rewind_left_behind_does_not_repeat_it_when_run_again() {
+    let effects = Effects::default();
+    let in_turn = |bills: &str| json!({"code": format!("for (const n of {bills}) await commands.pay({{n}})")});
+    let client = script().call("run_script", in_turn("[1, 2]")).text("Done.");
+    let client = client
+        .call("run_script", in_turn("[0, 1, 2]"))
+        .call("run_script", in_turn("[0, 1, 2]"));
+    let agent = clerk(client.text("Done."), &effects).scripts(Scripts::new());
+    let agent = agent.approver(|_| async { true }).build().unwrap();
+    let chat = agent.run("Two.").await.unwrap().conversation().clone();
+
+    chat.rewind(0, "Three.").await.unwrap();
+    agent.resume(&chat).await.unwrap();
+    assert_has(&results(&chat)[0], &["not run"]);
+    assert_eq!(effects.list(), ["pay 1", "pay 2", "pay 0"]);
 }

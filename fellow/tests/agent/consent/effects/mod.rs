@@ -5,6 +5,7 @@ mod copies;
 mod deploys;
 mod endings;
 mod gate;
+mod left_out;
 mod limits;
 mod losses;
 
