@@ -1,4 +1,4 @@
-//! The demo's real binary, against real servers that `.ci/suites/temporal` starts.
+//! The demo's real binary, against real servers that `.ci/slow/temporal` starts.
 #![cfg(unix)]
 
 mod scenarios;
@@ -14,13 +14,13 @@ macro_rules! under_both {
             use crate::{scenarios::$scenario, stage::Scheduler};
 
             #[tokio::test]
-            #[ignore = "needs PostgreSQL; .ci/run runs it"]
+            #[ignore = "needs PostgreSQL; .ci/slow/temporal runs it"]
             async fn under_a_worker() {
                 $scenario(Scheduler::Worker).await;
             }
 
             #[tokio::test]
-            #[ignore = "needs PostgreSQL and Temporal; .ci/run runs it"]
+            #[ignore = "needs PostgreSQL and Temporal; .ci/slow/temporal runs it"]
             async fn under_temporal() {
                 $scenario(Scheduler::Temporal).await;
             }

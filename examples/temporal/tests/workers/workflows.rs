@@ -9,7 +9,7 @@ use crate::{
 };
 
 #[tokio::test]
-#[ignore = "needs PostgreSQL and Temporal; .ci/run runs it"]
+#[ignore = "needs PostgreSQL and Temporal; .ci/slow/temporal runs it"]
 async fn a_wait_is_a_timer_and_holds_no_activity() {
     let stage = Stage::new(
         Scheduler::Temporal,
@@ -38,7 +38,7 @@ async fn a_wait_is_a_timer_and_holds_no_activity() {
 }
 
 #[tokio::test]
-#[ignore = "needs PostgreSQL and Temporal; .ci/run runs it"]
+#[ignore = "needs PostgreSQL and Temporal; .ci/slow/temporal runs it"]
 async fn a_workflow_with_many_turns_continues_as_new_and_keeps_its_deadline() {
     let stage = Stage::new(
         Scheduler::Temporal,

@@ -29,7 +29,7 @@ enum Blow {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs PostgreSQL; .ci/run runs it"]
+#[ignore = "needs PostgreSQL; .ci/slow/fleet runs it"]
 async fn three_on_postgres() {
     use Blow::*;
     if replica::serve_if_asked().await {
@@ -53,7 +53,7 @@ async fn three_on_postgres() {
 
 #[cfg(feature = "sqlite")]
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "takes a minute; .ci/run runs it"]
+#[ignore = "takes a minute; .ci/slow/fleet runs it"]
 async fn two_on_sqlite() {
     use Blow::*;
     if replica::serve_if_asked().await {
@@ -77,7 +77,7 @@ async fn two_on_sqlite() {
 
 /// A frozen process keeps its files, so none is frozen here.
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "takes a minute; .ci/run runs it"]
+#[ignore = "takes a minute; .ci/slow/fleet runs it"]
 async fn two_on_files() {
     if replica::serve_if_asked().await {
         return;
