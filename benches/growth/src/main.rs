@@ -1,88 +1,81 @@
-//! Measures each job at two sizes, and prints how much more CPU ten times the size takes. Then it
-//! measures the memory of many watchers. This needs Linux.
+//! Measures jobs at two sizes through each interface, and prints how much more ten times the size
+//! takes. Each job checks that it has done all its work. This needs Linux.
+//!
+//! With no arguments it measures everything, and otherwise the parts that they name. The part
+//! `worker-postgres` needs a server of its own: run `eval "$(.ci/servers start postgres)"` first.
 
-mod jobs;
+mod binary;
+mod library;
+mod mcp;
 mod meter;
+mod model;
+mod script;
+mod stores;
+mod table;
+mod ui;
+mod worker;
 
-use anyhow::{Result, ensure};
+use std::{env, process::ExitCode};
 
-use meter::Meter;
+use anyhow::{Result, bail, ensure};
 
-const ROUNDS: usize = 5;
-const MOST_GROWTH: f64 = 15.0;
+use mcp::Transport;
+use stores::Kind;
+use table::Table;
+
 const MOST_MEGABYTES: f64 = 30.0;
+const PARTS: [&str; 9] = [
+    "library",
+    "worker-files",
+    "worker-sqlite",
+    "worker-postgres",
+    "script",
+    "ui",
+    "mcp-stdio",
+    "mcp-http",
+    "binary",
+];
 
-/// The median of the ratios within a round. Says whether that is within the limit.
-async fn growth(
-    name: &str,
-    size: usize,
-    job: impl AsyncFn(usize, &mut Meter) -> Result<()>,
-) -> Result<bool> {
-    let cpu_at = async |size: usize| -> Result<f64> {
-        let mut meter = Meter::start()?;
-        job(size, &mut meter).await?;
-        meter.cpu_seconds()
-    };
-    let mut rounds: Vec<(f64, f64)> = Vec::new();
-    for _ in 0..ROUNDS {
-        let small = cpu_at(size).await?;
-        rounds.push((cpu_at(size * 10).await? / small, small));
+fn main() -> Result<ExitCode> {
+    if env::var_os(binary::BE_BINARY).is_some() {
+        return Ok(fellow::cli::main(None));
     }
-    rounds.sort_by(|one, other| one.0.total_cmp(&other.0));
-    let (ratio, small) = rounds[ROUNDS / 2];
-    println!("| {name} | {size} | {:.1} ms | {ratio:.1} |", small * 1e3);
-    Ok(ratio <= MOST_GROWTH)
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    match env::var(mcp::SERVE) {
+        Ok(tools) => runtime.block_on(mcp::server(tools.parse()?).stdio())?,
+        Err(_) => runtime.block_on(measure())?,
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    // This comes first, since it reads the peak of the whole process.
-    let megabytes = jobs::watchers(200).await?;
+async fn measure() -> Result<()> {
+    let mut parts: Vec<String> = env::args().skip(1).collect();
+    if parts.is_empty() {
+        parts = PARTS.map(String::from).into();
+    }
 
-    println!("| Job | Size | CPU | At ten times the size |\n| --- | ---: | ---: | ---: |");
-    let within_the_limit = [
-        growth(
-            "Approvals in one chat, on a kept handle",
-            100,
-            jobs::approvals,
-        )
-        .await?,
-        growth(
-            "Nested calls of one handler, in a store",
-            1_000,
-            jobs::nested_calls,
-        )
-        .await?,
-        growth(
-            "Unknown outcomes, with `distinct_by`",
-            500,
-            jobs::distinct_losses,
-        )
-        .await?,
-        growth(
-            "Unknown outcomes, each approved in spite of the last",
-            500,
-            jobs::approved_losses,
-        )
-        .await?,
-        growth("Paging through a `FileStore`", 300, jobs::paging).await?,
-        growth(
-            "Fields of a call whose default a policy reads",
-            20,
-            jobs::defaults,
-        )
-        .await?,
-        growth("Kilobytes of an approver's arguments", 400, jobs::edits).await?,
-        growth("Steps of a timeline, with its page", 1_000, jobs::timeline).await?,
-        growth("Calls of a rehearsed turn", 1_000, jobs::rehearsal).await?,
-    ];
-    println!(
-        "\nWith 200 watchers at the end of a chat of 1.1 MB, the process peaks at {megabytes:.1} MB."
-    );
-    ensure!(
-        !within_the_limit.contains(&false),
-        "a job costs over {MOST_GROWTH} times as much"
-    );
+    // This comes first, since it reads the peak of the whole process.
+    let megabytes = library::watchers(200).await?;
+    println!("With 200 watchers of a chat of 1.1 MB, the process peaks at {megabytes:.1} MB.");
     ensure!(megabytes < MOST_MEGABYTES, "the watchers take too much");
-    Ok(())
+
+    let mut table = Table::default();
+    for part in parts {
+        table.begin(&part);
+        match part.as_str() {
+            "library" => library::measure(&mut table).await?,
+            "worker-files" => worker::measure(&mut table, Kind::Files).await?,
+            "worker-sqlite" => worker::measure(&mut table, Kind::Sqlite).await?,
+            "worker-postgres" => worker::measure(&mut table, Kind::Postgres).await?,
+            "script" => script::measure(&mut table).await?,
+            "ui" => ui::measure(&mut table).await?,
+            "mcp-stdio" => mcp::measure(&mut table, Transport::Stdio).await?,
+            "mcp-http" => mcp::measure(&mut table, Transport::Http).await?,
+            "binary" => binary::measure(&mut table).await?,
+            _ => bail!("unknown part `{part}`: use one of {PARTS:?}"),
+        }
+    }
+    table.check()
 }

@@ -1,21 +1,40 @@
 //! What this process has used.
 
+use std::time::Instant;
+
 use anyhow::{Context, Result};
 use nix::sys::{
     resource::{UsageWho, getrusage},
     time::TimeValLike,
 };
 
-/// Counts the CPU time of all threads, in seconds.
+/// Times in seconds.
+#[derive(Clone, Copy)]
+pub struct Used {
+    pub cpu: f64,
+    pub wall: f64,
+}
+
+/// Counts the CPU time of all threads of this process, or else of its children.
 pub struct Meter {
-    start: f64,
-    end: Option<f64>,
+    who: UsageWho,
+    start: Instant,
+    cpu_before: f64,
+    at_stop: Option<Used>,
 }
 
 impl Meter {
     pub fn start() -> Result<Self> {
-        let start = cpu_seconds_so_far()?;
-        Ok(Self { start, end: None })
+        Self::of(UsageWho::RUSAGE_SELF)
+    }
+
+    fn of(who: UsageWho) -> Result<Self> {
+        Ok(Self {
+            who,
+            start: Instant::now(),
+            cpu_before: cpu_seconds_so_far(who)?,
+            at_stop: None,
+        })
     }
 
     /// Leaves out what a job has done to set itself up.
@@ -24,19 +43,28 @@ impl Meter {
         Ok(())
     }
 
-    /// Leaves out what it does to clear up.
-    pub fn stop(&mut self) -> Result<()> {
-        self.end = Some(cpu_seconds_so_far()?);
+    /// The same, and from now on counts the child processes that end.
+    pub fn restart_for_children(&mut self) -> Result<()> {
+        *self = Self::of(UsageWho::RUSAGE_CHILDREN)?;
         Ok(())
     }
 
-    pub fn cpu_seconds(&self) -> Result<f64> {
-        Ok(self.end.map_or_else(cpu_seconds_so_far, Ok)? - self.start)
+    /// Leaves out what it does to clear up.
+    pub fn stop(&mut self) -> Result<()> {
+        self.at_stop = Some(self.used()?);
+        Ok(())
+    }
+
+    pub fn used(&self) -> Result<Used> {
+        Ok(self.at_stop.unwrap_or(Used {
+            cpu: cpu_seconds_so_far(self.who)? - self.cpu_before,
+            wall: self.start.elapsed().as_secs_f64(),
+        }))
     }
 }
 
-fn cpu_seconds_so_far() -> Result<f64> {
-    let used = getrusage(UsageWho::RUSAGE_SELF)?;
+fn cpu_seconds_so_far(who: UsageWho) -> Result<f64> {
+    let used = getrusage(who)?;
     Ok((used.user_time() + used.system_time()).num_microseconds() as f64 / 1e6)
 }
 

@@ -1,52 +1,44 @@
-//! The jobs. Each checks that it has done all its work.
-
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+//! Jobs for the library alone.
 
 use anyhow::{Result, ensure};
 use fellow::{
-    Agent, AgentBuilder, Call, Client, Command, CommandError, Context, Conversation,
-    ConversationQuery, Error, Event, FileStore, Message, Registry, Reply, Request, Stop, Store,
-    command, commands,
+    Command, CommandError, Context, Conversation, ConversationQuery, Event, FileStore, Registry,
+    Stop, Store, command, commands,
     policy::{Decision, Invocation, RequireUserConfirmation},
     serde_json::json,
     testing::Rehearsal,
 };
 use tempfile::TempDir;
 
-use crate::meter::{Meter, peak_megabytes};
+use crate::{
+    meter::{Meter, peak_megabytes},
+    model::{calling, pay, read},
+    table::Table,
+};
 
-/// A model that calls one command for the orders from 0 up, and then is done.
-struct Caller {
-    name: &'static str,
-    calls: usize,
-    made: AtomicUsize,
-}
-
-#[fellow::async_trait]
-impl Client for Caller {
-    async fn complete(&self, _: Request<'_>) -> Result<Reply, Error> {
-        let order = self.made.fetch_add(1, Relaxed);
-        if order >= self.calls {
-            return Ok(Reply::new(Message::assistant("Done.")));
-        }
-        let arguments = json!({"order": order}).to_string();
-        let call = Call::new(format!("call_{order}"), self.name, arguments);
-        Ok(Reply::new(Message::assistant("").with_call(call)))
-    }
-}
-
-fn calling(name: &'static str, calls: usize) -> AgentBuilder {
-    let made = AtomicUsize::new(0);
-    Agent::builder(Caller { name, calls, made }).max_steps(usize::MAX)
-}
-
-/// Pays an order.
-#[command]
-async fn pay(#[arg] order: usize, #[arg] memo: Option<String>) -> String {
-    format!(
-        "Order {order} is paid, with {} bytes of memo.",
-        memo.unwrap_or_default().len()
-    )
+pub async fn measure(table: &mut Table) -> Result<()> {
+    table.row("Steps of 2 KB, in memory", 1_000, steps).await?;
+    table.row("Approvals in one chat", 100, approvals).await?;
+    table
+        .row("Nested calls, in a store", 1_000, nested_calls)
+        .await?;
+    table
+        .row("Doubts, with `distinct_by`", 500, distinct_losses)
+        .await?;
+    table
+        .row("Doubts, each approved", 500, approved_losses)
+        .await?;
+    table
+        .row("Paging through a `FileStore`", 300, paging)
+        .await?;
+    table
+        .row("Defaults that a policy reads", 20, defaults)
+        .await?;
+    table.row("Kilobytes of an edit", 400, edits).await?;
+    table.row("Steps of a timeline", 1_000, timeline).await?;
+    table
+        .row("Calls of a rehearsed turn", 1_000, rehearsal)
+        .await
 }
 
 /// Pays an order, and loses the reply.
@@ -57,12 +49,6 @@ async fn lose(#[arg] order: usize) -> Result<(), CommandError> {
     )))
 }
 
-/// Gives a page of 2 KB.
-#[command(read_only)]
-async fn read(#[arg] order: usize) -> String {
-    format!("{order:2000}")
-}
-
 async fn stored() -> Result<(Conversation, TempDir)> {
     let folder = tempfile::tempdir()?;
     Ok((
@@ -71,7 +57,13 @@ async fn stored() -> Result<(Conversation, TempDir)> {
     ))
 }
 
-pub async fn approvals(size: usize, _: &mut Meter) -> Result<()> {
+async fn steps(size: usize, _: &mut Meter) -> Result<()> {
+    let agent = calling("read", size).commands(commands![read]).build()?;
+    ensure!(agent.run("Read.").await?.steps() == size + 1);
+    Ok(())
+}
+
+async fn approvals(size: usize, _: &mut Meter) -> Result<()> {
     let agent = calling("pay", size).commands(commands![pay]);
     let agent = agent.policy(RequireUserConfirmation::default()).build()?;
     let (chat, _folder) = stored().await?;
@@ -84,7 +76,7 @@ pub async fn approvals(size: usize, _: &mut Meter) -> Result<()> {
     Ok(())
 }
 
-pub async fn nested_calls(size: usize, _: &mut Meter) -> Result<()> {
+async fn nested_calls(size: usize, _: &mut Meter) -> Result<()> {
     let batch = Command::from_schema(
         "batch",
         "Pays.",
@@ -103,14 +95,14 @@ pub async fn nested_calls(size: usize, _: &mut Meter) -> Result<()> {
     Ok(())
 }
 
-pub async fn distinct_losses(size: usize, _: &mut Meter) -> Result<()> {
+async fn distinct_losses(size: usize, _: &mut Meter) -> Result<()> {
     let agent = calling("lose", size).commands(lose::command().distinct_by(["order"]));
     let outcome = agent.build()?.run("Pay.").await?;
     ensure!(outcome.conversation().unknown_outcomes().len() == size);
     Ok(())
 }
 
-pub async fn approved_losses(size: usize, _: &mut Meter) -> Result<()> {
+async fn approved_losses(size: usize, _: &mut Meter) -> Result<()> {
     let agent = calling("lose", size).commands(commands![lose]);
     let outcome = agent
         .approver(|_| async { true })
@@ -121,7 +113,7 @@ pub async fn approved_losses(size: usize, _: &mut Meter) -> Result<()> {
     Ok(())
 }
 
-pub async fn paging(size: usize, meter: &mut Meter) -> Result<()> {
+async fn paging(size: usize, meter: &mut Meter) -> Result<()> {
     let folder = tempfile::tempdir()?;
     Conversation::open(FileStore::new(&folder), "0")
         .await?
@@ -170,7 +162,7 @@ async fn count(args: Basket) -> usize {
     urgent.filter(|item| item.order > 0).count()
 }
 
-pub async fn defaults(size: usize, _: &mut Meter) -> Result<()> {
+async fn defaults(size: usize, _: &mut Meter) -> Result<()> {
     let mut registry: Registry = commands![count];
     registry.policy(|call: &Invocation, _: &Context| {
         if call.arguments()["items"][0]["is_urgent"] == false {
@@ -187,7 +179,7 @@ pub async fn defaults(size: usize, _: &mut Meter) -> Result<()> {
     Ok(())
 }
 
-pub async fn edits(kilobytes: usize, _: &mut Meter) -> Result<()> {
+async fn edits(kilobytes: usize, _: &mut Meter) -> Result<()> {
     let agent = calling("pay", 1).commands(commands![pay]);
     let agent = agent.policy(RequireUserConfirmation::new("Pay?")).build()?;
     let (chat, _folder) = stored().await?;
@@ -200,7 +192,7 @@ pub async fn edits(kilobytes: usize, _: &mut Meter) -> Result<()> {
     Ok(())
 }
 
-pub async fn timeline(steps: usize, meter: &mut Meter) -> Result<()> {
+async fn timeline(steps: usize, meter: &mut Meter) -> Result<()> {
     let agent = calling("read", steps - 1)
         .commands(commands![read])
         .build()?;
@@ -211,11 +203,11 @@ pub async fn timeline(steps: usize, meter: &mut Meter) -> Result<()> {
     let page = timeline.to_html();
     meter.stop()?;
     ensure!(timeline.steps() == steps && page.contains("Done."));
-    ensure!(meter.cpu_seconds()? < 1.0, "a timeline takes over a second");
+    ensure!(meter.used()?.cpu < 1.0, "a timeline takes over a second");
     Ok(())
 }
 
-pub async fn rehearsal(calls: usize, meter: &mut Meter) -> Result<()> {
+async fn rehearsal(calls: usize, meter: &mut Meter) -> Result<()> {
     let paying = |calls| calling("pay", calls).commands(commands![pay]).build();
     let outcome = paying(calls)?.run("Pay.").await?;
     let candidate = paying(calls - 1)?;
