@@ -78,6 +78,9 @@ impl AgentState {
             return Ok(!stand_in.has_ended_the_run());
         }
         let budgets: Vec<_> = self.budgets().collect();
+        if let Some(error) = self.run.failure().filter(is_a_budgets) {
+            return Err(error);
+        }
         for budget in budgets {
             let asking = async { budget.allows(&self.run.conversation).await };
             match Box::pin(guarded(asking, rules.timeout)).await {

@@ -110,7 +110,15 @@ impl RunState {
 
     /// Makes the run fail at the root agent's next step, and leaves its calls as they are.
     pub(crate) fn fail_with(&self, error: Error) {
-        lock(&self.live).failure.get_or_insert(error);
+        let failure = &mut lock(&self.live).failure;
+        // A worker must not try again on account of the first, and lose a graver one.
+        if failure.as_ref().is_none_or(Error::is_retryable) {
+            *failure = Some(error);
+        }
+    }
+
+    pub(crate) fn failure(&self) -> Option<Error> {
+        lock(&self.live).failure.as_ref().map(Error::duplicate)
     }
 
     pub(crate) fn take_failure(&self) -> Result<(), Error> {

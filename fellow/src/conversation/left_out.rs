@@ -16,22 +16,36 @@ pub(super) fn calls_with_a_spent_signal(journal: &Journal) -> HashSet<CallIndex>
     let mut with_an_effect = HashSet::default();
     let mut with_a_signal = HashSet::default();
     for (record, subject) in &journal.entries {
-        let calls = match &record.entry {
-            Entry::CallStarted { start, .. } if start.promise != Some(Promise::Resumable) => {
-                &mut with_an_effect
+        let Some(node) = &subject.call else {
+            continue;
+        };
+        let above = || node.ancestors().map(|call| call.index);
+        match &record.entry {
+            Entry::CallStarted { start, .. } => {
+                if start.promise != Some(Promise::Resumable) {
+                    with_an_effect.extend(above());
+                }
+                let continued = start.earlier.as_ref().and_then(|it| it.continues.as_ref());
+                let continued = continued.and_then(|id| journal.facts.calls.index_of(id));
+                for calls in [&mut with_an_effect, &mut with_a_signal] {
+                    if continued.is_some_and(|earlier| calls.contains(&earlier)) {
+                        calls.extend(above().chain([node.index]));
+                    }
+                }
             }
             Entry::CallFinished {
                 remarks: Some(remarks),
                 ..
-            } if remarks.takes.is_some() => &mut with_an_effect,
-            Entry::CallFinished {
-                remarks: Some(remarks),
-                ..
-            } if remarks.takes_signal.is_some() => &mut with_a_signal,
-            _ => continue,
-        };
-        let above = subject.call.iter().flat_map(|call| call.ancestors());
-        calls.extend(above.map(|call| call.index));
+            } => {
+                if remarks.takes.is_some() {
+                    with_an_effect.extend(above());
+                }
+                if remarks.takes_signal.is_some() {
+                    with_a_signal.extend(above());
+                }
+            }
+            _ => {}
+        }
     }
     with_a_signal.retain(|call| with_an_effect.contains(call));
     with_a_signal
@@ -76,9 +90,14 @@ pub(super) fn effects_after(
                     node: node.clone(),
                     start: start.clone(),
                 };
+                let above = node.ancestors().map(|above| above.id.clone());
+                let within = above
+                    .filter(|id| effects.contains_key(id.as_str()))
+                    .collect();
                 effects.entry(id).or_insert(LeftOutEffect {
                     effect: effect.to_public(),
                     outcome: Some(LeftOutOutcome::Lost),
+                    within,
                     agents: node.agents(),
                     private: start.private,
                     repeatable: start.repeatable,

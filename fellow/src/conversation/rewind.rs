@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     error::Error,
-    journal::{CallNode, CallState, DoubtKind, Entry, Facts, Journal, Rewind, late_result},
+    journal::{CallNode, CallState, Doubt, DoubtKind, Entry, Facts, Journal, Rewind, late_result},
     message::{Message, Role},
 };
 
@@ -106,10 +106,13 @@ fn describe(journal: &Journal, kept: usize, cut: usize) -> Rewind {
 
     // A call that still waits in the background will report the effects beneath it.
     let has_ended = |node: &CallNode| now.calls.open(node.outermost().index).is_none();
-    let in_doubt_then = then.account.open_doubts();
-    let untold = in_doubt_then
-        .filter_map(|doubt| now.account.get(doubt.effect.node.index))
-        .filter(|doubt| matches!(doubt.kind, DoubtKind::Untold(_)));
+    let has_happened = |doubt: &&Doubt| {
+        let as_it_stands = now.account.get(doubt.effect.node.index);
+        as_it_stands.is_some_and(|doubt| matches!(doubt.kind, DoubtKind::Untold(_)))
+    };
+    let happened = then.account.open_doubts().filter(has_happened);
+    let (untaken, untold): (Vec<_>, Vec<_>) = happened.partition(|doubt| doubt.is_untaken);
+    let ids = |doubts: Vec<&Doubt>| doubts.iter().map(|doubt| doubt.id().to_owned()).collect();
 
     // The earlier call of a successor is no longer in doubt, though the model reads only its failure.
     let mut unrepeatable = calls_with_a_spent_signal(journal);
@@ -141,7 +144,8 @@ fn describe(journal: &Journal, kept: usize, cut: usize) -> Rewind {
     Rewind {
         kept,
         effects: effects_after(journal, cut, &unrepeatable, has_ended),
-        untold: untold.map(|doubt| doubt.id().to_owned()).collect(),
+        untold: ids(untold),
+        untaken: ids(untaken),
         messages: instructions
             .chain(queued)
             .cloned()

@@ -67,6 +67,8 @@ pub(crate) struct Doubt {
     /// Whether it has happened, and is a doubt only for the scripts after that one.
     pub(crate) is_untaken: bool,
     pub(super) remains: Remains,
+    /// If it was left out by a fork or a rewind, the effects beneath it that were left out too.
+    pub(super) left_out_beneath: Vec<CallIndex>,
     /// The equal call that has taken its place.
     pub(super) successor: Option<Arc<CallNode>>,
     group: usize,
@@ -135,6 +137,7 @@ impl Doubt {
             script_failed_at: None,
             is_untaken: false,
             remains: Remains::default(),
+            left_out_beneath: Vec::new(),
             successor: None,
             group: 0,
         }
@@ -288,6 +291,15 @@ impl Account {
             doubt.is_open = true;
             doubt.successor = None;
         });
+    }
+
+    /// Changes a doubt so that it concerns more calls. Whoever has read its group reads it again.
+    pub(super) fn open_anew(&mut self, index: CallIndex, change: impl FnOnce(&mut Doubt)) {
+        self.change(index, |doubt| {
+            change(doubt);
+            doubt.is_open = false;
+        });
+        self.reopen(index);
     }
 
     /// Ends a doubt, since this equal call takes its place.

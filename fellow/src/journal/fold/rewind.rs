@@ -31,6 +31,9 @@ pub(crate) struct Rewind {
     /// The ids of earlier effects of which the model heard only in that part.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) untold: Vec<String>,
+    /// The ids of a failed script's effects that were left to later scripts then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) untaken: Vec<String>,
     /// The messages of that part which still hold, such as the result of an earlier call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) messages: Vec<Message>,
@@ -104,9 +107,13 @@ impl Facts {
         thread.news.clear();
         thread.forget_faults();
 
-        for index in self.indexes_of(&rewind.untold) {
-            self.account.reopen(index);
-            self.account.change(index, |doubt| doubt.heard_by.clear());
+        for (ids, is_untaken) in [(&rewind.untold, false), (&rewind.untaken, true)] {
+            for index in self.indexes_of(ids) {
+                self.account.open_anew(index, |doubt| {
+                    doubt.heard_by.clear();
+                    doubt.is_untaken = is_untaken;
+                });
+            }
         }
         self.warn_of(&rewind.effects)?;
         for left_out in &rewind.effects {
@@ -116,7 +123,7 @@ impl Facts {
                 Some(doubt) if doubt.is_unresolved() => {
                     let index = doubt.effect.node.index;
                     self.account
-                        .change(index, |doubt| doubt.is_narrowed = false);
+                        .open_anew(index, |doubt| doubt.is_narrowed = false);
                 }
                 _ => self.inherit(left_out, position),
             }

@@ -261,3 +261,33 @@ async fn a_worker_outlasts_a_budget_that_cannot_answer_once_at_any_depth() {
         assert_eq!(*errors, ["the budget failed: the database is down"]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_further_sub_agent_of_a_batch_asks_once_a_request_has_gone_uncounted() {
+    struct Uncounted;
+    #[fellow::async_trait]
+    impl Budget for Uncounted {
+        async fn allows(&self, _: &Conversation) -> Result<bool, CommandError> {
+            Ok(true)
+        }
+
+        async fn charge(&self, _: &Conversation, _: &Spent) -> Result<(), CommandError> {
+            Err("the ledger is down".into())
+        }
+    }
+    let helpers_client = script().text("One.").text("Two.").text("Three.");
+    let helper = Agent::builder(helpers_client.clone()).budget(Uncounted);
+    let batch = |args: Numbered, ctx: Context| async move {
+        for task in 0..args.n {
+            ctx.call("helper", json!({"task": task.to_string()})).await;
+        }
+    };
+    let helper = helper.build().unwrap().into_command("helper", "Helps.");
+    let agent = Agent::builder(script().call("batch", n(3)).text("Done."))
+        .commands(helper)
+        .commands(fellow::Command::new("batch", "Delegates.", batch));
+    let error = agent.build().unwrap().run("Go.").await.unwrap_err();
+    assert_eq!(error.message(), "the budget failed: the ledger is down");
+    assert!(!error.is_retryable());
+    assert_eq!(helpers_client.requests().len(), 1);
+}

@@ -252,3 +252,23 @@ async fn a_script_that_was_told_of_what_a_rewind_left_behind_does_not_repeat_it_
     assert_has(&results(&chat)[0], &["not run"]);
     assert_eq!(effects.list(), ["pay 1", "pay 2", "pay 0"]);
 }
+
+#[tokio::test]
+async fn news_that_only_a_script_has_brought_is_untold_again_after_a_rewind() {
+    for code in [
+        "await commands.pay({n: 2})",
+        "await commands.pay({n: 1}); oops",
+    ] {
+        let effects = Effects::default();
+        let client = script().call("pay", n(1)).text("Done.");
+        let client = client.call("run_script", json!({"code": code})).text("So.");
+        let agent = clerk(client.call("pay", n(1)).text("Done."), &effects);
+        let agent = agent.scripts(Scripts::new()).build().unwrap();
+        let chat = agent.run("Pay.").await.unwrap().conversation().clone();
+        for _ in 0..2 {
+            chat.rewind(0, "Pay.").await.unwrap();
+            agent.resume(&chat).await.unwrap();
+        }
+        assert_eq!(effects.list(), ["pay 1"], "after {code}");
+    }
+}

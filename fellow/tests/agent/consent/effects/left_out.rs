@@ -122,3 +122,77 @@ async fn a_late_result_that_came_with_the_prompt_is_told_again() {
         assert_eq!(read.matches("too dear").count(), 1, "{read}");
     }
 }
+
+#[tokio::test]
+async fn a_result_that_is_taken_whole_stands_for_the_effects_beneath_it() {
+    let effects = Effects::default();
+    let agent = clerk(repeating("transfer", 1, 3), &effects).commands(transfer());
+    let agent = agent.build().unwrap();
+    let chat = Conversation::new();
+    chat.signal("bank", "paid").await.unwrap();
+    agent.run("Go.").conversation(&chat).await.unwrap();
+    chat.rewind(0, "Go.").await.unwrap();
+    agent.resume(&chat).await.unwrap();
+    assert_eq!(effects.list(), ["pay 1"]);
+
+    agent.run("Once more.").conversation(&chat).await.unwrap();
+    assert_eq!(effects.list(), ["pay 1", "pay 1"]);
+}
+
+#[tokio::test]
+async fn a_fork_knows_of_a_signal_that_a_continuation_took() {
+    let has_failed = Arc::new(AtomicBool::new(false));
+    let handler = move |args: Numbered, ctx: Context| {
+        let has_failed = has_failed.clone();
+        async move {
+            ctx.call("pay", n(args.n)).await;
+            if !has_failed.swap(true, SeqCst) {
+                return Err(CommandError::new("the line is busy"));
+            }
+            Ok(json!(ctx.wait_for("bank", HOUR).await?).to_string())
+        }
+    };
+    let effects = Effects::default();
+    let agent = clerk(repeating("order", 1, 3), &effects);
+    let order = Command::new("order", "Orders.", handler).resumable();
+    let agent = agent.commands(order).build().unwrap();
+    let chat = Conversation::new();
+    agent.run("Order.").conversation(&chat).await.unwrap();
+    chat.signal("bank", "paid").await.unwrap();
+    agent.run("Try again.").conversation(&chat).await.unwrap();
+
+    let fork = chat.fork(0).unwrap();
+    let outcome = agent.run("Order.").conversation(&fork).await.unwrap();
+    assert_eq!(outcome.stop(), Stop::Finished);
+    assert_eq!(effects.list(), ["pay 1"]);
+}
+
+#[tokio::test]
+async fn an_approval_that_is_left_behind_narrows_no_doubt_however_many_there_are() {
+    let lose = |args: Numbered, _: Context| async move {
+        match args.n {
+            0..100 => Err::<(), _>(CommandError::outcome_unknown("no reply")),
+            _ => Err(CommandError::new("declined")),
+        }
+    };
+    let batch = |args: Numbered, ctx: Context| async move {
+        for bill in 0..args.n {
+            ctx.call("send", n(bill)).await;
+        }
+    };
+    for count in [2, 40] {
+        let client = script().call("batch", n(count)).call("send", n(100));
+        let client = client.call("send", n(101)).text("So.").call("send", n(102));
+        let agent = Agent::builder(client.text("So."))
+            .commands(Command::new("send", "Sends.", lose))
+            .commands(Command::new("batch", "Sends many.", batch).resumable());
+        let agent = agent.build().unwrap();
+        let chat = agent.run("Go.").await.unwrap().conversation().clone();
+        chat.approve(chat.pending()[0].id()).await.unwrap();
+        assert_eq!(agent.resume(&chat).await.unwrap().stop(), Stop::Finished);
+
+        chat.rewind(0, "Go.").await.unwrap();
+        let outcome = agent.resume(&chat).await.unwrap();
+        assert_eq!(outcome.stop(), Stop::Waiting, "with {count} doubts");
+    }
+}
