@@ -154,14 +154,18 @@ async fn open_and_resume(store: impl Store + Clone) -> bool {
     for call in chat.pending() {
         match call.waiting_for() {
             WaitingFor::Approval => chat.approve(call.id()).await.unwrap(),
-            _ => chat.answer(call.id(), "teal").await.unwrap(),
+            WaitingFor::Result => chat.answer(call.id(), "teal").await.unwrap(),
+            _ => {}
         }
     }
     // It may be empty, or its last run may have had a typed output.
     if let Err(error) = agent.resume(&chat).await {
         assert_eq!(error.kind(), ErrorKind::Setup, "{error}");
     }
-    agent.run("More.").conversation(&chat).await.unwrap();
+    // An approved call stays open if the agent has no command for it.
+    if let Err(error) = agent.run("More.").conversation(&chat).await {
+        assert!(error.message().contains("has an approval"), "{error}");
+    }
 
     assert!(
         store.read("a", 0).await.unwrap().starts_with(&before),

@@ -90,14 +90,9 @@ pub(super) fn effects_after(
                     node: node.clone(),
                     start: start.clone(),
                 };
-                let above = node.ancestors().map(|above| above.id.clone());
-                let within = above
-                    .filter(|id| effects.contains_key(id.as_str()))
-                    .collect();
                 effects.entry(id).or_insert(LeftOutEffect {
                     effect: effect.to_public(),
                     outcome: Some(LeftOutOutcome::Lost),
-                    within,
                     agents: node.agents(),
                     private: start.private,
                     repeatable: start.repeatable,

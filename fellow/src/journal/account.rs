@@ -67,8 +67,6 @@ pub(crate) struct Doubt {
     /// Whether it has happened, and is a doubt only for the scripts after that one.
     pub(crate) is_untaken: bool,
     pub(super) remains: Remains,
-    /// If it was left out by a fork or a rewind, the effects beneath it that were left out too.
-    pub(super) left_out_beneath: Vec<CallIndex>,
     /// The equal call that has taken its place.
     pub(super) successor: Option<Arc<CallNode>>,
     group: usize,
@@ -137,7 +135,6 @@ impl Doubt {
             script_failed_at: None,
             is_untaken: false,
             remains: Remains::default(),
-            left_out_beneath: Vec::new(),
             successor: None,
             group: 0,
         }

@@ -52,9 +52,6 @@ pub(crate) struct LeftOutEffect {
     /// Before format 3, it follows from the result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) outcome: Option<LeftOutOutcome>,
-    /// The ids of the left-out effects above it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) within: Vec<String>,
     /// The sub-agents above it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) agents: Vec<String>,

@@ -302,11 +302,6 @@ impl Facts {
             call.beneath.extend(self.account.take_along(&within));
         } else if doubt.script_failed_at.is_some() {
             return self.account.end(taken);
-        } else {
-            // Its result stands for theirs.
-            for beneath in doubt.left_out_beneath.clone() {
-                self.account.end(beneath);
-            }
         }
         self.account.replace(taken, &call.node);
     }

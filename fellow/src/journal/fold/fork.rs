@@ -79,12 +79,6 @@ impl Facts {
         let mut doubt = Doubt::new(Arc::new(Effect { node, start }), kind, position);
         doubt.continuable_since = left_out.promise.map(|(_, since)| since);
         doubt.remains.started_at = doubt.continuable_since;
-        if matches!(doubt.kind, DoubtKind::Untold(_)) {
-            for above in self.indexes_of(&left_out.within) {
-                self.account
-                    .change(above, |above| above.left_out_beneath.push(index));
-            }
-        }
         self.account.add(doubt, left_out.agents.clone());
     }
 

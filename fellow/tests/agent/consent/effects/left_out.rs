@@ -124,19 +124,19 @@ async fn a_late_result_that_came_with_the_prompt_is_told_again() {
 }
 
 #[tokio::test]
-async fn a_result_that_is_taken_whole_stands_for_the_effects_beneath_it() {
+async fn a_result_that_is_taken_whole_leaves_the_effects_beneath_it_guarded() {
     let effects = Effects::default();
-    let agent = clerk(repeating("transfer", 1, 3), &effects).commands(transfer());
-    let agent = agent.build().unwrap();
+    let client = repeating("transfer", 1, 1).call("transfer", n(1));
+    let agent = clerk(client.call("pay", n(1)).text("So."), &effects);
+    let agent = agent.commands(transfer()).build().unwrap();
     let chat = Conversation::new();
     chat.signal("bank", "paid").await.unwrap();
     agent.run("Go.").conversation(&chat).await.unwrap();
+
     chat.rewind(0, "Go.").await.unwrap();
     agent.resume(&chat).await.unwrap();
+    assert_has(&results(&chat)[1], &["pay 1 done", "not run again"]);
     assert_eq!(effects.list(), ["pay 1"]);
-
-    agent.run("Once more.").conversation(&chat).await.unwrap();
-    assert_eq!(effects.list(), ["pay 1", "pay 1"]);
 }
 
 #[tokio::test]
