@@ -117,10 +117,12 @@ async fn what_a_writer_did_just_before_it_died_is_found_by_a_worker_that_was_the
     let mut at_work = AtWork::on(&folder, script().text("Found.")).await;
     let lease = FileStore::new(&folder).acquire("chat").await.unwrap();
     let journal = folder.path().join("chat.jsonl");
-    // The lease never ends, and a new file that nobody has locked takes the journal's place.
+    // The lease never ends, and a new file that nobody has locked takes the journal's place. That must
+    // be one step, since a worker that finds no journal, or an empty one, drops the lease's entry.
     std::mem::forget(lease);
-    fs::remove_file(&journal).unwrap();
-    fs::write(&journal, UNANSWERED).unwrap();
+    let unlocked = folder.path().join("unlocked");
+    fs::write(&unlocked, UNANSWERED).unwrap();
+    fs::rename(unlocked, journal).unwrap();
     assert_eq!(at_work.answer().await, "Found.");
 }
 
