@@ -1,4 +1,4 @@
-//! Two suites that others wrote. `.ci/suites/arguments` fetches them, and runs these tests.
+//! Two suites that others wrote. `.ci/slow/arguments` fetches them, and runs these tests.
 
 use std::{env, fs, path::PathBuf};
 
@@ -33,7 +33,7 @@ fn as_field(mut schema: Value, draft: &str) -> Value {
 }
 
 #[tokio::test]
-#[ignore = "needs the suite; .ci/suites/arguments runs it"]
+#[ignore = "needs the suite; .ci/slow/arguments runs it"]
 async fn the_json_schema_test_suite_passes() {
     let drafts = [
         ("draft7", "http://json-schema.org/draft-07/schema#"),
@@ -196,7 +196,7 @@ fn is_valid(schema: Value, instance: &Value) -> bool {
 }
 
 #[tokio::test]
-#[ignore = "needs the suite; .ci/suites/arguments runs it"]
+#[ignore = "needs the suite; .ci/slow/arguments runs it"]
 async fn every_bfcl_tool_registers_and_every_valid_gold_call_arrives() {
     let mut valid = 0;
     let mut invalid = 0;
@@ -224,7 +224,7 @@ async fn every_bfcl_tool_registers_and_every_valid_gold_call_arrives() {
 }
 
 #[test]
-#[ignore = "needs the suite; .ci/suites/arguments runs it"]
+#[ignore = "needs the suite; .ci/slow/arguments runs it"]
 fn the_right_bfcl_tool_is_among_the_first_five() {
     let others = [
         "parallel",
